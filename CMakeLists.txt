@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(ortbench_native LANGUAGES CXX)
+
+option(ORTBENCH_WERROR "Treat warnings as errors" OFF)
+option(ORTBENCH_TESTS "Build the runner and the core's tests" OFF)
+set(ORTBENCH_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(ORTBENCH_SANITIZE)
+  add_compile_options(-fsanitize=${ORTBENCH_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${ORTBENCH_SANITIZE})
+endif()
+
+add_library(ortbench_flags INTERFACE)
+if(MSVC)
+  target_compile_options(ortbench_flags INTERFACE /W4 /fp:precise $<$<BOOL:${ORTBENCH_WERROR}>:/WX>)
+else()
+  # A fused multiply-add would round the fill differently from one machine to the next.
+  # Without traps, the compiler may vectorise its comparisons; results are unchanged.
+  target_compile_options(ortbench_flags INTERFACE
+    -Wall -Wextra -Wpedantic -Wshadow -Wconversion -ffp-contract=off -fno-trapping-math
+    $<$<BOOL:${ORTBENCH_WERROR}>:-Werror>)
+endif()
+
+find_package(Threads REQUIRED)
+add_library(ortbench_core STATIC
+  src/cpp/loop/caller.cpp
+  src/cpp/ort/runtime.cpp
+  src/cpp/ort/session.cpp
+  src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
+  src/cpp/tensor/element_type.cpp
+  src/cpp/tensor/feed.cpp
+  src/cpp/tensor/fill.cpp
+  src/cpp/worker/codec.cpp
+  src/cpp/worker/message.cpp
+  src/cpp/worker/serve.cpp
+  src/cpp/worker/worker.cpp)
+target_include_directories(ortbench_core PUBLIC src/cpp)
+target_link_libraries(ortbench_core PUBLIC ortbench_flags Threads::Threads ${CMAKE_DL_LIBS})
+
+if(SKBUILD)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+               OPTIONAL_COMPONENTS Development.SABIModule)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS src/cpp/module.cpp)
+  target_link_libraries(_core PRIVATE ortbench_core)
+  install(TARGETS _core LIBRARY DESTINATION ortbench_native)
+endif()
+
+if(ORTBENCH_TESTS)
+  add_executable(ortbench-runner src/cpp/runner.cpp)
+  target_link_libraries(ortbench-runner PRIVATE ortbench_core)
+  add_subdirectory(tests/cpp)
+endif()

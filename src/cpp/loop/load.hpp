@@ -1,0 +1,173 @@
+// Several callers on one session, back to back or at scheduled times.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include "loop/timed_loop.hpp"
+#include "tensor/random.hpp"
+
+namespace ortbench {
+
+struct LoadBlock : Block {
+  std::int64_t service_ns = 0;  // inside Run, over all streams
+  std::size_t unserved = 0;     // arrivals still waiting when the block gave up
+  double runs_per_s = 0;
+};
+
+// Poisson arrival times from the block's start, within its limits; at least one.
+inline std::vector<std::int64_t> poisson_arrivals(double per_second, const BlockLimits& limits,
+                                                  std::uint64_t seed) {
+  std::vector<std::int64_t> arrivals;
+  double time = 0;
+  while (arrivals.size() < limits.runs) {
+    const double uniform = static_cast<double>(random64(seed, arrivals.size()) >> 11U) * 0x1p-53;
+    time -= std::log1p(-uniform) * 1e9 / per_second;
+    if (time >= static_cast<double>(limits.ns)) break;
+    arrivals.push_back(static_cast<std::int64_t>(time));
+  }
+  if (arrivals.empty()) arrivals.push_back(limits.ns);
+  return arrivals;
+}
+
+template <class Caller>
+class Load {
+ public:
+  // With no arrivals, each caller starts a run as soon as its last one ends. With them, a
+  // sample counts from the scheduled time, so time spent queueing is in it.
+  Load(const BlockLimits& limits, std::vector<std::int64_t> arrivals, std::int64_t* samples)
+      : limits_(limits), arrivals_(std::move(arrivals)), samples_(samples) {
+    if (arrivals_.empty()) return;
+    limits_.runs = arrivals_.size();
+    // Drain the queue after the last arrival, or a late stall would go unrecorded.
+    limits_.ns = arrivals_.back() + std::max(arrivals_.back(), kLeastDrainNs);
+  }
+
+  // Throws the first failure of any stream. The calling thread is the first stream.
+  LoadBlock run(const std::vector<Caller*>& callers) {
+    std::vector<Stream> streams(callers.size());
+    std::vector<std::thread> threads;
+    threads.reserve(callers.size());
+    guarded(streams[0], [&] {
+      for (std::size_t i = 1; i < callers.size(); ++i) {
+        threads.emplace_back(
+            [&, i] { guarded(streams[i], [&] { follow(*callers[i], streams[i]); }); });
+      }
+      lead(*callers[0], streams[0], threads.size());
+    });
+    for (std::thread& thread : threads) thread.join();
+    return total(streams);
+  }
+
+ private:
+  static constexpr std::int64_t kLeastDrainNs = 1'000'000'000;
+  // A sleep overshoots by about this much, so the last stretch is spun.
+  static constexpr std::int64_t kSpinNs = 200'000;
+  static constexpr std::int64_t kLongestSleepNs = 50'000'000;
+
+  struct alignas(64) Stream {  // a cache line each
+    std::size_t runs = 0;
+    std::int64_t service_ns = 0;
+    std::int64_t spin_ns = 0;
+    std::int64_t last_end = 0;
+    std::exception_ptr failure;
+  };
+
+  template <class Work>
+  void guarded(Stream& stream, Work work) {
+    try {
+      work();
+    } catch (...) {
+      stream.failure = std::current_exception();
+      failed_ = true;
+    }
+  }
+
+  void lead(Caller& caller, Stream& stream, std::size_t followers) {
+    run_untimed(caller, limits_.lead_in);
+    while (ready_ < followers && !failed_) std::this_thread::yield();
+    cpu_before_ = platform::process_cpu_ns();
+    begin_ = platform::now_ns();
+    started_ = true;
+    serve(caller, stream);
+  }
+
+  void follow(Caller& caller, Stream& stream) {
+    run_untimed(caller, limits_.lead_in);
+    ++ready_;
+    while (!started_ && !failed_) std::this_thread::yield();
+    serve(caller, stream);
+  }
+
+  void serve(Caller& caller, Stream& stream) {
+    while (!failed_) {
+      // A ticket that is taken is always served, so the samples have no gaps.
+      const std::size_t ticket = next_ticket_++;
+      if (ticket >= limits_.runs) return;
+      caller.prepare();
+      if (!arrivals_.empty()) wait_until(begin_ + arrivals_[ticket], stream);
+      const std::int64_t start = platform::now_ns();
+      const auto status = caller.run();
+      const std::int64_t end = platform::now_ns();
+      caller.finish(status);
+      samples_[ticket] = end - (arrivals_.empty() ? start : begin_ + arrivals_[ticket]);
+      ++stream.runs;
+      stream.service_ns += end - start;
+      stream.last_end = end;
+      if (end - begin_ >= limits_.ns) return;
+    }
+  }
+
+  void wait_until(std::int64_t time, Stream& stream) {
+    std::int64_t now = platform::now_ns();
+    for (; time - now > kSpinNs && !failed_; now = platform::now_ns()) {
+      const std::int64_t sleep = std::min(time - now - kSpinNs, kLongestSleepNs);
+      std::this_thread::sleep_for(std::chrono::nanoseconds(sleep));
+    }
+    // A gap between two reads means that the thread was off its core, using no CPU.
+    while (now < time && !failed_) {
+      const std::int64_t later = platform::now_ns();
+      if (later - now < kSpinNs / 10) stream.spin_ns += later - now;
+      now = later;
+    }
+  }
+
+  [[nodiscard]] LoadBlock total(const std::vector<Stream>& streams) const {
+    LoadBlock block;
+    block.cpu_ns = platform::process_cpu_ns() - cpu_before_;
+    for (const Stream& stream : streams) {
+      if (stream.failure) std::rethrow_exception(stream.failure);
+      if (stream.runs == 0) continue;
+      const std::int64_t elapsed = std::max<std::int64_t>(stream.last_end - begin_, 1);
+      block.runs += stream.runs;
+      block.service_ns += stream.service_ns;
+      block.elapsed_ns = std::max(block.elapsed_ns, elapsed);
+      block.cpu_ns = std::max<std::int64_t>(block.cpu_ns - stream.spin_ns, 0);
+      // Stream by stream, so that waiting for the slowest one's last run is not counted.
+      block.runs_per_s += static_cast<double>(stream.runs) * 1e9 / static_cast<double>(elapsed);
+    }
+    if (!arrivals_.empty()) {
+      block.unserved = arrivals_.size() - block.runs;
+      block.runs_per_s =
+          static_cast<double>(block.runs) * 1e9 / static_cast<double>(block.elapsed_ns);
+    }
+    return block;
+  }
+
+  BlockLimits limits_;
+  std::vector<std::int64_t> arrivals_;
+  std::int64_t* samples_;
+  std::int64_t begin_ = 0;
+  std::int64_t cpu_before_ = 0;
+  std::atomic<std::size_t> ready_{0};
+  std::atomic<bool> started_{false};
+  std::atomic<bool> failed_{false};
+  std::atomic<std::size_t> next_ticket_{0};
+};
+
+}  // namespace ortbench

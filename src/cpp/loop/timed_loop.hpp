@@ -1,0 +1,72 @@
+// The timed loop. It is a template so that tests can give it a scripted clock and caller.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "platform/platform.hpp"
+
+namespace ortbench {
+
+// A block ends at whichever limit comes first, and always holds at least one run.
+struct BlockLimits {
+  std::size_t runs = 1;
+  std::int64_t ns = 0;
+  std::size_t lead_in = 0;  // untimed runs before it, to bring caches and threads back
+};
+
+struct Block {
+  std::size_t runs = 0;
+  std::int64_t elapsed_ns = 0;
+  std::int64_t cpu_ns = 0;
+};
+
+struct SystemClock {
+  static std::int64_t now() { return platform::now_ns(); }
+  static std::int64_t cpu() { return platform::process_cpu_ns(); }
+};
+
+template <class Caller>
+void run_untimed(Caller& caller, std::size_t runs) {
+  for (std::size_t i = 0; i < runs; ++i) {
+    caller.prepare();
+    caller.finish(caller.run());
+  }
+}
+
+// `samples` must have room for `limits.runs` values.
+template <class Clock = SystemClock, class Caller>
+Block run_block(Caller& caller, const BlockLimits& limits, std::int64_t* samples) {
+  run_untimed(caller, limits.lead_in);
+  Block block;
+  const std::int64_t cpu_before = Clock::cpu();
+  const std::int64_t begin = Clock::now();
+  do {
+    caller.prepare();
+    const std::int64_t start = Clock::now();
+    const auto status = caller.run();
+    const std::int64_t end = Clock::now();
+    caller.finish(status);
+    samples[block.runs++] = end - start;
+    block.elapsed_ns = end - begin;
+  } while (block.runs < limits.runs && block.elapsed_ns < limits.ns);
+  block.cpu_ns = Clock::cpu() - cpu_before;
+  return block;
+}
+
+// What a sample holds when there is nothing in it.
+template <class Clock = SystemClock>
+std::int64_t clock_cost_ns() {
+  constexpr std::int64_t kReads = 200;
+  std::int64_t least = INT64_MAX;
+  // The least of several means: some clocks tick more slowly than they can be read.
+  for (int round = 0; round < 5; ++round) {
+    const std::int64_t start = Clock::now();
+    std::int64_t end = start;
+    for (std::int64_t i = 0; i < kReads; ++i) end = Clock::now();
+    least = end - start < least ? end - start : least;
+  }
+  return least / kReads;
+}
+
+}  // namespace ortbench

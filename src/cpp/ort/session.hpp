@@ -1,0 +1,58 @@
+// A loaded model.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ort/runtime.hpp"
+
+namespace ortbench::ort {
+
+struct SessionSettings {
+  int threads = 0;  // 0 leaves the choice to ONNX Runtime
+  int inter_threads = 0;
+  ExecutionMode execution_mode = ExecutionMode::kSequential;
+  Optimization optimization = Optimization::kAll;
+  bool arena = true;
+  bool memory_pattern = true;
+  std::vector<std::pair<std::string, std::string>> config;
+  std::vector<std::string> custom_op_libraries;
+};
+
+// An input or output, as the model declares it.
+struct Port {
+  std::string name;
+  ValueKind kind = ValueKind::kUnknown;
+  bool optional = false;
+  // Of the tensor, or of a sequence's tensors. An unknown rank looks like a scalar's.
+  ElementType type = ElementType::kUndefined;
+  std::vector<std::int64_t> shape;  // -1 where dynamic
+  std::vector<std::string> axis_names;
+};
+
+std::vector<std::int64_t> shape_of(const TensorInfo* info);
+
+class Session {
+ public:
+  Session(const std::string& model_path, const SessionSettings& settings);
+
+  [[nodiscard]] OrtSession* handle() const { return session_.get(); }
+  [[nodiscard]] const std::vector<Port>& inputs() const { return inputs_; }
+  [[nodiscard]] const std::vector<Port>& outputs() const { return outputs_; }
+  [[nodiscard]] std::int64_t load_ns() const { return load_ns_; }
+  // Threads that creating the session started.
+  [[nodiscard]] std::int64_t pool_threads() const { return pool_threads_; }
+
+ private:
+  // Released in reverse order: the options keep custom-op libraries loaded.
+  Handle<OrtEnv> environment_;
+  Handle<OrtSessionOptions> options_;
+  Handle<OrtSession> session_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::int64_t load_ns_ = 0;
+  std::int64_t pool_threads_ = 0;
+};
+
+}  // namespace ortbench::ort

@@ -1,0 +1,132 @@
+#include "worker/codec.hpp"
+
+#include <stdexcept>
+
+namespace ortbench {
+namespace {
+
+using ort::api;
+
+constexpr std::int64_t kMostThreads = 4096;
+
+ort::Optimization optimization_named(const std::string& name) {
+  if (name == "none") return ort::Optimization::kNone;
+  if (name == "basic") return ort::Optimization::kBasic;
+  if (name == "extended") return ort::Optimization::kExtended;
+  if (name == "all") return ort::Optimization::kAll;
+  throw std::invalid_argument("there is no optimisation level '" + name + "'");
+}
+
+const char* name_of(ort::ValueKind kind) {
+  switch (kind) {
+    case ort::ValueKind::kTensor: return "tensor";
+    case ort::ValueKind::kSequence: return "sequence";
+    case ort::ValueKind::kMap: return "map";
+    default: return "other";
+  }
+}
+
+TensorRecipe read_tensor(const Reader& message) {
+  TensorRecipe recipe;
+  recipe.type = element_type(message.integer("type"));
+  recipe.shape = message.integers("shape");
+  if (message.has("low")) {
+    recipe.range = Range{message.real("low"), message.real("high"), 0, 0};
+  } else if (message.has("first")) {
+    recipe.range = Range{0, 0, message.integer("first"), message.integer("last")};
+  } else if (recipe.type == ElementType::kString) {
+    recipe.strings = message.texts("string");
+  } else {
+    recipe.bytes = message.text("bytes");
+  }
+  if (recipe.range) recipe.seed = static_cast<std::uint64_t>(message.integer("seed"));
+  return recipe;
+}
+
+void describe_strings(const OrtValue* tensor, std::size_t count, Writer& out) {
+  for (std::size_t i = 0; i < count; ++i) {
+    std::string text(ort::get<std::size_t>(api().GetStringTensorElementLength, tensor, i), '\0');
+    ort::check(api().GetStringTensorElement(tensor, text.size(), i, text.data()));
+    out.bytes("string", text);
+  }
+}
+
+void describe_tensor(OrtValue* tensor, bool with_contents, Writer& out) {
+  const auto info = ort::create<ort::TensorInfo>(api().GetTensorTypeAndShape, tensor);
+  const auto type = ort::get<ElementType>(api().GetTensorElementType, info.get());
+  const std::vector<std::int64_t> shape = ort::shape_of(info.get());
+  const std::size_t count = element_count(shape);
+  out.integer("type", static_cast<int>(type)).integers("shape", shape.data(), shape.size());
+  std::size_t non_finite = 0;
+  if (type == ElementType::kString) {
+    if (with_contents) describe_strings(tensor, count, out);
+  } else {
+    const void* data = count == 0 ? "" : ort::get<void*>(api().GetTensorMutableData, tensor);
+    non_finite = count_non_finite(type, data, count);
+    if (with_contents) out.bytes("bytes", {static_cast<const char*>(data), byte_size(type, count)});
+  }
+  out.integer("non_finite", static_cast<std::int64_t>(non_finite));
+}
+
+}  // namespace
+
+ort::SessionSettings read_settings(const Reader& request) {
+  ort::SessionSettings settings;
+  settings.threads = static_cast<int>(request.integer("threads", 0, kMostThreads));
+  settings.inter_threads = static_cast<int>(request.integer("inter_threads", 0, kMostThreads));
+  if (request.flag("parallel")) settings.execution_mode = ort::ExecutionMode::kParallel;
+  settings.optimization = optimization_named(request.text("optimization"));
+  settings.arena = request.flag("arena");
+  settings.memory_pattern = request.flag("memory_pattern");
+  for (const Reader& entry : request.messages("config")) {
+    settings.config.emplace_back(entry.text("key"), entry.text("value"));
+  }
+  settings.custom_op_libraries = request.texts("custom_ops");
+  return settings;
+}
+
+std::vector<InputSet> read_input_sets(const Reader& request) {
+  std::vector<InputSet> sets;
+  for (const Reader& set : request.messages("set")) {
+    InputSet& feeds = sets.emplace_back();
+    for (const Reader& feed : set.messages("feed")) {
+      feeds.push_back({feed.text("name"), feed.flag("sequence"), {}});
+      for (const Reader& tensor : feed.messages("tensor")) {
+        feeds.back().tensors.push_back(read_tensor(tensor));
+      }
+    }
+  }
+  return sets;
+}
+
+Writer describe_port(const ort::Port& port) {
+  Writer out;
+  out.bytes("name", port.name).bytes("kind", name_of(port.kind));
+  out.integer("optional", port.optional ? 1 : 0).integer("type", static_cast<int>(port.type));
+  out.integers("shape", port.shape.data(), port.shape.size());
+  for (const std::string& name : port.axis_names) out.bytes("axis", name);
+  return out;
+}
+
+Writer describe_value(OrtValue* value, bool with_contents) {
+  Writer out;
+  if (value == nullptr || ort::get<int>(api().HasValue, value) == 0) {
+    out.bytes("kind", "none");
+    return out;
+  }
+  const auto kind = ort::get<ort::ValueKind>(api().GetValueType, value);
+  out.bytes("kind", name_of(kind));
+  if (kind == ort::ValueKind::kTensor) {
+    describe_tensor(value, with_contents, out);
+  } else if (kind == ort::ValueKind::kSequence || kind == ort::ValueKind::kMap) {
+    // A map has two items: a tensor of keys and a tensor of values.
+    const auto count = static_cast<int>(ort::get<std::size_t>(api().GetValueCount, value));
+    for (int i = 0; i < count; ++i) {
+      const auto item = ort::create<OrtValue>(api().GetValue, value, i, ort::default_allocator());
+      out.message("item", describe_value(item.get(), with_contents));
+    }
+  }
+  return out;
+}
+
+}  // namespace ortbench

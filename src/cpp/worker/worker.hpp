@@ -1,0 +1,42 @@
+// Answers the protocol's requests. It holds no stopping rule: the scheduler decides.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loop/caller.hpp"
+#include "worker/message.hpp"
+
+namespace ortbench {
+
+class Worker {
+ public:
+  // A request that fails is answered with an "error" field, and the worker goes on.
+  std::string handle(std::string_view request);
+
+  // The first stream's caller, for loops that live outside the core.
+  Caller& caller();
+
+ private:
+  Writer dispatch(const Reader& request);
+  Writer open(const Reader& request);
+  Writer bind(const Reader& request);
+  Writer probe(const Reader& request);
+  Writer reuse(const Reader& request);
+  Writer block(const Reader& request);
+
+  // Each member refers to those above it.
+  std::unique_ptr<ort::Session> session_;
+  std::vector<InputSet> sets_;
+  std::vector<std::unique_ptr<Caller>> callers_;
+  std::vector<std::int64_t> samples_;
+};
+
+// Greets on standard output, then answers requests from standard input until it closes.
+// Returns the exit status.
+int serve(const std::function<std::string(std::string_view)>& handle);
+
+}  // namespace ortbench
