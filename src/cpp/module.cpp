@@ -5,9 +5,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <stdexcept>
+#include <utility>
 
 #include "loop/timed_loop.hpp"
 #include "tensor/fill.hpp"
+#include "tensor/random.hpp"
 #include "worker/worker.hpp"
 
 namespace nb = nanobind;
@@ -51,6 +53,7 @@ NB_MODULE(_core, module) {
   module.def("fill", &fill_buffer, "buffer"_a.noconvert(), "type"_a, "count"_a, "range"_a, "seed"_a,
              "scalar"_a = false);
   module.def("random_words", &random_words);
+  module.def("derive_seed", &random64);
   module.def("count_non_finite", &count_non_finite_in);
   module.def("peak_memory_bytes", &platform::peak_memory_bytes);
   module.def("thread_count", &platform::thread_count);

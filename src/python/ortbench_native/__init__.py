@@ -1,0 +1,33 @@
+"""Benchmark ONNX models on ONNX Runtime. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .api import run
+    from .errors import BenchmarkError
+    from .records import Report, Result
+    from .report.result_file import load_results
+    from .tensors import fill
+
+__all__ = ["BenchmarkError", "Report", "Result", "fill", "load_results", "run"]
+
+# Imported on first use, so that `--help` and workers start quickly.
+_HOMES = {
+    "BenchmarkError": "errors",
+    "Report": "records",
+    "Result": "records",
+    "fill": "tensors",
+    "load_results": "report.result_file",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Statistics and judgements, as pure functions: no clock and no I/O."""

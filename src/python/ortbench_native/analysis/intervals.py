@@ -1,0 +1,64 @@
+"""Confidence intervals across processes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import fmean, variance
+from typing import NamedTuple
+
+_TRIMMED_SHARE = 0.2
+_FEWEST_TO_TRIM = 8
+
+
+class Estimate(NamedTuple):
+    centre: float
+    standard_error: float
+    freedom: int
+
+    def half_width(self, alpha: float) -> float:
+        if self.freedom < 1:
+            return math.inf
+        return t_critical(alpha, self.freedom) * self.standard_error
+
+
+def _t_coverage(angle: float, freedom: int) -> float:
+    """P(|T| < t) for t = sqrt(freedom) * tan(angle): a finite series for whole `freedom`."""
+    odd, cosine = freedom % 2, math.cos(angle)
+    term, series = cosine if odd else 1.0, 0.0
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    series *= math.sin(angle)
+    return 2 / math.pi * (angle + series) if odd else series
+
+
+@lru_cache(maxsize=1024)
+def t_critical(alpha: float, freedom: int) -> float:
+    """Student's two-sided critical value. SciPy would add 100 MB for this one function."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_coverage(middle, freedom) < 1 - alpha else (low, middle)
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def trimmed_mean(values: Sequence[float]) -> Estimate:
+    """Tukey and McLaughlin's estimate: one unlucky process neither moves nor widens it much."""
+    ordered, count = sorted(values), len(values)
+    cut = int(count * _TRIMMED_SHARE) if count >= _FEWEST_TO_TRIM else 0
+    kept = ordered[cut : count - cut]
+    if count < 2:
+        return Estimate(kept[0], math.inf, 0)
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    squared_error = variance(winsorised) * (count - 1) / (len(kept) * (len(kept) - 1))
+    return Estimate(fmean(kept), math.sqrt(squared_error), len(kept) - 1)
+
+
+def median_precision(process_medians: Sequence[float]) -> float | None:
+    """Half the 95% interval of a process's median, as a share of it."""
+    if len(process_medians) < 2:
+        return None
+    logs = [math.log(value) for value in process_medians]
+    return math.expm1(trimmed_mean(logs).half_width(0.05))

@@ -1,0 +1,99 @@
+"""Warnings: what was seen, and a next step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ..records import Environment, Notice, Result
+from ..tensors import Value
+from ..text import duration, figure, listing, plural
+from .distribution import SAMPLES_BEYOND_A_PERCENTILE
+
+_DISAGREEMENT = 0.10
+_MEAN_OVER_MEDIAN = 1.25
+
+
+def about_outputs(outputs: Mapping[str, Value], generated: bool) -> Iterator[Notice]:
+    advice = "give real inputs with --data or --input" if generated else "check the data"
+    if names := [name for name, value in outputs.items() if value.non_finite_count]:
+        yield Notice(
+            "non_finite_output",
+            f"NaN or infinity in {listing(names)}, so the time may not be typical; {advice}",
+        )
+    if names := [name for name, value in outputs.items() if value.is_empty]:
+        yield Notice(
+            "empty_output",
+            f"nothing in {listing(names)}, so the model may be skipping work; {advice}",
+        )
+
+
+def threads_at_once(result: Result) -> int:
+    """Every stream is a thread, and all share the session's pool."""
+    inter = max(result.settings.inter_threads - 1, 0)
+    return (result.threads or 1) - 1 + result.settings.streams + inter
+
+
+def about_threads(result: Result, environment: Environment) -> Iterator[Notice]:
+    busy = threads_at_once(result)
+    cores = len(result.cores or environment.available_cores)
+    quota = environment.cgroup_quota_cores
+    flags = "--threads or --streams" if result.settings.streams > 1 else "--threads"
+    if busy > cores:
+        yield Notice(
+            "threads_exceed_cores",
+            f"{busy} threads share {plural(cores, 'core')}, so they wait for each other; "
+            f"lower {flags} to fit",
+        )
+    elif quota is not None and busy > quota:
+        yield Notice(
+            "threads_exceed_quota",
+            f"{plural(busy, 'thread')} ran under a cgroup quota of {quota:g} cores, which stalls "
+            f"runs; lower {flags} or raise the container's CPU limit",
+        )
+
+
+def about_machine(other_cores: float | None, environment: Environment) -> Iterator[Notice]:
+    if other_cores is not None and other_cores > max(0.25, environment.logical_cores / 10):
+        yield Notice(
+            "machine_busy",
+            f"other work used {figure(other_cores)} cores during the timing; stop it, "
+            "or use 'ortbench compare', which cancels such noise",
+        )
+
+
+def about_spread(result: Result) -> Iterator[Notice]:
+    latency = result.latency_ns
+    medians = [process.median_ns for process in result.processes]
+    if len(medians) > 1 and max(medians) > min(medians) * (1 + _DISAGREEMENT):
+        pinning = "" if result.cores else "pin with --cores, or "
+        yield Notice(
+            "processes_disagree",
+            f"the processes' medians range from {duration(min(medians))} to "
+            f"{duration(max(medians))}; {pinning}use more --processes and a longer --duration",
+        )
+    expected_to_vary = result.data_sets > 1 or result.settings.rate is not None
+    enough = result.runs >= 2 * SAMPLES_BEYOND_A_PERCENTILE and not expected_to_vary
+    if latency and enough and latency.mean > latency.p50 * _MEAN_OVER_MEDIAN:
+        yield Notice(
+            "outliers",
+            f"slow runs (up to {duration(latency.max)}) lift the mean "
+            f"{latency.mean / latency.p50 - 1:.0%} above the median; none was removed, "
+            "so read p50 for the usual run and p99 for the tail",
+        )
+
+
+def about_load(result: Result) -> Iterator[Notice]:
+    if result.load and result.load.overloaded:
+        capacity = result.settings.streams * 1e9 / result.load.service_mean_ns
+        yield Notice(
+            "overload",
+            f"{result.settings.rate:g} arrivals a second overload a capacity of about "
+            f"{figure(capacity)}, so latency is queueing that grows with the duration; "
+            "lower --rate or add --streams",
+        )
+
+
+NOT_STEADY = Notice(
+    "not_steady", "runs were still getting faster when warm-up ended; give a larger --warmup"
+)
+INTERRUPTED = Notice("interrupted", "stopped early, so these figures rest on fewer runs; run again")

@@ -1,0 +1,46 @@
+"""When warm-up and sampling end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import median
+
+from .intervals import median_precision
+
+BUDGET_NS = 10_000_000_000
+PRECISION = 0.01
+FEWEST_PROCESSES = 5
+_MOST_PROCESSES = 20
+_RUNS_A_PROCESS = 20
+_WINDOW = 3
+_STEADY_WITHIN = 0.02
+
+
+def is_steady(block_medians: Sequence[int]) -> bool:
+    """True once the latest blocks are no faster than those before them."""
+    if len(block_medians) < 2 * _WINDOW:
+        return False
+    before, latest = block_medians[-2 * _WINDOW : -_WINDOW], block_medians[-_WINDOW:]
+    return median(latest) >= median(before) * (1 - _STEADY_WITHIN)
+
+
+def is_still_speeding_up(block_medians: Sequence[int]) -> bool:
+    """For a warm-up that ran out of time, perhaps after only a few slow runs."""
+    return len(block_medians) >= 2 and block_medians[-1] < 0.9 * min(block_medians[:-1])
+
+
+def is_precise(process_medians: Sequence[int]) -> bool:
+    precision = median_precision(process_medians)
+    enough = len(process_medians) >= FEWEST_PROCESSES
+    return enough and precision is not None and precision <= PRECISION
+
+
+def processes_for_time(budget_ns: int, setup_ns: int) -> int:
+    """As many as keep starting processes from taking longer than measuring them."""
+    affordable = budget_ns // max(setup_ns, 250_000_000)
+    fewest = 3 if budget_ns >= 300_000_000 else 1
+    return min(max(affordable, fewest), _MOST_PROCESSES)
+
+
+def processes_for_runs(runs: int) -> int:
+    return min(max(runs // _RUNS_A_PROCESS, 1), FEWEST_PROCESSES)

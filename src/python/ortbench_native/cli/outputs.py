@@ -1,0 +1,79 @@
+"""Where a report goes: checked before measuring, and written whole afterwards."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import BenchmarkError, UsageError
+from ..files import is_stream, write_atomically
+from ..records import Report
+from ..report import terminal, views
+from ..report.csv_view import to_csv
+from ..report.document import Line
+from ..report.markdown import to_markdown
+from ..report.result_file import journal_of, to_json
+from .status import FAILED, OK
+
+_FORMATS = {"json": to_json, "csv": to_csv, "markdown": to_markdown}
+_NEVER_OVERWRITTEN = (".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz")
+
+
+def check_writable(flag: str, text: str, protected: Iterable[str] = ()) -> Path:
+    path = Path(text).expanduser()
+    try:
+        if path.is_dir() or text.endswith(("/", os.sep)):
+            raise UsageError(f"{flag} '{text}' is a folder; give a file name")
+        if is_stream(path):
+            return path
+        if path.suffix.lower() in _NEVER_OVERWRITTEN or (
+            path.exists() and any(Path(name).exists() and path.samefile(name) for name in protected)
+        ):
+            raise UsageError(f"{flag} {text} would overwrite an input; give another file name")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UsageError(f"{flag} {text} is read-only; give another file name")
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise UsageError(
+            f"{flag} {text} cannot be written ({error.strerror}); "
+            "make its folder or give another path"
+        ) from error
+    return path
+
+
+class Outputs:
+    def __init__(self, arguments: Namespace, protected: Iterable[str]) -> None:
+        wanted = {name: text for name in _FORMATS if (text := getattr(arguments, name)) is not None}
+        inputs = list(protected)
+        self._piped = [name for name, text in wanted.items() if text in ("-", "/dev/stdout")]
+        self.files = {
+            name: check_writable(f"--{name}", text, inputs)
+            for name, text in wanted.items()
+            if name not in self._piped
+        }
+        places = [path.resolve() for path in self.files.values() if not is_stream(path)]
+        if len(self._piped) > 1 or len(set(places)) < len(places):
+            raise UsageError("two formats would go to the same place; give each a file of its own")
+
+    def deliver(self, report: Report, already_saved: Path | None = None) -> int:
+        """Returns the exit status. One file that cannot be written does not cost the others."""
+        failures = []
+        for name, path in self.files.items():
+            if path != already_saved:
+                try:
+                    write_atomically(path, _FORMATS[name](report))
+                    if name == "json" and not is_stream(path):
+                        journal_of(path).unlink(missing_ok=True)  # it would hide the new rows
+                except BenchmarkError as error:
+                    failures.append(Line(f"error: {error}", "error"))
+        if self._piped:
+            sys.stdout.buffer.write(_FORMATS[self._piped[0]](report))
+        else:
+            terminal.show(views.answer(report), sys.stdout)
+        sys.stdout.flush()
+        terminal.show([*views.problems(report), *failures], sys.stderr)
+        return FAILED if failures or any(row.status != "ok" for row in report.results) else OK

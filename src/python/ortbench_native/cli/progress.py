@@ -1,0 +1,68 @@
+"""The progress bar, on a terminal only."""
+
+from __future__ import annotations
+
+import sys
+import time
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Column
+
+from ..measure.sweep import Listener
+from ..records import Result
+from ..text import printable
+
+_REDRAW_S = 0.2
+
+
+class ProgressListener(Listener):
+    """Collects results. It draws only between blocks: a drawing thread would disturb them."""
+
+    def __init__(self) -> None:
+        self.results: list[Result] = []
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False, table_column=Column(max_width=36)),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[note]}"),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("", total=1, note="")
+        self._done, self._total, self._skipped = 0, 1, 0
+        self._began = time.monotonic()
+        self._drawn = 0.0
+
+    def __enter__(self) -> ProgressListener:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def started(self, label: str, done: int, total: int) -> None:
+        self._done, self._total = done, total
+        self._bar.update(self._task, description=printable(label)[-36:])
+        self.advanced(0)
+
+    def advanced(self, share: float) -> None:
+        now = time.monotonic()
+        if self._bar.disable or now - self._drawn < _REDRAW_S:
+            return
+        self._drawn = now
+        done = self._done + min(share, 1)
+        note = f"{self._done + 1}/{self._total} " if self._total > 1 else ""
+        if done - self._skipped > 0.1:
+            left = (now - self._began) / (done - self._skipped) * (self._total - done)
+            note += f"{timedelta(seconds=round(left))} left"
+        self._bar.update(self._task, completed=done / self._total, note=note)
+        self._bar.start()
+        self._bar.refresh()
+
+    def finished(self, result: Result, is_new: bool = True) -> None:
+        self.results.append(result)
+        self._skipped += not is_new

@@ -1,0 +1,7 @@
+"""Exit statuses."""
+
+OK = 0
+FAILED = 1
+BAD_USAGE = 2
+REGRESSION = 3
+INTERRUPTED = 130

@@ -1,0 +1,118 @@
+"""Turns the text of a flag into its value."""
+
+from __future__ import annotations
+
+import math
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+_SECONDS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "m": 60, "min": 60, "h": 3600}
+
+
+def _whole(text: str, least: int) -> int:
+    if (
+        not re.fullmatch(r"\s*\+?[0-9][0-9_]{0,24}(?<!_)\s*", text)
+        or int(text.replace("_", "")) < least
+    ):
+        raise ArgumentTypeError(f"needs a whole number of at least {least}, not '{text}'")
+    return int(text.replace("_", ""))
+
+
+def count(text: str) -> int:
+    return _whole(text, 1)
+
+
+def whole(text: str) -> int:
+    return _whole(text, 0)
+
+
+def threads(text: str) -> int:
+    if text.strip() == "default":
+        return 0
+    try:
+        return count(text)
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(f"{error}; 'default' leaves it to ONNX Runtime") from error
+
+
+def non_negative(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"needs a number that is not negative, not '{text}'")
+
+
+def positive(text: str) -> float:
+    try:
+        if value := non_negative(text):
+            return value
+    except ArgumentTypeError:
+        pass
+    raise ArgumentTypeError(f"needs a number above 0, not '{text}'")
+
+
+def seconds(text: str) -> float:
+    number = text.strip().rstrip("abcdefghijklmnopqrstuvwxyzµ")
+    unit = text.strip()[len(number) :]
+    if unit not in _SECONDS or not number:
+        raise ArgumentTypeError(f"needs a time such as 3, 0.5s, 20ms or 2m, not '{text}'")
+    return positive(number) * _SECONDS[unit]
+
+
+def share(text: str) -> float:
+    """The sign is required: a bare 0.5 could mean a half or half a percent."""
+    if not text.strip().endswith("%"):
+        raise ArgumentTypeError(f"needs a percentage with its sign, such as 2%, not '{text}'")
+    return non_negative(text.strip()[:-1]) / 100
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.strip().lower() not in choices:
+            raise ArgumentTypeError(f"needs one of {', '.join(choices)}, not '{text}'")
+        return text.strip().lower()
+
+    return parse
+
+
+def switch(text: str) -> bool:
+    return one_of("on", "off")(text) == "on"
+
+
+def shape(text: str) -> tuple[int, ...]:
+    if text.strip() == "scalar":
+        return ()
+    if not re.fullmatch(r"\s*[0-9]{1,24}(\s*[xX×]\s*[0-9]{1,24})*\s*", text):
+        raise ArgumentTypeError(f"needs a shape such as 1x3x224x224, not '{text}'")
+    return tuple(map(int, re.split("[xX×]", text)))
+
+
+def cores(text: str) -> list[int]:
+    found: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise ArgumentTypeError(f"needs cores such as 0,2 or 0-3, not '{text}'")
+        found += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return found
+
+
+def list_of(parse: Callable[[str], Item]) -> Callable[[str], list[Item]]:
+    return lambda text: [parse(part.strip()) for part in text.split(",")]
+
+
+def named(parse: Callable[[str], Item], last: bool = False) -> Callable[[str], tuple[str, Item]]:
+    """NAME=VALUE, split at the first sign or, where only the name can hold one, the last."""
+
+    def parse_pair(text: str) -> tuple[str, Item]:
+        name, sign, value = text.rpartition("=") if last else text.partition("=")
+        if not sign or not name.strip():
+            raise ArgumentTypeError(f"needs NAME=VALUE, not '{text}'")
+        return name.strip(), parse(value)
+
+    return parse_pair

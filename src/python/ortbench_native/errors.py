@@ -1,0 +1,28 @@
+"""Errors whose message is the one line that a user sees: the cause, then the next step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from .text import listing, one_line
+
+
+class BenchmarkError(Exception):
+    """Something could not be measured or read."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(one_line(message))
+
+
+class UsageError(BenchmarkError):
+    """The request itself is wrong."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    names = list(known)
+    if not names:
+        return UsageError(f"the model has no {kind} '{name}', nor any other; leave the flag out")
+    close = get_close_matches(name, names, n=1)
+    advice = f"did you mean '{close[0]}'?" if close else f"use one of {listing(names)}"
+    return UsageError(f"the model has no {kind} '{name}'; {advice}")

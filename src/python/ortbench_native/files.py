@@ -1,0 +1,57 @@
+"""The cache folder, and writing a file so that it is whole or untouched."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from .errors import BenchmarkError
+
+
+def cache_folder(name: str) -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
+    root = os.environ.get("ORTBENCH_CACHE") or Path(base, "ortbench_native")
+    folder = Path(root, name).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BenchmarkError(
+            f"cannot make the cache folder {folder} ({error.strerror}); "
+            "set ORTBENCH_CACHE to a folder that you can write"
+        ) from error
+    return folder
+
+
+def is_stream(path: Path) -> bool:
+    """True of a device or a pipe, such as /dev/null, which must never be replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    try:
+        if is_stream(path):
+            path.write_bytes(content)
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> BenchmarkError:
+    return BenchmarkError(f"cannot write {path} ({error.strerror}); free space or use another path")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".ortbench-{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Workers, and the schedules that drive them."""

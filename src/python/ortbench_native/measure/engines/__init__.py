@@ -1,0 +1,1 @@
+"""Workers whose loop is in Python. This code runs in the worker, never in the parent."""

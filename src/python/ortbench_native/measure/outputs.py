@@ -1,0 +1,79 @@
+"""The check of a model's outputs, made once, outside the timed region."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..analysis.notices import about_outputs
+from ..analysis.verification import mismatch
+from ..case import Case
+from ..errors import BenchmarkError
+from ..records import Notice, Output
+from ..tensors import Port, Value
+from .prepare import Prepared
+from .process import WorkerRefusal
+from .worker import Worker
+
+
+class OutputCheck:
+    def __init__(self, case: Case, prepared: Prepared, keep_values: bool) -> None:
+        self._case, self._prepared, self._keep_values = case, prepared, keep_values
+        self.described: tuple[Output, ...] = ()
+        self.verified: bool | None = None
+        self.notices: dict[str, Notice] = {}
+        self.values: list[dict[str, Value]] = []  # of each set, where they are kept
+        self.repeat: dict[str, Value] = {}  # the first set's again, which a random model changes
+
+    def run(self, worker: Worker) -> int:
+        """Runs every set once, and returns the time of the very first run."""
+        prepared = self._prepared
+        names = [port.name for port in prepared.outputs]
+        reusable = set(names) if self._case.settings.engine != "python" else set()
+        times, first = [], {}
+        for index, dims in enumerate(prepared.dims):
+            label, expected = prepared.data[index] if prepared.data else ("", {})
+            try:
+                probe = worker.probe(index, contents=self._keep_values or bool(expected))
+            except WorkerRefusal as error:
+                advice = f"check data set {label}" if label else "try other inputs or settings"
+                raise BenchmarkError(f"the run failed: {error}; {advice}") from error
+            values = dict(zip(names, probe.outputs, strict=True))
+            first = first or values
+            times.append(probe.ns)
+            reusable &= {p.name for p in prepared.outputs if _is_fixed(p, values[p.name], dims)}
+            self.described = tuple(
+                _describe(p, first[p.name], p.name in reusable) for p in prepared.outputs
+            )
+            for notice in about_outputs(values, generated=not label):
+                self.notices.setdefault(notice.code, notice)
+            self._verify(label, values, expected)
+            self.values += [values] * self._keep_values
+        if self._keep_values:
+            self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
+        return times[0]
+
+    def _verify(
+        self, label: str, values: Mapping[str, Value], expected: Mapping[str, Value]
+    ) -> None:
+        workload = self._case.workload
+        for name, wanted in expected.items():
+            problem = mismatch(values[name], wanted, workload.rtol, workload.atol)
+            self.verified = problem is None
+            if problem:
+                raise BenchmarkError(
+                    f"data set {label}: output '{name}' does not match ({problem}); "
+                    "check the data, or loosen --rtol and --atol"
+                )
+
+
+def _is_fixed(port: Port, value: Value, dims: Mapping[str, int]) -> bool:
+    """True where the inputs' shapes settle the output's. One run's shape proves nothing."""
+    if value.tensor is None or value.tensor.dtype == "string" or port.optional:
+        return False
+    declared = [dims.get(axis) if isinstance(axis, str) else axis for axis in port.shape or ()]
+    return tuple(declared) == value.tensor.shape
+
+
+def _describe(port: Port, value: Value, reused: bool) -> Output:
+    shape = value.tensor.shape if value.tensor else None
+    return Output(name=port.name, dtype=port.dtype, shape=shape, kind=value.kind, reused=reused)

@@ -1,0 +1,207 @@
+"""Turns a case into files and inputs that a worker is known to accept."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..case import Case, Settings, Workload
+from ..errors import BenchmarkError, UsageError
+from ..models.data_places import files_read, find_data
+from ..models.discovery import ModelFile, open_model, sha256_of
+from ..records import Environment
+from ..tensors import InputSet, Port, Value
+from ..text import listing, shape_text, size
+from . import machine
+from .process import WorkerLost, WorkerRefusal, WorkerTimeout
+from .runtimes import RuntimeFiles, find_runtime
+from .worker import Session, Worker, worker_command
+
+if TYPE_CHECKING:
+    from ..models.graph import Graph
+    from ..models.planning.planner import Proposal
+    from ..models.planning.search import Outcome
+
+_TRIAL_SECONDS = 5.0
+_TRIAL_LOADS = 30  # a large model may take this many times its load time
+
+
+class Source:
+    """A model, with whatever has been read of it so far."""
+
+    def __init__(self, name: str) -> None:
+        self.file: ModelFile = open_model(name)
+        self.byte_size = sum(path.stat().st_size for path in self.file.files)
+
+    @cached_property
+    def sha256(self) -> str:
+        return sha256_of(self.file.files)
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        from ..models.graph import Graph
+
+        return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
+
+
+class Prepared(NamedTuple):
+    source: Source
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    sets: tuple[InputSet, ...]
+    dims: tuple[dict[str, int], ...]  # like the next two, one for each set
+    batches: tuple[int | None, ...]
+    data: tuple[tuple[str, Mapping[str, Value]], ...] = ()  # a set's name and expected outputs
+
+
+class Preparer:
+    """Remembers runtimes, and the models and inputs in use."""
+
+    def __init__(self, cases: Sequence[Case], environment: Environment) -> None:
+        """Refuses at once whatever would fail every model alike."""
+        self._machine = environment.machine()
+        self._sources: dict[str, Source] = {}
+        self._prepared: dict[bytes, Prepared] = {}
+        self._runtimes: dict[str, RuntimeFiles] = {}
+        for settings in {id(case.settings): case.settings for case in cases}.values():
+            worker_command(settings.engine, self.runtime(settings))
+            _check_machine(settings, environment)
+
+    def runtime(self, settings: Settings) -> RuntimeFiles:
+        if settings.runtime not in self._runtimes:
+            self._runtimes[settings.runtime] = find_runtime(settings.runtime)
+        return self._runtimes[settings.runtime]
+
+    def source(self, name: str) -> Source:
+        if name not in self._sources:
+            self._sources[name] = Source(name)
+        return self._sources[name]
+
+    def keep_only(self, workloads: Sequence[Workload]) -> None:
+        models, keys = {each.model for each in workloads}, set(map(_key, workloads))
+        self._sources = {name: kept for name, kept in self._sources.items() if name in models}
+        self._prepared = {key: kept for key, kept in self._prepared.items() if key in keys}
+
+    def identify(self, case: Case, salt: object = None) -> str:
+        """Changes with anything that could change the result."""
+        library = self.runtime(case.settings).library
+        parts: list[object] = [case, self._machine, library, library.stat().st_size, salt]
+        try:
+            source = self.source(case.workload.model)
+            data = files_read(case.workload, find_data(case.workload, source.file.path))
+            extras = [*data, *map(Path, case.settings.custom_ops)]
+            parts += [source.sha256, [path.name for path in extras], sha256_of(extras)]
+        except BenchmarkError:
+            pass  # preparing the case reports it
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    def prepare(self, case: Case) -> Prepared:
+        key = _key(case.workload)
+        if key not in self._prepared:
+            source = self.source(case.workload.model)
+            with closing(_Prober(source, self.runtime(case.settings), case)) as prober:
+                self._prepared[key] = _prepare(source, case.workload, prober)
+        return self._prepared[key]
+
+
+def _key(workload: Workload) -> bytes:
+    return ascii(workload).encode()
+
+
+def _check_machine(settings: Settings, environment: Environment) -> None:
+    if missing := set(settings.cores) - set(environment.available_cores):
+        raise UsageError(
+            f"core {min(missing)} is not available; "
+            f"give --cores some of {listing(environment.available_cores, 64)}"
+        )
+    for library in settings.custom_ops:
+        if not Path(library).is_file():
+            raise UsageError(f"--custom-ops {library} does not exist; check the path")
+
+
+def check_memory(sets: Sequence[InputSet], copies: int = 1) -> None:
+    tensors = [(feed.name, tensor) for feeds in sets for feed in feeds for tensor in feed.tensors]
+    needed = copies * sum(tensor.byte_size for _, tensor in tensors)
+    if needed > 1 << 24 and needed > (available := machine.available_memory()):
+        name, largest = max(tensors, key=lambda item: item[1].byte_size)
+        raise UsageError(
+            f"the inputs need {size(min(needed, 1 << 200))} ('{name}' is "
+            f"{shape_text(largest.shape)}), but {size(available)} of memory is available; "
+            "use a smaller shape"
+        )
+
+
+def _prepare(source: Source, workload: Workload, prober: _Prober) -> Prepared:
+    places = find_data(workload, source.file.path)
+    # Importing onnx takes as long as loading a large model, so the two overlap.
+    session = prober.open(meanwhile=lambda: source.graph)
+    from ..models.data_sets import read_set
+    from ..models.planning.batching import batch_of, fixed_batch, sizes_in
+    from ..models.planning.planner import Planner, overridable_ports, with_unknown_ranks
+    from ..models.planning.search import search
+
+    inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
+    planner = Planner(inputs, source.graph, workload)
+    overridable = overridable_ports(source.graph)
+    data = [read_set(place, inputs, session.outputs, overridable) for place in places]
+    if data:
+        sets = tuple(each.feeds for each in data)
+        axes, batch_axes = planner.axes_for(sets[0])
+    else:
+        proposal = search(planner, prober.attempt)
+        sets, axes, batch_axes = (proposal.feeds,), proposal.layout.axes, proposal.layout.batch_axes
+    dims = tuple(sizes_in(feeds, axes) for feeds in sets)
+    fixed = fixed_batch(inputs, session.outputs, source.graph)
+    batches = tuple(batch_of(sizes, axes, batch_axes) or fixed for sizes in dims)
+    expected = tuple((each.name, each.expected) for each in data)
+    return Prepared(source, inputs, session.outputs, sets, dims, batches, expected)
+
+
+class _Prober:
+    """A worker in which candidate inputs are tried, under caps on time and memory."""
+
+    def __init__(self, source: Source, runtime: RuntimeFiles, case: Case) -> None:
+        self._source, self._runtime, self._case = source, runtime, case
+        self._worker: Worker | None = None
+        self._limit_s = _TRIAL_SECONDS
+        self._memory_cap = 0
+
+    def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
+        timeout = self._case.plan.timeout
+        self._worker = Worker(worker_command("native", self._runtime), timeout)
+        session = self._worker.open(
+            self._source.file.path, self._runtime.library, self._case.settings, meanwhile
+        )
+        self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
+        room = int(0.8 * machine.available_memory())
+        self._memory_cap = self._worker.process.resident_bytes() + room
+        return session
+
+    def attempt(self, proposal: Proposal) -> Outcome:
+        from ..models.planning.search import Outcome
+
+        check_memory([proposal.feeds])
+        start = time.monotonic()
+        if self._worker is None:
+            self.open()
+        assert self._worker is not None
+        try:
+            self._worker.bind([proposal.feeds])
+            outputs = self._worker.probe(0, False, self._limit_s, self._memory_cap).outputs
+        except (WorkerLost, WorkerRefusal) as error:
+            if isinstance(error, WorkerLost):
+                self.close()
+            timed_out = isinstance(error, WorkerTimeout)
+            return Outcome(str(error), 0, timed_out, time.monotonic() - start)
+        flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
+        return Outcome(flaws=flaws, seconds=time.monotonic() - start)
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None

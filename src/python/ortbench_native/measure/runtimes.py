@@ -1,0 +1,107 @@
+"""Finds the ONNX Runtime library that `--runtime` means, without loading it."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import UsageError
+from ..files import cache_folder
+
+OLDEST = (1, 20)
+_LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
+# The library is the same in the wheels for every Python, so any of these will do.
+_OTHER_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10")
+
+
+class RuntimeFiles(NamedTuple):
+    library: Path
+    package_root: Path | None = None  # from where `import onnxruntime` gives the same release
+
+
+def find_runtime(choice: str) -> RuntimeFiles:
+    if choice == "installed":
+        return _installed()
+    if re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice):
+        return _release(choice if choice.count(".") == 2 else f"{choice}.0")
+    path = Path(choice).expanduser().absolute()
+    if path.is_file():
+        return RuntimeFiles(path)
+    for folder in (path, path / "lib", path / "capi"):
+        if library := _library_in(folder):
+            return RuntimeFiles(library)
+    raise UsageError(
+        f"there is no ONNX Runtime library at {choice}; "
+        "give --runtime a path to libonnxruntime, a version such as 1.20.1, or 'installed'"
+    )
+
+
+def _library_in(folder: Path) -> Path | None:
+    found = [path for pattern in _LIBRARY_PATTERNS for path in folder.glob(pattern)]
+    # Installing one wheel over another leaves both libraries; the later one is in force.
+    return max(found, key=lambda path: path.lstat().st_ctime_ns, default=None)
+
+
+def _installed() -> RuntimeFiles:
+    spec = find_spec("onnxruntime")
+    if spec is None or spec.origin is None:
+        raise UsageError(
+            "ONNX Runtime is not installed; run 'pip install onnxruntime', or give --runtime"
+        )
+    package = Path(spec.origin).parent
+    library = _library_in(package / "capi")
+    if library is None:
+        raise UsageError(
+            f"the ONNX Runtime at {package} has no shared library, as is so of releases that are "
+            "too old; upgrade it to 1.20 or newer, or give --runtime"
+        )
+    return RuntimeFiles(library, package.parent)
+
+
+def _release(version: str) -> RuntimeFiles:
+    if tuple(map(int, version.split(".")[:2])) < OLDEST:
+        raise UsageError(f"ONNX Runtime {version} is too old; use 1.20.0 or newer")
+    tag = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+    root = cache_folder("runtimes") / f"{version}-{tag}"
+    if not root.exists():
+        _fetch(version, root)
+    capi = root / "onnxruntime" / "capi"
+    library = _library_in(capi)
+    if library is None:
+        raise UsageError(f"{root} holds no ONNX Runtime library; delete it and run again")
+    return RuntimeFiles(library, None if (root / "other-python").exists() else root)
+
+
+def _fetch(version: str, root: Path) -> None:
+    """Unpacks the wheel into the cache; nothing is installed."""
+    with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-input", "--no-deps"]
+        command += ["--only-binary=:all:", "--dest", scratch, f"onnxruntime=={version}"]
+        for python in (None, *_OTHER_PYTHONS):
+            choice = ["--python-version", python] if python else []
+            done = subprocess.run(command + choice, capture_output=True, text=True, check=False)
+            if done.returncode == 0 or "Retrying" in done.stderr:
+                break
+        if done.returncode:
+            cause = (done.stderr.strip().splitlines() or ["pip failed"])[-1]
+            raise UsageError(
+                f"cannot fetch ONNX Runtime {version} ({cause.removeprefix('ERROR: ')}); "
+                "check the version and the network, or give --runtime a library path"
+            )
+        unpacked = Path(scratch, "unpacked")
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            wheel.extractall(unpacked)
+        if python:
+            (unpacked / "other-python").touch()
+        try:
+            unpacked.rename(root)
+        except OSError:
+            if not root.exists():  # otherwise another command fetched it at the same time
+                raise

@@ -1,0 +1,59 @@
+"""Measures cases one after another. A case that fails is a row, and the rest go on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..case import Case
+from ..errors import BenchmarkError, UsageError
+from ..records import Environment, Result
+from .busy import BusyMeter
+from .prepare import Preparer
+from .solo import measure_alone
+from .trial import Trial
+
+
+class Listener:
+    """Hears how a command is going. The default does nothing."""
+
+    def started(self, label: str, done: int, total: int) -> None:
+        pass
+
+    def advanced(self, share: float) -> None:
+        pass
+
+    def finished(self, result: Result, is_new: bool = True) -> None:
+        pass
+
+
+def run_sweep(
+    cases: Sequence[Case],
+    environment: Environment,
+    listener: Listener,
+    finished_before: Mapping[str, Result] | None = None,
+) -> None:
+    """Hands each result to the listener at once, the partial one on an interrupt included."""
+    preparer = Preparer(cases, environment)
+    has_one_model = len({case.workload.model for case in cases}) == 1
+    for index, case in enumerate(cases):
+        listener.started(case.workload.model, index, len(cases))
+        preparer.keep_only([case.workload])
+        trial, meter = Trial(preparer.identify(case), case, preparer), BusyMeter()
+        if finished_before and trial.identity in finished_before:
+            listener.finished(finished_before[trial.identity], is_new=False)
+            continue
+        try:
+            trial.prepare()
+            measure_alone(trial, meter, listener.advanced)
+        except BenchmarkError as error:
+            if isinstance(error, UsageError) and has_one_model and index == 0:
+                raise UsageError(f"{case.workload.model}: {error}") from error
+            trial.error = error
+        except KeyboardInterrupt:
+            trial.stop_reason = "interrupted"
+            if trial.tally.samples.count:
+                listener.finished(trial.result(environment, meter.other_cores))
+            raise
+        finally:
+            trial.close()
+        listener.finished(trial.result(environment, meter.other_cores))

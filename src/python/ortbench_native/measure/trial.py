@@ -1,0 +1,167 @@
+"""One case being measured, in one fresh process after another."""
+
+from __future__ import annotations
+
+import time
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from ..analysis import notices
+from ..analysis.stopping import is_steady, is_still_speeding_up
+from ..case import Case, Workload
+from ..errors import BenchmarkError
+from ..records import Environment, Notice, Result, Runtime
+from ..text import printable
+from .inputs import describe_inputs
+from .outputs import OutputCheck
+from .prepare import Prepared, Preparer, check_memory
+from .process import WorkerRefusal
+from .tally import ProcessTally, Tally
+from .worker import Block, Session, Worker, worker_command
+
+BLOCK_RUNS = 1 << 16
+_WARMUP_BLOCK_NS = 5_000_000
+_LONGEST_WARMUP_NS = 1_000_000_000
+
+
+class Trial:
+    def __init__(self, identity: str, case: Case, preparer: Preparer) -> None:
+        self.identity, self.case, self._preparer = identity, case, preparer
+        self.tally = Tally()
+        self.cores = case.settings.cores
+        self.prepared: Prepared | None = None
+        self.check: OutputCheck | None = None
+        self.worker: Worker | None = None
+        self.error: BenchmarkError | None = None
+        self.stop_reason: str | None = None
+        self.setup_ns = 0  # of the latest process, from its start to the end of warm-up
+        self.run_ns = 0  # the latest guess at a run's time
+        self._session: Session | None = None
+        self._notices: dict[str, Notice] = {}
+
+    def prepare(self, keep_outputs: bool = False, prepared: Prepared | None = None) -> None:
+        self.prepared = prepared or self._preparer.prepare(self.case)
+        check_memory(self.prepared.sets, self.case.settings.streams)
+        self.check = OutputCheck(self.case, self.prepared, keep_outputs)
+
+    def start_process(self) -> None:
+        assert self.prepared is not None and self.check is not None
+        began = time.monotonic_ns()
+        settings, plan = replace(self.case.settings, cores=self.cores), self.case.plan
+        runtime = self._preparer.runtime(settings)
+        self.worker = worker = Worker(worker_command(settings.engine, runtime), plan.timeout)
+        is_first = self._session is None
+        self._session = worker.open(self.prepared.source.file.path, runtime.library, settings)
+        worker.bind(self.prepared.sets, settings.streams, plan.refill)
+        self.run_ns = self.check.run(worker) if is_first else worker.probe().ns
+        worker.reuse(output.name for output in self.check.described if output.reused)
+        self.tally.current = ProcessTally(self._session.load_ns, self.run_ns)
+        self._warm_up()
+        self.tally.current.peak_memory = worker.peak_memory()
+        self.setup_ns = time.monotonic_ns() - began
+
+    def run_block(self, runs: int, ns: int, lead_in: int = 0, paced: bool = False) -> Block:
+        assert self.worker is not None
+        rate = self.case.settings.rate if paced else None
+        seed = self.case.workload.seed + self.tally.samples.count
+        try:
+            return self.worker.run_block(runs, ns, lead_in, rate, seed)
+        except WorkerRefusal as error:
+            raise BenchmarkError(
+                f"a run failed after earlier ones had passed: {error}; "
+                "check the model for state or randomness"
+            ) from error
+
+    def end_process(self) -> None:
+        if self.worker and self.tally.current:
+            self.tally.current.peak_memory = self.worker.peak_memory()
+        self.close()
+
+    def close(self) -> None:
+        worker, self.worker = self.worker, None
+        if worker:
+            worker.close()
+        self.tally.end_process()
+
+    def _warm_up(self) -> None:
+        assert self.tally.current is not None and self.prepared is not None
+        process, plan = self.tally.current, self.case.plan
+        streams = self.case.settings.streams
+        if plan.warmup is not None:
+            while (left := plan.warmup - process.warmup_runs) > 0:
+                block = self.run_block(min(left, BLOCK_RUNS), 10 * _WARMUP_BLOCK_NS)
+                self.run_ns = self.tally.add_warmup(block)
+            return
+        # A few timed runs need no long warm-up, which matters in a sweep of many models.
+        runs = min(max(plan.runs or BLOCK_RUNS, 20) * streams, BLOCK_RUNS)
+        medians, spent_ns = list[int](), 0
+        while not (is_steady(medians) and process.warmup_runs >= len(self.prepared.sets)):
+            if spent_ns >= _LONGEST_WARMUP_NS:
+                if is_still_speeding_up(medians):
+                    self._notices[notices.NOT_STEADY.code] = notices.NOT_STEADY
+                break
+            block = self.run_block(runs, _WARMUP_BLOCK_NS)
+            medians.append(self.tally.add_warmup(block))
+            spent_ns += block.elapsed_ns
+        self.run_ns = medians[-1]
+
+    def result(self, environment: Environment, other_cores: float | None = None) -> Result:
+        self.close()
+        case = self.case
+        result = Result(
+            id=self.identity,
+            model=printable(case.workload.model),
+            engine=case.settings.engine,
+            status="failed" if self.error else "ok",
+            error=str(self.error) if self.error else None,
+            cores=self.cores,
+            workload=_printable_workload(case),
+            settings=case.settings,
+            plan=case.plan,
+            stop_reason=self.stop_reason,
+        )
+        if self._session:
+            library = printable(str(self._preparer.runtime(case.settings).library))
+            runtime = Runtime(self._session.version, library)
+            threads, clock_ns = self._session.threads, self._session.clock_ns
+            result = replace(result, runtime=runtime, threads=threads, clock_ns=clock_ns)
+        if self.prepared and self.check:
+            result = self._with_measurements(result, self.prepared, self.check)
+        found = [*(self.check.notices if self.check else {}).values(), *self._notices.values()]
+        if not self.error:
+            found += [*notices.about_load(result), *notices.about_threads(result, environment)]
+            found += [
+                *notices.about_machine(other_cores, environment),
+                *notices.about_spread(result),
+            ]
+            found += [notices.INTERRUPTED] * (self.stop_reason == "interrupted")
+        return replace(result, warnings=tuple(found))
+
+    def _with_measurements(self, result: Result, prepared: Prepared, check: OutputCheck) -> Result:
+        batches = set(prepared.batches)
+        items = fmean(batch or 1 for batch in prepared.batches)
+        return replace(
+            result,
+            model=printable(prepared.source.file.name),
+            model_sha256=prepared.source.sha256,
+            model_bytes=prepared.source.byte_size,
+            inputs=describe_inputs(prepared),
+            outputs=check.described,
+            dims={
+                name: size
+                for name, size in prepared.dims[0].items()
+                if all(dims.get(name) == size for dims in prepared.dims)
+            },
+            batch=batches.pop() if len(batches) == 1 else None,
+            data_sets=len(prepared.data),
+            verified=check.verified,
+            **self.tally.figures(self.case.settings, items),
+        )
+
+
+def _printable_workload(case: Case) -> Workload:
+    data = case.workload.data
+    return replace(
+        case.workload, model=printable(case.workload.model), data=data and printable(data)
+    )

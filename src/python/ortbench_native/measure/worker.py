@@ -1,0 +1,208 @@
+"""The parent's side of one worker: open a model, bind inputs, run blocks."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from ..analysis.distribution import Integers
+from ..case import Settings
+from ..errors import BenchmarkError, UsageError
+from ..tensors import InputSet, Port, Value
+from .process import WorkerProcess, WorkerRefusal
+from .protocol import Fields, Message, feed_fields, read_port, read_value
+from .runtimes import RuntimeFiles
+
+DEFAULT_TIMEOUT_S = 300.0
+MOST_BLOCK_RUNS = 1 << 22
+
+
+class Session(NamedTuple):
+    version: str
+    threads: int
+    load_ns: int
+    clock_ns: int
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+class Probe(NamedTuple):
+    ns: int
+    outputs: tuple[Value, ...]
+
+
+class Block(NamedTuple):
+    samples: Integers
+    elapsed_ns: int
+    cpu_ns: int
+    service_ns: int  # inside Run; under --rate, samples also hold the wait
+    runs_per_s: float
+    unserved: int = 0
+
+
+def worker_command(engine: str, runtime: RuntimeFiles) -> list[str]:
+    if engine == "native":
+        # Without site packages, the worker starts in milliseconds and stays small.
+        start = "import sys; sys.path.append(sys.argv[1]); import _core; _core.serve_native()"
+        return [sys.executable, "-I", "-S", "-c", start, str(Path(_core.__file__).parent)]
+    path = [entry for entry in sys.path if entry]
+    if engine != "python-binding":
+        if runtime.package_root is None:
+            raise UsageError(
+                f"the {engine} engine needs ONNX Runtime's Python package for this Python, and "
+                f"{runtime.library} comes without one; use another --runtime or --engine native"
+            )
+        if str(runtime.package_root) not in path:
+            path.insert(0, str(runtime.package_root))
+    start = (
+        "import sys; sys.path[:] = sys.argv[2:]; "
+        "from ortbench_native.measure.engines.main import serve; serve(sys.argv[1])"
+    )
+    return [sys.executable, "-c", start, engine, *path]
+
+
+def _without_source_locations(message: str) -> str:
+    """ONNX Runtime's errors quote its own file, line and C++ signature."""
+    message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    location = (
+        r"\S+\.(?:cc|h|cpp):\d+ (?:[^(]{0,200}::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) "
+    )
+    return re.sub(location, "", message).rstrip(". ")
+
+
+def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
+    """ONNX Runtime does not say what it chose, so its threads are counted."""
+    if settings.threads:
+        return settings.threads
+    if settings.execution_mode == "parallel":
+        inter = settings.inter_threads
+        pool_threads = pool_threads - (inter - 1) if inter else pool_threads // 2
+    return max(pool_threads, 0) + 1
+
+
+class Worker:
+    def __init__(self, command: Sequence[str], timeout_s: float | None = None) -> None:
+        self.process = WorkerProcess(command)
+        self._timeout_s = timeout_s
+        self._slowest_ns = 0
+
+    def open(
+        self,
+        model: Path,
+        library: Path,
+        settings: Settings,
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> Session:
+        # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
+        threads = settings.threads or len(settings.cores)
+        config = settings.implied_config() | settings.config
+        request = {
+            "op": "open",
+            "library": str(library),
+            "model": str(model),
+            "cores": settings.cores,
+            "threads": threads,
+            "inter_threads": settings.inter_threads,
+            "parallel": settings.execution_mode == "parallel",
+            "optimization": settings.optimization,
+            "arena": settings.arena,
+            "memory_pattern": settings.memory_pattern,
+            "config": [{"key": key, "value": value} for key, value in config.items()],
+            "custom_ops": [str(Path(library).absolute()) for library in settings.custom_ops],
+        }
+        pending = self.process.send(request)
+        meanwhile()
+        try:
+            reply = self.process.receive(pending, "loading the model", self._patience_s)
+        except WorkerRefusal as error:
+            raise BenchmarkError(_load_failure(str(error), model, library)) from error
+        return Session(
+            reply.text("version"),
+            threads or _intra_op_threads(settings, reply.integer("pool_threads")),
+            reply.integer("load_ns"),
+            reply.integer("clock_ns"),
+            tuple(map(read_port, reply.messages("input"))),
+            tuple(map(read_port, reply.messages("output"))),
+        )
+
+    def bind(self, sets: Iterable[InputSet], streams: int = 1, refill: bool = False) -> None:
+        encoded = [
+            {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
+            for feeds in sets
+        ]
+        request = {"op": "bind", "set": encoded, "streams": streams, "refill": refill}
+        self._ask(request, "making the inputs")
+
+    def probe(
+        self,
+        index: int = 0,
+        contents: bool = False,
+        timeout_s: float | None = None,
+        memory_cap: int | None = None,
+    ) -> Probe:
+        request = {"op": "probe", "set": index, "contents": contents}
+        reply = self._ask(request, "running the model", timeout_s, memory_cap)
+        self._slowest_ns = max(self._slowest_ns, reply.integer("ns"))
+        return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))))
+
+    def reuse(self, outputs: Iterable[str]) -> None:
+        self._ask({"op": "reuse", "name": list(outputs)}, "binding the outputs")
+
+    def run_block(
+        self, runs: int, ns: int, lead_in: int = 0, rate: float | None = None, seed: int = 0
+    ) -> Block:
+        """Ends after `runs` or `ns`, whichever comes first."""
+        request = {"op": "block", "runs": runs, "ns": ns, "lead_in": lead_in, "seed": seed}
+        # Once a run's time is known, a hang need not take the full timeout to show.
+        patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
+        expected_s = (3 * ns + 1e9 if rate else ns) / 1e9
+        reply = self._ask(request | {"rate": float(rate or 0)}, "timing", expected_s + patience_s)
+        samples = np.frombuffer(reply.view("samples"), np.int64).copy()
+        elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")
+        if "service_ns" in reply:
+            load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
+            return Block(samples, elapsed_ns, cpu_ns, *load)
+        service_ns = max(1, int(samples.sum()))
+        return Block(samples, elapsed_ns, cpu_ns, service_ns, len(samples) * 1e9 / service_ns)
+
+    def peak_memory(self) -> int:
+        return self._ask({"op": "memory"}, "reporting its memory", 20).integer("peak_bytes")
+
+    def close(self) -> None:
+        self.process.close()
+
+    @property
+    def _patience_s(self) -> float:
+        return self._timeout_s or DEFAULT_TIMEOUT_S
+
+    def _ask(
+        self,
+        request: Fields,
+        doing: str,
+        timeout_s: float | None = None,
+        memory_cap: int | None = None,
+    ) -> Message:
+        pending = self.process.send(request)
+        try:
+            return self.process.receive(pending, doing, timeout_s or self._patience_s, memory_cap)
+        except WorkerRefusal as error:
+            raise WorkerRefusal(_without_source_locations(str(error))) from error
+
+
+def _load_failure(message: str, model: Path, library: Path) -> str:
+    if str(library) in message or "--" in message.rpartition(";")[2]:
+        return message  # the worker's own, which ends with a next step
+    cause = _without_source_locations(message.replace(f"Load model from {model} failed:", ""))
+    if "not a registered function/op" in cause:
+        advice = "give its library with --custom-ops"
+    elif re.search("IR version|[Oo]pset|Could not find an implementation", cause):
+        advice = "try another --runtime, or export the model with other operators or an older opset"
+    else:
+        advice = "check the model file and the session settings"
+    return f"ONNX Runtime cannot load the model: {cause}; {advice}"

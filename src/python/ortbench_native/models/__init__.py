@@ -1,0 +1,1 @@
+"""Finding models, reading their graphs, and choosing their inputs."""

@@ -1,0 +1,155 @@
+"""Reads and writes single tensors: ONNX's .pb files, and NumPy's. Nothing is unpickled."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from ..dtypes import DTYPES, dtype_numbered
+from ..errors import BenchmarkError
+from ..tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
+from ..text import shape_text
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise BenchmarkError(f"cannot read {path} ({cause}); check the path") from error
+    except (
+        DecodeError, ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile, zlib.error
+    ) as error:  # fmt: skip
+        if "pickle" in str(error) and _is_numpy_file(path):
+            raise BenchmarkError(
+                f"{path} holds pickled objects, which are never loaded; save plain arrays"
+            ) from error
+        raise BenchmarkError(f"{path} is damaged or of another format; save it again") from error
+
+
+def _is_numpy_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6).startswith((b"\x93NUMPY", b"PK"))
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """An .npy file's one array has the name ''."""
+    with _reading(path), path.open("rb") as file:
+        loaded = np.load(file, allow_pickle=False)
+        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+
+
+def feed_of_array(array: Array, port: Port) -> Feed:
+    """NumPy saves bfloat16 and its like as opaque bytes, so those take the model's type."""
+    dtype = DTYPES.get(port.dtype)
+    is_opaque = array.dtype.kind == "V" and not array.dtype.names
+    if is_opaque and dtype and not dtype.in_numpy and array.itemsize == dtype.byte_size(1):
+        array = array.view(numpy_dtype(dtype.name))
+    if port.kind == "sequence" and array.ndim:
+        return Feed(port.name, tuple(from_array(np.asarray(item)) for item in array), True)
+    return Feed(port.name, (from_array(array),))
+
+
+def _tensor_of(proto: onnx.TensorProto) -> Tensor:
+    if proto.data_location == proto.EXTERNAL:
+        raise BenchmarkError("the tensor's data is external; save it inside the .pb file")
+    if not proto.data_type:
+        raise ValueError
+    if dtype_numbered(proto.data_type).family == "string":
+        if len(proto.string_data) != np.prod(proto.dims):
+            raise ValueError
+        return Tensor("string", tuple(proto.dims), contents=tuple(proto.string_data))
+    return from_array(numpy_helper.to_array(proto))
+
+
+def _sequence_of(proto: onnx.SequenceProto) -> Value:
+    if proto.map_values or proto.sequence_values or proto.optional_values:
+        return Value("other")
+    return Value(
+        "sequence", items=tuple(Value("tensor", _tensor_of(t)) for t in proto.tensor_values)
+    )
+
+
+def stored_name(path: Path, ports: list[Port]) -> str:
+    """The name in a .pb file, whose field depends on the kind of message that it holds."""
+    with _reading(path):
+        content = path.read_bytes()
+    kinds = [onnx.TensorProto]
+    if any(port.optional or port.kind != "tensor" for port in ports):
+        kinds += [onnx.SequenceProto, onnx.OptionalProto]
+    for kind in kinds:
+        try:
+            if name := kind.FromString(content).name:
+                return name if isinstance(name, str) else ""
+        except DecodeError:
+            continue
+    return ""
+
+
+def read_value(path: Path, port: Port) -> Value:
+    """A .pb file does not say which message it holds; the port does."""
+    with _reading(path):
+        content = path.read_bytes()
+        if port.optional:
+            optional = onnx.OptionalProto.FromString(content)
+            if optional.HasField("tensor_value"):
+                return Value("tensor", _tensor_of(optional.tensor_value))
+            if optional.HasField("sequence_value"):
+                return _sequence_of(optional.sequence_value)
+            if not onnx.TensorProto.FromString(content).raw_data:
+                return Value("none")
+        if port.kind == "sequence":
+            return _sequence_of(onnx.SequenceProto.FromString(content))
+        if port.kind != "tensor":
+            return Value("other")
+        return Value("tensor", _tensor_of(onnx.TensorProto.FromString(content)))
+
+
+def read_single(path: Path, port: Port) -> Feed:
+    if path.suffix.lower() != ".pb":
+        return feed_of_array(next(iter(read_arrays(path).values())), port)
+    value = read_value(path, port)
+    tensors = tuple(leaf.tensor for leaf in value.leaves() if leaf.tensor)
+    return Feed(port.name, tensors, value.kind == "sequence")
+
+
+def check_fit(feed: Feed, port: Port) -> None:
+    for tensor in feed.tensors:
+        declared = tensor.shape if port.shape is None else port.shape
+        fits = len(declared) == len(tensor.shape) and all(
+            isinstance(axis, str) or axis == size
+            for axis, size in zip(declared, tensor.shape, strict=True)
+        )
+        if tensor.dtype != port.dtype or not fits:
+            expected = shape_text([axis if axis != "" else "?" for axis in declared])
+            raise BenchmarkError(
+                f"input '{port.name}' should be {port.dtype} {expected}, but is "
+                f"{tensor.dtype} {shape_text(tensor.shape)}; convert it"
+            )
+
+
+def serialized(feed: Feed, port: Port) -> bytes:
+    tensors = [numpy_helper.from_array(to_array(tensor), feed.name) for tensor in feed.tensors]
+    sequence = onnx.SequenceProto(
+        name=feed.name, elem_type=onnx.SequenceProto.TENSOR, tensor_values=tensors
+    )
+    if not port.optional:
+        return bytes((sequence if feed.sequence else tensors[0]).SerializeToString())
+    optional = onnx.OptionalProto(name=feed.name)
+    if feed.sequence:
+        optional.elem_type = optional.SEQUENCE
+        optional.sequence_value.CopyFrom(sequence)
+    elif tensors:
+        optional.elem_type = optional.TENSOR
+        optional.tensor_value.CopyFrom(tensors[0])
+    return bytes(optional.SerializeToString())

@@ -1,0 +1,199 @@
+"""A model's graph as one flat list of nodes: subgraphs and local functions are opened up."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import helper, numpy_helper
+
+from ..dtypes import DTYPES
+from ..tensors import Array, Port
+from .skeleton import KEPT_TENSOR_BYTES, Skeleton, external_place
+
+# Our own nodes, which carry a value into or out of a subgraph, with or without its shape.
+LINK, LOOSE_LINK = "Link", "LooseLink"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    index: int
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    conditional: bool  # inside a branch that may not be taken
+    proto: onnx.NodeProto
+
+    def input(self, position: int) -> str:
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        for attribute in self.proto.attribute:
+            if attribute.name == name:
+                return helper.get_attribute_value(attribute)
+        return default
+
+    @cached_property
+    def signature(self) -> tuple[object, ...]:
+        """Equal for nodes that do the same to the same inputs."""
+        attributes = tuple(attribute.SerializeToString() for attribute in self.proto.attribute)
+        return self.proto.domain, self.op, attributes, tuple(map(bool, self.outputs))
+
+
+class Graph:
+    def __init__(self, skeleton: Skeleton, folder: Path) -> None:
+        model = skeleton.model
+        self._folder = folder
+        self.ir_version = model.ir_version
+        self.opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
+        if model.functions:
+            with suppress(Exception):  # a function that stays closed only hides its constraints
+                model = onnx.inliner.inline_local_functions(model)
+        self.nodes: list[Node] = []
+        self.weights: dict[str, onnx.TypeProto] = {}
+        self.constants: dict[str, Array] = {}  # the weights that are small enough to have been read
+        self.consumers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
+        self.producers: dict[str, list[Node]] = defaultdict(list)
+        self.declared = {info.name: info.type for info in (*model.graph.input, *model.graph.output)}
+        self._scopes = 0
+        self._add_graph(model.graph, {}, conditional=False)
+        self.overridable = [info.name for info in model.graph.input if info.name in self.weights]
+        self.inputs = [_port(info) for info in model.graph.input if info.name not in self.weights]
+        self.outputs = [_port(info) for info in model.graph.output]
+
+    def operator_counts(self) -> Counter[str]:
+        return Counter(
+            f"{node.proto.domain}.{node.op}" if node.proto.domain else node.op
+            for node in self.nodes
+            if node.op not in (LINK, LOOSE_LINK)
+        )
+
+    def ancestors(self, nodes: Iterable[Node]) -> set[str]:
+        """The names of all values that these nodes depend on."""
+        found: set[str] = set()
+        pending = list(nodes)
+        while pending:
+            fresh = set(pending.pop().inputs) - found
+            found |= fresh
+            pending += [node for name in fresh for node in self.producers.get(name, ())]
+        return found
+
+    def _add_graph(
+        self, graph: onnx.GraphProto, names: Mapping[str, str], conditional: bool
+    ) -> None:
+        for tensor in graph.initializer:
+            self._add_weight(names.get(tensor.name, tensor.name), tensor)
+        for proto in _in_dependency_order(graph.node):
+            inputs = [names.get(name, name) for name in proto.input]
+            outputs = [names.get(name, name) for name in proto.output]
+            if proto.op_type == "Constant" and proto.attribute and outputs:
+                self._add_constant(outputs[0], proto.attribute[0])
+                continue
+            node = self._add_node(proto.op_type, inputs, outputs, conditional, proto)
+            for attribute in proto.attribute:
+                if attribute.HasField("g"):
+                    self._add_subgraph(node, attribute.g, names)
+
+    def _add_subgraph(self, owner: Node, graph: onnx.GraphProto, outer: Mapping[str, str]) -> None:
+        self._scopes += 1
+        own = [item.name for item in (*graph.input, *graph.initializer)]
+        own += [name for node in graph.node for name in node.output if name]
+        names = {**outer, **{name: f"{name}@{self._scopes}" for name in own}}
+        conditional = owner.conditional or owner.op == "If"
+        skipped = 2 if owner.op == "Loop" else 0  # the trip count and the condition
+        link = LINK if owner.op == "Loop" else LOOSE_LINK
+        for actual, formal in list(zip(owner.inputs, graph.input, strict=False))[skipped:]:
+            self._add_node(link, [actual], [names[formal.name]], conditional)
+        self._add_graph(graph, names, conditional)
+        link = LINK if owner.op == "If" else LOOSE_LINK
+        for formal, actual in zip(graph.output[skipped // 2 :], owner.outputs, strict=False):
+            self._add_node(link, [names.get(formal.name, formal.name)], [actual], conditional)
+
+    def _add_node(
+        self,
+        op: str,
+        inputs: list[str],
+        outputs: list[str],
+        conditional: bool,
+        proto: onnx.NodeProto | None = None,
+    ) -> Node:
+        proto = onnx.NodeProto() if proto is None else proto
+        node = Node(len(self.nodes), op, tuple(inputs), tuple(outputs), conditional, proto)
+        self.nodes.append(node)
+        for position, name in enumerate(inputs):
+            self.consumers[name].append((node, position))
+        for name in filter(None, outputs):
+            self.producers[name].append(node)
+        return node
+
+    def _add_constant(self, name: str, attribute: onnx.AttributeProto) -> None:
+        if attribute.name == "value":
+            self._add_weight(name, attribute.t)
+        elif attribute.name.startswith(("value_int", "value_float")):
+            dtype = np.int64 if "int" in attribute.name else np.float32
+            values = np.array(helper.get_attribute_value(attribute), dtype)
+            self._add_weight(name, numpy_helper.from_array(values))
+
+    def _add_weight(self, name: str, tensor: onnx.TensorProto) -> None:
+        self.weights[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        if math.prod(tensor.dims) > KEPT_TENSOR_BYTES // 8:
+            return
+        with suppress(Exception):  # ONNX Runtime is the judge of a malformed tensor
+            if tensor.data_location == tensor.EXTERNAL:
+                tensor = self._read_external(tensor)
+            values = numpy_helper.to_array(tensor)
+            if values.dtype.kind != "O":
+                self.constants[name] = values if values.dtype.kind in "biuf" else np.float32(values)
+
+    def _read_external(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
+        location, offset, length = external_place(tensor)
+        with (self._folder / location).open("rb") as file:
+            file.seek(offset)
+            content = file.read(min(length or KEPT_TENSOR_BYTES, KEPT_TENSOR_BYTES))
+        return onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=content)
+
+
+def tensor_part(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
+    """The tensor type inside any optional or sequence."""
+    for wrapper in ("optional_type", "sequence_type"):
+        if declared.HasField(wrapper):
+            declared = getattr(declared, wrapper).elem_type
+    return declared.tensor_type
+
+
+def _port(info: onnx.ValueInfoProto) -> Port:
+    optional, tensor = info.type.HasField("optional_type"), tensor_part(info.type)
+    inner = info.type.optional_type.elem_type if optional else info.type
+    kind = (inner.WhichOneof("value") or "other").removesuffix("_type")
+    dtype = next((name for name, each in DTYPES.items() if each.number == tensor.elem_type), "")
+    shape = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
+        for dim in tensor.shape.dim
+    )
+    return Port(info.name, kind, dtype, shape if tensor.HasField("shape") else None, optional)
+
+
+def _in_dependency_order(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """ONNX demands this order, but ONNX Runtime does not, and optimisers save others."""
+    pending = list(nodes)[::-1]
+    unplaced = {name: node for node in pending for name in node.output if name}
+    ordered, entered, placed = [], set(), set()
+    while pending:
+        node = pending[-1]
+        if id(node) not in entered:
+            entered.add(id(node))
+            sources = (unplaced[name] for name in node.input if name in unplaced)
+            pending += [source for source in sources if id(source) not in entered]
+        elif id(pending.pop()) not in placed:
+            placed.add(id(node))
+            ordered.append(node)
+    return ordered

@@ -1,0 +1,1 @@
+"""Chooses inputs that are valid and that make a model do its real work."""

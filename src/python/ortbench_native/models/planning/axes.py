@@ -1,0 +1,163 @@
+"""A model's dynamic axes: which go together, what each is for, and a size like real use."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ...tensors import Port
+from .expressions import evaluate, operands_of
+from .facts import Facts, Inference
+from .size_rules import CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES, rules_of
+
+
+class Size(NamedTuple):
+    value: int
+    reason: str
+
+
+BATCH = Size(1, "the batch axis")
+_SEQUENCE = Size(128, "a usual length")
+_IMAGE = Size(224, "a usual image side")
+_VOLUME = Size(64, "a usual volume side")
+_AUDIO = Size(16000, "a second of audio")
+_MOST_DEFAULT_ELEMENTS = 1 << 22
+
+_NO_NAME = re.compile(r"|\?|None|-1")
+_MADE_UP_NAME = re.compile(r".*\[\d+\]|unk_+\d+|.*dynamic_?(axes|dim).*|s\d+", re.I)
+_SEQUENCE_NAME = re.compile(r"seq|time|len|token|frame|past|step|^t$", re.I)
+_HINTS = (
+    (re.compile(r"height|width", re.I), _IMAGE),
+    (re.compile(r"channel", re.I), Size(3, "a usual number of channels")),
+)
+
+
+class Axes:
+    """Axes that the graph ties together share one size, kept under their leader's name."""
+
+    def __init__(
+        self, ports: Sequence[Port], ranks: Mapping[str, int], inference: Inference | None
+    ) -> None:
+        self.layout = {port.name: _named_axes(port, ranks) for port in ports}
+        declared = [axis for axes in self.layout.values() for axis in axes if isinstance(axis, str)]
+        operands = {name: operands_of(name) for name in declared}
+        self.expressions = {name: found for name, found in operands.items() if found is not None}
+        hidden = [operand for found in self.expressions.values() for operand in found]
+        self.names = list(dict.fromkeys(declared + hidden))
+        self._leaders = {name: name for name in self.names if name not in self.expressions}
+        self._demanded: dict[str, Size] = {}
+        self._roles: dict[str, Size] = {}
+        if inference and self.names:
+            self._read_graph(inference.facts(self.layout))
+        self.defaults = self._default_sizes()
+        self.batch_axes = [name for name, size in self.defaults.items() if size == BATCH]
+
+    def leader(self, name: str) -> str:
+        while self._leaders.get(name, name) != name:
+            name = self._leaders[name]
+        return name
+
+    def leaders_of(self, input_name: str) -> list[str]:
+        axes = [axis for axis in self.layout.get(input_name, ()) if isinstance(axis, str)]
+        names = [name for axis in axes for name in self.expressions.get(axis, [axis])]
+        return list(dict.fromkeys(map(self.leader, names)))
+
+    def resolve(self, sizes: Mapping[str, Size]) -> dict[str, Size]:
+        """A size for every name. One that `sizes` gives outright beats its leader's."""
+        found = {name: sizes.get(name) or sizes[self.leader(name)] for name in self._leaders}
+        values = {name: size.value for name, size in found.items()}
+        for name in self.expressions:
+            found[name] = sizes.get(name) or Size(evaluate(name, values), "its own formula")
+        return found
+
+    def shapes(self, sizes: Mapping[str, Size]) -> dict[str, tuple[int, ...]]:
+        found = self.resolve(sizes)
+        return {
+            name: tuple(found[axis].value if isinstance(axis, str) else axis for axis in axes)
+            for name, axes in self.layout.items()
+        }
+
+    def _read_graph(self, facts: Facts) -> None:
+        for node in facts.graph.nodes:
+            for relation, *sides in rules_of(node, facts):
+                names = [side for side in sides if isinstance(side, str) and side in self._leaders]
+                fixed = [side for side in sides if isinstance(side, int)]
+                if relation in ("equal", "broadcast") and len(names) == 2:
+                    first, second = sorted(map(self.leader, names), key=self.names.index)
+                    self._leaders[second] = first
+                elif names and fixed and _fixes(relation, fixed[0]):
+                    self._demanded.setdefault(names[0], Size(fixed[0], f"{node.op} needs it"))
+            shape = facts.shape(node.input(0)) or ()
+            roles: Sequence[Size | None] = ()
+            if (node.op in CONVOLUTIONS or node.op in POOLS) and len(shape) > 2:
+                audio = shape[1] == 1 and max(node.attribute("strides") or [1]) >= 4
+                side = {3: _AUDIO if audio else _SEQUENCE, 4: _IMAGE}.get(len(shape), _VOLUME)
+                roles = (BATCH, None, *[side] * (len(shape) - 2))
+            elif node.op in RECURRENCES:
+                roles = (BATCH, _SEQUENCE) if node.attribute("layout", 0) else (_SEQUENCE, BATCH)
+            elif node.op in PRODUCTS and shape:
+                roles = (*[None] * (len(shape) - 1), _SEQUENCE)
+            for axis, role in zip(shape, roles, strict=False):
+                if isinstance(axis, str) and role and axis in self._leaders:
+                    self._roles.setdefault(axis, role)
+
+    def _default_sizes(self) -> dict[str, Size]:
+        """The graph speaks first, then names and positions."""
+        sizes: dict[str, Size] = {}
+
+        def offer(name: str, size: Size) -> None:
+            if name in self._leaders:
+                sizes.setdefault(self.leader(name), size)
+
+        for name, size in (*self._demanded.items(), *self._roles.items()):
+            offer(name, size)
+        for name in self.names:
+            if "batch" in name.lower():
+                offer(name, BATCH)
+        for axes in sorted(self.layout.values(), key=lambda axes: len(axes) < 2):
+            if axes and isinstance(first := axes[0], str) and not _SEQUENCE_NAME.search(first):
+                has_batch, made_up = BATCH in sizes.values(), _MADE_UP_NAME.fullmatch(first)
+                if made_up if has_batch else len(axes) > 1:
+                    offer(first, BATCH)
+        for axes in self.layout.values():
+            for position, axis in enumerate(axes):
+                if isinstance(axis, str):
+                    hinted = [size for pattern, size in _HINTS if pattern.search(axis)]
+                    offer(
+                        axis, _IMAGE if _is_image_side(axes, position) else (*hinted, _SEQUENCE)[0]
+                    )
+        for name in self.names:
+            offer(name, _SEQUENCE)
+        return self._within_reason(sizes)
+
+    def _within_reason(self, sizes: dict[str, Size]) -> dict[str, Size]:
+        """Several long axes on one input would make it huge."""
+        for name in self.layout:
+            long = [axis for axis in self.leaders_of(name) if sizes[axis] == _SEQUENCE]
+            while len(long) > 1 and sizes[long[0]].value > 2:
+                if math.prod(self.shapes(sizes)[name]) <= _MOST_DEFAULT_ELEMENTS:
+                    break
+                halved = Size(sizes[long[0]].value // 2, "kept short: the input has many axes")
+                sizes |= dict.fromkeys(long, halved)
+        return sizes
+
+
+def _fixes(relation: str, size: int) -> bool:
+    return relation == "equal" or (relation == "broadcast" and size != 1)
+
+
+def _named_axes(port: Port, ranks: Mapping[str, int]) -> tuple[int | str, ...]:
+    declared = ("",) * ranks[port.name] if port.shape is None else port.shape
+    return tuple(
+        f"{port.name}[{index}]" if isinstance(axis, str) and _NO_NAME.fullmatch(axis) else axis
+        for index, axis in enumerate(declared)
+    )
+
+
+def _is_image_side(axes: Sequence[int | str], position: int) -> bool:
+    if len(axes) != 4:
+        return False
+    sides = (2, 3) if axes[1] in (1, 3, 4) else (1, 2) if axes[3] in (1, 3, 4) else ()
+    return position in sides and all(isinstance(axes[side], str) for side in sides)

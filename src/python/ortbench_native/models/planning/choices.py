@@ -1,0 +1,177 @@
+"""Turns the demands on an input into values to try, best first."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dtypes import DTYPES, DType
+from ...tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtype
+from .demands import GRAPH, NAME, Demand, Use
+from .extent_rules import EXTENT_RULES
+from .facts import Facts
+from .tracing import MOST_TRACKED, NOT_OURS, Flow, uses
+from .value_rules import VALUE_RULES
+
+_RULES = VALUE_RULES | EXTENT_RULES
+_TRIED = "found by trial"
+
+
+class Choice(NamedTuple):
+    tensor: Tensor
+    reason: str
+
+
+def choices_for(
+    name: str, dtype_name: str, shape: Shape, facts: Facts | None, lengths: Sequence[int]
+) -> list[Choice]:
+    dtype = DTYPES[dtype_name]
+    if dtype.family == "string":
+        digits = Tensor("string", shape, contents=(b"1",) * math.prod(shape))
+        return [Choice(Tensor("string", shape, (3, 8)), "words"), Choice(digits, _TRIED)]
+    wants = _Wants(dtype, shape)
+    if facts:
+        for flow, node, position in uses(name, dtype.is_integral, facts):
+            if rule := _RULES.get((node.op, position)):
+                demand = rule(Use(node, position, flow, facts, dtype_name, lengths))
+                if demand and (demand.mask or not flow.binary):
+                    wants.add(flow, demand)
+    elif dtype.is_integral and dtype.bits >= 32:
+        unread = Demand("the graph of an .ort file is not read, so kept small", low=0, high=1)
+        wants.add(Flow(name, None), unread)
+    if hint := _hint(name, dtype, shape, lengths):
+        wants.add(Flow(name, None), hint)
+    unique: dict[Tensor, Choice] = {}
+    for choice in (*wants.choices(), *_fallbacks(dtype, shape, lengths)):
+        unique.setdefault(choice.tensor, choice)
+    return list(unique.values())
+
+
+def _hint(name: str, dtype: DType, shape: Shape, lengths: Sequence[int]) -> Demand | None:
+    if re.search("mask", name, re.I):
+        blocks = dtype.family == "bool" and re.search("pad", name, re.I)
+        return Demand(
+            "named like a mask, so nothing is masked", [0 if blocks else 1], strength=NAME
+        )
+    if not dtype.is_integral or math.prod(shape) > 1 and len(shape) > 1:  # noqa: RUF021
+        return None
+    if re.search("^sr$|sampl(e|ing)_?rate", name, re.I):
+        return Demand("named like a sample rate", [16000], strength=NAME)
+    if lengths and re.search("len(gth)?s?($|_)", name, re.I):
+        return Demand("named like a length, so the whole axis", lengths, strength=NAME)
+    return None
+
+
+class _Wants:
+    """Bounds and wishes for each element of a small input, or for a large one as a whole."""
+
+    def __init__(self, dtype: DType, shape: Shape) -> None:
+        self._dtype, self._shape = dtype, shape
+        count = math.prod(shape)
+        self._elements = range(count if 0 < count <= MOST_TRACKED else 1)
+        self._bounds: Bounds = dtype.limits if dtype.is_integral else (-math.inf, math.inf)
+        self._each = [self._bounds for _ in self._elements]
+        self._limiting: list[Demand] = []
+        self._wishes: dict[int, list[tuple[Demand, list[float]]]] = {}
+
+    def add(self, flow: Flow, demand: Demand) -> None:
+        slots = list(self._elements if flow.slots is None else flow.slots.ravel().tolist())
+        low, high = flow.input_bounds(demand.low, demand.high)
+        narrowed = _overlap(self._bounds, low, high, self._dtype)
+        if narrowed != self._bounds:
+            self._limiting.insert(0, demand)
+            self._bounds = narrowed
+        for position, element in enumerate(slots):
+            if element == NOT_OURS:
+                continue
+            self._each[element] = _overlap(self._each[element], low, high, self._dtype)
+            placed = flow.ordered and flow.slots is not None
+            values = [
+                wish if isinstance(wish, int | float) else wish[position if placed else 0]
+                for wish in demand.wishes
+                if isinstance(wish, int | float) or (len(wish) == len(slots) if placed else wish)
+            ]
+            if values:
+                values = values if demand.direct else [flow.input_value(v) for v in values]
+                self._wishes.setdefault(element, []).append((demand, values))
+
+    def choices(self) -> Iterator[Choice]:
+        is_index = any(demand.spread for demand in self._limiting)
+        ranked = {
+            element: sorted(found, key=lambda item: -item[0].strength)
+            for element, all_found in self._wishes.items()
+            # Ids are often compared with a padding id, and that does not make them a mask.
+            if (found := [w for w in all_found if not is_index or _overrides_index(w[0])])
+        }
+        options = {
+            element: [(demand, value) for demand, values in found for value in values]
+            for element, found in ranked.items()
+        }
+        for turn in range(min(max(map(len, options.values()), default=0), 12)):
+            picks = {
+                element: found[min(turn, len(found) - 1)] for element, found in options.items()
+            }
+            values = [
+                min(max(picks[element][1] if element in picks else 1, low), high)
+                for element, (low, high) in zip(self._elements, self._each, strict=True)
+            ]
+            reason = "; ".join(dict.fromkeys(demand.reason for demand, _ in picks.values()))
+            yield Choice(_exactly(self._dtype, self._shape, np.array(values, float)), reason)
+        yield self._random_choice(is_index)
+
+    def _random_choice(self, is_index: bool) -> Choice:
+        dtype, (low, high) = self._dtype, self._bounds
+        reason = self._limiting[0].reason if self._limiting else "nothing in the graph limits it"
+        if dtype.family == "bool":
+            return Choice(Tensor("bool", self._shape, (high, high)), reason)
+        if not (is_index or (dtype.is_integral and dtype.bits <= 8)):
+            usual = (1, 8) if dtype.is_integral else (0.25, 4) if "e8m0" in dtype.name else (-1, 1)
+            if low >= usual[1]:
+                high = min(high, low + usual[1] - usual[0])
+            elif high <= usual[0]:
+                low = max(low, high - usual[1] + usual[0])
+            else:
+                low, high = max(low, usual[0]), min(high, usual[1])
+        return Choice(Tensor(dtype.name, self._shape, (low, high)), reason)
+
+
+def _overrides_index(demand: Demand) -> bool:
+    return demand.strength >= GRAPH and not demand.mask
+
+
+def _overlap(bounds: Bounds, low: float, high: float, dtype: DType) -> Bounds:
+    """Of two demands that cannot both be met, the earlier stands."""
+    low, high = max(bounds[0], low), min(bounds[1], high)
+    if dtype.is_integral and low <= high:
+        low, high = math.ceil(low), math.floor(high)
+    return (low, high) if low <= high else bounds
+
+
+def _exactly(dtype: DType, shape: Shape, values: Array) -> Tensor:
+    if dtype.is_integral:
+        least, greatest = dtype.limits
+        values = np.clip(np.round(values), max(least, -(2.0**62)), min(greatest, 2.0**62))
+    if values.min() == values.max():
+        value = int(values.flat[0]) if dtype.is_integral else float(values.flat[0]) + 0.0
+        return Tensor(dtype.name, shape, (value, value))
+    return from_array(np.resize(values, shape).astype(numpy_dtype(dtype.name)))
+
+
+def _fallbacks(dtype: DType, shape: Shape, lengths: Sequence[int]) -> Iterator[Choice]:
+    """For demands that no rule knows of."""
+    count = math.prod(shape)
+    ranges: list[Bounds] = [(0.1, 1), (1, 1), (-0.1, 0.1), (1, 2), (0, 0), (-1, -0.1)]
+    if dtype.is_integral:
+        ranges = [(1, 1), (0, 1), (0, 0)] if count <= MOST_TRACKED else [(0, 1), (1, 1), (0, 0)]
+        if count <= MOST_TRACKED:
+            ranges += [(value, value) for value in (*lengths, 2, *(n - 1 for n in lengths), 4, -1)]
+        least, greatest = dtype.limits
+        ranges = [(low, high) for low, high in ranges if least <= low and high <= greatest]
+    for bounds in ranges:
+        yield Choice(Tensor(dtype.name, shape, bounds), _TRIED)
+    if dtype.is_integral and shape and 1 < shape[-1] <= count <= 1 << 16:
+        yield Choice(_exactly(dtype, shape, np.arange(shape[-1], dtype=float)), _TRIED)

@@ -1,0 +1,75 @@
+"""What an operator asks of the values of one of its inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..graph import Node
+from .facts import Facts
+from .tracing import Flow
+
+Wish = float | Sequence[float]  # one value throughout, or one for each position
+
+# Whose wish wins. A name is only a hint, but a better one than a guess at a mask.
+GUESS, NAME, GRAPH, EXACT = range(4)
+
+
+class Demand(NamedTuple):
+    reason: str
+    wishes: Sequence[Wish] = ()  # best first
+    low: float = -math.inf
+    high: float = math.inf
+    strength: int = GRAPH
+    spread: bool = False  # an index, to be drawn from its whole range
+    mask: bool = False
+    direct: bool = False  # the wish is for the input itself, whatever was done to it since
+
+
+class Use(NamedTuple):
+    """An input's values arriving at a node."""
+
+    node: Node
+    position: int
+    flow: Flow
+    facts: Facts
+    dtype: str
+    lengths: Sequence[int]  # of the model's sequence axes
+
+    def sizes(self, position: int = 0) -> list[int] | None:
+        return self.facts.sizes(self.node.input(position))
+
+    def size(self, position: int, axis: int) -> int | None:
+        return self.facts.size(self.node.input(position), axis)
+
+    def rank(self, position: int = 0) -> int:
+        return len(self.facts.shape(self.node.input(position)) or ())
+
+    @property
+    def count(self) -> int:
+        return self.facts.count(self.flow.name) or 1
+
+    @property
+    def declared_output(self) -> list[int] | None:
+        return self.facts.declared_sizes(self.node.outputs[0])
+
+
+DemandRule = Callable[[Use], Demand | None]
+RuleTable = dict[tuple[str, int], DemandRule]
+
+
+def always(
+    reason: str, *wishes: Wish, low: float = -math.inf, high: float = math.inf
+) -> DemandRule:
+    return lambda use: Demand(f"{reason} of {use.node.op}", wishes, low, high)
+
+
+def table(*rows: tuple[str, Sequence[int], DemandRule]) -> RuleTable:
+    """Each row is operator names, the positions of their inputs, and the rule for those."""
+    return {
+        (op, position): rule
+        for ops, positions, rule in rows
+        for op in ops.split()
+        for position in positions
+    }

@@ -1,0 +1,189 @@
+"""What is known of every value in a graph, once its inputs have shapes.
+
+ONNX's shape inference is applied node by node, with our own folding of shape arithmetic
+between: its whole-graph pass loses track at Range, Slice and Expand.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from ...dtypes import DTYPES
+from ...tensors import Array, Port
+from ..graph import LINK, LOOSE_LINK, Graph, Node, tensor_part
+from .folding import can_fold, fold
+
+Dim = int | str | None
+Dims = tuple[Dim, ...]
+Span = tuple[float, float]
+
+# The first input's values reach the output unchanged, though perhaps not all of them.
+CARRIERS = frozenset({
+    "Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose",
+    "Expand", "Tile", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad",
+    "ReduceMax", "ReduceMin", "Floor", "Ceil", "Round", "Abs", "Relu", "Clip", "Mod", "Dropout",
+    "OptionalGetElement", "SequenceAt", "ConcatFromSequence", "Link", "LooseLink",
+})  # fmt: skip
+
+
+@lru_cache(maxsize=4096)
+def _dims_of(serialized_type: bytes) -> Dims | None:
+    tensor = tensor_part(onnx.TypeProto.FromString(serialized_type))
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None
+        for dim in tensor.shape.dim
+    )
+
+
+def _type_of(port: Port, shape: Sequence[int | str]) -> bytes:
+    made = helper.make_tensor_type_proto(DTYPES[port.dtype].number, shape)
+    if port.kind == "sequence":
+        made = helper.make_sequence_type_proto(made)
+    if port.optional:
+        made = helper.make_optional_type_proto(made)
+    return bytes(made.SerializeToString())
+
+
+class Inference:
+    """Remembers each node's result: layers repeat, and so do a solver's attempts."""
+
+    def __init__(self, graph: Graph, ports: Sequence[Port]) -> None:
+        self.graph = graph
+        self._ports = ports
+        self._weights = {name: made.SerializeToString() for name, made in graph.weights.items()}
+        self._known: dict[object, tuple[bytes | None, ...]] = {}
+
+    def facts(self, shapes: Mapping[str, Sequence[int | str]], upto: int | None = None) -> Facts:
+        """Of the nodes before `upto`, or of all."""
+        facts = Facts(self.graph)
+        facts.types = self._weights | {p.name: _type_of(p, shapes[p.name]) for p in self._ports}
+        for node in self.graph.nodes[:upto]:
+            for name, made in zip(node.outputs, self._output_types(node, facts), strict=False):
+                if made:  # where two branches disagree, nothing is known
+                    facts.types[name] = made if facts.types.get(name, made) == made else b""
+            facts.evaluate(node)
+        return facts
+
+    def _output_types(self, node: Node, facts: Facts) -> tuple[bytes | None, ...]:
+        if node.op == LINK:
+            return (facts.types.get(node.inputs[0]),)
+        types = tuple(facts.types.get(name) if name else b"absent" for name in node.inputs)
+        if not all(types) or node.op in (LOOSE_LINK, "If", "Loop", "Scan", "SequenceMap"):
+            return ()
+        values = [facts.values.get(name) for name in node.inputs]
+        key = (node.signature, types, *(None if v is None else v.tobytes() for v in values))
+        if key not in self._known:
+            self._known[key] = self._infer(node, types, values)
+        return self._known[key]
+
+    def _infer(
+        self, node: Node, types: Sequence[bytes | None], values: Sequence[Array | None]
+    ) -> tuple[bytes | None, ...]:
+        proto = node.proto
+        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        given = [item for item in zip(proto.input, types, values, strict=True) if item[0]]
+        try:
+            outputs = shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(node.op, self.graph.opsets[domain or "ai.onnx"], domain),
+                proto,
+                {name: onnx.TypeProto.FromString(made or b"") for name, made, _ in given},
+                {name: numpy_helper.from_array(v) for name, _, v in given if v is not None},
+            )
+        except Exception:  # an operator that ONNX does not know, or shapes that do not fit
+            return ()
+        found = (outputs.get(name) for name in proto.output)
+        return tuple(made.SerializeToString() if made else None for made in found)
+
+
+class Facts:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.types: dict[str, bytes] = {}
+        self.values = dict(graph.constants)
+        # The least and greatest of values that count positions, as a Range's do.
+        self.ramps: dict[str, Span] = {}
+
+    def shape(self, name: str) -> Dims | None:
+        return _dims_of(self.types[name]) if self.types.get(name) else None
+
+    def sizes(self, name: str) -> list[int] | None:
+        return _if_fixed(self.shape(name))
+
+    def declared_sizes(self, name: str) -> list[int] | None:
+        declared = self.graph.declared.get(name)
+        return _if_fixed(_dims_of(declared.SerializeToString())) if declared else None
+
+    def dim(self, name: str, axis: int) -> Dim:
+        shape = self.shape(name) or ()
+        return shape[axis] if -len(shape) <= axis < len(shape) else None
+
+    def size(self, name: str, axis: int) -> int | None:
+        dim = self.dim(name, axis)
+        return dim if isinstance(dim, int) else None
+
+    def count(self, name: str) -> int | None:
+        sizes = self.sizes(name)
+        return None if sizes is None else math.prod(sizes)
+
+    def span(self, name: str) -> Span | None:
+        values = self.values.get(name)
+        if values is None or not values.size:
+            return self.ramps.get(name)
+        return float(values.min()), float(values.max())
+
+    def scalar(self, name: str) -> float | None:
+        """The value of a tensor that is the same throughout."""
+        span = self.span(name)
+        return span[0] if span and span[0] == span[1] else None
+
+    def parts(self, name: str) -> list[int | None] | None:
+        """The elements of a vector, with None for those that depend on an input's values."""
+        if name in self.values:
+            return [int(item) for item in self.values[name].flat]
+        for node in self.graph.producers.get(name, ()):
+            if node.op == "Cast":
+                return self.parts(node.inputs[0])
+            if node.op == "Concat" and all(pieces := [self.parts(n) for n in node.inputs]):
+                return [item for piece in pieces for item in piece or ()]
+        count = self.count(name)
+        return None if count is None or count > 64 else [None] * count
+
+    def evaluate(self, node: Node) -> None:
+        results: list[Array] = []
+        if node.op == "Shape" and (shape := self.shape(node.inputs[0])) is not None:
+            sizes = _if_fixed(shape[node.attribute("start") : node.attribute("end")])
+            results = [] if sizes is None else [np.array(sizes, np.int64)]
+        elif can_fold(node) and all(name in self.values for name in node.inputs if name):
+            results = fold(node, [self.values.get(name) for name in node.inputs])
+        self.values.update(zip(node.outputs, results, strict=False))
+        if not results and node.outputs and (ramp := self._ramp(node)):
+            self.ramps[node.outputs[0]] = ramp
+
+    def _ramp(self, node: Node) -> Span | None:
+        if node.op == "Range":
+            start, limit, step = (self.scalar(name) for name in node.inputs)
+            if start is None or limit is None or not step or not 0 < (limit - start) / step < 1e18:
+                return None
+            last = start + (math.ceil((limit - start) / step) - 1) * step
+            return min(start, last), max(start, last)
+        if node.op in ("Add", "Sub") and any(name in self.ramps for name in node.inputs):
+            left, right = (self.span(name) for name in node.inputs)
+            if left and right and node.op == "Add":
+                return left[0] + right[0], left[1] + right[1]
+            return (left[0] - right[1], left[1] - right[0]) if left and right else None
+        if node.op in ("Cast", "Identity", "Reshape", "Unsqueeze", "Squeeze", "Expand", "Tile"):
+            return self.span(node.inputs[0])
+        return None
+
+
+def _if_fixed(shape: Dims | None) -> list[int] | None:
+    sizes = [dim for dim in shape or () if isinstance(dim, int) and dim >= 0]
+    return sizes if shape is not None and len(sizes) == len(shape) else None

@@ -1,0 +1,114 @@
+"""Evaluates the few operators from which models compute shapes, on small arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from ...tensors import Array
+from ..graph import Node
+
+LARGEST = 128
+Operands = Sequence[Any]  # arrays, and None for an optional input that is left out
+
+
+def integers(node: Node, operands: Operands, position: int, name: str) -> list[int] | None:
+    """A list that newer opsets take as an input, and older ones as an attribute."""
+    given = operands[position] if position < len(operands) else None
+    given = node.attribute(name) if given is None else given
+    return None if given is None else [int(item) for item in np.ravel(given)]
+
+
+def _slice(node: Node, operands: Operands) -> Array:
+    starts, ends = integers(node, operands, 1, "starts"), integers(node, operands, 2, "ends")
+    assert starts is not None and ends is not None
+    axes = integers(node, operands, 3, "axes") or range(len(starts))
+    steps = integers(node, operands, 4, "steps") or [1] * len(starts)
+    index = [slice(None)] * operands[0].ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        index[axis] = slice(start, end, step)
+    return np.asarray(operands[0][tuple(index)])
+
+
+def _reshape(node: Node, operands: Operands) -> Array:
+    sizes = [size or operands[0].shape[axis] for axis, size in enumerate(operands[1].tolist())]
+    return np.reshape(operands[0], sizes)
+
+
+def _split(node: Node, operands: Operands) -> list[Array]:
+    sizes = integers(node, operands, 1, "split")
+    cuts = np.cumsum(sizes)[:-1] if sizes else len(node.outputs)
+    return np.split(operands[0], cuts, node.attribute("axis", 0))
+
+
+def _axes(node: Node, operands: Operands) -> Any:
+    axes = integers(node, operands, 1, "axes")
+    return None if axes is None else tuple(axes)
+
+
+def _constant_of_shape(node: Node, operands: Operands) -> Array:
+    from onnx.numpy_helper import to_array
+
+    if np.prod(operands[0], dtype=float) > LARGEST:
+        raise ValueError
+    return np.full(operands[0], to_array(node.attribute("value")).reshape(()))
+
+
+def _divide(node: Node, operands: Operands) -> Array:
+    quotient = np.true_divide(operands[0], operands[1])
+    return np.asarray(quotient).astype(operands[0].dtype)
+
+
+Fold = Callable[[Node, Operands], Any]
+
+# These only move elements about, so they also show where each element of an input goes.
+MOVES: dict[str, Fold] = {
+    "Identity": lambda node, x: x[0],
+    "Reshape": _reshape,
+    "Squeeze": lambda node, x: np.squeeze(x[0], _axes(node, x)),
+    "Unsqueeze": lambda node, x: np.expand_dims(x[0], _axes(node, x)),
+    "Transpose": lambda node, x: np.transpose(x[0], node.attribute("perm")),
+    "Gather": lambda node, x: np.take(x[0], x[1], node.attribute("axis", 0)),
+    "Concat": lambda node, x: np.concatenate(x, node.attribute("axis")),
+    "Slice": _slice,
+    "Split": _split,
+}
+_FOLDS: dict[str, Fold] = MOVES | {
+    "Cast": lambda node, x: x[0].astype(helper.tensor_dtype_to_np_dtype(node.attribute("to"))),
+    "CastLike": lambda node, x: x[0].astype(x[1].dtype),
+    "Add": lambda node, x: x[0] + x[1],
+    "Sub": lambda node, x: x[0] - x[1],
+    "Mul": lambda node, x: x[0] * x[1],
+    "Div": _divide,
+    "Mod": lambda node, x: x[0] % x[1],
+    "Neg": lambda node, x: -x[0],
+    "Floor": lambda node, x: np.floor(x[0]),
+    "Ceil": lambda node, x: np.ceil(x[0]),
+    "Min": lambda node, x: np.min(np.broadcast_arrays(*x), axis=0),
+    "Max": lambda node, x: np.max(np.broadcast_arrays(*x), axis=0),
+    "Equal": lambda node, x: x[0] == x[1],
+    "Where": lambda node, x: np.where(*x),
+    "ReduceProd": lambda node, x: np.prod(
+        x[0], _axes(node, x), keepdims=bool(node.attribute("keepdims", 1))
+    ),
+    "ConstantOfShape": _constant_of_shape,
+}
+
+
+def can_fold(node: Node) -> bool:
+    return node.op in _FOLDS
+
+
+def fold(node: Node, operands: Operands) -> list[Array]:
+    """The node's outputs, or none where they are too large or the operands do not fit."""
+    try:
+        with np.errstate(all="ignore"):
+            result = _FOLDS[node.op](node, operands)
+    except (ValueError, IndexError, TypeError, AttributeError, AssertionError, KeyError):
+        return []
+    outputs = [np.asarray(item) for item in (result if isinstance(result, list) else [result])]
+    small = all(item.size <= LARGEST and item.dtype.kind in "biuf" for item in outputs)
+    return outputs if small else []

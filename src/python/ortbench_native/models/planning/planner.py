@@ -1,0 +1,198 @@
+"""Makes a full set of inputs from the graph, the user's flags and a few open decisions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ... import _core
+from ...case import Workload
+from ...dtypes import dtype_numbered
+from ...errors import BenchmarkError, UsageError
+from ...tensors import Feed, InputSet, Port, Shape
+from ...text import listing
+from ..graph import Graph, Node
+from .axes import BATCH, Axes, Size
+from .choices import Choice, choices_for
+from .facts import CARRIERS, Facts, Inference
+from .overrides import given_shapes, pin, pinned_sizes, read_overrides
+from .size_rules import BROADCASTS, CONVOLUTIONS, POOLS, RECURRENCES
+from .solver import Solver
+
+_SEQUENCE_ITEMS = 3
+_RANKS = {"Gemm": 2, "DepthToSpace": 4, "SpaceToDepth": 4, "GlobalAveragePool": 4, "LRN": 4}
+
+
+class Decisions(NamedTuple):
+    """Departures from the plan that the graph alone gives."""
+
+    ranks: tuple[tuple[str, int], ...] = ()
+    sizes: tuple[tuple[str, int], ...] = ()
+    values: tuple[tuple[str, int], ...] = ()  # each input's place in its list of choices
+
+
+class Layout(NamedTuple):
+    axes: Axes
+    sizes: dict[str, Size]
+    free: list[str]  # the leading axes that the user left open
+    batch_axes: list[str]
+    shapes: dict[str, Shape]
+    choices: dict[str, list[Choice]]
+
+
+class Proposal(NamedTuple):
+    feeds: InputSet
+    layout: Layout
+
+
+def with_unknown_ranks(ports: Sequence[Port], graph: Graph | None) -> list[Port]:
+    """The runtime reports an unknown rank as a scalar's; the file can tell them apart."""
+    unknown = {port.name for port in graph.inputs if port.shape is None} if graph else set()
+    return [replace(port, shape=None) if port.name in unknown else port for port in ports]
+
+
+def overridable_ports(graph: Graph | None) -> list[Port]:
+    """Weights that are also listed as inputs. From IR 4 on, data may replace them."""
+    if graph is None or graph.ir_version < 4:
+        return []
+    types = {name: graph.weights[name].tensor_type.elem_type for name in graph.overridable}
+    return [Port(name, "tensor", dtype_numbered(n).name, None) for name, n in types.items()]
+
+
+class Planner:
+    def __init__(self, ports: Sequence[Port], graph: Graph | None, workload: Workload) -> None:
+        for port in ports:
+            if port.kind not in ("tensor", "sequence") or not port.dtype:
+                raise BenchmarkError(
+                    f"input '{port.name}' is a {port.kind} that cannot be made; only tensors and "
+                    "sequences of tensors can, so export the model with those"
+                )
+        self.ports, self.graph, self._workload = ports, graph, workload
+        self._inference = Inference(graph, ports) if graph else None
+        self._overrides = read_overrides(workload, ports)
+        self._shapes = given_shapes(workload, self._overrides)
+        self.open_ranks = [p.name for p in ports if p.shape is None and p.name not in self._shapes]
+        self._ranks = {name: _likely_rank(name, graph) for name in self.open_ranks}
+        self._ranks |= {name: len(shape) for name, shape in self._shapes.items()}
+        self._layouts: dict[object, Layout] = {}
+
+    def propose(self, decisions: Decisions) -> Proposal:
+        key = decisions.ranks, decisions.sizes
+        if key not in self._layouts:
+            self._layouts[key] = self._lay_out(dict(decisions.ranks), dict(decisions.sizes))
+        layout, picks = self._layouts[key], dict(decisions.values)
+        feeds = (
+            self._feed(index, port, layout, picks.get(port.name, 0))
+            for index, port in enumerate(self.ports)
+        )
+        return Proposal(tuple(feeds), layout)
+
+    def axes_for(self, feeds: InputSet) -> tuple[Axes, list[str]]:
+        """The axes, and the batch axes among them, for inputs that were not planned here."""
+        ranks = {feed.name: len(feed.tensors[0].shape) for feed in feeds if feed.tensors}
+        axes = Axes(self.ports, self._ranks | ranks, self._inference)
+        return axes, axes.batch_axes
+
+    def _feed(self, index: int, port: Port, layout: Layout, pick: int) -> Feed:
+        override = self._overrides.get(port.name)
+        if override and override.whole:
+            return override.whole
+        if override:
+            tensor, reason = override.tensor(layout.shapes[port.name]), "given by --input"
+        else:
+            options = layout.choices[port.name]
+            if port.optional and pick >= len(options):
+                return Feed(port.name, (), reason="left out, as found by trial")
+            tensor, reason = options[min(pick, len(options) - 1)]
+        names = [axis for axis in layout.axes.layout[port.name] if isinstance(axis, str)]
+        sizes = [f"{n}={layout.sizes[n].value} ({layout.sizes[n].reason})" for n in names]
+        seed = _core.derive_seed(self._workload.seed, index)
+        sequence = port.kind == "sequence"
+        items = range(_SEQUENCE_ITEMS if sequence else 1)
+        tensors = tuple(replace(tensor, seed=_core.derive_seed(seed, item)) for item in items)
+        return Feed(port.name, tensors, sequence, "; ".join([reason, *dict.fromkeys(sizes)]))
+
+    def _lay_out(self, ranks: Mapping[str, int], tried: Mapping[str, int]) -> Layout:
+        axes = Axes(self.ports, self._ranks | dict(ranks), self._inference)
+        pins = pinned_sizes(self._workload, self._shapes, axes)
+        batch_axes = axes.batch_axes
+        if self._workload.batch:
+            self._pin_batch(pins, axes, batch_axes)
+        elif given := [pins[name] for name in batch_axes if name in pins]:
+            pins = dict.fromkeys(batch_axes, given[0]) | pins
+        free = [name for name in axes.defaults if name not in pins]
+        pins |= {name: Size(size, "found by trial") for name, size in tried.items() if name in free}
+        sizes, facts = axes.defaults | pins, None
+        if self._inference:
+            sizes, facts = Solver(axes, self._inference, pins).solve(sizes)
+        batch_axes = [name for name in batch_axes if name not in free or sizes[name] == BATCH]
+        shapes = axes.shapes(sizes)
+        lengths = self._lengths(axes, sizes, batch_axes)
+        choices = {
+            port.name: self._choices(port, shapes[port.name], facts, lengths) for port in self.ports
+        }
+        return Layout(axes, axes.resolve(sizes), free, batch_axes, shapes, choices)
+
+    def _choices(
+        self, port: Port, shape: Shape, facts: Facts | None, lengths: Sequence[int]
+    ) -> list[Choice]:
+        if port.name in self._overrides:
+            return []
+        if port.dtype == "string" and math.prod(shape) > 1 << 28:
+            raise UsageError(
+                f"input '{port.name}' would be larger than memory; use a smaller shape"
+            )
+        return choices_for(port.name, port.dtype, shape, facts, lengths)
+
+    def _pin_batch(self, pins: dict[str, Size], axes: Axes, batch_axes: Sequence[str]) -> None:
+        batch = self._workload.batch or 1
+        for name in axes.names:
+            if axes.leader(name) in batch_axes:
+                pin(pins, axes, name, Size(batch, "given by --batch"))
+        leading = {shape[0] for shape in axes.layout.values() if len(shape) > 1}
+        if not batch_axes and batch not in (leading or {1}):
+            advice = (
+                f"--dim with one of {listing(axes.names)}" if axes.names else "a dynamic export"
+            )
+            raise UsageError(
+                f"it has no dynamic batch axis, so --batch {batch} cannot apply; use {advice}"
+            )
+
+    def _lengths(self, axes: Axes, sizes: dict[str, Size], batch_axes: Sequence[str]) -> list[int]:
+        """The sizes that a length might refer to: dynamic axes first, then fixed ones."""
+        dynamic = [sizes[name].value for name in axes.defaults if name not in batch_axes]
+        fixed = [n for shape in axes.layout.values() for n in shape[1:] if isinstance(n, int)]
+        return [size for size in dict.fromkeys(dynamic + fixed) if size > 1][:4]
+
+
+def _likely_rank(name: str, graph: Graph | None) -> int:
+    """From the first operator, past any that keep a shape, that tells."""
+    pending = [name]
+    for value in pending:
+        for node, position in graph.consumers.get(value, ()) if graph else ():
+            assert graph is not None
+            if (rank := _rank_at(node, position, graph)) is not None:
+                return rank
+            keeps_shape = node.op in BROADCASTS or len(node.inputs) == 1 or node.op in CARRIERS
+            if keeps_shape and len(pending) < 32:
+                pending += node.outputs[:1]
+    return 2
+
+
+def _rank_at(node: Node, position: int, graph: Graph) -> int | None:
+    if node.op in ("Range", "If") or (node.op == "Loop" and position < 2):
+        return 0
+    if position:
+        return 1 if node.op in ("Reshape", "Expand", "Tile", "Slice", "TopK") else None
+    if node.op in CONVOLUTIONS and (
+        weights := graph.weights.get(node.input(CONVOLUTIONS[node.op]))
+    ):
+        return len(weights.tensor_type.shape.dim)
+    if node.op in POOLS:
+        return 2 + len(node.attribute("kernel_shape", ()))
+    if node.op == "Transpose" and node.attribute("perm"):
+        return len(node.attribute("perm"))
+    return 3 if node.op in RECURRENCES else _RANKS.get(node.op)

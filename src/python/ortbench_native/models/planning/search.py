@@ -1,0 +1,204 @@
+"""Where the graph does not settle the inputs, tries candidates and reads the runtime's errors."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ...errors import BenchmarkError, UsageError
+from ..graph import Node
+from .planner import Decisions, Planner, Proposal
+from .solver import sizes_that_close_a_gap
+from .tracing import MOST_TRACKED
+
+_MOST_TRIES, _MOST_SECONDS = 600, 30.0
+# Some models give NaN or nothing whatever they are fed, so that search is kept short.
+_MOST_POLISHES, _MOST_POLISH_SECONDS = 40, 6.0
+_USUAL_SIZES = (64, 32, 16, 8, 4, 3, 2, 1, 256, 224, 512, 1024, 16000)
+
+
+class Outcome(NamedTuple):
+    error: str | None = None
+    flaws: int = 0  # outputs that are empty or not finite
+    timed_out: bool = False
+    seconds: float = 0
+
+
+Attempt = Callable[[Proposal], Outcome]
+
+
+class _Point(NamedTuple):
+    decisions: Decisions
+    proposal: Proposal
+    outcome: Outcome
+    score: tuple[int, int]
+
+
+def search(planner: Planner, attempt: Attempt) -> Proposal:
+    """Climbs from the graph's own plan: later failures beat earlier ones, and runs beat both."""
+
+    def visit(decisions: Decisions, proposal: Proposal) -> _Point:
+        outcome = attempt(proposal)
+        progress = min((node.index for node in _blamed(planner, outcome)), default=-1)
+        score = (1, -outcome.flaws) if outcome.error is None else (0, progress)
+        return _Point(decisions, proposal, outcome, score)
+
+    first = best = visit(Decisions(), planner.propose(Decisions()))
+    frontier = [(first, _neighbours(planner, first))]
+    seen, errors = {_identity(first.proposal)}, {_kind_of(first.outcome)}
+    tries, seconds = 0, 0.0
+    while frontier and best.score != (1, 0):
+        limits = (
+            (_MOST_POLISHES, _MOST_POLISH_SECONDS)
+            if best.score[0]
+            else (_MOST_TRIES, _MOST_SECONDS)
+        )
+        if tries >= limits[0] or seconds >= limits[1]:
+            break
+        parent, moves = frontier[0]
+        if (decisions := next(moves, None)) is None:
+            frontier.pop(0)
+            continue
+        try:
+            proposal = planner.propose(decisions)
+            if _identity(proposal) in seen:
+                continue
+            seen.add(_identity(proposal))
+            point = visit(decisions, proposal)
+        except UsageError:  # our own candidate is too large, or clashes with a flag
+            continue
+        tries, seconds = tries + 1, seconds + point.outcome.seconds
+        if point.score[0] > best.score[0]:
+            frontier, tries, seconds = [], 0, 0.0
+        best = max(best, point, key=lambda each: each.score)
+        is_new = _kind_of(point.outcome) not in errors and not best.score[0]
+        errors.add(_kind_of(point.outcome))
+        if point.score > parent.score or is_new:
+            frontier.append((point, _neighbours(planner, point)))
+            frontier.sort(key=lambda entry: entry[0].score, reverse=True)
+    # A model that is only slow is left to the measurement, whose limit is longer.
+    if best.score[0] or first.outcome.timed_out:
+        return (best if best.score[0] else first).proposal
+    raise BenchmarkError(
+        f"no inputs were found that it accepts (the likeliest gave: {first.outcome.error}); "
+        "set them with --dim, --shape, --input or --data"
+    )
+
+
+def _identity(proposal: Proposal) -> object:
+    return tuple(feed.tensors for feed in proposal.feeds)
+
+
+def _kind_of(outcome: Outcome) -> str:
+    """An error without its figures, though with the digits in a node's name."""
+    return re.sub(r"(?<![\w/.])-?\d+", "", outcome.error or "")
+
+
+def _blamed(planner: Planner, outcome: Outcome) -> list[Node]:
+    """The nodes that an error may be about. The innermost is named last."""
+    mentions = re.findall(r"running (\w+) node\. Name:'(.*?)'", outcome.error or "")
+    if not mentions or not planner.graph:
+        return []
+    op, name = mentions[-1]
+    named = [node for node in planner.graph.nodes if name and node.proto.name == name]
+    return named or [node for node in planner.graph.nodes if node.op == op]
+
+
+def _with(
+    pairs: tuple[tuple[str, int], ...], names: list[str], value: int
+) -> tuple[tuple[str, int], ...]:
+    return tuple((dict(pairs) | dict.fromkeys(names, value)).items())
+
+
+def _interleaved(*streams: Iterator[Decisions]) -> Iterator[Decisions]:
+    for turn in itertools.zip_longest(*streams):
+        yield from (decisions for decisions in turn if decisions is not None)
+
+
+def _neighbours(planner: Planner, point: _Point) -> Iterator[Decisions]:
+    names = [port.name for port in planner.ports]
+    if planner.graph and (blamed := _blamed(planner, point.outcome)):
+        sources = planner.graph.ancestors(blamed)
+        # A flag that picks a branch is no ancestor of the nodes inside it.
+        flags = [port.name for port in planner.ports if port.dtype == "bool"]
+        names = [name for name in names if name in sources or name in flags]
+    values = _value_moves(point, names)
+    if point.outcome.error is None or point.outcome.timed_out:
+        return values
+    # Values go first: a smaller shape may also end a failure, by doing less of the work.
+    return itertools.chain(
+        itertools.islice(values, 24),
+        _interleaved(_rank_moves(planner, point, names), _size_moves(point, names), values),
+    )
+
+
+def _value_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
+    decisions, choices = point.decisions, point.proposal.layout.choices
+    first = {name: choices[name][0].tensor for name in names if choices[name]}
+    small = [name for name, tensor in first.items() if tensor.count <= MOST_TRACKED]
+    whole = [name for name, tensor in first.items() if not tensor.dtype.startswith(("float", "bf"))]
+    suspects = list(dict.fromkeys([*(name for name in small if name in whole), *small, *whole]))
+    rest = [name for name in first if name not in suspects]
+
+    def moves(group: list[str]) -> Iterator[Decisions]:
+        for pick in range(max((len(choices[name]) for name in group), default=-1) + 1):
+            yield decisions._replace(values=_with(decisions.values, group, pick))
+
+    def together(group: list[str]) -> Iterator[Decisions]:
+        """The same simple values for all, where no one input is at fault."""
+        for bounds in ((0.1, 1), (0, 1), (1, 1), (0, 0)):
+            picks = {
+                name: index
+                for name in group
+                for index, choice in enumerate(choices[name])
+                if choice.tensor.bounds == bounds
+            }
+            yield decisions._replace(values=tuple((dict(decisions.values) | picks).items()))
+
+    if point.outcome.timed_out:
+        return _interleaved(*(moves([name]) for name in small))
+    groups = (suspects, rest) if point.outcome.error else (suspects + rest,)
+    return itertools.chain.from_iterable(
+        _interleaved(*(moves([name]) for name in group), together(group)) for group in groups
+    )
+
+
+def _rank_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[Decisions]:
+    open_ranks = [name for name in planner.open_ranks if name in names]
+    for rank in (1, 3, 4, 2, 0, 5) if open_ranks else ():
+        for group in (open_ranks, *([name] for name in open_ranks)):
+            yield point.decisions._replace(
+                ranks=_with(point.decisions.ranks, group, rank), sizes=()
+            )
+
+
+def _size_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
+    layout, decisions = point.proposal.layout, point.decisions
+    leaders = dict.fromkeys(axis for name in names for axis in layout.axes.leaders_of(name))
+    free = [axis for axis in leaders if axis in layout.free]
+    others = [axis for axis in free if axis not in layout.batch_axes]
+    detail = (point.outcome.error or "").rpartition("Status Message:")[2]
+    figures = [int(text) for text in dict.fromkeys(re.findall(r"(?<![\w.])\d{1,7}\b", detail))][:8]
+    current = list(dict.fromkeys(size.value for size in layout.sizes.values()))
+
+    def moves(group: list[str]) -> Iterator[Decisions]:
+        size = layout.sizes[group[0]].value
+        quoted = sorted((figure for figure in figures if figure > 1), reverse=True)
+        bridging = [
+            value
+            for left, right in itertools.combinations(quoted, 2)
+            for value in sizes_that_close_a_gap(size, left, right)
+        ]
+        sums = [one + other for one in current for other in current]
+        # Tiny sizes go last: they pass by broadcasting, and skip the work.
+        values = dict.fromkeys([*quoted, *bridging[:12], *sums[:6], *_USUAL_SIZES])
+        for value in sorted(values, key=lambda value: value <= 2):
+            if value != size and value <= 1 << 16:
+                yield decisions._replace(sizes=_with(decisions.sizes, group, value))
+
+    groups = [others] * (len(others) > 1) + [[axis] for axis in others]
+    return itertools.chain(
+        _interleaved(*map(moves, groups)), *(moves([axis]) for axis in free if axis not in others)
+    )

@@ -1,0 +1,178 @@
+"""Demands on values: indices, divisors, domains, lengths and masks."""
+
+from __future__ import annotations
+
+from ...dtypes import DTYPES
+from .demands import GUESS, Demand, DemandRule, Use, always, table
+
+_BLOCKING = 1e3  # a score this far below the rest is masked out
+
+
+def _rows(use: Use, rows: int | None) -> Demand:
+    if not rows:
+        return Demand(f"an index for {use.node.op}, of unknown range", low=0, high=1, spread=True)
+    reason = f"indexes {rows:,} rows in {use.node.op}"
+    return Demand(reason, low=0, high=rows - 1, spread=True)
+
+
+def _index(position: int, axis: int | None = None) -> DemandRule:
+    def rule(use: Use) -> Demand:
+        chosen = use.node.attribute("axis", use.node.attribute("gather_axis", 0))
+        return _rows(use, use.size(position, chosen if axis is None else axis))
+
+    return rule
+
+
+def _index_nd(use: Use) -> Demand:
+    first = use.node.attribute("batch_dims", 0)
+    sizes = (use.sizes() or [])[first : first + (use.size(1, -1) or 1)]
+    return _rows(use, min(sizes, default=None))
+
+
+def _one_hot(use: Use) -> Demand:
+    return _rows(use, int(use.facts.scalar(use.node.inputs[1]) or 0))
+
+
+def _divisor(use: Use) -> Demand:
+    if DTYPES[use.dtype].is_integral:
+        return Demand(f"a divisor in {use.node.op}", low=1)
+    return Demand(f"a divisor in {use.node.op}", [1] if use.count == 1 else [], low=0.5)
+
+
+def _length(position: int, axis: int | None) -> DemandRule:
+    def rule(use: Use) -> Demand:
+        time = use.node.attribute("layout", use.node.attribute("time_axis", 0))
+        length = use.size(position, time if axis is None else axis)
+        reason = f"a length in {use.node.op}, so the whole axis"
+        return Demand(reason, [length] if length else [*use.lengths, 1], 0, length or float("inf"))
+
+    return rule
+
+
+def _compared(use: Use) -> Demand | None:
+    """`positions < length` is how a model makes a mask from a length."""
+    other = use.node.inputs[1 - use.position]
+    reason = "a length that is compared with positions, so the whole axis"
+    span, values = use.facts.span(other), use.facts.values.get(other)
+    counts_up = values is None or (
+        values.size > 1 and values.ravel().tolist() == [*range(values.size)]
+    )
+    if span and span[0] < span[1] and counts_up:
+        return Demand(reason, [span[1] + 1])
+    if span or not DTYPES[use.dtype].is_integral or not use.lengths:
+        return None
+    for _ in range(6):  # back through the casts and reshapes that may follow a Range
+        for node in use.facts.graph.producers.get(other, ())[:1]:
+            if node.op == "Range":
+                return Demand(reason, use.lengths)
+            other = node.input(0)
+    return None
+
+
+def _maybe_mask(use: Use) -> Demand | None:
+    if use.dtype not in ("bool", "int32", "int64") and not (
+        use.flow.binary and DTYPES[use.dtype].is_integral
+    ):
+        return None
+    reason = f"used like a mask in {use.node.op}, so nothing is masked"
+    return Demand(reason, [1], strength=GUESS, mask=True, direct=True)
+
+
+def _factor(use: Use) -> Demand | None:
+    if use.node.inputs[1 - use.position] in use.facts.graph.weights:
+        return None
+    if DTYPES[use.dtype].family == "float":
+        single = use.count == 1 and use.node.op == "Mul"
+        return Demand("a factor in Mul", [1], strength=GUESS, direct=True) if single else None
+    is_cast = use.flow.name not in use.facts.graph.declared
+    return _maybe_mask(use) if is_cast else None
+
+
+def _added_mask(use: Use) -> Demand | None:
+    if abs(use.flow.scale) < _BLOCKING or use.node.inputs[1 - use.position] in use.facts.values:
+        return None
+    flow = use.flow
+    if min(flow.least, flow.least + flow.scale) > -_BLOCKING:
+        return None
+    return Demand("a mask that is added to scores, so nothing is masked", [0], mask=True)
+
+
+def _selection(use: Use) -> Demand | None:
+    for position, wish in ((1, 0), (2, 1)):
+        filler = use.facts.scalar(use.node.inputs[position])
+        if filler is not None and filler <= -_BLOCKING:
+            return Demand("a mask that Where applies, so nothing is masked", [wish], mask=True)
+    return _maybe_mask(use)
+
+
+def _attention_mask(use: Use) -> Demand | None:
+    if not DTYPES[use.dtype].is_integral:
+        return None
+    if use.rank(use.position) == 1 and use.dtype != "bool" and use.node.proto.domain:
+        return Demand(f"the lengths of {use.node.op}", [use.size(0, 1) or 1])
+    return Demand(f"the mask of {use.node.op}, so nothing is masked", [1], mask=True)
+
+
+def _rotary_positions(use: Use) -> Demand | None:
+    is_contrib = bool(use.node.proto.domain)
+    return _rows(use, use.size(2, 0)) if use.position == (1 if is_contrib else 3) else None
+
+
+def _power(use: Use) -> Demand | None:
+    exponent = use.facts.scalar(use.node.inputs[1])
+    is_safe = exponent is not None and exponent >= 0 and exponent.is_integer()
+    return None if is_safe else Demand("the base of Pow", low=0.5)
+
+
+def _flag(use: Use) -> Demand:
+    return Demand(f"the condition of {use.node.op}", [1, 0], strength=GUESS, mask=True, direct=True)
+
+
+VALUE_RULES = table(
+    ("Gather GatherElements GatherBlockQuantized Scatter ScatterElements", [1], _index(0)),
+    ("GatherND ScatterND", [1], _index_nd),
+    ("ArrayFeatureExtractor", [1], _index(0, -1)),
+    ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", [1], _index(0, 1)),
+    ("RoiAlign", [2], _index(0, 0)),
+    ("MaxUnpool", [1], lambda use: _rows(use, use.facts.count(use.node.inputs[0]))),
+    ("OneHot", [0], _one_hot),
+    ("EmbedLayerNormalization QEmbedLayerNormalization", [0], _index(2, 0)),
+    ("EmbedLayerNormalization QEmbedLayerNormalization", [1], _index(4, 0)),
+    ("EmbedLayerNormalization", [8], _index(3, 0)),
+    ("RotaryEmbedding", [1, 3], _rotary_positions),
+    ("SequenceAt SequenceErase", [1], always("a position", 0)),
+    ("SequenceInsert TensorScatter", [2], always("a position", 0)),
+    ("Div Mod", [1], _divisor),
+    ("Reciprocal", [0], _divisor),
+    ("Log Sqrt", [0], always("in the domain", low=0.1)),
+    ("Acosh", [0], always("in the domain", low=1)),
+    ("Acos Asin Atanh", [0], always("in the domain", low=-0.9, high=0.9)),
+    ("Pow", [0], _power),
+    ("Pow BitShift", [1], always("the exponent", low=0, high=3)),
+    ("BatchNormalization", [4], always("the variance", low=0.1)),
+    ("QuantizeLinear DequantizeLinear", [1], always("the scale", low=0.01, high=0.1)),
+    ("QLinearConv QLinearMatMul", [1, 4, 6], always("a scale", low=0.01, high=0.1)),
+    ("Dropout", [1], always("the ratio", 0.5)),
+    ("Bernoulli", [0], always("a probability", low=0, high=1)),
+    ("Clip", [1], always("the minimum", 0)),
+    ("Clip", [2], always("the maximum", 6)),
+    ("NonMaxSuppression", [2], always("the most boxes", 100)),
+    ("NonMaxSuppression", [3], always("the overlap threshold", 0.5)),
+    ("NonMaxSuppression", [4], always("the score threshold", 0, -1)),
+    ("LSTM GRU RNN", [4], _length(0, None)),
+    ("ReverseSequence", [1], _length(0, None)),
+    ("Less LessOrEqual Greater GreaterOrEqual", [0, 1], _compared),
+    ("Mul MatMul", [0, 1], _factor),
+    ("Add", [0, 1], _added_mask),
+    ("Where", [0], _selection),
+    ("And Or", [0, 1], _maybe_mask),
+    ("NonZero", [0], _maybe_mask),
+    ("Compress", [1], _maybe_mask),
+    ("Attention", [3], _attention_mask),
+    ("Attention", [6], lambda use: _length(1, -2)(use) if not use.node.proto.domain else None),
+    ("MultiHeadAttention", [4], _attention_mask),
+    ("QAttention", [5], _attention_mask),
+    ("EmbedLayerNormalization QEmbedLayerNormalization", [7], _attention_mask),
+    ("If", [0], _flag),
+    ("Loop", [1], always("the condition", 1)),
+)

@@ -1,0 +1,186 @@
+"""The records of a result file; docs/results.md explains each field."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from .case import Plan, Settings, Workload
+
+SCHEMA_VERSION = 1
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999}
+
+_Count = Annotated[int, Meta(ge=1)]
+_Time = Annotated[int, Meta(ge=0)]
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    host: str
+    cpu: str
+    architecture: str
+    physical_cores: int
+    logical_cores: int
+    available_cores: tuple[int, ...]
+    cgroup_quota_cores: float | None
+    memory_bytes: int
+    governor: str | None
+    os: str
+    load_average: float
+    versions: dict[str, str]
+    command: str
+    date: str
+
+    def machine(self) -> Environment:
+        """Without what changes from one command to the next."""
+        return replace(self, load_average=0, command="", date="")
+
+
+class Runtime(Struct, frozen=True):
+    version: str
+    library: str
+
+
+class Input(Struct, frozen=True, kw_only=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...] | None
+    reason: str
+    kind: str = "tensor"
+    values: str = ""
+
+
+class Output(Struct, frozen=True, kw_only=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...] | None
+    kind: str = "tensor"
+    reused: bool = False
+
+
+class Latency(Struct, frozen=True):
+    min: int
+    mean: float
+    stddev: float | None
+    p50: _Count
+    p90: int
+    p95: int
+    p99: int
+    p999: int
+    max: int
+
+
+class Notice(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Process(Struct, frozen=True, kw_only=True):
+    load_ns: int
+    first_run_ns: int
+    warmup_runs: int
+    runs: int
+    median_ns: _Count
+    peak_memory_bytes: int
+    # (milliseconds since the case began, a block's median in nanoseconds)
+    warmup_timeline: tuple[tuple[int, int], ...]
+    timeline: tuple[tuple[int, int], ...]
+
+
+class Load(Struct, frozen=True, kw_only=True):
+    service_mean_ns: float
+    utilisation: float
+    unserved: int
+    overloaded: bool
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    id: str
+    model: str
+    engine: str
+    status: str
+    error: str | None = None
+    runtime: Runtime | None = None
+    threads: int | None = None
+    cores: tuple[int, ...] = ()
+    model_sha256: str | None = None
+    model_bytes: int | None = None
+    workload: Workload
+    settings: Settings
+    plan: Plan
+    inputs: tuple[Input, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    dims: dict[str, int] = field(default_factory=dict)
+    batch: int | None = None
+    data_sets: int = 0
+    verified: bool | None = None
+    runs: int = 0
+    timed_ns: int = 0
+    stop_reason: str | None = None
+    latency_ns: Latency | None = None
+    unsupported_percentiles: tuple[str, ...] = ()
+    median_precision: float | None = None
+    per_item_ns: float | None = None
+    throughput_per_s: float | None = None
+    items_per_s: float | None = None
+    cpu_cores: float | None = None
+    peak_memory_bytes: int | None = None
+    load_ns: int | None = None
+    first_run_ns: int | None = None
+    clock_ns: int | None = None
+    load: Load | None = None
+    warnings: tuple[Notice, ...] = ()
+    processes: tuple[Process, ...] = ()
+    histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)
+
+
+class Agreement(Struct, frozen=True, kw_only=True):
+    status: str  # identical, close, different, random or incomparable
+    max_abs_error: float | None = None
+    cosine: float | None = None
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    baseline: str
+    candidate: str
+    ratio: float
+    interval: tuple[float, float] | None
+    verdict: str
+    method: str  # blocks, processes or unpaired
+    pairs: int
+    margin: float
+    more_time_factor: float | None = None
+    outputs: Agreement | None = None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    kind: str = "run"
+    environment: Environment
+    results: tuple[Result, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+class Declared(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: str
+    dtype: str
+    shape: tuple[int | str, ...] | None
+
+
+class Inspection(Struct, frozen=True, kw_only=True):
+    """What `inspect` shows. The graph's facts are empty for an .ort file."""
+
+    model: str
+    model_bytes: int
+    ir_version: int | None
+    opsets: dict[str, int]
+    parameters: int | None
+    operators: dict[str, int]
+    declared_inputs: tuple[Declared, ...]
+    declared_outputs: tuple[Declared, ...]
+    inputs: tuple[Input, ...]
+    data_sets: int
+    error: str | None

@@ -1,0 +1,1 @@
+"""The result file, and the views that are made from it."""

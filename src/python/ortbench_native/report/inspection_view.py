@@ -1,0 +1,47 @@
+"""A model's description."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..records import Declared, Inspection
+from ..text import plural, size
+from .document import Line, Pairs, Part, Table
+from .results_view import inputs_table
+
+
+def _declared(title: str, ports: Sequence[Declared]) -> Table:
+    rows = [
+        (
+            port.name,
+            f"{port.kind.removesuffix('tensor').strip()} {port.dtype}".strip(),
+            "any" if port.shape is None else f"[{', '.join(str(a) or '?' for a in port.shape)}]",
+        )
+        for port in ports
+    ]
+    return Table((title, "type", "declared shape"), rows)
+
+
+def parts(inspection: Inspection) -> Iterator[Part]:
+    yield Line(inspection.model, "title")
+    facts = [("Size", size(inspection.model_bytes))]
+    if inspection.ir_version is None:
+        facts.append(("Graph", "not read from an .ort file; inspect the .onnx file for it"))
+    else:
+        opsets = ", ".join(f"{domain} {version}" for domain, version in inspection.opsets.items())
+        counts = ", ".join(f"{op} {count:,}" for op, count in inspection.operators.items())
+        facts += [
+            ("Parameters", f"{inspection.parameters:,}"),
+            ("Opsets", f"{opsets} (IR {inspection.ir_version})"),
+            ("Operators", f"{plural(sum(inspection.operators.values()), 'node')}: {counts}"),
+        ]
+    yield Pairs(facts)
+    if inspection.declared_inputs:
+        yield _declared("input", inspection.declared_inputs)
+    yield _declared("output", inspection.declared_outputs)
+    if inspection.inputs:
+        sets = inspection.data_sets
+        yield Line(
+            f"Plan: {plural(sets, 'data set')}, from this first" if sets else "Plan", "title"
+        )
+        yield inputs_table(inspection.inputs)

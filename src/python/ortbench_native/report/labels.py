@@ -1,0 +1,73 @@
+"""What tells one case from another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from ..case import Case, Settings, Workload
+from ..records import Result
+from ..text import plural, shape_text
+
+Row = Result | Case
+
+
+def setting_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return " ".join(f"{key}={item}" for key, item in value.items())
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return "default" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _workload_labels(workload: Workload) -> dict[str, str]:
+    labels = {"batch": str(workload.batch)} if workload.batch else {}
+    labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
+    return labels | {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
+
+
+def labels_of(row: Row) -> dict[str, str]:
+    settings = {name.replace("_", "-"): setting_text(v) for name, v in asdict(row.settings).items()}
+    model = row.workload.model
+    settings["threads"] = str(row.settings.threads or "default")
+    if isinstance(row, Result):
+        model = row.model
+        if row.threads and not row.settings.threads:
+            settings["threads"] = f"{row.threads} (default)"
+        if row.runtime and row.settings.runtime == "installed":
+            settings["runtime"] = f"{row.runtime.version} (installed)"
+    return {"model": model, **_workload_labels(row.workload), **settings}
+
+
+def varying(rows: Sequence[Row]) -> list[str]:
+    """The labels that were asked for differently, in their usual order."""
+    asked = [labels_of(Case(row.workload, row.settings)) for row in rows]
+    names = dict.fromkeys(name for labels in asked for name in labels)
+    return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
+
+
+def column_title(name: str) -> str:
+    return name.removeprefix("dim ").removeprefix("shape ")
+
+
+def shared_conditions(results: Sequence[Result]) -> str:
+    """The runtime, threads and any unusual settings that all these results have in common."""
+    differing, first = varying(results), results[0]
+    versions = {result.runtime.version for result in results if result.runtime}
+    threads = {result.threads for result in results if result.threads}
+    parts = [f"ONNX Runtime {versions.pop()}"] if len(versions) == 1 else []
+    if "engine" not in differing:
+        parts.append(f"{first.engine} engine")
+    if len(threads) == 1 and "threads" not in differing:
+        parts.append(plural(threads.pop(), "thread"))
+    if first.cores and all(result.cores == first.cores for result in results):
+        parts.append(f"core{'s' * (len(first.cores) > 1)} {setting_text(first.cores)}")
+    usual = labels_of(Case(Workload(model=""), Settings()))
+    said = {"model", "runtime", "engine", "threads", "cores", *differing}
+    for name, value in labels_of(first).items():
+        if name not in said and value != usual.get(name):
+            parts.append(f"{column_title(name)} {value}")
+    return ", ".join(parts + ["inputs refilled"] * first.plan.refill)

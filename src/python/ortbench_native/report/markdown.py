@@ -1,0 +1,45 @@
+"""Renders a report as Markdown, short enough for a pull-request comment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ..records import Report
+from ..text import plural, printable
+from . import views
+from .document import Line, Pairs, Part, Table
+
+# An underscore inside a word starts nothing, and a backslash before it would only be noise.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;", "#": "&#35;"})
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _rendered(part: Part) -> str:
+    if isinstance(part, Line):
+        marks = {"title": "### ", "warning": "> ", "error": "> "}
+        return marks.get(part.style, "") + _escaped(part.text)
+    if isinstance(part, Pairs):
+        return "\n".join(f"- **{name}:** {_escaped(value)}" for name, value in part.rows)
+    if isinstance(part, Table):
+        first = len(part.header) if part.figures_from is None else part.figures_from
+        rule = ["---:" if index >= first else "---" for index in range(len(part.header))]
+        header, *rows = (_row(map(_escaped, cells)) for cells in (part.header, *part.rows))
+        return "\n".join([header, _row(rule), *rows])
+    return ""
+
+
+def to_markdown(report: Report) -> bytes:
+    machine = report.environment
+    cores = plural(len(machine.available_cores), "core")
+    footer = Line(f"{machine.cpu}, {cores}, {machine.os}, {machine.date}", "note")
+    blocks = map(_rendered, [*views.answer(report), *views.problems(report), footer])
+    return ("\n\n".join(filter(None, blocks)) + "\n").encode()

@@ -1,0 +1,119 @@
+"""Puts each finished case on disk at once, so that a sweep can be resumed."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ..files import cache_folder, cannot_write, write_atomically
+from ..records import Report, Result
+from .result_file import journal_of, load_results, read_journal, to_json
+
+_KEPT_SECONDS = 30 * 24 * 3600
+_REWRITE_SHARE = 0.02  # of the sweep's time, so that its cost stays linear
+
+
+def cached_result_file(models: Iterable[str]) -> Path:
+    """Where a sweep with no --json file is kept. Old ones are dropped."""
+    folder = cache_folder("sweeps")
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                path.unlink()
+    key = ascii([Path.cwd(), *models])
+    return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def is_whole(result: Result) -> bool:
+    return result.status == "ok" and result.stop_reason != "interrupted"
+
+
+class Recorder:
+    """Appends each row to the journal, and rewrites the result file when that is cheap."""
+
+    def __init__(self, path: Path, empty: Report, resume: bool) -> None:
+        self.path, self._empty = path, empty
+        self._results: list[Result] = []
+        self._next_rewrite = 0.0
+        self._has_journal = False
+        self._resume = resume
+        self.aside: Path | None = None  # where earlier rows that no case claimed were put
+        if resume:
+            exists = path.exists() and path.stat().st_size
+            self.earlier = load_results(path) if exists else read_journal(path)
+        else:
+            self.earlier = read_journal(path)  # a killed sweep's rows are nowhere else
+        rows = self.earlier.results if self.earlier else ()
+        self._unclaimed = {result.id: result for result in rows if result.runs}
+
+    def finished_before(self) -> dict[str, Result]:
+        rows = self._unclaimed.items() if self._resume else ()
+        return {identity: result for identity, result in rows if is_whole(result)}
+
+    def add(self, result: Result, is_new: bool) -> None:
+        self._results.append(result)
+        if self._resume:
+            self._unclaimed.pop(result.id, None)
+        if not is_new:
+            return
+        if self._has_journal:
+            self._append(result)
+        else:
+            self._start_journal()
+        if (now := time.monotonic()) >= self._next_rewrite:
+            write_atomically(self.path, to_json(self._report()))
+            self._next_rewrite = now + (time.monotonic() - now) / _REWRITE_SHARE
+
+    def close(self, complete: bool) -> None:
+        if not self._results:
+            return
+        if complete:
+            self._set_aside()
+        write_atomically(self.path, to_json(self._report()))
+        journal_of(self.path).unlink(missing_ok=True)
+
+    def _pending(self) -> list[Result]:
+        """Earlier rows that a later case may still claim."""
+        return list(self._unclaimed.values())
+
+    def _report(self) -> Report:
+        return replace(self._empty, results=(*self._results, *self._pending()))
+
+    def _is_same_machine(self) -> bool:
+        assert self.earlier is not None
+        return self.earlier.environment.machine() == self._empty.environment.machine()
+
+    def _set_aside(self) -> None:
+        if not self._unclaimed or self.earlier is None:
+            return
+        names = (f"{self.path.stem}.superseded-{n}.json" for n in itertools.count(1))
+        self.aside = next(
+            path for name in names if not (path := self.path.with_name(name)).exists()
+        )
+        write_atomically(self.aside, to_json(replace(self.earlier, results=tuple(self._pending()))))
+        self._unclaimed.clear()
+
+    def _start_journal(self) -> None:
+        # Rows that cannot be claimed must not appear under this sweep's environment.
+        if self.earlier and not (self._resume and self._is_same_machine()):
+            self._set_aside()
+        rows = [self._empty, *self._results, *self._pending()]
+        write_atomically(journal_of(self.path), msgspec.json.Encoder().encode_lines(rows))
+        self._has_journal = True
+
+    def _append(self, result: Result) -> None:
+        try:
+            with journal_of(self.path).open("ab") as file:
+                file.write(msgspec.json.encode(result) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise cannot_write(journal_of(self.path), error) from error

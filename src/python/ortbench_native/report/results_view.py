@@ -1,0 +1,225 @@
+"""One result in detail, or many in a table."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
+from ..analysis.stopping import BUDGET_NS
+from ..case import Case
+from ..records import PERCENTILES, Input, Output, Result
+from ..text import duration, figure, listing, plural, shape_text, size
+from .document import Histogram, Line, Pairs, Part, Table
+from .labels import Row, column_title, labels_of, shared_conditions, varying
+
+_BARS = 10
+_STOPS = {
+    "precise": "stopped because the median is precise",
+    "decided": "stopped because the verdict is clear",
+    "budget": f"stopped because the budget of {BUDGET_NS / 1e9:g} timed seconds ended",
+    "runs": "stopped at --runs",
+    "duration": "stopped at --duration",
+    "interrupted": "interrupted",
+}
+UNSUPPORTED_NOTE = Line(
+    f"* Too few runs for this percentile: under {SAMPLES_BEYOND_A_PERCENTILE} lie beyond it.",
+    "note",
+)
+
+
+def percentile_text(result: Result, name: str) -> str:
+    return duration(getattr(result.latency_ns, name)) + "*" * (
+        name in result.unsupported_percentiles
+    )
+
+
+def _type_text(port: Input | Output) -> str:
+    return port.dtype if port.kind == "tensor" else f"{port.kind} {port.dtype}".strip()
+
+
+def _shape_text(port: Input | Output) -> str:
+    return "-" if port.shape is None else shape_text(port.shape)
+
+
+def inputs_table(inputs: Sequence[Input]) -> Table:
+    rows = [(i.name, _type_text(i), _shape_text(i), i.values, i.reason) for i in inputs]
+    return Table(("input", "type", "shape", "values", "why"), rows)
+
+
+def detail(result: Result) -> Iterator[Part]:
+    latency = result.latency_ns
+    assert latency is not None
+    yield Line(result.model, "title")
+    yield Line(shared_conditions([result]), "note")
+    if result.inputs:
+        yield inputs_table(result.inputs)
+    rows = [
+        (o.name, _type_text(o), _shape_text(o), "reused" if o.reused else "allocated by each run")
+        for o in result.outputs
+    ]
+    yield Table(("output", "type", "shape", "buffer"), rows)
+    yield Pairs(list(_figures(result)))
+    spread = "-" if latency.stddev is None else duration(latency.stddev)
+    percentiles = [percentile_text(result, name) for name in PERCENTILES]
+    cells = [
+        duration(latency.mean),
+        spread,
+        duration(latency.min),
+        *percentiles,
+        duration(latency.max),
+    ]
+    header = ("mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max")
+    yield Table(header, [cells], 0)
+    if result.unsupported_percentiles:
+        yield UNSUPPORTED_NOTE
+    if len(result.histogram) > 1:
+        yield Histogram(_bars(result.histogram, latency.p95))
+
+
+def _figures(result: Result) -> Iterator[tuple[str, str]]:
+    precision = result.median_precision
+    margin = "" if precision is None else f" ± {precision:.1%} (95%, across processes)"
+    yield "Median", percentile_text(result, "p50") + margin
+    if result.per_item_ns is not None:
+        varies = "batch varies by data set" if result.data_sets > 1 else "no batch axis"
+        batch = f"batch {result.batch}" if result.batch else varies
+        yield "Per item", f"{duration(result.per_item_ns)} (mean; {batch})"
+    items = f", {figure(result.items_per_s or 0)} items/s" if (result.batch or 1) > 1 else ""
+    yield "Throughput", f"{figure(result.throughput_per_s or 0)} runs/s{items}"
+    if load := result.load:
+        state = "OVERLOADED" if load.overloaded else f"{load.utilisation:.0%} utilised"
+        yield "Load", (
+            f"{state}; mean {duration(load.service_mean_ns)} in Run, the rest is queueing"
+            + (f"; {load.unserved:,} arrivals were never served" if load.unserved else "")
+        )  # fmt: skip
+    yield "Load time", duration(result.load_ns or 0)
+    yield "First run", duration(result.first_run_ns or 0)
+    yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
+    yield "Peak memory", size(result.peak_memory_bytes or 0)
+    if result.data_sets:
+        checked = "outputs verified" if result.verified else "no expected outputs"
+        shown = ", cycled (the first is shown)" if result.data_sets > 1 else ""
+        yield "Data", f"{plural(result.data_sets, 'set')}{shown}; {checked}"
+    processes = plural(len(result.processes), "process", "processes")
+    warmup = plural(sum(process.warmup_runs for process in result.processes), "warm-up run")
+    yield "Sampled", (
+        f"{plural(result.runs, 'run')} in {duration(result.timed_ns)} over {processes}, after "
+        f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
+    )  # fmt: skip
+    yield "Clock cost", f"{duration(result.clock_ns or 0)} a sample, not subtracted"
+
+
+def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int]]:
+    """Even bins over the bulk, and one for the tail, which would otherwise flatten them."""
+    values = sorted({value for value, _ in histogram})
+    low = values[0]
+    bulk = [value for value in values if value <= low + 1.5 * (p95 - low)] or values[:1]
+    # A bin holds a whole number of the clock's or the histogram's steps, or bars would alternate.
+    step = min(
+        (b - a for a, b in zip(bulk[len(bulk) // 2 :], bulk[len(bulk) // 2 + 1 :], strict=False)),
+        default=1,
+    )
+    width = step * max(1, -((low - bulk[-1] - 1) // (step * _BARS)))
+    counts = [0] * ((bulk[-1] - low) // width + 1)
+    tail = 0
+    for value, count in histogram:
+        if (index := (value - low) // width) < len(counts):
+            counts[index] += count
+        else:
+            tail += count
+    edges = [low + index * width for index in range(len(counts) + 1)]
+    labels = _edge_labels(edges)
+    bars = list(zip(labels, counts, strict=False))
+    return [*bars, (f"≥ {labels[-1]}", tail)] if tail else bars
+
+
+def _edge_labels(edges: Sequence[int]) -> list[str]:
+    """With as many digits as tell the edges apart."""
+    units = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
+    scale, unit = next((pair for pair in units if edges[0] >= pair[0]), units[-1])
+    decimals = next((n for n in range(9) if (edges[1] - edges[0]) / scale * 10**n >= 1), 9)
+    return [f"{edge / scale:.{decimals}f} {unit}" for edge in edges]
+
+
+def label_columns(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[list[str]], str]:
+    """The cells under `names`, and the folder that was cut from the front of every model."""
+    labels = [labels_of(row) for row in rows]
+    models = [each["model"] for each in labels]
+    folders = zip(*(re.findall(r"[^/\\]*[/\\]", model) for model in models), strict=False)
+    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, folders)
+    folder = "".join(parts[0] for parts in shared) if len(set(models)) > 1 else ""
+    for each in labels:
+        each["model"] = each["model"][len(folder) :]
+    return [[each.get(name, "-") for name in names] for each in labels], folder
+
+
+def sweep(results: Sequence[Result]) -> Iterator[Part]:
+    names = varying(results) or ["model"]
+    cells, folder = label_columns(results, names)
+    failed = sum(result.status != "ok" for result in results)
+    subject = results[0].model if "model" not in names else folder
+    count = plural(len(results), "case") + (f", {failed:,} failed" if failed else "")
+    yield Line(f"{subject}: {count}" if subject else count, "title")
+    yield Line(shared_conditions(results), "note")
+    figures = [_sweep_figures(result) for result in results]
+    columns = list(dict.fromkeys(name for row in figures for name in row))
+    if not any((result.batch or 1) > 1 for result in results):
+        columns = [name for name in columns if name != "items/s"]
+    columns.sort(key=lambda name: name == "status")
+    rows = [
+        [*labels, *(row.get(name, "") for name in columns)]
+        for labels, row in zip(cells, figures, strict=True)
+    ]
+    yield Table([*map(column_title, names), *columns], rows, len(names))
+    if any("p99" in result.unsupported_percentiles for result in results):
+        yield UNSUPPORTED_NOTE
+
+
+def _sweep_figures(result: Result) -> dict[str, str]:
+    if result.status != "ok" or result.latency_ns is None:
+        return {"status": "failed"}
+    figures = {
+        "p50": percentile_text(result, "p50"),
+        "±": "-" if result.median_precision is None else f"{result.median_precision:.1%}",
+        "p99": percentile_text(result, "p99"),
+        "runs/s": figure(result.throughput_per_s or 0),
+        "items/s": figure(result.items_per_s or 0),
+        "CPU": f"{result.cpu_cores or 0:.1f}",
+        "memory": size(result.peak_memory_bytes or 0),
+    }
+    if result.load and result.load.overloaded:
+        return figures | {"status": "overload"}
+    return figures | ({"status": "verified"} if result.verified else {})
+
+
+def planned(cases: Sequence[Case]) -> Iterator[Part]:
+    asked = [name for name in labels_of(cases[0]) if name.startswith(("batch", "dim ", "shape "))]
+    names = list(dict.fromkeys(["model", *asked, *varying(cases)]))
+    labels = [labels_of(case) for case in cases]
+    yield Line(plural(len(cases), "case"), "title")
+    yield Table([*map(column_title, names)], [[each[name] for name in names] for each in labels])
+
+
+def name_of(result: Result, names: Sequence[str]) -> str:
+    labels = labels_of(result)
+    parts = [labels["model"]] if "model" in names or not names else []
+    others = (name for name in names if name != "model")
+    return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
+
+
+def problems(results: Sequence[Result]) -> Iterator[Line]:
+    """Every failure, and each kind of warning once."""
+    names = varying(results)
+    by_code: dict[str, list[tuple[Result, str]]] = {}
+    for result in results:
+        for notice in result.warnings:
+            by_code.setdefault(notice.code, []).append((result, notice.message))
+    for (first, message), *others in by_code.values():
+        where = f"{name_of(first, names)}: " if len(results) > 1 else ""
+        also = f" (also {listing((name_of(r, names) for r, _ in others), 3)})" if others else ""
+        yield Line(f"warning: {where}{message}{also}", "warning")
+    for result in results:
+        if result.status != "ok":
+            yield Line(f"error: {name_of(result, names)}: {result.error}", "error")
