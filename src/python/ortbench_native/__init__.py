@@ -4,19 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .api import run
+    from .api import compare, run
     from .errors import BenchmarkError
-    from .records import Report, Result
+    from .records import Comparison, Report, Result
     from .report.result_file import load_results
     from .tensors import fill
 
-__all__ = ["BenchmarkError", "Report", "Result", "fill", "load_results", "run"]
+__all__ = [
+    "BenchmarkError",
+    "Comparison",
+    "Report",
+    "Result",
+    "compare",
+    "fill",
+    "load_results",
+    "run",
+]
 
 # Imported on first use, so that `--help` and workers start quickly.
 _HOMES = {
     "BenchmarkError": "errors",
+    "Comparison": "records",
     "Report": "records",
     "Result": "records",
+    "compare": "api",
     "fill": "tensors",
     "load_results": "report.result_file",
     "run": "api",

@@ -6,12 +6,15 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from .analysis.verdicts import DEFAULT_MARGIN
 from .errors import UsageError
+from .measure.comparison import Comparer, Rules
 from .measure.machine import describe_environment
 from .measure.sweep import Listener, run_sweep
 from .models.discovery import find_models
 from .options import parse_options
 from .records import Report, Result
+from .sides import are_result_files, compare_files, groups_of
 
 Model = str | os.PathLike[str]
 
@@ -48,3 +51,22 @@ def run(models: Model | Iterable[Model], /, **options: Any) -> Report:
         )
         raise
     return Report(environment=environment, results=tuple(collector.results))
+
+
+def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> Report:
+    """Compare models, one model's settings or saved results, as `ortbench compare` does.
+
+    The first is the baseline. `margin` is a share: 0.01 is 1%. Errors are as for `run`.
+    """
+    names, parsed = _names(models), parse_options(options)
+    if not isinstance(margin, int | float) or not 0 <= margin < 1:
+        raise UsageError(f"margin is a share from 0 to 1, not {margin!r}; write 0.01 for 1%")
+    if are_result_files(names):
+        return compare_files(names, parsed, margin)
+    comparer = Comparer(describe_environment(), Listener())
+    try:
+        comparer.run(groups_of(names, parsed), Rules(margin))
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["report"] = comparer.report
+        raise
+    return comparer.report

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -101,6 +101,7 @@ class Result(Struct, frozen=True, kw_only=True):
     engine: str
     status: str
     error: str | None = None
+    file: str | None = None  # the saved result that it came from, in an unpaired comparison
     runtime: Runtime | None = None
     threads: int | None = None
     cores: tuple[int, ...] = ()
@@ -144,14 +145,28 @@ class Agreement(Struct, frozen=True, kw_only=True):
 class Comparison(Struct, frozen=True, kw_only=True):
     baseline: str
     candidate: str
-    ratio: float
+    ratio: Annotated[float, Meta(gt=0)]
     interval: tuple[float, float] | None
     verdict: str
     method: str  # blocks, processes or unpaired
+    metric: str = "median"  # or time_per_item
     pairs: int
     margin: float
     more_time_factor: float | None = None
     outputs: Agreement | None = None
+
+
+class Bound(Struct, frozen=True):
+    percentile: Literal["p50", "p90", "p95", "p99", "p999"]
+    ns: int
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    objective: str
+    bound: Bound | None
+    default: str
+    winner: str
+    meets_bound: bool
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -160,6 +175,7 @@ class Report(Struct, frozen=True, kw_only=True):
     environment: Environment
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    tuning: Tuning | None = None
     warnings: tuple[Notice, ...] = ()
 
 

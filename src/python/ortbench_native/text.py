@@ -31,6 +31,11 @@ def shape_text(shape: Sequence[int | str]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def axes_text(shape: Sequence[int | str]) -> str:
+    """For shapes that may have named axes, which an `x` would run into."""
+    return f"[{', '.join(str(axis) or '?' for axis in shape)}]"
+
+
 def figure(value: float) -> str:
     """Three significant digits, or all of the whole ones."""
     for decimals, below in ((2, 9.995), (1, 99.95)):

@@ -96,4 +96,9 @@ def about_load(result: Result) -> Iterator[Notice]:
 NOT_STEADY = Notice(
     "not_steady", "runs were still getting faster when warm-up ended; give a larger --warmup"
 )
+BUSY_BUT_PAIRED = Notice(
+    "machine_busy",
+    "other work ran during the timing: the ratio allows for it, but the times themselves may be "
+    "high; stop it for a narrower interval",
+)
 INTERRUPTED = Notice("interrupted", "stopped early, so these figures rest on fewer runs; run again")

@@ -11,10 +11,17 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ..errors import BenchmarkError, UsageError
-from . import inspect, report, run
+from . import compare, inspect, overhead, report, run, tune
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
-_COMMANDS = {"run": run, "inspect": inspect, "report": report}
+_COMMANDS = {
+    "run": run,
+    "inspect": inspect,
+    "compare": compare,
+    "tune": tune,
+    "overhead": overhead,
+    "report": report,
+}
 
 
 def _formatter(prog: str, **options: Any) -> argparse.HelpFormatter:

@@ -108,6 +108,12 @@ class Preparer:
                 self._prepared[key] = _prepare(source, case.workload, prober)
         return self._prepared[key]
 
+    def prepare_like(self, case: Case, donor: Prepared) -> Prepared:
+        """With another model's inputs."""
+        source = self.source(case.workload.model)
+        with closing(_Prober(source, self.runtime(case.settings), case)) as prober:
+            return _prepare_like(source, donor, case.workload, prober)
+
 
 def _key(workload: Workload) -> bytes:
     return ascii(workload).encode()
@@ -160,6 +166,33 @@ def _prepare(source: Source, workload: Workload, prober: _Prober) -> Prepared:
     batches = tuple(batch_of(sizes, axes, batch_axes) or fixed for sizes in dims)
     expected = tuple((each.name, each.expected) for each in data)
     return Prepared(source, inputs, session.outputs, sets, dims, batches, expected)
+
+
+def _prepare_like(source: Source, donor: Prepared, workload: Workload, prober: _Prober) -> Prepared:
+    from ..models.planning.batching import sizes_in
+    from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
+    from ..models.sharing import shared_feeds
+
+    session = prober.open(meanwhile=lambda: source.graph)
+    inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
+    sets, dims = [], []
+    for feeds in donor.sets:
+        shared = shared_feeds(feeds, inputs)
+        shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
+        rest = Workload(model=workload.model, shapes=shapes, seed=workload.seed)
+        own = Planner(inputs, source.graph, rest).propose(Decisions())
+        proposal = own._replace(feeds=tuple(shared.get(feed.name, feed) for feed in own.feeds))
+        outcome = prober.attempt(proposal)
+        if outcome.error and not outcome.timed_out:
+            raise BenchmarkError(
+                f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
+                "give inputs that suit both with --input or --data"
+            )
+        sets.append(proposal.feeds)
+        dims.append(sizes_in(proposal.feeds, own.layout.axes))
+    # The expected outputs are the donor's own; a comparison reports agreement instead.
+    data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
+    return Prepared(source, inputs, session.outputs, tuple(sets), tuple(dims), donor.batches, data)
 
 
 class _Prober:

@@ -16,7 +16,7 @@ from onnx import numpy_helper
 from ..dtypes import DTYPES, dtype_numbered
 from ..errors import BenchmarkError
 from ..tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
-from ..text import shape_text
+from ..text import axes_text
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def read_single(path: Path, port: Port) -> Feed:
     return Feed(port.name, tensors, value.kind == "sequence")
 
 
-def check_fit(feed: Feed, port: Port) -> None:
+def check_fit(feed: Feed, port: Port, advice: str = "convert it") -> None:
     for tensor in feed.tensors:
         declared = tensor.shape if port.shape is None else port.shape
         fits = len(declared) == len(tensor.shape) and all(
@@ -131,10 +131,9 @@ def check_fit(feed: Feed, port: Port) -> None:
             for axis, size in zip(declared, tensor.shape, strict=True)
         )
         if tensor.dtype != port.dtype or not fits:
-            expected = shape_text([axis if axis != "" else "?" for axis in declared])
             raise BenchmarkError(
-                f"input '{port.name}' should be {port.dtype} {expected}, but is "
-                f"{tensor.dtype} {shape_text(tensor.shape)}; convert it"
+                f"input '{port.name}' should be {port.dtype} {axes_text(declared)}, but is "
+                f"{tensor.dtype} {axes_text(tensor.shape)}; {advice}"
             )
 
 

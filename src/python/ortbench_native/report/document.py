@@ -25,4 +25,9 @@ class Histogram(NamedTuple):
     bars: Sequence[tuple[str, int]]
 
 
-Part = Line | Table | Pairs | Histogram
+class Code(NamedTuple):
+    language: str
+    text: str
+
+
+Part = Line | Table | Pairs | Histogram | Code

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..records import Declared, Inspection
-from ..text import plural, size
+from ..text import axes_text, plural, size
 from .document import Line, Pairs, Part, Table
 from .results_view import inputs_table
 
@@ -15,7 +15,7 @@ def _declared(title: str, ports: Sequence[Declared]) -> Table:
         (
             port.name,
             f"{port.kind.removesuffix('tensor').strip()} {port.dtype}".strip(),
-            "any" if port.shape is None else f"[{', '.join(str(a) or '?' for a in port.shape)}]",
+            "any" if port.shape is None else axes_text(port.shape),
         )
         for port in ports
     ]

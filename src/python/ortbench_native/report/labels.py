@@ -39,12 +39,16 @@ def labels_of(row: Row) -> dict[str, str]:
             settings["threads"] = f"{row.threads} (default)"
         if row.runtime and row.settings.runtime == "installed":
             settings["runtime"] = f"{row.runtime.version} (installed)"
-    return {"model": model, **_workload_labels(row.workload), **settings}
+    origin = {"file": row.file} if isinstance(row, Result) and row.file else {}
+    return {**origin, "model": model, **_workload_labels(row.workload), **settings}
 
 
 def varying(rows: Sequence[Row]) -> list[str]:
     """The labels that were asked for differently, in their usual order."""
     asked = [labels_of(Case(row.workload, row.settings)) for row in rows]
+    for labels, row in zip(asked, rows, strict=True):
+        if isinstance(row, Result) and row.file:
+            labels |= labels_of(row)
     names = dict.fromkeys(name for labels in asked for name in labels)
     return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
 

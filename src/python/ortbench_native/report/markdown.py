@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from ..records import Report
 from ..text import plural, printable
 from . import views
-from .document import Line, Pairs, Part, Table
+from .document import Code, Line, Pairs, Part, Table
 
 # An underscore inside a word starts nothing, and a backslash before it would only be noise.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -34,6 +34,8 @@ def _rendered(part: Part) -> str:
         rule = ["---:" if index >= first else "---" for index in range(len(part.header))]
         header, *rows = (_row(map(_escaped, cells)) for cells in (part.header, *part.rows))
         return "\n".join([header, _row(rule), *rows])
+    if isinstance(part, Code):
+        return f"```{part.language}\n{part.text}\n```"
     return ""
 
 

@@ -45,7 +45,10 @@ def _decode(content: bytes, path: Path) -> Report:
             f"{path} is damaged or not a result file ({error}); give a file saved by --json"
         ) from error
     known = {result.id for result in report.results if result.latency_ns}
-    if any({pair.baseline, pair.candidate} - known for pair in report.comparisons):
+    named = {each for pair in report.comparisons for each in (pair.baseline, pair.candidate)}
+    if (
+        named | ({report.tuning.default, report.tuning.winner} if report.tuning else set())
+    ) - known:
         raise BenchmarkError(f"{path} compares results that it does not hold; restore the file")
     return report
 

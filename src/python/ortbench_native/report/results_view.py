@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
 from ..analysis.stopping import BUDGET_NS
@@ -21,6 +21,7 @@ _STOPS = {
     "budget": f"stopped because the budget of {BUDGET_NS / 1e9:g} timed seconds ended",
     "runs": "stopped at --runs",
     "duration": "stopped at --duration",
+    "other_side_failed": "stopped because another side failed",
     "interrupted": "interrupted",
 }
 UNSUPPORTED_NOTE = Line(
@@ -202,14 +203,16 @@ def planned(cases: Sequence[Case]) -> Iterator[Part]:
     yield Table([*map(column_title, names)], [[each[name] for name in names] for each in labels])
 
 
-def name_of(result: Result, names: Sequence[str]) -> str:
-    labels = labels_of(result)
+def name_of(
+    result: Result, names: Sequence[str], shortened: Mapping[str, str] | None = None
+) -> str:
+    labels = labels_of(result) | dict(shortened or {})
     parts = [labels["model"]] if "model" in names or not names else []
     others = (name for name in names if name != "model")
     return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
 
 
-def problems(results: Sequence[Result]) -> Iterator[Line]:
+def problems(results: Sequence[Result], name_warnings: bool) -> Iterator[Line]:
     """Every failure, and each kind of warning once."""
     names = varying(results)
     by_code: dict[str, list[tuple[Result, str]]] = {}
@@ -217,7 +220,7 @@ def problems(results: Sequence[Result]) -> Iterator[Line]:
         for notice in result.warnings:
             by_code.setdefault(notice.code, []).append((result, notice.message))
     for (first, message), *others in by_code.values():
-        where = f"{name_of(first, names)}: " if len(results) > 1 else ""
+        where = f"{name_of(first, names)}: " if len(results) > 1 and name_warnings else ""
         also = f" (also {listing((name_of(r, names) for r, _ in others), 3)})" if others else ""
         yield Line(f"warning: {where}{message}{also}", "warning")
     for result in results:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..text import printable
-from .document import Histogram, Line, Pairs, Part, Table
+from .document import Code, Histogram, Line, Pairs, Part, Table
 
 _STYLES = {"title": "bold", "plain": "", "note": "dim", "warning": "yellow", "error": "red"}
 _BAR_WIDTH = 40
@@ -30,13 +30,17 @@ def show(parts: Iterable[Part], stream: TextIO) -> None:
     previous: Part | None = None
     for part in parts:
         is_footnote = isinstance(part, Line) and (
-            isinstance(previous, Line) or part.style == "note"
+            part.style == "note" or (isinstance(previous, Line) and previous.style == part.style)
         )
         if previous is not None and not is_footnote:
             console.print()
         previous = part
         if isinstance(part, Line):
             console.print(text(part.text, _STYLES[part.style]), soft_wrap=True)
+            continue
+        if isinstance(part, Code):
+            for code in part.text.splitlines():
+                console.print(text(code, "cyan"), soft_wrap=True)
             continue
         table = _empty_table(part)
         for column in table.columns:

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..records import Report
-from . import results_view
+from . import comparison_view, results_view, tuning_view
 from .document import Line, Part
 
 
 def answer(report: Report) -> Iterator[Part]:
     results = report.results
-    if len(results) > 1:
+    if report.kind == "tune" and results:
+        yield from tuning_view.parts(report)
+    elif report.comparisons and report.kind == "overhead":
+        yield from comparison_view.overhead(report)
+    elif report.comparisons:
+        yield from comparison_view.comparisons(report)
+    elif len(results) > 1:
         yield from results_view.sweep(results)
     elif results and results[0].status == "ok" and results[0].latency_ns:
         yield from results_view.detail(results[0])
@@ -20,4 +26,5 @@ def answer(report: Report) -> Iterator[Part]:
 def problems(report: Report) -> Iterator[Line]:
     for notice in report.warnings:
         yield Line(f"warning: {notice.message}", "warning")
-    yield from results_view.problems(report.results)
+    # A search's warnings are all about its winner, which needs no naming.
+    yield from results_view.problems(report.results, name_warnings=report.kind != "tune")

@@ -128,6 +128,8 @@ class _Wants:
         reason = self._limiting[0].reason if self._limiting else "nothing in the graph limits it"
         if dtype.family == "bool":
             return Choice(Tensor("bool", self._shape, (high, high)), reason)
+        if is_index and high >= 1:
+            low = max(low, 0)  # valid after an offset, but no real id is negative
         if not (is_index or (dtype.is_integral and dtype.bits <= 8)):
             usual = (1, 8) if dtype.is_integral else (0.25, 4) if "e8m0" in dtype.name else (-1, 1)
             if low >= usual[1]:

@@ -15,7 +15,7 @@ from ...case import Workload
 from ...dtypes import DTYPES
 from ...errors import BenchmarkError, UsageError, unknown_name
 from ...tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
-from ...text import shape_text
+from ...text import axes_text, shape_text
 from ..data_files import check_fit, read_single
 from ..data_places import FILE_SUFFIXES
 from .axes import Axes, Size
@@ -120,7 +120,7 @@ def pinned_sizes(workload: Workload, shapes: Mapping[str, Shape], axes: Axes) ->
         pairs = list(zip(declared, shape, strict=False))
         if len(shape) != len(declared) or any(isinstance(a, int) and a != n for a, n in pairs):
             raise UsageError(
-                f"input '{name}' is declared as {shape_text(declared)}, which {shape_text(shape)} "
+                f"input '{name}' is declared as {axes_text(declared)}, which {shape_text(shape)} "
                 "does not fit; change only its dynamic axes"
             )
         for axis, size in pairs:

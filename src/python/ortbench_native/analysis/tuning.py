@@ -1,0 +1,57 @@
+"""Which settings `tune` tries, and which of them it drops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..case import Settings
+from .intervals import trimmed_mean
+
+# A change must be likely to gain this much, or the simpler setting stays.
+WORTH_CHANGING = 0.005
+_HOPELESS = 0.25
+
+
+def _counts(cores: int) -> list[int]:
+    """Powers of two, and all the cores; at most five."""
+    counts = sorted({cores, *(1 << power for power in range(cores.bit_length()))})
+    return counts if len(counts) <= 5 else [1, *counts[-4:]]
+
+
+def parallelisms(base: Settings, cores: int, with_streams: bool) -> Iterator[Settings]:
+    """The base first. Each stream is a thread, and all of them share one pool."""
+    yield base
+    for streams in _counts(cores) if with_streams else [1]:
+        room = cores - streams + 1
+        choices = _counts(cores) if streams == 1 else sorted({1, room})
+        for threads in [base.threads] if base.threads else choices:
+            if (settings := replace(base, threads=threads, streams=streams)) != base:
+                yield settings
+
+
+def single_changes(leader: Settings, fixed: Collection[str]) -> list[dict[str, Any]]:
+    changes: list[dict[str, Any]] = [
+        {"optimization": "extended"},
+        {"optimization": "basic"},
+        {"memory_pattern": False},
+        {"arena": False},
+    ]
+    if leader.threads != 1:
+        changes.append({"spinning": False})
+    if leader.streams == 1:
+        changes.append({"execution_mode": "parallel", "inter_threads": 2})
+    return [change for change in changes if not set(change) & set(fixed)]
+
+
+def is_losing(log_ratios_to_leader: Sequence[float]) -> bool:
+    estimate = trimmed_mean(log_ratios_to_leader)
+    return estimate.centre > _HOPELESS or estimate.centre - estimate.half_width(0.2) > 0
+
+
+def gain(log_ratios: Sequence[float]) -> float:
+    """The share of the time that is saved."""
+    return -math.expm1(trimmed_mean(log_ratios).centre) if log_ratios else -math.inf

@@ -1,0 +1,111 @@
+"""Compares saved result files: weaker evidence, since the machine may have drifted between."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import asdict, replace
+
+from ..errors import UsageError
+from ..records import Comparison, Notice, Report, Result
+from ..text import listing, plural, printable
+from .verdicts import LAST_ALPHA, judge, unpaired_log_ratio
+
+_WEAKER = Notice(
+    "unpaired",
+    "these files were measured at different times, so drift in the machine is inside the ratio "
+    "and not in its interval; for a firm verdict, give 'ortbench compare' the models themselves",
+)
+
+
+def _shapes(result: Result) -> str:
+    return repr(([each.shape for each in result.inputs], result.data_sets))
+
+
+# Ever looser ways to recognise the same case. The inputs' shapes must always agree.
+_KEYS: Sequence[Callable[[Result], str]] = (
+    lambda r: repr((r.model, r.settings, _shapes(r))),
+    lambda r: repr((r.model.replace("\\", "/").rpartition("/")[2], r.settings, _shapes(r))),
+    lambda r: repr((r.settings, _shapes(r))),
+    lambda r: repr((r.model, replace(r.settings, runtime=""), _shapes(r))),
+    lambda r: repr((r.model, _shapes(r))),
+    _shapes,
+)
+
+
+def _pair_up(baselines: list[Result], candidates: list[Result]) -> list[tuple[Result, Result]]:
+    pairs = []
+    for key in _KEYS:
+        groups: dict[str, tuple[list[Result], list[Result]]] = {}
+        for side, results in enumerate((baselines, candidates)):
+            for result in results:
+                groups.setdefault(key(result), ([], []))[side].append(result)
+        found = [
+            (one[0], other[0]) for one, other in groups.values() if len(one) == len(other) == 1
+        ]
+        taken = {result.id for pair in found for result in pair}
+        baselines = [result for result in baselines if result.id not in taken]
+        candidates = [result for result in candidates if result.id not in taken]
+        pairs += found
+        if pairs:  # with exact matches at hand, leftovers are other cases, not renamed ones
+            break
+    return pairs
+
+
+def _rows(name: str, side: int, report: Report) -> list[Result]:
+    return [
+        replace(result, id=f"{result.id}-{side}", file=printable(name))
+        for result in report.results
+        if result.status == "ok" and result.latency_ns and result.processes
+    ]
+
+
+def _differences(name: str, one: Report, other: Report) -> Iterator[Notice]:
+    facts = [asdict(report.environment.machine()) for report in (one, other)]
+    for each, report in zip(facts, (one, other), strict=True):
+        each |= each.pop("versions")
+        each["runtime"] = listing(sorted({r.runtime.version for r in report.results if r.runtime}))
+    changed = [
+        f"{k}: {v} against {facts[1].get(k)}" for k, v in facts[0].items() if v != facts[1].get(k)
+    ]
+    if changed:
+        message = f"{name} comes from another environment ({'; '.join(changed)})"
+        yield Notice("environment_differs", printable(message))
+
+
+def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Report:
+    (first_name, first), notices = reports[0], [_WEAKER]
+    pairs: list[tuple[Result, Result]] = []
+    for side, (name, report) in enumerate(reports[1:], 1):
+        found = _pair_up(_rows(first_name, 0, first), _rows(name, side, report))
+        if not found:
+            raise UsageError(
+                f"{first_name} and {name} have no measured case with the same input shapes; "
+                "measure both with the same flags"
+            )
+        if left := len(first.results) + len(report.results) - 2 * len(found):
+            message = f"{plural(left, 'row')} of {first_name} and {name} failed or had no partner"
+            notices.append(Notice("unmatched", printable(f"{message}, and are left out")))
+        notices += _differences(name, first, report)
+        pairs += found
+    comparisons: list[Comparison] = []
+    for baseline, candidate in pairs:
+        medians = [[process.median_ns for process in r.processes] for r in (baseline, candidate)]
+        comparisons.append(
+            judge(
+                baseline.id,
+                candidate.id,
+                unpaired_log_ratio(*medians),
+                pairs=min(map(len, medians)),
+                alpha=LAST_ALPHA / len(pairs),
+                margin=margin,
+                method="unpaired",
+            )
+        )
+    return Report(
+        kind="compare",
+        environment=reports[-1][1].environment,
+        results=tuple({result.id: result for pair in pairs for result in pair}.values()),
+        comparisons=tuple(comparisons),
+        warnings=tuple(notices),
+    )

@@ -1,0 +1,82 @@
+"""From ratios of times to a verdict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ..records import Comparison
+from .intervals import Estimate, trimmed_mean
+
+DEFAULT_MARGIN = 0.01
+# The 5% chance of a false alarm is shared out: 1% for each of two early looks, 3% for the last.
+EARLY_ALPHA, LAST_ALPHA = 0.01, 0.03
+FEWEST_PAIRS_TO_STOP = 8
+_FEWEST_PAIRS = 3
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
+_SHORTEST_ROUND_NS = 180_000_000
+
+
+def rounds_for_time(budget_ns: int, setup_ns: int) -> int:
+    """Processes differ more than blocks do, so the time goes on as many as is affordable."""
+    return min(max(budget_ns // max(setup_ns, _SHORTEST_ROUND_NS), _FEWEST_ROUNDS), _MOST_ROUNDS)
+
+
+def rounds_for_runs(runs: int) -> int:
+    return min(max(runs // 50, min(runs, _FEWEST_ROUNDS)), _MOST_ROUNDS // 2)
+
+
+def early_looks(rounds: int) -> set[int]:
+    """Fixed before any result is seen: looking after every round would inflate false alarms."""
+    first = max(FEWEST_PAIRS_TO_STOP, rounds // 4)
+    return {look for look in (first, 2 * first) if look < rounds}
+
+
+def judge(
+    baseline: str,
+    candidate: str,
+    log_ratio: Estimate,
+    *,
+    pairs: int,
+    alpha: float,
+    margin: float,
+    method: str,
+) -> Comparison:
+    centre, width = log_ratio.centre, log_ratio.half_width(alpha)
+    interval, verdict, factor = None, "inconclusive", None
+    if pairs >= _FEWEST_PAIRS and width < 100:
+        interval = low, high = math.exp(centre - width), math.exp(centre + width)
+        if low > 1 or high < 1:
+            verdict = "slower" if low > 1 else "faster"
+        elif low >= 1 - margin and high <= 1 + margin:
+            verdict = "same"
+        elif needed := max(abs(centre), math.log1p(margin) - abs(centre)):
+            factor = max((width / needed) ** 2, 1.5)  # an interval shrinks with the root of time
+    return Comparison(
+        baseline=baseline,
+        candidate=candidate,
+        ratio=math.exp(centre),
+        interval=interval,
+        verdict=verdict,
+        method=method,
+        pairs=pairs,
+        margin=margin,
+        more_time_factor=factor,
+    )
+
+
+def unpaired_log_ratio(baseline: Sequence[float], candidate: Sequence[float]) -> Estimate:
+    """Yuen's form of Welch's estimate, on the processes' medians."""
+    one, other = (trimmed_mean([math.log(v) for v in side]) for side in (baseline, candidate))
+    centre = other.centre - one.centre
+    if not one.freedom or not other.freedom:
+        return Estimate(centre, math.inf, 0)
+    variance = one.standard_error**2 + other.standard_error**2
+    spread = sum(side.standard_error**4 / side.freedom for side in (one, other))
+    freedom = int(variance**2 / spread) if spread else one.freedom
+    return Estimate(centre, math.sqrt(variance), max(freedom, 1))
+
+
+def is_regression(comparison: Comparison, threshold: float) -> bool:
+    """Only where the whole interval lies beyond the threshold."""
+    return comparison.interval is not None and comparison.interval[0] > 1 + threshold

@@ -1,0 +1,62 @@
+"""Say whether B is faster than A: two or more models, one model's settings, or saved results."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ..errors import BenchmarkError, UsageError
+from . import flags
+from . import values as v
+from .status import REGRESSION
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="the baseline first; or one model and a swept setting; or saved .json results",
+    )
+    parser.add_argument(
+        "--margin", type=v.share, metavar="1%", help="a smaller difference counts as the same"
+    )
+    parser.add_argument(
+        "--fail-if-slower",
+        type=v.share,
+        metavar="2%",
+        help="exit 3 if a side is surely slower than the baseline by more than this",
+    )
+    flags.add_flags(parser, *flags.EVERY_GROUP)
+
+
+def execute(arguments: Namespace) -> int:
+    from ..analysis.verdicts import DEFAULT_MARGIN, is_regression
+    from ..measure.comparison import Rules
+    from ..sides import are_result_files, compare_files, groups_of
+    from .outputs import Outputs
+    from .pairing import run_groups
+
+    options, threshold = flags.options_from(arguments), arguments.fail_if_slower
+    outputs = Outputs(arguments, arguments.models)
+    rules = Rules(DEFAULT_MARGIN if arguments.margin is None else arguments.margin, threshold)
+    if are_result_files(arguments.models):
+        try:
+            report = compare_files(arguments.models, options, rules.margin)
+        except BenchmarkError as error:
+            raise UsageError(str(error)) from error
+        status = outputs.deliver(report)
+    else:
+        report, status = run_groups(groups_of(arguments.models, options), rules, outputs, "compare")
+    if threshold is None or status:
+        return status
+    if any(is_regression(comparison, threshold) for comparison in report.comparisons):
+        print(f"regression: slower by more than {threshold * 100:g}%", file=sys.stderr)
+        return REGRESSION
+    if any(not each.interval or each.interval[1] > 1 + threshold for each in report.comparisons):
+        print(
+            f"warning: a slowdown of {threshold * 100:g}% is neither shown nor ruled out; "
+            "give a longer --duration",
+            file=sys.stderr,
+        )
+    return status

@@ -1,0 +1,156 @@
+"""The schedule for cases that are compared: short blocks in turn, in fresh processes."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from statistics import median
+
+from ..errors import BenchmarkError
+from . import machine
+from .busy import BusyMeter
+from .solo import next_block
+from .trial import BLOCK_RUNS, Trial
+from .worker import Block
+
+_BLOCK_NS = 5_000_000
+_RUNS_A_BLOCK = 3
+_LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
+_MEMORY_HEADROOM = 1.25
+
+
+class Pairing:
+    """Each round starts a fresh process for every side, and gives one ratio for each pair."""
+
+    def __init__(self, trials: Sequence[Trial], per_item: bool = False) -> None:
+        self.trials = list(trials)
+        self.meter = BusyMeter()
+        self.together = True  # False once the sides prove too large to be in memory at once
+        self._per_item = per_item
+        self._rounds: list[dict[Trial, list[float]]] = []
+        self._order = random.Random()
+
+    @property
+    def running(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.error is None and not trial.stop_reason]
+
+    def log_ratios(self, baseline: Trial, candidate: Trial) -> list[float]:
+        """Neighbouring blocks saw the same machine, so their ratio is free of its drift."""
+        return [
+            median(math.log(b / a) for a, b in zip(costs[baseline], costs[candidate], strict=False))
+            for costs in self._rounds
+            if costs.get(baseline) and costs.get(candidate)
+        ]
+
+    def run_round(self, share: Callable[[], tuple[int | None, int]]) -> None:
+        """`share` gives a side's runs or else its nanoseconds, once the processes are up."""
+        costs: dict[Trial, list[float]] = {}
+        try:
+            if self.together and self._start_all():
+                self._alternate(self.running, *share(), costs)
+            else:
+                allowance = None
+                for trial in self._shuffled(self.running):
+                    self._start(trial)
+                    allowance = allowance or share()
+                    self._alternate([trial], *allowance, costs)
+                    costs[trial] = [median(costs[trial])] if costs.get(trial) else []
+            self._rounds.append(costs)
+        finally:
+            for trial in self.trials:
+                trial.close()
+
+    def _shuffled(self, trials: Sequence[Trial]) -> list[Trial]:
+        return self._order.sample(trials, len(trials))
+
+    @contextmanager
+    def _awake(self, trial: Trial) -> Iterator[None]:
+        """An idle worker is suspended: its pool would otherwise spin into another's block."""
+        try:
+            if trial.worker:
+                trial.worker.process.resume()
+            yield
+            if trial.worker:
+                trial.worker.process.suspend()
+        except BenchmarkError as error:
+            trial.error = error
+            trial.close()
+
+    def _start(self, trial: Trial) -> None:
+        with self._awake(trial):
+            trial.start_process()
+
+    def _start_all(self) -> bool:
+        started: list[Trial] = []
+        for trial in self._shuffled(self.running):
+            if (
+                started
+                and _MEMORY_HEADROOM * _likely_memory(trial, started) > machine.available_memory()
+            ):
+                self.together = False
+                for each in started:
+                    each.close()
+                return False
+            self._start(trial)
+            started.append(trial)
+        return True
+
+    def _alternate(
+        self, trials: list[Trial], runs: int | None, ns: int, costs: dict[Trial, list[float]]
+    ) -> None:
+        slowest = max((trial.run_ns for trial in trials), default=1)
+        lead_in = int(slowest < _LONGEST_LEAD_IN_NS and len(trials) > 1)
+        block_ns = max(_BLOCK_NS, (_RUNS_A_BLOCK if lead_in else 1) * slowest * 9 // 10)
+        block_runs = max(1, block_ns // max(slowest, 1))
+        self.meter.start(trials)
+        while due := [trial for trial in trials if _runs_due(trial, runs, ns)]:
+            # By time, all sides go on until every one has had its share, so blocks stay paired.
+            for trial in self._shuffled(due if runs else [t for t in trials if t.worker]):
+                with self._awake(trial):
+                    most = min(_runs_due(trial, runs, ns), block_runs) if runs else None
+                    block = self._block(trial, most, block_ns, ns, lead_in)
+                    costs.setdefault(trial, []).append(self._cost(trial, block))
+        if all(trial.worker for trial in trials):
+            self.meter.stop(trials)
+        for trial in trials:
+            with self._awake(trial):
+                trial.end_process()
+
+    def _block(self, trial: Trial, runs: int | None, ns: int, share_ns: int, lead_in: int) -> Block:
+        assert trial.prepared is not None
+        if trial.case.settings.rate:
+            return next_block(trial, runs, None if runs else share_ns)
+        # With several streams or sets, a short block would not hold each one's share.
+        sets, streams = len(trial.prepared.sets), trial.case.settings.streams
+        if sets > 1 and not runs:
+            runs = min(sets * max(1, ns // (sets * max(trial.run_ns, 1))), BLOCK_RUNS)
+        ns = (
+            max(ns, 20 * _BLOCK_NS) if any(t.case.settings.streams > 1 for t in self.trials) else ns
+        )
+        limit_ns = 50 * ns * sets if runs else ns
+        return trial.run_block(runs or BLOCK_RUNS, limit_ns, lead_in or int(streams > 1))
+
+    def _cost(self, trial: Trial, block: Block) -> float:
+        assert trial.prepared is not None
+        block_median = trial.tally.add(block)
+        if self._per_item:
+            return 1e9 / block.runs_per_s / (trial.prepared.batches[0] or 1)
+        # Sets of different sizes have no one median, so whole cycles of them are averaged.
+        return max(float(block.samples.mean()), 1) if len(trial.prepared.sets) > 1 else block_median
+
+
+def _runs_due(trial: Trial, runs: int | None, ns: int) -> int:
+    process = trial.tally.current
+    if process is None:
+        return 0
+    return runs - process.samples.count if runs else int(process.timed_ns < ns)
+
+
+def _likely_memory(trial: Trial, started: Sequence[Trial]) -> int:
+    assert trial.prepared is not None
+    if trial.tally.processes:
+        return trial.tally.processes[-1].peak_memory_bytes
+    peaks = [each.tally.current.peak_memory for each in started if each.tally.current]
+    return max([2 * trial.prepared.source.byte_size, *peaks])

@@ -1,0 +1,38 @@
+"""Gives one model's inputs to another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ..dtypes import DTYPES
+from ..errors import BenchmarkError
+from ..tensors import Feed, InputSet, Port, Tensor, from_array, numpy_dtype, to_array
+from .data_files import check_fit
+
+
+def _converted(tensor: Tensor, dtype: str) -> Tensor:
+    """The same values in another width, as between a model and its half-precision copy."""
+    families = {DTYPES[name].family.removeprefix("u") for name in (tensor.dtype, dtype)}
+    if tensor.dtype == dtype or len(families) > 1:
+        return tensor
+    if tensor.bounds:
+        return replace(tensor, dtype=dtype)
+    return from_array(to_array(tensor).astype(numpy_dtype(dtype)))
+
+
+def shared_feeds(feeds: InputSet, ports: Sequence[Port]) -> dict[str, Feed]:
+    """Matches by name, and what is left by position. Inputs that only `ports` has stay open."""
+    by_name = {feed.name: feed for feed in feeds}
+    spare = [feed for feed in feeds if feed.name not in {port.name for port in ports}]
+    shared = {}
+    for port in ports:
+        feed = by_name.get(port.name) or (spare.pop(0) if spare else None)
+        if feed:
+            tensors = tuple(_converted(tensor, port.dtype) for tensor in feed.tensors)
+            shared[port.name] = replace(feed, name=port.name, tensors=tensors)
+            check_fit(shared[port.name], port, advice="every side must take the same inputs")
+    if ports and not shared:
+        raise BenchmarkError("it needs inputs, and the other model takes none")
+    return shared

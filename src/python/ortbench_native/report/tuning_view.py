@@ -1,0 +1,79 @@
+"""The outcome of `tune`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..case import Case
+from ..records import Report, Result, Tuning
+from ..text import duration, figure
+from .comparison_view import interval_text
+from .document import Code, Line, Part, Table
+from .labels import varying
+from .results_view import UNSUPPORTED_NOTE, name_of, percentile_text
+from .snippets import cpp_snippet, python_snippet
+
+_STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
+
+
+def _changes(result: Result, default: Result) -> str:
+    names = varying([Case(each.workload, each.settings) for each in (result, default)])
+    return name_of(result, names) if names else "defaults"
+
+
+def _headline(report: Report, tuning: Tuning, winner: Result, default: Result) -> str:
+    comparison = next(iter(report.comparisons), None)
+    unit = "time an item" if tuning.objective == "throughput" else "median time"
+    evidence = (
+        f"{comparison.ratio:.3f} of the defaults' {unit} (95% interval {interval_text(comparison)})"
+        if comparison
+        else ""
+    )
+    if not tuning.meets_bound:
+        return f"No setting met the bound. The closest: {_changes(winner, default)}."
+    if winner is not default:
+        return f"Use {_changes(winner, default)}: {evidence}."
+    if comparison is None:
+        return "ONNX Runtime's defaults are as good as anything tried: nothing beat them."
+    rival = next(result for result in report.results if result.id == comparison.candidate)
+    return (
+        "ONNX Runtime's defaults are as good as anything tried: measured afresh, the best rival "
+        f"({_changes(rival, default)}) took {evidence}."
+    )
+
+
+def parts(report: Report) -> Iterator[Part]:
+    by_id, tuning = {result.id: result for result in report.results}, report.tuning
+    default = by_id[tuning.default] if tuning else report.results[0]
+    bound = tuning.bound if tuning else None
+    goal = f" for {tuning.objective}" if tuning else ", unfinished"
+    goal += f" with {bound.percentile} ≤ {duration(bound.ns)}" if bound else ""
+    yield Line(f"Tuning {default.model}{goal}", "title")
+    if tuning:
+        yield Line(_headline(report, tuning, by_id[tuning.winner], default))
+    tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
+    measured = [result for result in report.results if result.status == "ok" and result.latency_ns]
+    # Each setting once, by its latest measurement.
+    latest = {_changes(result, default): result for result in measured}
+    rows = [
+        [
+            name,
+            _STAGES.get(result.stop_reason or "", "interrupted"),
+            percentile_text(result, "p50"),
+            percentile_text(result, tail),
+            figure(result.items_per_s or 0),
+            duration(1e9 * (result.cpu_cores or 0) / (result.items_per_s or 1)),
+        ]
+        for name, result in sorted(
+            latest.items(),
+            key=lambda item: (item[1].stop_reason != "confirmation", -(item[1].items_per_s or 0)),
+        )
+    ]
+    yield Table(["settings", "stage", "p50", tail, "items/s", "CPU time an item"], rows, 2)
+    yield Line("Rows were measured at different times; only confirmed ones are paired.", "note")
+    if any(tail in result.unsupported_percentiles for result in latest.values()):
+        yield UNSUPPORTED_NOTE
+    if tuning and tuning.meets_bound:
+        settings = by_id[tuning.winner].settings
+        yield Code("python", python_snippet(settings))
+        yield Code("cpp", cpp_snippet(settings))

@@ -1,0 +1,59 @@
+"""What a comparison's arguments mean: which cases stand against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from .analysis.unpaired import compare_reports
+from .case import Case
+from .errors import UsageError
+from .models.discovery import find_models
+from .options import SWEPT_SETTINGS, Options
+from .records import Report
+from .report.result_file import load_results
+
+_MOST_SIDES = 32
+
+
+def one_model(name: str) -> str:
+    models = find_models([name])
+    if len(models) > 1:
+        raise UsageError(f"'{name}' holds {len(models)} models; name one of them")
+    return models[0]
+
+
+def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[list[Case]]:
+    """Several models are the sides. With one, the first swept setting gives them."""
+    models = [model for name in names for model in find_models([name])]  # A against A is allowed
+    cases = options.cases(models or find_models([]))
+    if len(models) > 1:
+        each = len(cases) // len(models)
+        groups = [cases[start::each] for start in range(each)]
+    else:
+        swept = [name for name in SWEPT_SETTINGS if len(getattr(options, name)) > 1]
+        if not swept:
+            raise UsageError(
+                "there is nothing to compare; give a second model, or a list such as --threads 1,2"
+            )
+        by_rest: dict[str, list[Case]] = {}
+        for case in cases:
+            rest = replace(case.settings, **{across or swept[0]: None})
+            by_rest.setdefault(repr((case.workload, rest)), []).append(case)
+        groups = list(by_rest.values())
+    if len(groups[0]) > _MOST_SIDES:
+        raise UsageError(f"that is {len(groups[0])} sides and the limit is {_MOST_SIDES}; use run")
+    return groups
+
+
+def are_result_files(names: Sequence[str]) -> bool:
+    return any(name.lower().endswith(".json") for name in names)
+
+
+def compare_files(names: Sequence[str], options: Options, margin: float) -> Report:
+    if len(names) < 2 or not all(are_result_files([name]) for name in names):
+        raise UsageError("a result file is compared with other result files; give two or more")
+    if options != Options():
+        raise UsageError("saved results are not measured again; leave out the measuring flags")
+    return compare_reports([(name, load_results(name)) for name in names], margin)
