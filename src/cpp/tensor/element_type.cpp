@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMostElements = std::numeric_limits<std::size_t>::max() / 256;
 
 [[noreturn]] void refuse_type(std::int64_t number) {
-  throw std::invalid_argument("ONNX element type " + std::to_string(number) + " is not supported");
+  throw std::invalid_argument("element type " + std::to_string(number) + " is not supported");
 }
 
 Layout narrow(int bits, NarrowFormat format) { return {Family::kNarrowFloat, bits, 1, format}; }
@@ -33,7 +33,7 @@ std::size_t count_where(const void* data, std::size_t count, Predicate matches) 
 }  // namespace
 
 ElementType element_type(std::int64_t number) {
-  if (number < 1 || number > static_cast<int>(ElementType::kInt2)) refuse_type(number);
+  if (number < 1 || number > static_cast<int>(ElementType::kFloat8E8M0)) refuse_type(number);
   return static_cast<ElementType>(number);
 }
 

@@ -7,7 +7,7 @@
 
 namespace ortbench {
 
-// The numbers are ONNX's own.
+// The numbers are the C API's, whose last three differ from those in ONNX files.
 enum class ElementType : int {
   kUndefined = 0,
   kFloat32 = 1,
@@ -33,9 +33,9 @@ enum class ElementType : int {
   kUint4 = 21,
   kInt4 = 22,
   kFloat4E2M1 = 23,
-  kFloat8E8M0 = 24,
-  kUint2 = 25,
-  kInt2 = 26,
+  kUint2 = 24,
+  kInt2 = 25,
+  kFloat8E8M0 = 26,
 };
 
 enum class Family : std::uint8_t { kSigned, kUnsigned, kBool, kFloat, kNarrowFloat, kString };

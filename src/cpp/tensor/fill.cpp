@@ -10,7 +10,6 @@
 
 #if defined(__x86_64__) && defined(__GNUC__)
 #define ORTBENCH_AVX2
-#include <immintrin.h>
 #endif
 
 namespace ortbench {
@@ -65,6 +64,7 @@ void write_chunk(const Job& job, std::size_t start, Element* out, const Sampler&
   }
 }
 
+// Ordinary stores: at 64 MB, streaming them past the cache was a third slower.
 template <class Sampler>
 void fill_plain(const Job& job, const Sampler& sample) {
   auto* out = static_cast<decltype(sample(0))*>(job.data);

@@ -92,7 +92,7 @@ class NarrowSampler {
   }
 
   [[nodiscard]] double value_of(std::int32_t rank) const {
-    const std::int32_t one = 1 << format_.mantissa_bits;
+    const auto one = static_cast<std::int32_t>(1U << (23U - shift_));
     const std::int32_t exponent = std::abs(rank) / one;
     const bool subnormal = exponent == 0 && format_.sign_bit != 0;
     const double magnitude =

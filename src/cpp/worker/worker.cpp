@@ -10,7 +10,7 @@
 namespace ortbench {
 namespace {
 
-constexpr std::int64_t kMostRuns = 1 << 22;
+constexpr std::int64_t kMostRuns = 1U << 22U;
 constexpr std::int64_t kMostStreams = 1024;
 constexpr std::int64_t kLongestBlockNs = INT64_MAX / 4;
 

@@ -8,11 +8,16 @@ from .errors import BenchmarkError
 
 
 class DType(NamedTuple):
-    number: int
+    number: int  # in ONNX Runtime's C API
     name: str
     bits: int
     family: Literal["float", "int", "uint", "bool", "string"]
     in_numpy: bool = True
+
+    @property
+    def onnx_number(self) -> int:
+        """In ONNX files, which order the newest types differently."""
+        return {"float8_e8m0fnu": 24, "uint2": 25, "int2": 26}.get(self.name, self.number)
 
     @property
     def is_integral(self) -> bool:
@@ -53,14 +58,15 @@ _ALL = (
     DType(21, "uint4", 4, "uint", False),
     DType(22, "int4", 4, "int", False),
     DType(23, "float4_e2m1fn", 4, "float", False),
-    DType(24, "float8_e8m0fnu", 8, "float", False),
-    DType(25, "uint2", 2, "uint", False),
-    DType(26, "int2", 2, "int", False),
+    DType(24, "uint2", 2, "uint", False),
+    DType(25, "int2", 2, "int", False),
+    DType(26, "float8_e8m0fnu", 8, "float", False),
 )
 DTYPES = {dtype.name: dtype for dtype in _ALL}
+NAMES_IN_ONNX = {dtype.onnx_number: dtype.name for dtype in _ALL}
 
 
 def dtype_numbered(number: int) -> DType:
     if not 1 <= number <= len(_ALL):
-        raise BenchmarkError(f"ONNX element type {number} is not supported; cast it in the model")
+        raise BenchmarkError(f"element type {number} is not supported; cast it in the model")
     return _ALL[number - 1]

@@ -33,7 +33,8 @@ def unsupported_percentiles(runs: int) -> tuple[str, ...]:
 
 def _rounded(values: Integers, bits: int) -> Integers:
     shift = np.maximum(np.frexp(values)[1] - bits, 0).astype(np.int64)
-    return ((values + ((1 << shift) >> 1)) >> shift) << shift
+    half_step = (1 << shift) >> 1
+    return np.asarray(((values + half_step) >> shift) << shift)
 
 
 def _merged(values: Integers, counts: Integers) -> tuple[Integers, Integers]:

@@ -9,12 +9,13 @@ from ..records import Comparison
 from .intervals import Estimate, trimmed_mean
 
 DEFAULT_MARGIN = 0.01
-# The 5% chance of a false alarm is shared out: 1% for each of two early looks, 3% for the last.
-EARLY_ALPHA, LAST_ALPHA = 0.01, 0.03
+# The 5% chance of a false alarm is shared between two early looks and the last. They add up to
+# less, because a trimmed interval on a dozen pairs errs about a quarter more often than it claims.
+EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
-_SHORTEST_ROUND_NS = 180_000_000
+_SHORTEST_ROUND_NS = 200_000_000
 
 
 def rounds_for_time(budget_ns: int, setup_ns: int) -> int:

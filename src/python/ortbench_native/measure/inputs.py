@@ -21,10 +21,9 @@ def _describe_input(feed: Feed, port: Port | None) -> Input:
         return Input(name=feed.name, dtype=dtype, shape=None, kind="none", reason=reason)
     tensor = feed.tensors[0]
     if tensor.bounds is None:
-        values = (
-            str(to_array(tensor).ravel().astype(str).tolist()) if tensor.count <= 16 else "given"
-        )
-        values = values if tensor.dtype == "string" else values.replace("'", "")
+        items = to_array(tensor).ravel() if tensor.count <= 16 else None
+        shown = repr if tensor.dtype == "string" else str
+        values = "given" if items is None else f"[{', '.join(map(shown, items))}]"
     else:
         low, high = (f"{end:g}" if isinstance(end, float) else str(end) for end in tensor.bounds)
         values = low if low == high else f"{low}..{high}"

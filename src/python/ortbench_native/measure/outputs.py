@@ -29,7 +29,7 @@ class OutputCheck:
         prepared = self._prepared
         names = [port.name for port in prepared.outputs]
         reusable = set(names) if self._case.settings.engine != "python" else set()
-        times, first = [], {}
+        times, first = list[int](), dict[str, Value]()
         for index, dims in enumerate(prepared.dims):
             label, expected = prepared.data[index] if prepared.data else ("", {})
             try:

@@ -15,7 +15,7 @@ from .solo import next_block
 from .trial import BLOCK_RUNS, Trial
 from .worker import Block
 
-_BLOCK_NS = 5_000_000
+_BLOCK_NS = 10_000_000
 _RUNS_A_BLOCK = 3
 _LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
 _MEMORY_HEADROOM = 1.25
@@ -127,7 +127,7 @@ class Pairing:
         if sets > 1 and not runs:
             runs = min(sets * max(1, ns // (sets * max(trial.run_ns, 1))), BLOCK_RUNS)
         ns = (
-            max(ns, 20 * _BLOCK_NS) if any(t.case.settings.streams > 1 for t in self.trials) else ns
+            max(ns, 10 * _BLOCK_NS) if any(t.case.settings.streams > 1 for t in self.trials) else ns
         )
         limit_ns = 50 * ns * sets if runs else ns
         return trial.run_block(runs or BLOCK_RUNS, limit_ns, lead_in or int(streams > 1))

@@ -20,7 +20,6 @@ from .protocol import Fields, Message, feed_fields, read_port, read_value
 from .runtimes import RuntimeFiles
 
 DEFAULT_TIMEOUT_S = 300.0
-MOST_BLOCK_RUNS = 1 << 22
 
 
 class Session(NamedTuple):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from ..dtypes import DTYPES, dtype_numbered
+from ..dtypes import DTYPES
 from ..errors import BenchmarkError
 from ..tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
 from ..text import axes_text
@@ -26,9 +24,9 @@ def _reading(path: Path) -> Iterator[None]:
     except OSError as error:
         cause = error.strerror or error
         raise BenchmarkError(f"cannot read {path} ({cause}); check the path") from error
-    except (
-        DecodeError, ValueError, TypeError, EOFError, KeyError, zipfile.BadZipFile, zlib.error
-    ) as error:  # fmt: skip
+    except BenchmarkError:
+        raise
+    except Exception as error:  # protobuf, zip, zlib and NumPy's header parser each have their own
         if "pickle" in str(error) and _is_numpy_file(path):
             raise BenchmarkError(
                 f"{path} holds pickled objects, which are never loaded; save plain arrays"
@@ -65,7 +63,7 @@ def _tensor_of(proto: onnx.TensorProto) -> Tensor:
         raise BenchmarkError("the tensor's data is external; save it inside the .pb file")
     if not proto.data_type:
         raise ValueError
-    if dtype_numbered(proto.data_type).family == "string":
+    if proto.data_type == proto.STRING:
         if len(proto.string_data) != np.prod(proto.dims):
             raise ValueError
         return Tensor("string", tuple(proto.dims), contents=tuple(proto.string_data))
@@ -84,7 +82,9 @@ def stored_name(path: Path, ports: list[Port]) -> str:
     """The name in a .pb file, whose field depends on the kind of message that it holds."""
     with _reading(path):
         content = path.read_bytes()
-    kinds = [onnx.TensorProto]
+    kinds: list[type[onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto]] = [
+        onnx.TensorProto
+    ]
     if any(port.optional or port.kind != "tensor" for port in ports):
         kinds += [onnx.SequenceProto, onnx.OptionalProto]
     for kind in kinds:

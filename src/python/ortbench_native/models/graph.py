@@ -16,7 +16,7 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from ..dtypes import DTYPES
+from ..dtypes import NAMES_IN_ONNX
 from ..tensors import Array, Port
 from .skeleton import KEPT_TENSOR_BYTES, Skeleton, external_place
 
@@ -105,7 +105,7 @@ class Graph:
 
     def _add_subgraph(self, owner: Node, graph: onnx.GraphProto, outer: Mapping[str, str]) -> None:
         self._scopes += 1
-        own = [item.name for item in (*graph.input, *graph.initializer)]
+        own = [info.name for info in graph.input] + [tensor.name for tensor in graph.initializer]
         own += [name for node in graph.node for name in node.output if name]
         names = {**outer, **{name: f"{name}@{self._scopes}" for name in own}}
         conditional = owner.conditional or owner.op == "If"
@@ -152,7 +152,9 @@ class Graph:
                 tensor = self._read_external(tensor)
             values = numpy_helper.to_array(tensor)
             if values.dtype.kind != "O":
-                self.constants[name] = values if values.dtype.kind in "biuf" else np.float32(values)
+                self.constants[name] = (
+                    values if values.dtype.kind in "biuf" else values.astype("f4")
+                )
 
     def _read_external(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
         location, offset, length = external_place(tensor)
@@ -174,7 +176,7 @@ def _port(info: onnx.ValueInfoProto) -> Port:
     optional, tensor = info.type.HasField("optional_type"), tensor_part(info.type)
     inner = info.type.optional_type.elem_type if optional else info.type
     kind = (inner.WhichOneof("value") or "other").removesuffix("_type")
-    dtype = next((name for name, each in DTYPES.items() if each.number == tensor.elem_type), "")
+    dtype = NAMES_IN_ONNX.get(tensor.elem_type, "")
     shape = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
         for dim in tensor.shape.dim

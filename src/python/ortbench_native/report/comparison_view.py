@@ -100,11 +100,11 @@ def comparisons(report: Report) -> Iterator[Part]:
     subject = folder if "model" in names else report.results[0].model
     yield Line(f"Comparison{': ' + subject if subject else ''}", "title")
     yield _method_line(report)
-    for baseline, candidate, each in pairs:
+    for baseline, candidate, comparison in pairs:
         where = f"{called(candidate, rest)}: " if rest else ""
         among = sides or ["model"]
         versus = f"{called(candidate, among)} against {called(baseline, among)}"
-        yield Line(f"{where}{versus}: {_finding(each, baseline)}")
+        yield Line(f"{where}{versus}: {_finding(comparison, baseline)}")
     verdicts = {each.candidate: each for each in report.comparisons}
     columns = [*rest, *(name for name in names if name not in rest)]
     speed, beside = [], []

@@ -133,7 +133,7 @@ class PythonEngine:
 
     def handle(self, request: bytes, /) -> bytes:
         message = Message(request)
-        operations = {
+        operations: dict[str, Callable[[Message], Fields]] = {
             "open": self._open,
             "bind": self._bind,
             "probe": self._probe,

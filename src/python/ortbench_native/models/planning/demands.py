@@ -47,7 +47,7 @@ class Use(NamedTuple):
         return len(self.facts.shape(self.node.input(position)) or ())
 
     @property
-    def count(self) -> int:
+    def elements(self) -> int:
         return self.facts.count(self.flow.name) or 1
 
     @property

@@ -10,7 +10,7 @@ _COUNT = 8  # enough work to see, and too little to look like a hang or to fill 
 
 
 def _fitting(use: Use, *shapes: list[int] | None) -> list[Wish]:
-    return [shape for shape in shapes if shape is not None and len(shape) == use.count]
+    return [shape for shape in shapes if shape is not None and len(shape) == use.elements]
 
 
 def _shapes_of_inputs(use: Use) -> list[Wish]:
@@ -27,10 +27,10 @@ def _weight_sizes_after(use: Use) -> list[int]:
 
 def _reshape(use: Use) -> Demand:
     reason, data = "the target of Reshape, so it covers every element", use.sizes()
-    parts = use.facts.parts(use.node.inputs[1]) or [None] * use.count
+    parts = use.facts.parts(use.node.inputs[1]) or [None] * use.elements
     open_slots = [slot for slot, size in enumerate(parts) if size is None]
     if data is None or not open_slots:
-        return Demand(reason, [[*[1] * (use.count - 1), -1], *use.lengths, 1])
+        return Demand(reason, [[*[1] * (use.elements - 1), -1], *use.lengths, 1])
     copied = dict(enumerate(data))
     fixed = [size or copied.get(slot, 1) for slot, size in enumerate(parts) if size is not None]
     rest = math.prod(data) // max(abs(math.prod(fixed)), 1)
@@ -52,11 +52,11 @@ def _reshape(use: Use) -> Demand:
 
 
 def _extent(use: Use) -> int:
-    return _COUNT if use.count <= 4 else 2
+    return _COUNT if use.elements <= 4 else 2
 
 
 def _expand(use: Use) -> Demand:
-    data = [*[1] * use.count, *(use.sizes() or [])][-use.count :]
+    data = [*[1] * use.elements, *(use.sizes() or [])][-use.elements :]
     grown = [_extent(use) if size == 1 else size for size in data]
     wishes = [*_fitting(use, use.declared_output), grown, *_shapes_of_inputs(use), data]
     return Demand("the shape for Expand", wishes, strength=EXACT)
@@ -99,13 +99,13 @@ def _slice_ends(use: Use) -> Demand:
     data, axes = use.sizes(), use.facts.values.get(use.node.input(3))
     whole: Wish = max(data or use.lengths or [_COUNT])
     if data and (axes is not None or not use.node.input(3)):
-        chosen = range(use.count) if axes is None else axes.ravel().tolist()
+        chosen = range(use.elements) if axes is None else axes.ravel().tolist()
         whole = [data[axis % len(data)] for axis in chosen]
     return Demand("the end of Slice, so the whole axis", [whole, *use.lengths, 1])
 
 
 def _axes(use: Use) -> Demand:
-    rank, count = use.rank(), use.count
+    rank, count = use.rank(), use.elements
     first, last = list(range(count)), list(range(max(rank - count, 0), max(rank, count)))
     wishes = [first, last] if use.node.op in ("Slice", "Unsqueeze") else [last, first]
     data, output = use.sizes(), use.declared_output
@@ -119,23 +119,23 @@ def _axes(use: Use) -> Demand:
 
 
 def _split(use: Use) -> Demand:
-    whole = use.size(0, use.node.attribute("axis", 0)) or use.count
-    even = [whole // use.count + (part < whole % use.count) for part in range(use.count)]
+    whole = use.size(0, use.node.attribute("axis", 0)) or use.elements
+    even = [whole // use.elements + (part < whole % use.elements) for part in range(use.elements)]
     if use.node.op == "SplitToSequence" and use.rank(1) == 0:
         even = [1]
     return Demand(f"the parts of {use.node.op}, which add up to the axis", [even], strength=EXACT)
 
 
 def _resized(use: Use) -> list[int]:
-    data = use.sizes() or [1] * use.count
+    data = use.sizes() or [1] * use.elements
     return list(use.node.attribute("axes") or range(len(data)))
 
 
 def _resize_scales(use: Use) -> Demand:
-    rank = use.rank() or use.count
+    rank = use.rank() or use.elements
     wish = [2 if axis % rank >= min(2, rank - 1) else 1 for axis in _resized(use)]
     if use.node.op == "Resize" and use.position == 1 and len(use.node.inputs) > 2:
-        half = use.count // 2
+        half = use.elements // 2
         return Demand("the region of Resize, so all of it", [[0] * half + [1] * half])
     return Demand(f"the scales of {use.node.op}", [*_fitting(use, wish), 1])
 
@@ -152,7 +152,7 @@ def _resize_sizes(use: Use) -> Demand:
 
 def _col2im(use: Use) -> Demand:
     """Finds an image and a block that account for the columns."""
-    data, output, count = use.sizes() or [1, 1, 1], use.declared_output, use.count
+    data, output, count = use.sizes() or [1, 1, 1], use.declared_output, use.elements
     if use.position == 1:
         wishes = _fitting(use, output[2:] if output else None, [*[1] * (count - 1), data[-1]])
         return Demand("the image shape of Col2Im", wishes)
@@ -163,7 +163,7 @@ def _col2im(use: Use) -> Demand:
 
 def _grid_size(use: Use) -> Demand:
     output = use.declared_output
-    sides = output[1:-1] if output else [_COUNT] * (use.count - 2)
+    sides = output[1:-1] if output else [_COUNT] * (use.elements - 2)
     return Demand("the size for AffineGrid", [[use.size(0, 0) or 1, 3, *sides]])
 
 

@@ -44,7 +44,7 @@ def _dims_of(serialized_type: bytes) -> Dims | None:
 
 
 def _type_of(port: Port, shape: Sequence[int | str]) -> bytes:
-    made = helper.make_tensor_type_proto(DTYPES[port.dtype].number, shape)
+    made = helper.make_tensor_type_proto(DTYPES[port.dtype].onnx_number, shape)
     if port.kind == "sequence":
         made = helper.make_sequence_type_proto(made)
     if port.optional:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ... import _core
 from ...case import Workload
-from ...dtypes import dtype_numbered
+from ...dtypes import NAMES_IN_ONNX
 from ...errors import BenchmarkError, UsageError
 from ...tensors import Feed, InputSet, Port, Shape
 from ...text import listing
@@ -59,7 +59,7 @@ def overridable_ports(graph: Graph | None) -> list[Port]:
     if graph is None or graph.ir_version < 4:
         return []
     types = {name: graph.weights[name].tensor_type.elem_type for name in graph.overridable}
-    return [Port(name, "tensor", dtype_numbered(n).name, None) for name, n in types.items()]
+    return [Port(name, "tensor", NAMES_IN_ONNX.get(n, ""), None) for name, n in types.items()]
 
 
 class Planner:

@@ -130,7 +130,9 @@ def _neighbours(planner: Planner, point: _Point) -> Iterator[Decisions]:
     # Values go first: a smaller shape may also end a failure, by doing less of the work.
     return itertools.chain(
         itertools.islice(values, 24),
-        _interleaved(_rank_moves(planner, point, names), _size_moves(point, names), values),
+        _interleaved(
+            _rank_moves(planner, point, names), _size_moves(planner, point, names), values
+        ),
     )
 
 
@@ -174,13 +176,18 @@ def _rank_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[D
             )
 
 
-def _size_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
+def _size_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[Decisions]:
     layout, decisions = point.proposal.layout, point.decisions
     leaders = dict.fromkeys(axis for name in names for axis in layout.axes.leaders_of(name))
     free = [axis for axis in leaders if axis in layout.free]
     others = [axis for axis in free if axis not in layout.batch_axes]
     detail = (point.outcome.error or "").rpartition("Status Message:")[2]
     figures = [int(text) for text in dict.fromkeys(re.findall(r"(?<![\w.])\d{1,7}\b", detail))][:8]
+    # An error need not quote the size that it wanted, but the node's weights may show it.
+    weights = planner.graph.weights if planner.graph else {}
+    operands = [name for node in _blamed(planner, point.outcome)[:4] for name in node.inputs]
+    shapes = [weights[name].tensor_type.shape for name in operands if name in weights]
+    figures += [dim.dim_value for shape in shapes for dim in shape.dim][:8]
     current = list(dict.fromkeys(size.value for size in layout.sizes.values()))
 
     def moves(group: list[str]) -> Iterator[Decisions]:

@@ -98,7 +98,11 @@ class Solver:
             ([axis] for axis in others), key=lambda g: sizes[g[0]].value not in (left, right)
         )
         for group in (*together, *alone, *([axis] for axis in batch)):
-            for value in sizes_that_close_a_gap(sizes[group[0]].value, left, right):
+            size = sizes[group[0]].value
+            values = sizes_that_close_a_gap(size, left, right)
+            if breach.rule.relation == "divides" and left > 0:
+                values = [max(1, round(size / left)) * left]
+            for value in values:
                 if value > 1 or value in (left, right):
                     yield group, value
         for group in (*together, *alone):

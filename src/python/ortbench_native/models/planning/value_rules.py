@@ -36,7 +36,7 @@ def _one_hot(use: Use) -> Demand:
 def _divisor(use: Use) -> Demand:
     if DTYPES[use.dtype].is_integral:
         return Demand(f"a divisor in {use.node.op}", low=1)
-    return Demand(f"a divisor in {use.node.op}", [1] if use.count == 1 else [], low=0.5)
+    return Demand(f"a divisor in {use.node.op}", [1] if use.elements == 1 else [], low=0.5)
 
 
 def _length(position: int, axis: int | None) -> DemandRule:
@@ -82,7 +82,7 @@ def _factor(use: Use) -> Demand | None:
     if use.node.inputs[1 - use.position] in use.facts.graph.weights:
         return None
     if DTYPES[use.dtype].family == "float":
-        single = use.count == 1 and use.node.op == "Mul"
+        single = use.elements == 1 and use.node.op == "Mul"
         return Demand("a factor in Mul", [1], strength=GUESS, direct=True) if single else None
     is_cast = use.flow.name not in use.facts.graph.declared
     return _maybe_mask(use) if is_cast else None

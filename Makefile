@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CORE := $(shell find src/cpp -type f) CMakeLists.txt pyproject.toml
+CPP := $(shell find src/cpp tests/cpp bench/native -name '*.[ch]pp')
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint format bench
+
+demo: $(VENV)/installed
+	$(BIN)/ortbench run example:cnn
+
+test: $(VENV)/installed $(VENV)/extra-test
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/installed $(VENV)/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	find src/cpp -name '*.cpp' ! -name windows.cpp | xargs -P 2 -I FILE \
+	  $(BIN)/clang-tidy --quiet FILE -- -std=c++17 -Isrc/cpp \
+	  -isystem "$$($(BIN)/python -c 'import nanobind; print(nanobind.include_dir())')" \
+	  -isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+
+format: $(VENV)/extra-lint
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)
+
+# Then run any script in bench/ with $(BIN)/python.
+bench: $(VENV)/installed $(VENV)/extra-bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: $(CORE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/extra-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

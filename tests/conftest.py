@@ -1,0 +1,123 @@
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import settings
+
+import ortbench_native
+from hard_cases import DENSE, build, floats
+from ortbench_native.cli.main import main
+from ortbench_native.measure.runtimes import find_runtime
+from ortbench_native.models.discovery import open_model
+from support import ROOT, Ran, need
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["ORTBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Saves a graph in ONNX's text syntax, in a folder of its own."""
+    numbers = itertools.count()
+
+    def save(graph, **weights):
+        path = tmp_path / f"m{next(numbers)}" / "model.onnx"
+        path.parent.mkdir()
+        proto = build(graph, **weights) if isinstance(graph, str) else graph
+        path.write_bytes(proto.SerializeToString())
+        return path
+
+    return save
+
+
+@pytest.fixture
+def dense(model):
+    return model(DENSE, w=floats(4, 3))
+
+
+@pytest.fixture
+def chain(model):
+    def save(length, width=64):
+        nodes = "\n".join(f"v{i + 1} = MatMul(v{i}, w)" for i in range(length))
+        shape = f"float[{width}, {width}]"
+        graph = f"g ({shape} v0) => ({shape} v{length}) {{ {nodes} }}"
+        return model(graph, w=floats(width, width) * (1.8 / width))
+
+    return save
+
+
+@pytest.fixture
+def run_one():
+    def call(path, **options):
+        quick = {"threads": 1} | ({} if "duration" in options else {"runs": 3})
+        (result,) = ortbench_native.run(path, **(quick | options)).results
+        return result
+
+    return call
+
+
+def _fetched(fetch, name):
+    try:
+        return fetch(name)
+    except ortbench_native.BenchmarkError as error:
+        return need(False, f"{name} is out of reach: {error}")
+
+
+@pytest.fixture(scope="session")
+def from_hub():
+    return lambda name: _fetched(open_model, name).name
+
+
+@pytest.fixture(scope="session")
+def oldest_runtime(cache):
+    _fetched(find_runtime, "1.20.1")
+    return "1.20.1"
+
+
+@pytest.fixture(scope="session")
+def official_headers():
+    folder = os.environ.get("ORTBENCH_ORT_INCLUDE", "")
+    need(Path(folder, "onnxruntime_c_api.h").is_file(), "ORTBENCH_ORT_INCLUDE is not set")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sanitized():
+    """Builds the runner and the core's tests with the given sanitizers."""
+    built = {}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def build_with(sanitizers):
+        need(sys.platform == "linux", "the sanitizer builds are for Linux")
+        folder = ROOT / "build" / sanitizers.replace(",", "-")
+        flags = ["-DORTBENCH_TESTS=ON", "-DORTBENCH_WERROR=ON", "-DCMAKE_BUILD_TYPE=None"]
+        configure = ["-S", ROOT, "-B", folder, "-GNinja", f"-DORTBENCH_SANITIZE={sanitizers}"]
+        for step in [] if sanitizers in built else (configure + flags, ["--build", folder]):
+            done = subprocess.run(
+                ["cmake", *step], capture_output=True, text=True, env=os.environ | {"PATH": path}
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+        # Older sanitizers cannot cope with a newer kernel's address randomisation.
+        return built.setdefault(sanitizers, lambda name: ["setarch", "-R", str(folder / name)])
+
+    return build_with

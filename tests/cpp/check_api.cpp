@@ -1,0 +1,67 @@
+// Compiles only if our declaration of the C API agrees with ONNX Runtime's own header.
+#include <onnxruntime_c_api.h>
+
+#include <type_traits>
+
+#include "ort/api.hpp"
+
+using namespace ortbench;
+using namespace ortbench::ort;
+
+// Our type, as the official header spells it.
+template <class Ours>
+struct Official {
+  using Type = Ours;
+};
+template <class Ours>
+struct Official<Ours*> {
+  using Type = typename Official<Ours>::Type*;
+};
+template <class Result, class... Parameters>
+struct Official<Result(Parameters...)> {
+  using Type = Result(typename Official<Parameters>::Type...);
+};
+#define SAME_ENUM(Ours, Theirs)                  \
+  static_assert(sizeof(Ours) == sizeof(Theirs)); \
+  template <>                                    \
+  struct Official<Ours> {                        \
+    using Type = Theirs;                         \
+  }
+SAME_ENUM(LogLevel, OrtLoggingLevel);
+SAME_ENUM(ort::ExecutionMode, ::ExecutionMode);
+SAME_ENUM(Optimization, GraphOptimizationLevel);
+SAME_ENUM(ValueKind, ONNXType);
+SAME_ENUM(ElementType, ONNXTensorElementDataType);
+
+// Convertible rather than the same: theirs are also noexcept.
+#define CHECK_SLOT(position, name, ...)                                                    \
+  static_assert(offsetof(OrtApi, name) == (position) * sizeof(void*), #name " has moved"); \
+  static_assert(                                                                           \
+      std::is_convertible_v<decltype(OrtApi::name), Official<decltype(Api::name)>::Type>,  \
+      #name " has another signature");                                                     \
+  static_assert(offsetof(OrtApi, name) <=                                                  \
+                    offsetof(OrtApi, SessionOptionsAppendExecutionProvider_OpenVINO_V2),   \
+                #name " is newer than API 17");
+ORTBENCH_SLOTS(CHECK_SLOT)
+
+static_assert(offsetof(OrtApiBase, GetApi) == offsetof(EntryPoints, table_for));
+static_assert(offsetof(OrtApiBase, GetVersionString) == offsetof(EntryPoints, version));
+
+#define SAME_VALUE(ours, theirs) static_assert(static_cast<int>(ours) == (theirs))
+SAME_VALUE(LogLevel::kError, ORT_LOGGING_LEVEL_ERROR);
+SAME_VALUE(ort::ExecutionMode::kSequential, ORT_SEQUENTIAL);
+SAME_VALUE(ort::ExecutionMode::kParallel, ORT_PARALLEL);
+SAME_VALUE(Optimization::kNone, ORT_DISABLE_ALL);
+SAME_VALUE(Optimization::kBasic, ORT_ENABLE_BASIC);
+SAME_VALUE(Optimization::kExtended, ORT_ENABLE_EXTENDED);
+SAME_VALUE(Optimization::kAll, ORT_ENABLE_ALL);
+SAME_VALUE(ValueKind::kTensor, ONNX_TYPE_TENSOR);
+SAME_VALUE(ValueKind::kSequence, ONNX_TYPE_SEQUENCE);
+SAME_VALUE(ValueKind::kMap, ONNX_TYPE_MAP);
+SAME_VALUE(ValueKind::kOptional, ONNX_TYPE_OPTIONAL);
+SAME_VALUE(ElementType::kFloat32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+SAME_VALUE(ElementType::kBfloat16, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16);
+SAME_VALUE(ElementType::kInt4, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4);
+SAME_VALUE(ElementType::kFloat4E2M1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1);
+SAME_VALUE(ElementType::kUint2, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2);
+SAME_VALUE(ElementType::kInt2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2);

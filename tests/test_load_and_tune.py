@@ -1,0 +1,142 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from hard_cases import floats, ints
+from ortbench_native.analysis import tuning
+from ortbench_native.case import Settings
+from ortbench_native.measure.trial import Trial
+from ortbench_native.report.snippets import cpp_snippet, python_snippet
+
+EVERYTHING = Settings(
+    threads=3, inter_threads=2, execution_mode="parallel", optimization="basic", arena=False,
+    memory_pattern=False, spinning=False, config={"a": 'quote " and \\'}, streams=2,
+)  # fmt: skip
+
+
+def test_streams_share_the_runs(dense, run_one):
+    result = run_one(dense, streams=3, runs=1000)
+    assert (result.runs, result.load) == (1000, None)
+
+
+@pytest.mark.parametrize("options", [{"streams": 3}, {"rate": 20000}])
+def test_a_late_failure_in_a_stream_fails_the_row(model, run_one, options):
+    graph = """g (float[1] x) => (float[1] y) {
+        u = RandomUniformLike <low = 0.0, high = 1.002, seed = 1.0> (x)  i = Cast <to = 7> (u)
+        j = Mul(i, far)  y = Gather(t, j) }"""
+    result = run_one(model(graph, t=floats(2), far=ints(9)), runs=20_000, warmup=0, **options)
+    assert result.status == "failed"
+    assert "out of data bounds" in result.error
+
+
+def test_a_rate_is_kept(dense, run_one):
+    result = run_one(dense, rate=1000, duration=1)
+    assert result.throughput_per_s == pytest.approx(1000, rel=0.2)
+    assert not result.load.overloaded
+
+
+def test_overload_is_reported_as_overload(chain, cli):
+    ran = cli("run", chain(200), "--rate", 100_000, "--duration", 0.1, "--threads", 1)
+    assert "OVERLOADED" in ran.out
+    assert "lower --rate" in ran.err
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Real workers, whose times are replaced by a function of their case."""
+    real = Trial.run_block
+
+    def script(latency_ns):
+        def run_block(trial, runs, ns, lead_in=0, paced=False):
+            block, sample = real(trial, 1, 0), round(latency_ns(trial.case))
+            rate = trial.case.settings.streams * 1e9 / sample
+            return block._replace(samples=np.array([sample]), elapsed_ns=10**12, runs_per_s=rate)
+
+        monkeypatch.setattr(Trial, "run_block", run_block)
+
+    return script
+
+
+def tune(cli, path, tmp_path, *flags):
+    ran = cli("tune", path, "--budget", 60, *flags, "--json", tmp_path / "t.json")
+    report = json.loads((tmp_path / "t.json").read_bytes())
+    winner = next(each for each in report["results"] if each["id"] == report["tuning"]["winner"])
+    return ran, report, winner
+
+
+def test_tune_combines_gains_drops_losers_and_prints_code_that_runs(cli, dense, scripted, tmp_path):
+    def latency(case):
+        settings = case.settings
+        gains = [settings.threads == 1, not settings.arena, settings.optimization == "extended"]
+        return 1e6 * 0.9 ** sum(gains) * (2 if settings.execution_mode == "parallel" else 1)
+
+    scripted(latency)
+    ran, report, winner = tune(cli, dense, tmp_path)
+    chosen = [winner["settings"][name] for name in ("threads", "arena", "optimization")]
+    assert (chosen, winner["stop_reason"]) == ([1, False, "extended"], "confirmation")
+    assert report["comparisons"][0]["ratio"] == pytest.approx(0.729)
+    (loser,) = [r for r in report["results"] if r["settings"]["execution_mode"] == "parallel"]
+    assert (loser["stop_reason"], len(loser["processes"])) == ("dropped", 1)
+    snippet = re.search(r"import onnxruntime.*?\)\n\n(?=Ort::)", ran.out, re.S)[0]
+    check = "assert session.get_session_options().intra_op_num_threads == 1"
+    script = f"import sys\nmodel_path = sys.argv[1]\n{snippet}{check}"
+    subprocess.run([sys.executable, "-c", script, dense], check=True)
+
+
+def test_tune_says_when_the_defaults_are_as_good(cli, dense, scripted, tmp_path):
+    scripted(lambda case: 1e6 if case.settings == Settings() else 1.5e6)
+    ran, report, winner = tune(cli, dense, tmp_path)
+    assert winner["id"] == report["tuning"]["default"]
+    assert "defaults are as good" in ran.out
+
+
+@pytest.mark.parametrize(("bound", "batch", "status"), [("p99=20ms", 8, 0), ("p99<=1ms", 1, 1)])
+def test_tune_keeps_to_a_bound(cli, dense, scripted, tmp_path, bound, batch, status):
+    scripted(
+        lambda case: (8e6 + 1e6 * case.workload.batch) * (1 if case.settings == Settings() else 3)
+    )
+    ran, report, winner = tune(cli, dense, tmp_path, "--bound", bound, "--batch", "1,8,32")
+    assert (ran.status, winner["batch"], report["tuning"]["meets_bound"]) == (
+        status,
+        batch,
+        not status,
+    )
+
+
+def test_tune_on_real_times(cli, tmp_path):
+    ran = cli("tune", "example:encoder", "--budget", 4, "--objective", "throughput")
+    assert ran.status == 0
+    assert "confirmed" in ran.out
+    assert "CPU time an item" in ran.out
+
+
+def test_the_search_keeps_to_the_cores_and_to_the_user_s_settings():
+    _, *tried = tuning.parallelisms(Settings(), 6, with_streams=True)
+    assert {each.threads for each in tried if each.streams == 1} == {1, 2, 4, 6}
+    assert max(each.threads - 1 + each.streams for each in tried) == 6
+    assert not any("arena" in change for change in tuning.single_changes(Settings(), ["arena"]))
+
+
+def test_the_python_snippet_sets_everything(dense):
+    check = """
+o = session.get_session_options()
+assert (o.intra_op_num_threads, o.inter_op_num_threads) == (3, 2)
+assert o.execution_mode == ort.ExecutionMode.ORT_PARALLEL and not o.enable_cpu_mem_arena
+assert o.graph_optimization_level == ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+assert o.get_session_config_entry("session.intra_op.allow_spinning") == "0"
+"""
+    script = f"import sys\nmodel_path = sys.argv[1]\n{python_snippet(EVERYTHING)}{check}"
+    subprocess.run([sys.executable, "-c", script, dense], check=True)
+
+
+def test_the_cpp_snippet_compiles(official_headers):
+    source = (
+        "#include <onnxruntime_cxx_api.h>\n"
+        f"void f(Ort::Env& env, const char* model_path) {{\n{cpp_snippet(EVERYTHING)}\n}}"
+    )
+    command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{official_headers}", "-xc++", "-"]
+    subprocess.run(command, input=source.encode(), check=True)
