@@ -28,6 +28,7 @@ from support import QUICK
         ("--dim batch=2 --batch 3", "give one size"),
         ("--shape z=1x4", "no input 'z'"),
         ("--shape x=1x5", "[batch, 4]"),
+        ("--shape x=1,4", "joined by x"),
         ("--shape x=1x-4", "1x3x224x224"),
         ("--input z=1", "no input 'z'"),
         ("--input x=3..1", "--input x"),

@@ -10,6 +10,7 @@ import pytest
 
 from hard_cases import DENSE, build, floats, put_tensor
 from ortbench_native import load_results
+from ortbench_native.measure.trial import Trial
 from support import QUICK, start, wait_for
 
 
@@ -66,6 +67,20 @@ def test_lists_are_crossed_and_a_failure_is_a_row(cli, folder, tmp_path):
     ]
     assert len({result.id for result in results}) == 8
     assert "8 cases, 4 failed" in ran.out
+
+
+def test_a_fault_of_our_own_costs_one_row(cli, folder, monkeypatch):
+    faults, real = [KeyError("odd")], Trial.prepare
+
+    def prepare(trial):
+        if faults:
+            raise faults.pop()
+        real(trial)
+
+    monkeypatch.setattr(Trial, "prepare", prepare)
+    ran = cli("run", folder(2), *QUICK, "--json", "-")
+    ran.assert_refused(1, "KeyError('odd')")
+    assert [result["status"] for result in ran.report["results"]] == ["failed", "ok"]
 
 
 def test_too_many_cases_are_refused_at_once(cli, dense):

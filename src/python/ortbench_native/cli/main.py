@@ -82,7 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both stop us in good order, even where a shell started us with SIGINT ignored.
+    stops = (signal.SIGINT, signal.SIGTERM)
+    previous = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except BenchmarkError as error:
@@ -99,4 +101,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error or 'out of memory'}; check space and permissions", file=sys.stderr)
         return FAILED
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)

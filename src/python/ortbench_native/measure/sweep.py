@@ -49,6 +49,8 @@ def run_sweep(
             if isinstance(error, UsageError) and has_one_model and index == 0:
                 raise UsageError(f"{case.workload.model}: {error}") from error
             trial.error = error
+        except Exception as error:  # one odd model must not cost a sweep its other rows
+            trial.error = BenchmarkError(f"ortbench itself failed on it ({error!r}); please report")
         except KeyboardInterrupt:
             trial.stop_reason = "interrupted"
             if trial.tally.samples.count:

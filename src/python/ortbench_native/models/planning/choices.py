@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...dtypes import DTYPES, DType
 from ...tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtype
 from .demands import GRAPH, NAME, Demand, Use
 from .extent_rules import EXTENT_RULES
-from .facts import Facts
+from .facts import UNFORESEEN, Facts
 from .tracing import MOST_TRACKED, NOT_OURS, Flow, uses
 from .value_rules import VALUE_RULES
 
@@ -36,8 +37,9 @@ def choices_for(
     wants = _Wants(dtype, shape)
     if facts:
         for flow, node, position in uses(name, dtype.is_integral, facts):
-            if rule := _RULES.get((node.op, position)):
-                demand = rule(Use(node, position, flow, facts, dtype_name, lengths))
+            with suppress(*UNFORESEEN):
+                rule = _RULES.get((node.op, position))
+                demand = rule and rule(Use(node, position, flow, facts, dtype_name, lengths))
                 if demand and (demand.mask or not flow.binary):
                     wants.add(flow, demand)
     elif dtype.is_integral and dtype.bits >= 32:
@@ -57,7 +59,7 @@ def _hint(name: str, dtype: DType, shape: Shape, lengths: Sequence[int]) -> Dema
         return Demand(
             "named like a mask, so nothing is masked", [0 if blocks else 1], strength=NAME
         )
-    if not dtype.is_integral or math.prod(shape) > 1 and len(shape) > 1:  # noqa: RUF021
+    if not dtype.is_integral or (math.prod(shape) > 1 and len(shape) > 1):
         return None
     if re.search("^sr$|sampl(e|ing)_?rate", name, re.I):
         return Demand("named like a sample rate", [16000], strength=NAME)

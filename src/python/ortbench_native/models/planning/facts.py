@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -22,6 +23,10 @@ from .folding import can_fold, fold
 Dim = int | str | None
 Dims = tuple[Dim, ...]
 Span = tuple[float, float]
+
+# Raised by a rule that meets operands it did not foresee. That rule is then passed over, and
+# the trial run still judges the plan.
+UNFORESEEN = (ArithmeticError, IndexError, TypeError, ValueError)
 
 # The first input's values reach the output unchanged, though perhaps not all of them.
 CARRIERS = frozenset({
@@ -69,7 +74,8 @@ class Inference:
             for name, made in zip(node.outputs, self._output_types(node, facts), strict=False):
                 if made:  # where two branches disagree, nothing is known
                     facts.types[name] = made if facts.types.get(name, made) == made else b""
-            facts.evaluate(node)
+            with suppress(*UNFORESEEN):
+                facts.evaluate(node)
         return facts
 
     def _output_types(self, node: Node, facts: Facts) -> tuple[bytes | None, ...]:

@@ -119,9 +119,12 @@ def pinned_sizes(workload: Workload, shapes: Mapping[str, Shape], axes: Axes) ->
         declared = axes.layout[name]
         pairs = list(zip(declared, shape, strict=False))
         if len(shape) != len(declared) or any(isinstance(a, int) and a != n for a, n in pairs):
+            advice = "change only its dynamic axes"
+            if len(shape) != len(declared):
+                advice = f"give {len(declared)} sizes, joined by x"
             raise UsageError(
                 f"input '{name}' is declared as {axes_text(declared)}, which {shape_text(shape)} "
-                "does not fit; change only its dynamic axes"
+                f"does not fit; {advice}"
             )
         for axis, size in pairs:
             if isinstance(axis, str):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ..graph import Node
-from .facts import Dim, Facts
+from .facts import UNFORESEEN, Dim, Facts
 from .folding import integers
 
 BROADCASTS = frozenset({
@@ -207,6 +208,7 @@ _RULES: dict[str, Callable[[Node, Facts], Rules]] = {
 
 def rules_of(node: Node, facts: Facts) -> list[Rule]:
     """None for a node in a branch: its demands may never be made."""
-    if node.conditional or node.op not in _RULES:
-        return []
-    return list(_RULES[node.op](node, facts))
+    if not node.conditional and node.op in _RULES:
+        with suppress(*UNFORESEEN):
+            return list(_RULES[node.op](node, facts))
+    return []
