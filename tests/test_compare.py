@@ -135,6 +135,14 @@ def test_saved_results_are_labelled_as_weaker_evidence(cli, chain, tmp_path):
     assert cli("report", tmp_path / "c.json").out == ran.out
 
 
+def test_saved_results_on_other_values_say_so(cli, dense, tmp_path):
+    for value in (1, 2):
+        cli(
+            "run", dense, "--runs", 1, "--input", f"x={value}", "--json", tmp_path / f"{value}.json"
+        )
+    assert "inputs_differ" in codes(compare(tmp_path / "1.json", tmp_path / "2.json"))
+
+
 def test_saved_results_of_other_shapes_are_not_compared(cli, dense, tmp_path):
     for batch in (1, 2):
         cli("run", dense, "--runs", 1, "--batch", batch, "--json", tmp_path / f"{batch}.json")

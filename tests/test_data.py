@@ -1,12 +1,15 @@
 """The user's own data, and the check of outputs."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 from hard_cases import CASES, PAIR, floats, put_tensor
-from support import QUICK
+from ortbench_native import compare, run
+from ortbench_native.measure.worker import Worker
+from support import QUICK, codes
 
 X = floats(2, 4)
 Y = X @ floats(4, 3)
@@ -72,6 +75,40 @@ def test_items_are_averaged_over_sets_of_different_batches(run_one, tmp_path):
     result = run_one(tmp_path / "model.onnx", runs=30)
     assert result.batch is None
     assert result.items_per_s == pytest.approx(result.throughput_per_s * (1 + 9 + 4) / 3)
+
+
+@pytest.fixture
+def uneven(tmp_path):
+    (tmp_path / "sets").mkdir()
+    for number, batch in enumerate((1, 1, 99)):
+        np.savez(tmp_path / "sets" / f"{number}.npz", x=floats(batch, 4))
+    return tmp_path / "sets"
+
+
+def test_a_partial_cycle_counts_only_the_items_that_ran(dense, run_one, uneven):
+    result = run_one(dense, data=uneven, runs=2)
+    assert result.items_per_s == pytest.approx(result.throughput_per_s)
+    assert codes(result) == {"partial_cycle"}
+
+
+@pytest.mark.parametrize("job", [run, partial(compare, optimization=["basic", "all"])])
+def test_sets_are_cycled_across_blocks_and_processes(dense, uneven, monkeypatch, job):
+    real, timed = Worker.run_block, []
+
+    def spy(worker, runs, ns, lead_in, rate, seed, first_set):
+        block = real(worker, runs, ns, lead_in, rate, seed, first_set)
+        timed.extend((first_set + lead_in + n) % 3 for n in range(len(block.samples)))
+        return block
+
+    monkeypatch.setattr(Worker, "run_block", spy)
+    sides = len(job(dense, data=uneven, runs=6, processes=6, warmup=0).results)
+    assert timed == [index for index in (0, 1, 2, 0, 1, 2) for _ in range(sides)]
+
+
+def test_compared_sides_run_the_same_sets(dense, uneven):
+    one, other = compare(dense, dense, data=uneven, duration=0.05, processes=2).results
+    assert one.runs == other.runs
+    assert one.runs % 3 == 0
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,19 @@ VALUES = {
         {},
         {"a": "1"},
     ),
+    "a flag that skips the work": (
+        """g (float[4, 4] x, bool skip) => (float[4, 4] y) {
+            y = If(skip) <then_branch = a () => (float[4, 4] p) { p = Identity(x) },
+                          else_branch = b () => (float[4, 4] q) { q = MatMul(x, x) }> }""",
+        {},
+        {"skip": "0"},
+    ),
+    "a trip count whose counter is an index": (
+        """g (int64 n, float[5] x) => (float[?] y) { y = Loop(n, go) <body = b (int64 k, bool c)
+            => (bool d, float row) { d = Identity(c)  row = Gather(x, k) }> }""",
+        {"go": np.array(True)},
+        {"n": "5"},
+    ),
     "a domain that only a trial finds": (
         "g (float[64] x) => (float[64] y) { h = Tanh(x)  y = Sqrt(h) }",
         {},
@@ -129,6 +142,27 @@ SHAPES = {
             t = Transpose <perm = [0, 3, 1, 2]> (x)  y = Conv(t, k) }""",
         {"k": floats(2, 5, 3, 3)},
         [(1, 224, 224, 5)],
+    ),
+    "an image with no batch axis": (
+        "g (uint8[height, width, 3] x) => (float[height, width, 3] y) { y = Cast <to = 1> (x) }",
+        {},
+        [(224, 224, 3)],
+    ),
+    "rows that another input picks from": (
+        "g (float[N, 4] x, int64[E] i) => (float[E, 4] y) { y = Gather(x, i) }",
+        {},
+        [(128, 4), (128,)],
+    ),
+    "raw audio": (
+        "g (float[b, n, 1] x) => (float[] y) { y = STFT(x, hop, , frame) }",
+        {"hop": ints(160), "frame": ints(256)},
+        [(1, 16000, 1)],
+    ),
+    "a mask whose formula assumes one new token": (
+        """g (float[1, s, 4] x, float[1, p, 4] old, float[1, "p + 1"] m) => (float[1, 4] y) {
+            all = Concat <axis = 1> (old, x)  z = MatMul(m, all)  y = Squeeze(z, first) }""",
+        {"first": ints([0])},
+        [(1, 128, 4), (1, 128, 4), (1, 256)],
     ),
     "a least size": (
         "g (float[1, 2, t] x) => (float[1, 1, ?] y) { y = Conv(x, k) }",

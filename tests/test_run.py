@@ -71,6 +71,12 @@ def test_only_outputs_that_the_inputs_settle_are_reused(model, run_one):
     assert [output.reused for output in run_one(model(graph)).outputs] == [True, False]
 
 
+def test_a_misleading_axis_name_does_not_break_refilling(model, run_one):
+    graph = "g (float[n] x) => (float[n] y) { c = Greater(x, low)  y = Compress(x, c) }"
+    result = run_one(model(graph, low=np.float32(-0.99)), dim={"n": 2}, refill=True, runs=2000)
+    assert (result.error, result.outputs[0].reused) == (None, False)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_gets_the_same_bytes(engine):
     report = ortbench_native.compare(

@@ -111,7 +111,7 @@ def test_sets_are_cycled(opened, model):
     worker.bind([(Feed("i", (from_array(np.array([index])),)),) for index in (0, 1, 9)])
     assert len(worker.run_block(2, 60 * SECOND).samples) == 2
     with pytest.raises(WorkerRefusal, match="out of data bounds"):
-        worker.run_block(1, 0)
+        worker.run_block(1, 0, lead_in=1, first_set=1)
 
 
 def test_sequences_go_in_and_maps_come_out(opened, tmp_path):

@@ -78,6 +78,8 @@ NB_MODULE(_core, module) {
              const std::string reply = self.worker.handle({request.c_str(), request.size()});
              return nb::bytes(reply.data(), reply.size());
            })
+      .def("continue_from",
+           [](SteppedWorker& self, std::size_t set) { self.worker.caller().continue_from(set); })
       .def("prepare", [](SteppedWorker& self) { self.worker.caller().prepare(); })
       .def("run", [](SteppedWorker& self) { self.status = self.worker.caller().run(); })
       .def("finish", [](SteppedWorker& self) {

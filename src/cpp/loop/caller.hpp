@@ -21,6 +21,8 @@ class Caller {
   Caller& operator=(Caller&&) = delete;
   ~Caller();
 
+  void continue_from(std::size_t set) { next_set_ = set % sets_.size(); }
+
   // Moves on to the next set, and refills it if asked to.
   void prepare();
 

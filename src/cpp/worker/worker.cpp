@@ -97,6 +97,8 @@ Writer Worker::block(const Reader& request) {
   const double rate = request.real("rate");
   if (!(rate >= 0)) throw std::invalid_argument("malformed request: the rate is negative");
   Caller& first = caller();
+  const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
+  for (const auto& each : callers_) each->continue_from(set);
   // Resizing touches the pages, so the loop takes no page fault of ours.
   if (samples_.size() < limits.runs) samples_.resize(limits.runs);
   Writer reply;

@@ -137,6 +137,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         options = msgspec.convert(values, Options)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
+        problem = problem.replace("Expected `int`", "needs a whole number")
+        problem = problem.replace("Expected `float`", "needs a number")
         name = re.split(r"\W", place)[0]
         raise UsageError(f"{flag_of(name) if name else 'options'}: {problem}") from error
     _check_options(options)

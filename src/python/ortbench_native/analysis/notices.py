@@ -82,6 +82,16 @@ def about_spread(result: Result) -> Iterator[Notice]:
         )
 
 
+def about_cycles(result: Result) -> Iterator[Notice]:
+    sets = result.data_sets
+    if sets > 1 and result.runs % sets and result.runs < 10 * sets:
+        yield Notice(
+            "partial_cycle",
+            f"{plural(result.runs, 'run')} cannot weigh {sets:,} data sets evenly; "
+            f"give --runs a multiple of {sets:,}, or a longer --duration",
+        )
+
+
 def about_load(result: Result) -> Iterator[Notice]:
     if result.load and result.load.overloaded:
         capacity = result.settings.streams * 1e9 / result.load.service_mean_ns

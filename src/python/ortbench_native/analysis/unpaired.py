@@ -22,6 +22,10 @@ def _shapes(result: Result) -> str:
     return repr(([each.shape for each in result.inputs], result.data_sets))
 
 
+def _values(result: Result) -> object:
+    return [each.values for each in result.inputs], result.workload.data
+
+
 # Ever looser ways to recognise the same case. The inputs' shapes must always agree.
 _KEYS: Sequence[Callable[[Result], str]] = (
     lambda r: repr((r.model, r.settings, _shapes(r))),
@@ -87,6 +91,9 @@ def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Rep
             message = f"{plural(left, 'row')} of {first_name} and {name} failed or had no partner"
             notices.append(Notice("unmatched", printable(f"{message}, and are left out")))
         notices += _differences(name, first, report)
+        if any(one.inputs and _values(one) != _values(other) for one, other in found):
+            message = f"{name} was measured on other input values, which may change the work"
+            notices.append(Notice("inputs_differ", printable(f"{message}; give both the same")))
         pairs += found
     comparisons: list[Comparison] = []
     for baseline, candidate in pairs:

@@ -19,6 +19,7 @@ class OutputCheck:
     def __init__(self, case: Case, prepared: Prepared, keep_values: bool) -> None:
         self._case, self._prepared, self._keep_values = case, prepared, keep_values
         self.described: tuple[Output, ...] = ()
+        self.mean_ns = 0.0
         self.verified: bool | None = None
         self.notices: dict[str, Notice] = {}
         self.values: list[dict[str, Value]] = []  # of each set, where they are kept
@@ -30,7 +31,11 @@ class OutputCheck:
         names = [port.name for port in prepared.outputs]
         reusable = set(names) if self._case.settings.engine != "python" else set()
         times, first = list[int](), dict[str, Value]()
-        for index, dims in enumerate(prepared.dims):
+        graph = prepared.source.graph
+        # An axis's name can mislead, which only matters where values change from run to run.
+        trusts_names = not (self._case.plan.refill or graph is None or graph.is_random())
+        for index, sizes in enumerate(prepared.dims):
+            dims = sizes if trusts_names else {}
             label, expected = prepared.data[index] if prepared.data else ("", {})
             try:
                 probe = worker.probe(index, contents=self._keep_values or bool(expected))
@@ -50,6 +55,7 @@ class OutputCheck:
             self.values += [values] * self._keep_values
         if self._keep_values:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
+        self.mean_ns = sum(times) / len(times)
         return times[0]
 
     def _verify(

@@ -103,13 +103,17 @@ class Pairing:
         slowest = max((trial.run_ns for trial in trials), default=1)
         lead_in = int(slowest < _LONGEST_LEAD_IN_NS and len(trials) > 1)
         block_ns = max(_BLOCK_NS, (_RUNS_A_BLOCK if lead_in else 1) * slowest * 9 // 10)
-        block_runs = max(1, block_ns // max(slowest, 1))
+        in_step = _runs_in_step(trials, block_ns, ns)
+        block_runs = in_step or max(1, block_ns // max(slowest, 1))
         self.meter.start(trials)
         while due := [trial for trial in trials if _runs_due(trial, runs, ns)]:
-            # By time, all sides go on until every one has had its share, so blocks stay paired.
-            for trial in self._shuffled(due if runs else [t for t in trials if t.worker]):
+            alive = [trial for trial in trials if trial.worker]
+            if in_step and not runs and len(due) < len(alive):
+                break  # the slowest side has had its time
+            # By time, all sides go on together, so that blocks stay paired.
+            for trial in self._shuffled(due if runs else alive):
                 with self._awake(trial):
-                    most = min(_runs_due(trial, runs, ns), block_runs) if runs else None
+                    most = min(_runs_due(trial, runs, ns), block_runs) if runs else in_step
                     block = self._block(trial, most, block_ns, ns, lead_in)
                     costs.setdefault(trial, []).append(self._cost(trial, block))
         if all(trial.worker for trial in trials):
@@ -119,26 +123,32 @@ class Pairing:
                 trial.end_process()
 
     def _block(self, trial: Trial, runs: int | None, ns: int, share_ns: int, lead_in: int) -> Block:
-        assert trial.prepared is not None
-        if trial.case.settings.rate:
+        settings = trial.case.settings
+        if settings.rate:
             return next_block(trial, runs, None if runs else share_ns)
-        # With several streams or sets, a short block would not hold each one's share.
-        sets, streams = len(trial.prepared.sets), trial.case.settings.streams
-        if sets > 1 and not runs:
-            runs = min(sets * max(1, ns // (sets * max(trial.run_ns, 1))), BLOCK_RUNS)
-        ns = (
-            max(ns, 10 * _BLOCK_NS) if any(t.case.settings.streams > 1 for t in self.trials) else ns
-        )
-        limit_ns = 50 * ns * sets if runs else ns
-        return trial.run_block(runs or BLOCK_RUNS, limit_ns, lead_in or int(streams > 1))
+        if runs:  # the time is only a guard: the count must be the same on every side
+            ns = 20 * max(ns, round(runs * trial.mean_run_ns()))
+        elif any(each.case.settings.streams > 1 for each in self.trials):
+            ns = max(ns, 10 * _BLOCK_NS)  # streams need time to get going together
+        return trial.run_block(runs or BLOCK_RUNS, ns, lead_in or int(settings.streams > 1))
 
     def _cost(self, trial: Trial, block: Block) -> float:
         assert trial.prepared is not None
         block_median = trial.tally.add(block)
         if self._per_item:
             return 1e9 / block.runs_per_s / (trial.prepared.batches[0] or 1)
-        # Sets of different sizes have no one median, so whole cycles of them are averaged.
+        # Sets of different sizes have no one median, so the block is averaged.
         return max(float(block.samples.mean()), 1) if len(trial.prepared.sets) > 1 else block_median
+
+
+def _runs_in_step(trials: Sequence[Trial], block_ns: int, share_ns: int) -> int | None:
+    """With several sets, all sides run the same ones in a block: whole cycles, if they fit."""
+    sets = max((len(trial.prepared.sets) for trial in trials if trial.prepared), default=1)
+    if sets == 1:
+        return None
+    run_ns = max(trial.mean_run_ns() for trial in trials)
+    runs = min(math.ceil(block_ns / run_ns), BLOCK_RUNS // 2)
+    return math.ceil(runs / sets) * sets if sets * run_ns <= share_ns else runs
 
 
 def _runs_due(trial: Trial, runs: int | None, ns: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -219,7 +218,6 @@ class _Prober:
         from ..models.planning.search import Outcome
 
         check_memory([proposal.feeds])
-        start = time.monotonic()
         if self._worker is None:
             self.open()
         assert self._worker is not None
@@ -229,10 +227,9 @@ class _Prober:
         except (WorkerLost, WorkerRefusal) as error:
             if isinstance(error, WorkerLost):
                 self.close()
-            timed_out = isinstance(error, WorkerTimeout)
-            return Outcome(str(error), 0, timed_out, time.monotonic() - start)
+            return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout))
         flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
-        return Outcome(flaws=flaws, seconds=time.monotonic() - start)
+        return Outcome(flaws=flaws)
 
     def close(self) -> None:
         if self._worker:

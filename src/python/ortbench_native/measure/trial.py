@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -37,6 +36,7 @@ class Trial:
         self.stop_reason: str | None = None
         self.setup_ns = 0  # of the latest process, from its start to the end of warm-up
         self.run_ns = 0  # the latest guess at a run's time
+        self._is_warming = False
         self._session: Session | None = None
         self._notices: dict[str, Notice] = {}
 
@@ -57,21 +57,34 @@ class Trial:
         self.run_ns = self.check.run(worker) if is_first else worker.probe().ns
         worker.reuse(output.name for output in self.check.described if output.reused)
         self.tally.current = ProcessTally(self._session.load_ns, self.run_ns)
+        self._is_warming = True
         self._warm_up()
+        self._is_warming = False
         self.tally.current.peak_memory = worker.peak_memory()
         self.setup_ns = time.monotonic_ns() - began
 
     def run_block(self, runs: int, ns: int, lead_in: int = 0, paced: bool = False) -> Block:
-        assert self.worker is not None
+        assert self.worker is not None and self.prepared is not None and self.tally.current
         rate = self.case.settings.rate if paced else None
-        seed = self.case.workload.seed + self.tally.samples.count
+        timed, process = self.tally.samples.count, self.tally.current
+        # Timed runs go on through the sets from where the last block, in any process, stopped.
+        position = process.warmup_runs if self._is_warming else timed - lead_in
+        first_set = position % len(self.prepared.sets)
         try:
-            return self.worker.run_block(runs, ns, lead_in, rate, seed)
+            seed = self.case.workload.seed + timed
+            return self.worker.run_block(runs, ns, lead_in, rate, seed, first_set)
         except WorkerRefusal as error:
             raise BenchmarkError(
                 f"a run failed after earlier ones had passed: {error}; "
                 "check the model for state or randomness"
             ) from error
+
+    def mean_run_ns(self) -> float:
+        """Over all sets: from timed runs once they have covered them, and until then the check."""
+        assert self.prepared is not None and self.check is not None
+        samples = self.tally.samples
+        covered = samples.count >= len(self.prepared.sets)
+        return max(samples.total / samples.count if covered else self.check.mean_ns, 1)
 
     def end_process(self) -> None:
         if self.worker and self.tally.current:
@@ -135,12 +148,15 @@ class Trial:
                 *notices.about_machine(other_cores, environment),
                 *notices.about_spread(result),
             ]
+            found += notices.about_cycles(result)
             found += [notices.INTERRUPTED] * (self.stop_reason == "interrupted")
         return replace(result, warnings=tuple(found))
 
     def _with_measurements(self, result: Result, prepared: Prepared, check: OutputCheck) -> Result:
         batches = set(prepared.batches)
-        items = fmean(batch or 1 for batch in prepared.batches)
+        sizes = [batch or 1 for batch in prepared.batches]
+        cycles, rest = divmod(self.tally.samples.count, len(sizes))
+        items = (cycles * sum(sizes) + sum(sizes[:rest])) / (self.tally.samples.count or 1)
         return replace(
             result,
             model=printable(prepared.source.file.name),

@@ -154,14 +154,21 @@ class Worker:
         self._ask({"op": "reuse", "name": list(outputs)}, "binding the outputs")
 
     def run_block(
-        self, runs: int, ns: int, lead_in: int = 0, rate: float | None = None, seed: int = 0
+        self,
+        runs: int,
+        ns: int,
+        lead_in: int = 0,
+        rate: float | None = None,
+        seed: int = 0,
+        first_set: int = 0,
     ) -> Block:
-        """Ends after `runs` or `ns`, whichever comes first."""
-        request = {"op": "block", "runs": runs, "ns": ns, "lead_in": lead_in, "seed": seed}
+        """Ends after `runs` or `ns`, whichever comes first. The lead-in starts at `first_set`."""
+        request: Fields = {"op": "block", "runs": runs, "ns": ns, "lead_in": lead_in, "seed": seed}
+        request |= {"rate": float(rate or 0), "set": first_set}
         # Once a run's time is known, a hang need not take the full timeout to show.
         patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
         expected_s = (3 * ns + 1e9 if rate else ns) / 1e9
-        reply = self._ask(request | {"rate": float(rate or 0)}, "timing", expected_s + patience_s)
+        reply = self._ask(request, "timing", expected_s + patience_s)
         samples = np.frombuffer(reply.view("samples"), np.int64).copy()
         elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")
         if "service_ns" in reply:

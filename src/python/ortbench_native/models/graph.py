@@ -22,6 +22,8 @@ from .skeleton import KEPT_TENSOR_BYTES, Skeleton, external_place
 
 # Our own nodes, which carry a value into or out of a subgraph, with or without its shape.
 LINK, LOOSE_LINK = "Link", "LooseLink"
+COUNTER = "LoopCounter"  # from a Loop's trip count to its iteration number
+OUR_OWN = (LINK, LOOSE_LINK, COUNTER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,12 @@ class Graph:
         return Counter(
             f"{node.proto.domain}.{node.op}" if node.proto.domain else node.op
             for node in self.nodes
-            if node.op not in (LINK, LOOSE_LINK)
+            if node.op not in OUR_OWN
+        )
+
+    def is_random(self) -> bool:
+        return any(
+            node.op.startswith(("Random", "Bernoulli", "Multinomial")) for node in self.nodes
         )
 
     def ancestors(self, nodes: Iterable[Node]) -> set[str]:
@@ -113,6 +120,8 @@ class Graph:
         link = LINK if owner.op == "Loop" else LOOSE_LINK
         for actual, formal in list(zip(owner.inputs, graph.input, strict=False))[skipped:]:
             self._add_node(link, [actual], [names[formal.name]], conditional)
+        if owner.op == "Loop" and owner.input(0) and graph.input:
+            self._add_node(COUNTER, [owner.inputs[0]], [names[graph.input[0].name]], conditional)
         self._add_graph(graph, names, conditional)
         link = LINK if owner.op == "If" else LOOSE_LINK
         for formal, actual in zip(graph.output[skipped // 2 :], owner.outputs, strict=False):

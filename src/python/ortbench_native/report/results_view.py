@@ -75,7 +75,7 @@ def detail(result: Result) -> Iterator[Part]:
     yield Table(header, [cells], 0)
     if result.unsupported_percentiles:
         yield UNSUPPORTED_NOTE
-    if len(result.histogram) > 1:
+    if len(result.histogram) > 2:
         yield Histogram(_bars(result.histogram, latency.p95))
 
 

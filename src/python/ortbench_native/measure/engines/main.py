@@ -15,6 +15,9 @@ class Engine(Protocol):
     def handle(self, request: bytes, /) -> bytes:
         """Answers every request but `block`."""
 
+    def continue_from(self, index: int, /) -> None:
+        """Makes this set of inputs the next."""
+
     def prepare(self) -> Callable[[], object]:
         """Readies the next run, and returns the call to time."""
 
@@ -32,6 +35,9 @@ class BindingEngine:
     def handle(self, request: bytes, /) -> bytes:
         return self._worker.handle(request)
 
+    def continue_from(self, index: int, /) -> None:
+        self._worker.continue_from(index)
+
     def prepare(self) -> Callable[[], object]:
         self._worker.prepare()
         return self._run
@@ -47,6 +53,7 @@ def clock_cost_ns() -> int:
 def _run_block(engine: Engine, request: Message) -> Fields:
     most_runs, most_ns = request.integer("runs"), request.integer("ns")
     prepare, finish, clock = engine.prepare, engine.finish, perf_counter_ns
+    engine.continue_from(request.integer("set"))
     for _ in range(request.integer("lead_in")):
         prepare()()
         finish()

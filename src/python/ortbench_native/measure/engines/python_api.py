@@ -129,7 +129,7 @@ class PythonEngine:
         self._session: Any = None
         self._sets: list[_BoundSet] = []
         self._refill = False
-        self._runs = 0
+        self._runs = self._next_set = 0
 
     def handle(self, request: bytes, /) -> bytes:
         message = Message(request)
@@ -142,8 +142,12 @@ class PythonEngine:
         }
         return encode(operations[message.text("op")](message))
 
+    def continue_from(self, index: int, /) -> None:
+        self._next_set = index
+
     def prepare(self) -> Callable[[], object]:
-        self._current = self._sets[self._runs % len(self._sets)]
+        self._current = self._sets[self._next_set % len(self._sets)]
+        self._next_set += 1
         self._runs += 1
         if self._refill:
             self._current.refill(self._runs)

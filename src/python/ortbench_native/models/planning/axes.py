@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...tensors import Port
+from ..graph import Node
 from .expressions import evaluate, operands_of
-from .facts import Facts, Inference
+from .facts import CARRIERS, Dims, Facts, Inference
 from .size_rules import CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES, rules_of
 
 
@@ -27,9 +28,13 @@ _MOST_DEFAULT_ELEMENTS = 1 << 22
 
 _NO_NAME = re.compile(r"|\?|None|-1")
 _MADE_UP_NAME = re.compile(r".*\[\d+\]|unk_+\d+|.*dynamic_?(axes|dim).*|s\d+", re.I)
-_SEQUENCE_NAME = re.compile(r"seq|time|len|token|frame|past|step|^t$", re.I)
+_NO_BATCH_NAME = re.compile(
+    r"seq|time|len|token|frame|past|step|height|width|channel|node|edge|^[th]$", re.I
+)
+_SIDE_NAME = re.compile(r"[hw]|.*(height|width).*", re.I)
 _HINTS = (
     (re.compile(r"height|width", re.I), _IMAGE),
+    (re.compile(r"samples|audio|wav", re.I), _AUDIO),
     (re.compile(r"channel", re.I), Size(3, "a usual number of channels")),
 )
 
@@ -42,7 +47,8 @@ class Axes:
     ) -> None:
         self.layout = {port.name: _named_axes(port, ranks) for port in ports}
         declared = [axis for axes in self.layout.values() for axis in axes if isinstance(axis, str)]
-        operands = {name: operands_of(name) for name in declared}
+        self._formulas = {name: self._formula(name, inference) for name in declared}
+        operands = {name: operands_of(formula) for name, formula in self._formulas.items()}
         self.expressions = {name: found for name, found in operands.items() if found is not None}
         hidden = [operand for found in self.expressions.values() for operand in found]
         self.names = list(dict.fromkeys(declared + hidden))
@@ -69,7 +75,9 @@ class Axes:
         found = {name: sizes.get(name) or sizes[self.leader(name)] for name in self._leaders}
         values = {name: size.value for name, size in found.items()}
         for name in self.expressions:
-            found[name] = sizes.get(name) or Size(evaluate(name, values), "its own formula")
+            formula = self._formulas[name]
+            reason = "its own formula" if formula == name else formula
+            found[name] = sizes.get(name) or Size(evaluate(formula, values), reason)
         return found
 
     def shapes(self, sizes: Mapping[str, Size]) -> dict[str, tuple[int, ...]]:
@@ -78,6 +86,23 @@ class Axes:
             name: tuple(found[axis].value if isinstance(axis, str) else axis for axis in axes)
             for name, axes in self.layout.items()
         }
+
+    def _formula(self, name: str, inference: Inference | None) -> str:
+        """Exporters call a mask's axis `past + 1` even where any number of tokens may be new."""
+        match = re.fullmatch(r"(\w+) *\+ *1", name)
+        if not match:
+            return name
+        caches = [input_name for input_name, axes in self.layout.items() if match[1] in axes]
+        consumers = inference.graph.consumers if inference else {}
+        readers = [node.op for cache in caches for node, _ in consumers.get(cache, ())]
+        if "Concat" not in readers and "past" not in match[1]:
+            return name
+        place = next(axes.index(name) for axes in self.layout.values() if name in axes)
+        for input_name, axes in self.layout.items():
+            new = axes[place] if input_name not in caches and place < len(axes) else None
+            if isinstance(new, str) and new.isidentifier():
+                return f"{match[1]} + {new}"
+        return name
 
     def _read_graph(self, facts: Facts) -> None:
         for node in facts.graph.nodes:
@@ -90,16 +115,7 @@ class Axes:
                 elif names and fixed and _fixes(relation, fixed[0]):
                     self._demanded.setdefault(names[0], Size(fixed[0], f"{node.op} needs it"))
             shape = facts.shape(node.input(0)) or ()
-            roles: Sequence[Size | None] = ()
-            if (node.op in CONVOLUTIONS or node.op in POOLS) and len(shape) > 2:
-                audio = shape[1] == 1 and max(node.attribute("strides") or [1]) >= 4
-                side = {3: _AUDIO if audio else _SEQUENCE, 4: _IMAGE}.get(len(shape), _VOLUME)
-                roles = (BATCH, None, *[side] * (len(shape) - 2))
-            elif node.op in RECURRENCES:
-                roles = (BATCH, _SEQUENCE) if node.attribute("layout", 0) else (_SEQUENCE, BATCH)
-            elif node.op in PRODUCTS and shape:
-                roles = (*[None] * (len(shape) - 1), _SEQUENCE)
-            for axis, role in zip(shape, roles, strict=False):
+            for axis, role in zip(shape, _roles(node, shape, facts), strict=False):
                 if isinstance(axis, str) and role and axis in self._leaders:
                     self._roles.setdefault(axis, role)
 
@@ -116,20 +132,17 @@ class Axes:
         for name in self.names:
             if "batch" in name.lower():
                 offer(name, BATCH)
+        for axes in self.layout.values():
+            for position, axis in enumerate(axes):
+                if isinstance(axis, str) and _is_image_side(axes, position):
+                    offer(axis, _IMAGE)
         for axes in sorted(self.layout.values(), key=lambda axes: len(axes) < 2):
-            if axes and isinstance(first := axes[0], str) and not _SEQUENCE_NAME.search(first):
+            if axes and isinstance(first := axes[0], str) and not _NO_BATCH_NAME.search(first):
                 has_batch, made_up = BATCH in sizes.values(), _MADE_UP_NAME.fullmatch(first)
                 if made_up if has_batch else len(axes) > 1:
                     offer(first, BATCH)
-        for axes in self.layout.values():
-            for position, axis in enumerate(axes):
-                if isinstance(axis, str):
-                    hinted = [size for pattern, size in _HINTS if pattern.search(axis)]
-                    offer(
-                        axis, _IMAGE if _is_image_side(axes, position) else (*hinted, _SEQUENCE)[0]
-                    )
         for name in self.names:
-            offer(name, _SEQUENCE)
+            offer(name, next((size for hint, size in _HINTS if hint.search(name)), _SEQUENCE))
         return self._within_reason(sizes)
 
     def _within_reason(self, sizes: dict[str, Size]) -> dict[str, Size]:
@@ -142,6 +155,34 @@ class Axes:
                 halved = Size(sizes[long[0]].value // 2, "kept short: the input has many axes")
                 sizes |= dict.fromkeys(long, halved)
         return sizes
+
+
+def _roles(node: Node, shape: Dims, facts: Facts) -> Sequence[Size | None]:
+    """What an operator takes the axes of its first input to be."""
+    if (node.op in CONVOLUTIONS or node.op in POOLS) and len(shape) > 2:
+        audio = shape[1] == 1 and max(node.attribute("strides") or [1]) >= 4
+        side = {3: _AUDIO if audio else _SEQUENCE, 4: _IMAGE}.get(len(shape), _VOLUME)
+        return BATCH, None, *[side] * (len(shape) - 2)
+    if node.op in RECURRENCES:
+        return (BATCH, _SEQUENCE) if node.attribute("layout", 0) else (_SEQUENCE, BATCH)
+    if node.op == "STFT":
+        return BATCH, _AUDIO
+    if node.op in PRODUCTS and shape:
+        return *[None] * (len(shape) - 1), _SEQUENCE
+    # Rows that an input picks from, such as a graph's nodes, are no batch.
+    if node.op.startswith(("Gather", "Scatter")) and shape and _is_picked_by_input(node, facts):
+        axis = node.attribute("axis", node.attribute("batch_dims", 0))
+        return *[None] * (axis % len(shape)), _SEQUENCE
+    return ()
+
+
+def _is_picked_by_input(node: Node, facts: Facts) -> bool:
+    name, producers = node.input(1), facts.graph.producers
+    for _ in range(8):
+        if not producers.get(name) or producers[name][0].op not in CARRIERS:
+            break
+        name = producers[name][0].input(0)
+    return any(port.name == name for port in facts.graph.inputs)
 
 
 def _fixes(relation: str, size: int) -> bool:
@@ -157,7 +198,9 @@ def _named_axes(port: Port, ranks: Mapping[str, int]) -> tuple[int | str, ...]:
 
 
 def _is_image_side(axes: Sequence[int | str], position: int) -> bool:
-    if len(axes) != 4:
+    """Two dynamic axes beside a few channels. With no batch axis, only three channels count."""
+    if len(axes) not in (3, 4) or (len(axes) == 3 and not _SIDE_NAME.fullmatch(str(axes[1]))):
         return False
-    sides = (2, 3) if axes[1] in (1, 3, 4) else (1, 2) if axes[3] in (1, 3, 4) else ()
-    return position in sides and all(isinstance(axes[side], str) for side in sides)
+    channels = (1, 3, 4) if len(axes) == 4 else (3,)
+    sides = axes[-2:] if axes[-3] in channels else axes[-3:-1] if axes[-1] in channels else ()
+    return axes[position] in sides and all(isinstance(side, str) for side in sides)

@@ -31,5 +31,11 @@ def fixed_batch(inputs: Sequence[Port], outputs: Sequence[Port], graph: Graph | 
     leading = {port.shape[0] for port in (*shaped, *outputs) if port.shape}
     readers = [node for port in shaped for node, _ in graph.consumers[port.name]] if graph else []
     time_first = any(node.op in RECURRENCES and not node.attribute("layout") for node in readers)
-    size = leading.pop() if shaped and len(leading) == 1 and not time_first else None
+    is_clear = shaped and len(leading) == 1 and not time_first and not any(map(_is_image, shaped))
+    size = leading.pop() if is_clear else None
     return size if isinstance(size, int) and size else None
+
+
+def _is_image(port: Port) -> bool:
+    """One colour image with no batch axis, its channels first or last."""
+    return port.shape is not None and len(port.shape) == 3 and 3 in (port.shape[0], port.shape[2])

@@ -140,6 +140,8 @@ class _Wants:
                 low = max(low, high - usual[1] + usual[0])
             else:
                 low, high = max(low, usual[0]), min(high, usual[1])
+            if dtype.is_integral and math.prod(self._shape) == 1:
+                low = high  # a lone integer may be a count, and should not be 1 by chance
         return Choice(Tensor(dtype.name, self._shape, (low, high)), reason)
 
 

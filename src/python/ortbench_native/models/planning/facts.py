@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper, shape_inference
 
 from ...dtypes import DTYPES
 from ...tensors import Array, Port
-from ..graph import LINK, LOOSE_LINK, Graph, Node, tensor_part
+from ..graph import LINK, OUR_OWN, Graph, Node, tensor_part
 from .folding import can_fold, fold
 
 Dim = int | str | None
@@ -82,7 +82,7 @@ class Inference:
         if node.op == LINK:
             return (facts.types.get(node.inputs[0]),)
         types = tuple(facts.types.get(name) if name else b"absent" for name in node.inputs)
-        if not all(types) or node.op in (LOOSE_LINK, "If", "Loop", "Scan", "SequenceMap"):
+        if not all(types) or node.op in (*OUR_OWN, "If", "Loop", "Scan", "SequenceMap"):
             return ()
         values = [facts.values.get(name) for name in node.inputs]
         key = (node.signature, types, *(None if v is None else v.tobytes() for v in values))

@@ -36,8 +36,8 @@ class Override:
             raise UsageError(f"--input {port.name}: {error}") from error
         except (ValueError, OverflowError, TypeError) as error:
             raise UsageError(
-                f"--input {port.name}: '{text}' does not fit {port.dtype}; give a range such as "
-                "0..9, a constant, a list such as [1,2], or an .npy or .pb file"
+                f"--input {port.name}: '{text}' makes no {port.dtype} values; give a rising range, "
+                "a constant, an even list such as [[1,2],[3,4]], or an .npy or .pb file"
             ) from error
 
     def tensor(self, shape: Shape) -> Tensor:

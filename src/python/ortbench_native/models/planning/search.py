@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ from .planner import Decisions, Planner, Proposal
 from .solver import sizes_that_close_a_gap
 from .tracing import MOST_TRACKED
 
-_MOST_TRIES, _MOST_SECONDS = 600, 30.0
+_LIMITS = 600, 30  # tries and seconds
 # Some models give NaN or nothing whatever they are fed, so that search is kept short.
-_MOST_POLISHES, _MOST_POLISH_SECONDS = 40, 6.0
+_POLISHING_LIMITS = 40, 6
 _USUAL_SIZES = (64, 32, 16, 8, 4, 3, 2, 1, 256, 224, 512, 1024, 16000)
 
 
@@ -23,7 +24,6 @@ class Outcome(NamedTuple):
     error: str | None = None
     flaws: int = 0  # outputs that are empty or not finite
     timed_out: bool = False
-    seconds: float = 0
 
 
 Attempt = Callable[[Proposal], Outcome]
@@ -48,14 +48,10 @@ def search(planner: Planner, attempt: Attempt) -> Proposal:
     first = best = visit(Decisions(), planner.propose(Decisions()))
     frontier = [(first, _neighbours(planner, first))]
     seen, errors = {_identity(first.proposal)}, {_kind_of(first.outcome)}
-    tries, seconds = 0, 0.0
+    tries, began = 0, time.monotonic()
     while frontier and best.score != (1, 0):
-        limits = (
-            (_MOST_POLISHES, _MOST_POLISH_SECONDS)
-            if best.score[0]
-            else (_MOST_TRIES, _MOST_SECONDS)
-        )
-        if tries >= limits[0] or seconds >= limits[1]:
+        most_tries, most_seconds = _POLISHING_LIMITS if best.score[0] else _LIMITS
+        if tries >= most_tries or time.monotonic() - began >= most_seconds:
             break
         parent, moves = frontier[0]
         if (decisions := next(moves, None)) is None:
@@ -69,9 +65,9 @@ def search(planner: Planner, attempt: Attempt) -> Proposal:
             point = visit(decisions, proposal)
         except UsageError:  # our own candidate is too large, or clashes with a flag
             continue
-        tries, seconds = tries + 1, seconds + point.outcome.seconds
+        tries += 1
         if point.score[0] > best.score[0]:
-            frontier, tries, seconds = [], 0, 0.0
+            frontier, tries, began = [], 0, time.monotonic()
         best = max(best, point, key=lambda each: each.score)
         is_new = _kind_of(point.outcome) not in errors and not best.score[0]
         errors.add(_kind_of(point.outcome))

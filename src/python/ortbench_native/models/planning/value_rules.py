@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from ...dtypes import DTYPES
-from .demands import GUESS, Demand, DemandRule, Use, always, table
+from onnx import GraphProto
 
+from ...dtypes import DTYPES
+from ...text import plural
+from ..graph import COUNTER
+from .demands import EXACT, GUESS, Demand, DemandRule, RuleTable, Use, always, table
+from .size_rules import CONVOLUTIONS, PRODUCTS, RECURRENCES
+from .tracing import uses
+
+_HEAVY = {*CONVOLUTIONS, *PRODUCTS, *RECURRENCES, "Gemm", "Attention"}
 _BLOCKING = 1e3  # a score this far below the rest is masked out
 
 
 def _rows(use: Use, rows: int | None) -> Demand:
     if not rows:
         return Demand(f"an index for {use.node.op}, of unknown range", low=0, high=1, spread=True)
-    reason = f"indexes {rows:,} rows in {use.node.op}"
+    reason = f"indexes {plural(rows, 'row')} in {use.node.op}"
     return Demand(reason, low=0, high=rows - 1, spread=True)
 
 
@@ -124,11 +131,37 @@ def _power(use: Use) -> Demand | None:
     return None if is_safe else Demand("the base of Pow", low=0.5)
 
 
+def _work_in(graph: GraphProto) -> int:
+    """A rough weight, enough to tell a branch that computes from one that skips."""
+    return sum(
+        (20 if node.op_type in _HEAVY else node.op_type not in ("Identity", "Constant"))
+        + sum(_work_in(attribute.g) for attribute in node.attribute)
+        for node in graph.node
+    )
+
+
 def _flag(use: Use) -> Demand:
-    return Demand(f"the condition of {use.node.op}", [1, 0], strength=GUESS, mask=True, direct=True)
+    taken, other = (_work_in(use.node.attribute(f"{b}_branch")) for b in ("then", "else"))
+    wishes = [0, 1] if other > 2 * taken else [1, 0]
+    reason = "the condition of If, for a branch that works"
+    # A number that is only compared is not a flag, and keeps its own values.
+    is_flag = DTYPES[use.dtype].is_integral
+    return Demand(reason, wishes if is_flag else [], strength=GUESS, mask=True)
 
 
-VALUE_RULES = table(
+def _counted_rows(use: Use) -> Demand | None:
+    """A loop whose counter indexes a table can go no further than that."""
+    limits = []
+    for flow, node, position in uses(use.node.outputs[0], True, use.facts):
+        if node.op.startswith("Gather") and position == 1 and not flow.binary:
+            demand = VALUE_RULES[node.op, 1](use._replace(node=node, position=1, flow=flow))
+            limits += [flow.input_bounds(demand.low, demand.high)[1] + 1] if demand else []
+    if not limits:
+        return None
+    return Demand("a trip count whose counter is an index", [min(limits)], 1, min(limits), EXACT)
+
+
+VALUE_RULES: RuleTable = table(
     ("Gather GatherElements GatherBlockQuantized Scatter ScatterElements", [1], _index(0)),
     ("GatherND ScatterND", [1], _index_nd),
     ("ArrayFeatureExtractor", [1], _index(0, -1)),
@@ -174,5 +207,6 @@ VALUE_RULES = table(
     ("QAttention", [5], _attention_mask),
     ("EmbedLayerNormalization QEmbedLayerNormalization", [7], _attention_mask),
     ("If", [0], _flag),
+    (COUNTER, [0], _counted_rows),
     ("Loop", [1], always("the condition", 1)),
 )
