@@ -103,6 +103,11 @@ VALUES = {
         {},
         {"a": "1"},
     ),
+    "a label that selects rows": (
+        "g (float[9] x, int64[9] f) => (float[?] y) { c = Equal(f, k)  y = Compress(x, c) }",
+        {"k": ints(100)},
+        {"f": "100"},
+    ),
     "a flag that skips the work": (
         """g (float[4, 4] x, bool skip) => (float[4, 4] y) {
             y = If(skip) <then_branch = a () => (float[4, 4] p) { p = Identity(x) },

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from ..case import Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
 from ..models.data_places import files_read, find_data
@@ -206,8 +208,11 @@ class _Prober:
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
         timeout = self._case.plan.timeout
         self._worker = Worker(worker_command("native", self._runtime), timeout)
+        # Packing weights only pays over many runs, and is much of a large model's load time.
+        config = {"session.disable_prepacking": "1"} | self._case.settings.config
+        settings = replace(self._case.settings, config=config)
         session = self._worker.open(
-            self._source.file.path, self._runtime.library, self._case.settings, meanwhile
+            self._source.file.path, self._runtime.library, settings, meanwhile
         )
         self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
         room = int(0.8 * machine.available_memory())

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -51,6 +52,7 @@ class WorkerProcess:
         # Pipes have no portable timeout, so a thread does the I/O and the caller waits for it.
         self._courier = ThreadPoolExecutor(1)
         self._greeted = False
+        self._first_sent = threading.Event()
 
     @property
     def pid(self) -> int:
@@ -58,6 +60,10 @@ class WorkerProcess:
 
     def send(self, fields: Fields) -> Future[Message]:
         return self._courier.submit(self._exchange, encode(fields))
+
+    def wait_until_sent(self) -> None:
+        """For a caller that is about to hold the GIL, which the courier needs in order to send."""
+        self._first_sent.wait(0.5)
 
     def receive(
         self, reply: Future[Message], doing: str, timeout_s: float, memory_cap: int | None = None
@@ -129,6 +135,7 @@ class WorkerProcess:
         self._child.stdin.write(FRAME_HEADER.pack(MAGIC, len(request)))
         self._child.stdin.write(request)
         self._child.stdin.flush()
+        self._first_sent.set()
         return self._read_frame()
 
     def _read_frame(self) -> Message:

@@ -116,6 +116,7 @@ class Worker:
             "custom_ops": [str(Path(library).absolute()) for library in settings.custom_ops],
         }
         pending = self.process.send(request)
+        self.process.wait_until_sent()
         meanwhile()
         try:
             reply = self.process.receive(pending, "loading the model", self._patience_s)

@@ -76,6 +76,15 @@ def _compared(use: Use) -> Demand | None:
     return None
 
 
+def _matched(use: Use) -> Demand | None:
+    """A value that is only ever tested against a constant does no work unless it is that."""
+    number = use.facts.scalar(use.node.inputs[1 - use.position])
+    readers = use.facts.graph.consumers.get(use.node.outputs[0], ())
+    if number is None or not any(node.op in ("Compress", "NonZero") for node, _ in readers):
+        return None
+    return Demand("selects rows, so all are selected", [number], strength=GUESS)
+
+
 def _maybe_mask(use: Use) -> Demand | None:
     if use.dtype not in ("bool", "int32", "int64") and not (
         use.flow.binary and DTYPES[use.dtype].is_integral
@@ -198,6 +207,7 @@ VALUE_RULES: RuleTable = table(
     ("Mul MatMul", [0, 1], _factor),
     ("Add", [0, 1], _added_mask),
     ("Where", [0], _selection),
+    ("Equal", [0, 1], _matched),
     ("And Or", [0, 1], _maybe_mask),
     ("NonZero", [0], _maybe_mask),
     ("Compress", [1], _maybe_mask),
