@@ -146,6 +146,7 @@ void arrivals_are_poisson() {
   std::adjacent_difference(arrivals.begin(), arrivals.end(), gaps.begin());
   const auto long_gaps =
       std::count_if(gaps.begin(), gaps.end(), [](std::int64_t gap) { return gap > 1'000'000; });
+  CHECK(poisson_arrivals(0.01, {10, 1, 0}, 3).at(0) > 1'000'000);
   CHECK(long_gaps > 36'000 && long_gaps < 37'600);  // 1/e of them
 }
 

@@ -20,7 +20,8 @@ struct LoadBlock : Block {
   double runs_per_s = 0;
 };
 
-// Poisson arrival times from the block's start, within its limits; at least one.
+// Poisson arrival times from the block's start, within its limits. The first is kept however
+// late it is: moving it forward would raise the rate.
 inline std::vector<std::int64_t> poisson_arrivals(double per_second, const BlockLimits& limits,
                                                   std::uint64_t seed) {
   std::vector<std::int64_t> arrivals;
@@ -28,10 +29,9 @@ inline std::vector<std::int64_t> poisson_arrivals(double per_second, const Block
   while (arrivals.size() < limits.runs) {
     const double uniform = static_cast<double>(random64(seed, arrivals.size()) >> 11U) * 0x1p-53;
     time -= std::log1p(-uniform) * 1e9 / per_second;
-    if (time >= static_cast<double>(limits.ns)) break;
+    if (time >= static_cast<double>(limits.ns) && !arrivals.empty()) break;
     arrivals.push_back(static_cast<std::int64_t>(time));
   }
-  if (arrivals.empty()) arrivals.push_back(limits.ns);
   return arrivals;
 }
 

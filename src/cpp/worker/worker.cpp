@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kMostRuns = 1U << 22U;
 constexpr std::int64_t kMostStreams = 1024;
+constexpr double kLeastRate = 1e-3;
 constexpr std::int64_t kLongestBlockNs = INT64_MAX / 4;
 
 }  // namespace
@@ -33,6 +34,8 @@ Caller& Worker::caller() {
 
 Writer Worker::dispatch(const Reader& request) {
   const std::string operation = request.text("op");
+  if (operation == "preload")
+    return Writer().bytes("version", ort::load_runtime(request.text("library")));
   if (operation == "open") return open(request);
   if (operation == "bind") return bind(request);
   if (operation == "probe") return probe(request);
@@ -95,7 +98,8 @@ Writer Worker::block(const Reader& request) {
                            request.integer("ns", 0, kLongestBlockNs),
                            static_cast<std::size_t>(request.integer("lead_in", 0, kMostRuns))};
   const double rate = request.real("rate");
-  if (!(rate >= 0)) throw std::invalid_argument("malformed request: the rate is negative");
+  if (rate != 0 && !(rate >= kLeastRate))
+    throw std::invalid_argument("malformed request: the rate is out of range");
   Caller& first = caller();
   const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
   for (const auto& each : callers_) each->continue_from(set);

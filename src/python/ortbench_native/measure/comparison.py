@@ -79,7 +79,10 @@ class Comparer:
                 else verdicts.rounds_for_time(budget, setup_ns)
             )
             left = rounds - done
-            spent = min((trial.tally.timed_ns for trial in pairing.running), default=0)
+            # Sides that keep in step through data sets are paced by the slowest.
+            in_step = any(trial.prepared and len(trial.prepared.sets) > 1 for trial in trials)
+            times = [trial.tally.timed_ns for trial in pairing.running] or [0]
+            spent = max(times) if in_step else min(times)
             runs = plan.runs // rounds + (done < plan.runs % rounds) if plan.runs else None
             return runs, max((budget - spent) // left, 1)
 

@@ -83,6 +83,10 @@ class Pairing:
             trial.start_process()
 
     def _start_all(self) -> bool:
+        # Workers start side by side, to save time; models load one by one, since that is timed.
+        for trial, wait in [(trial, trial.launch()) for trial in self.running]:
+            with self._awake(trial):
+                wait()
         started: list[Trial] = []
         for trial in self._shuffled(self.running):
             if (
@@ -90,7 +94,7 @@ class Pairing:
                 and _MEMORY_HEADROOM * _likely_memory(trial, started) > machine.available_memory()
             ):
                 self.together = False
-                for each in started:
+                for each in self.trials:
                     each.close()
                 return False
             self._start(trial)

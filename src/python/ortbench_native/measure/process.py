@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -105,12 +106,19 @@ class WorkerProcess:
         return 0.0
 
     def suspend(self) -> None:
-        with suppress(psutil.Error):  # a dead worker is reported by its next request
-            self._process.suspend()
+        self._set_suspended(True)
 
     def resume(self) -> None:
-        with suppress(psutil.Error):
-            self._process.resume()
+        self._set_suspended(False)
+
+    def _set_suspended(self, suspended: bool) -> None:
+        """A dead worker is reported by its next request."""
+        if sys.platform != "win32":
+            # Directly: psutil reads /proc before each signal, which adds up over short blocks.
+            self._child.send_signal(signal.SIGSTOP if suspended else signal.SIGCONT)
+        else:
+            with suppress(psutil.Error):
+                (self._process.suspend if suspended else self._process.resume)()
 
     def close(self) -> None:
         """A worker holds nothing worth saving, so it is killed: that is quick and certain."""

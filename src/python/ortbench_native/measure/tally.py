@@ -86,6 +86,8 @@ class Tally:
         if not runs or not self.processes:
             return {}
         latency, throughput = self.samples.latency(), runs / self._busy_s
+        # The first process also held copies of the outputs, for checking them.
+        unburdened = self.processes[1:] or self.processes
         return {
             "runs": runs,
             "timed_ns": self.timed_ns,
@@ -96,7 +98,7 @@ class Tally:
             "throughput_per_s": throughput,
             "items_per_s": throughput * items_per_run,
             "cpu_cores": self._cpu_ns / self.timed_ns,
-            "peak_memory_bytes": max(process.peak_memory_bytes for process in self.processes),
+            "peak_memory_bytes": max(process.peak_memory_bytes for process in unburdened),
             "load_ns": _middle([process.load_ns for process in self.processes]),
             "first_run_ns": _middle([process.first_run_ns for process in self.processes]),
             "load": self._load(settings),

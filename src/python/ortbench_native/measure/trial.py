@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -45,12 +46,22 @@ class Trial:
         check_memory(self.prepared.sets, self.case.settings.streams)
         self.check = OutputCheck(self.case, self.prepared, keep_outputs)
 
+    def launch(self) -> Callable[[], object]:
+        """Starts a worker, and returns a function that waits until it is ready for a model."""
+        settings = self.case.settings
+        runtime = self._preparer.runtime(settings)
+        self.worker = Worker(worker_command(settings.engine, runtime), self.case.plan.timeout)
+        return self.worker.preload(runtime.library)
+
     def start_process(self) -> None:
         assert self.prepared is not None and self.check is not None
         began = time.monotonic_ns()
         settings, plan = replace(self.case.settings, cores=self.cores), self.case.plan
         runtime = self._preparer.runtime(settings)
-        self.worker = worker = Worker(worker_command(settings.engine, runtime), plan.timeout)
+        if self.worker is None:
+            self.launch()()
+        assert self.worker is not None
+        worker = self.worker
         is_first = self._session is None
         self._session = worker.open(self.prepared.source.file.path, runtime.library, settings)
         worker.bind(self.prepared.sets, settings.streams, plan.refill)

@@ -91,6 +91,11 @@ class Worker:
         self._timeout_s = timeout_s
         self._slowest_ns = 0
 
+    def preload(self, library: Path) -> Callable[[], object]:
+        """Starts loading the runtime, and returns a function that waits for that."""
+        pending = self.process.send({"op": "preload", "library": str(library)})
+        return lambda: self.process.receive(pending, "loading the runtime", self._patience_s)
+
     def open(
         self,
         model: Path,
@@ -168,7 +173,8 @@ class Worker:
         request |= {"rate": float(rate or 0), "set": first_set}
         # Once a run's time is known, a hang need not take the full timeout to show.
         patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
-        expected_s = (3 * ns + 1e9 if rate else ns) / 1e9
+        # A paced block also waits for its first arrival, and drains its queue.
+        expected_s = 3 * ns / 1e9 + 1 + 20 / rate if rate else ns / 1e9
         reply = self._ask(request, "timing", expected_s + patience_s)
         samples = np.frombuffer(reply.view("samples"), np.int64).copy()
         elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")

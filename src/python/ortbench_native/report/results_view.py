@@ -215,13 +215,14 @@ def name_of(
 def problems(results: Sequence[Result], name_warnings: bool) -> Iterator[Line]:
     """Every failure, and each kind of warning once."""
     names = varying(results)
-    by_code: dict[str, list[tuple[Result, str]]] = {}
-    for result in results:
+    by_code: dict[str, list[tuple[str, str]]] = {}
+    for result, cells in zip(results, label_columns(results, names)[0], strict=True):
         for notice in result.warnings:
-            by_code.setdefault(notice.code, []).append((result, notice.message))
+            name = name_of(result, names, dict(zip(names, cells, strict=True)))
+            by_code.setdefault(notice.code, []).append((name, notice.message))
     for (first, message), *others in by_code.values():
-        where = f"{name_of(first, names)}: " if len(results) > 1 and name_warnings else ""
-        also = f" (also {listing((name_of(r, names) for r, _ in others), 3)})" if others else ""
+        where = f"{first}: " if len(results) > 1 and name_warnings else ""
+        also = f" (also {listing((name for name, _ in others), 3)})" if others else ""
         yield Line(f"warning: {where}{message}{also}", "warning")
     for result in results:
         if result.status != "ok":

@@ -134,6 +134,7 @@ class PythonEngine:
     def handle(self, request: bytes, /) -> bytes:
         message = Message(request)
         operations: dict[str, Callable[[Message], Fields]] = {
+            "preload": lambda _: {},  # importing this module did it
             "open": self._open,
             "bind": self._bind,
             "probe": self._probe,
