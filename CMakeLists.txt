@@ -33,6 +33,7 @@ endif()
 find_package(Threads REQUIRED)
 add_library(ortbench_core STATIC
   src/cpp/loop/caller.cpp
+  src/cpp/ort/environment.cpp
   src/cpp/ort/runtime.cpp
   src/cpp/ort/session.cpp
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp

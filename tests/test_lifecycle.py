@@ -86,8 +86,8 @@ def test_suspended_workers_do_not_outlive_a_killed_parent(dense):
 def test_a_stall_shows_in_p99_under_a_rate(dense):
     flags = ("--rate", 500, "--duration", 2, "--processes", 1, "--warmup", 0, "--threads", 1)
     parent = start("run", dense, *flags, "--json", "-")
-    first = wait_for(parent.children)[0]  # the worker that checks the inputs
-    worker = wait_for(lambda: [child for child in parent.children() if child != first])[0]
+    wait_for(lambda: len(parent.children()) == 2)  # the second only checks the inputs
+    (worker,) = wait_for(lambda: len(left := parent.children()) == 1 and left)
     time.sleep(0.8)
     worker.suspend()
     time.sleep(0.3)

@@ -65,16 +65,14 @@ std::vector<std::int64_t> shape_of(const TensorInfo* info) {
   return shape;
 }
 
-// Warnings are off because some are logged in every run, inside the sample.
-Session::Session(const std::string& model_path, const SessionSettings& settings)
-    : environment_(create<OrtEnv>(api().CreateEnv, LogLevel::kError, "ortbench")),
-      options_(make_options(settings)) {
-  check(api().DisableTelemetryEvents(environment_.get()));
+Session::Session(const Environment& environment, const std::string& model_path,
+                 const SessionSettings& settings)
+    : options_(make_options(settings)) {
   const auto path = platform::native_path(model_path);
   const std::int64_t threads_before = platform::thread_count();
   const std::int64_t start = platform::now_ns();
   session_ =
-      create<OrtSession>(api().CreateSession, environment_.get(), path.c_str(), options_.get());
+      create<OrtSession>(api().CreateSession, environment.handle(), path.c_str(), options_.get());
   load_ns_ = platform::now_ns() - start;
   pool_threads_ = platform::thread_count() - threads_before;
   inputs_ = read_ports(handle(), api().SessionGetInputCount, api().SessionGetInputName,

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "ort/runtime.hpp"
+#include "ort/environment.hpp"
 
 namespace ortbench::ort {
 
@@ -35,7 +35,9 @@ std::vector<std::int64_t> shape_of(const TensorInfo* info);
 
 class Session {
  public:
-  Session(const std::string& model_path, const SessionSettings& settings);
+  // The environment must outlive the session.
+  Session(const Environment& environment, const std::string& model_path,
+          const SessionSettings& settings);
 
   [[nodiscard]] OrtSession* handle() const { return session_.get(); }
   [[nodiscard]] const std::vector<Port>& inputs() const { return inputs_; }
@@ -46,7 +48,6 @@ class Session {
 
  private:
   // Released in reverse order: the options keep custom-op libraries loaded.
-  Handle<OrtEnv> environment_;
   Handle<OrtSessionOptions> options_;
   Handle<OrtSession> session_;
   std::vector<Port> inputs_;

@@ -34,8 +34,7 @@ Caller& Worker::caller() {
 
 Writer Worker::dispatch(const Reader& request) {
   const std::string operation = request.text("op");
-  if (operation == "preload")
-    return Writer().bytes("version", ort::load_runtime(request.text("library")));
+  if (operation == "preload") return preload(request);
   if (operation == "open") return open(request);
   if (operation == "bind") return bind(request);
   if (operation == "probe") return probe(request);
@@ -45,6 +44,13 @@ Writer Worker::dispatch(const Reader& request) {
   throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
 }
 
+// Most of a worker's start, and none of it timed, so several workers may do it at once.
+Writer Worker::preload(const Reader& request) {
+  const std::string version = ort::load_runtime(request.text("library"));
+  if (!environment_) environment_ = std::make_unique<ort::Environment>();
+  return Writer().bytes("version", version);
+}
+
 Writer Worker::open(const Reader& request) {
   const ort::SessionSettings settings = read_settings(request);
   const std::string model = request.text("model");
@@ -52,9 +58,8 @@ Writer Worker::open(const Reader& request) {
   callers_.clear();
   session_.reset();
   if (!cores.empty()) platform::pin_to_cores(cores);
-  Writer reply;
-  reply.bytes("version", ort::load_runtime(request.text("library")));
-  session_ = std::make_unique<ort::Session>(model, settings);
+  Writer reply = preload(request);
+  session_ = std::make_unique<ort::Session>(*environment_, model, settings);
   reply.integer("load_ns", session_->load_ns()).integer("pool_threads", session_->pool_threads());
   reply.integer("clock_ns", clock_cost_ns());
   for (const ort::Port& port : session_->inputs()) reply.message("input", describe_port(port));

@@ -22,6 +22,7 @@ class Worker {
 
  private:
   Writer dispatch(const Reader& request);
+  Writer preload(const Reader& request);
   Writer open(const Reader& request);
   Writer bind(const Reader& request);
   Writer probe(const Reader& request);
@@ -29,6 +30,7 @@ class Worker {
   Writer block(const Reader& request);
 
   // Each member refers to those above it.
+  std::unique_ptr<ort::Environment> environment_;
   std::unique_ptr<ort::Session> session_;
   std::vector<InputSet> sets_;
   std::vector<std::unique_ptr<Caller>> callers_;

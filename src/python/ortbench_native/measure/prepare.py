@@ -3,51 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from ..case import Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
 from ..models.data_places import files_read, find_data
-from ..models.discovery import ModelFile, open_model, sha256_of
+from ..models.discovery import sha256_of
+from ..models.source import Source
 from ..records import Environment
 from ..tensors import InputSet, Port, Value
-from ..text import listing, shape_text, size
-from . import machine
-from .process import WorkerLost, WorkerRefusal, WorkerTimeout
+from ..text import listing
+from .prober import Prober
 from .runtimes import RuntimeFiles, find_runtime
-from .worker import Session, Worker, worker_command
-
-if TYPE_CHECKING:
-    from ..models.graph import Graph
-    from ..models.planning.planner import Proposal
-    from ..models.planning.search import Outcome
-
-_TRIAL_SECONDS = 5.0
-_TRIAL_LOADS = 30  # a large model may take this many times its load time
-
-
-class Source:
-    """A model, with whatever has been read of it so far."""
-
-    def __init__(self, name: str) -> None:
-        self.file: ModelFile = open_model(name)
-        self.byte_size = sum(path.stat().st_size for path in self.file.files)
-
-    @cached_property
-    def sha256(self) -> str:
-        return sha256_of(self.file.files)
-
-    @cached_property
-    def graph(self) -> Graph | None:
-        from ..models.graph import Graph
-
-        return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
+from .worker import worker_command
 
 
 class Prepared(NamedTuple):
@@ -105,14 +76,14 @@ class Preparer:
         key = _key(case.workload)
         if key not in self._prepared:
             source = self.source(case.workload.model)
-            with closing(_Prober(source, self.runtime(case.settings), case)) as prober:
+            with closing(Prober(source, self.runtime(case.settings), case)) as prober:
                 self._prepared[key] = _prepare(source, case.workload, prober)
         return self._prepared[key]
 
     def prepare_like(self, case: Case, donor: Prepared) -> Prepared:
         """With another model's inputs."""
         source = self.source(case.workload.model)
-        with closing(_Prober(source, self.runtime(case.settings), case)) as prober:
+        with closing(Prober(source, self.runtime(case.settings), case)) as prober:
             return _prepare_like(source, donor, case.workload, prober)
 
 
@@ -131,19 +102,7 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
             raise UsageError(f"--custom-ops {library} does not exist; check the path")
 
 
-def check_memory(sets: Sequence[InputSet], copies: int = 1) -> None:
-    tensors = [(feed.name, tensor) for feeds in sets for feed in feeds for tensor in feed.tensors]
-    needed = copies * sum(tensor.byte_size for _, tensor in tensors)
-    if needed > 1 << 24 and needed > (available := machine.available_memory()):
-        name, largest = max(tensors, key=lambda item: item[1].byte_size)
-        raise UsageError(
-            f"the inputs need {size(min(needed, 1 << 200))} ('{name}' is "
-            f"{shape_text(largest.shape)}), but {size(available)} of memory is available; "
-            "use a smaller shape"
-        )
-
-
-def _prepare(source: Source, workload: Workload, prober: _Prober) -> Prepared:
+def _prepare(source: Source, workload: Workload, prober: Prober) -> Prepared:
     places = find_data(workload, source.file.path)
     # Importing onnx takes as long as loading a large model, so the two overlap.
     session = prober.open(meanwhile=lambda: source.graph)
@@ -169,7 +128,7 @@ def _prepare(source: Source, workload: Workload, prober: _Prober) -> Prepared:
     return Prepared(source, inputs, session.outputs, sets, dims, batches, expected)
 
 
-def _prepare_like(source: Source, donor: Prepared, workload: Workload, prober: _Prober) -> Prepared:
+def _prepare_like(source: Source, donor: Prepared, workload: Workload, prober: Prober) -> Prepared:
     from ..models.planning.batching import sizes_in
     from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
     from ..models.sharing import shared_feeds
@@ -194,49 +153,3 @@ def _prepare_like(source: Source, donor: Prepared, workload: Workload, prober: _
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
     return Prepared(source, inputs, session.outputs, tuple(sets), tuple(dims), donor.batches, data)
-
-
-class _Prober:
-    """A worker in which candidate inputs are tried, under caps on time and memory."""
-
-    def __init__(self, source: Source, runtime: RuntimeFiles, case: Case) -> None:
-        self._source, self._runtime, self._case = source, runtime, case
-        self._worker: Worker | None = None
-        self._limit_s = _TRIAL_SECONDS
-        self._memory_cap = 0
-
-    def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
-        timeout = self._case.plan.timeout
-        self._worker = Worker(worker_command("native", self._runtime), timeout)
-        # Packing weights only pays over many runs, and is much of a large model's load time.
-        config = {"session.disable_prepacking": "1"} | self._case.settings.config
-        settings = replace(self._case.settings, config=config)
-        session = self._worker.open(
-            self._source.file.path, self._runtime.library, settings, meanwhile
-        )
-        self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
-        room = int(0.8 * machine.available_memory())
-        self._memory_cap = self._worker.process.resident_bytes() + room
-        return session
-
-    def attempt(self, proposal: Proposal) -> Outcome:
-        from ..models.planning.search import Outcome
-
-        check_memory([proposal.feeds])
-        if self._worker is None:
-            self.open()
-        assert self._worker is not None
-        try:
-            self._worker.bind([proposal.feeds])
-            outputs = self._worker.probe(0, False, self._limit_s, self._memory_cap).outputs
-        except (WorkerLost, WorkerRefusal) as error:
-            if isinstance(error, WorkerLost):
-                self.close()
-            return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout))
-        flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
-        return Outcome(flaws=flaws)
-
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = None

@@ -43,7 +43,10 @@ def run_sweep(
             listener.finished(finished_before[trial.identity], is_new=False)
             continue
         try:
+            # The first worker starts while another tries the inputs: a third of a small case.
+            wait_for_worker = trial.launch()
             trial.prepare()
+            wait_for_worker()
             measure_alone(trial, meter, listener.advanced)
         except BenchmarkError as error:
             if isinstance(error, UsageError) and has_one_model and index == 0:

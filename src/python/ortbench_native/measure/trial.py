@@ -15,7 +15,8 @@ from ..records import Environment, Notice, Result, Runtime
 from ..text import printable
 from .inputs import describe_inputs
 from .outputs import OutputCheck
-from .prepare import Prepared, Preparer, check_memory
+from .prepare import Prepared, Preparer
+from .prober import check_memory
 from .process import WorkerRefusal
 from .tally import ProcessTally, Tally
 from .worker import Block, Session, Worker, worker_command
@@ -37,7 +38,6 @@ class Trial:
         self.stop_reason: str | None = None
         self.setup_ns = 0  # of the latest process, from its start to the end of warm-up
         self.run_ns = 0  # the latest guess at a run's time
-        self._is_warming = False
         self._session: Session | None = None
         self._notices: dict[str, Notice] = {}
 
@@ -68,21 +68,22 @@ class Trial:
         self.run_ns = self.check.run(worker) if is_first else worker.probe().ns
         worker.reuse(output.name for output in self.check.described if output.reused)
         self.tally.current = ProcessTally(self._session.load_ns, self.run_ns)
-        self._is_warming = True
         self._warm_up()
-        self._is_warming = False
         self.tally.current.peak_memory = worker.peak_memory()
         self.setup_ns = time.monotonic_ns() - began
 
     def run_block(self, runs: int, ns: int, lead_in: int = 0, paced: bool = False) -> Block:
-        assert self.worker is not None and self.prepared is not None and self.tally.current
-        rate = self.case.settings.rate if paced else None
-        timed, process = self.tally.samples.count, self.tally.current
         # Timed runs go on through the sets from where the last block, in any process, stopped.
-        position = process.warmup_runs if self._is_warming else timed - lead_in
+        position = self.tally.samples.count - lead_in
+        return self._block(runs, ns, position, lead_in, self.case.settings.rate if paced else None)
+
+    def _block(
+        self, runs: int, ns: int, position: int, lead_in: int = 0, rate: float | None = None
+    ) -> Block:
+        assert self.worker is not None and self.prepared is not None
+        seed = self.case.workload.seed + self.tally.samples.count
         first_set = position % len(self.prepared.sets)
         try:
-            seed = self.case.workload.seed + timed
             return self.worker.run_block(runs, ns, lead_in, rate, seed, first_set)
         except WorkerRefusal as error:
             raise BenchmarkError(
@@ -114,7 +115,9 @@ class Trial:
         streams = self.case.settings.streams
         if plan.warmup is not None:
             while (left := plan.warmup - process.warmup_runs) > 0:
-                block = self.run_block(min(left, BLOCK_RUNS), 10 * _WARMUP_BLOCK_NS)
+                block = self._block(
+                    min(left, BLOCK_RUNS), 10 * _WARMUP_BLOCK_NS, process.warmup_runs
+                )
                 self.run_ns = self.tally.add_warmup(block)
             return
         # A few timed runs need no long warm-up, which matters in a sweep of many models.
@@ -125,7 +128,7 @@ class Trial:
                 if is_still_speeding_up(medians):
                     self._notices[notices.NOT_STEADY.code] = notices.NOT_STEADY
                 break
-            block = self.run_block(runs, _WARMUP_BLOCK_NS)
+            block = self._block(runs, _WARMUP_BLOCK_NS, process.warmup_runs)
             medians.append(self.tally.add_warmup(block))
             spent_ns += block.elapsed_ns
         self.run_ns = medians[-1]
