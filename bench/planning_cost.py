@@ -21,11 +21,10 @@ import sys, time
 from ortbench_native.case import Case, Workload
 from ortbench_native.measure.machine import describe_environment
 from ortbench_native.measure.prepare import Preparer
+from ortbench_native.measure.trial import Trial
 case, environment = Case(Workload(model=sys.argv[1])), describe_environment()
 start = time.monotonic()
-preparer = Preparer([case], environment)
-preparer.identify(case)
-preparer.prepare(case)
+Trial(case, Preparer([case], environment)).prepare()
 print(time.monotonic() - start)
 """
 

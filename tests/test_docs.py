@@ -63,4 +63,5 @@ def test_the_install_line_for_gpu_users_has_every_other_dependency():
     needed = {
         re.match(r"[\w-]+", line)[0] for line in requires("ortbench_native") if "extra" not in line
     }
-    assert set(re.search(r"pip install (hugg.*)", MANUAL)[1].split()) == needed - {"onnxruntime"}
+    listed = shlex.split(re.search(r"pip install (.*huggingface_hub.*)", MANUAL)[1])
+    assert {re.match(r"[\w-]+", name)[0] for name in listed} == needed - {"onnxruntime"}

@@ -49,10 +49,7 @@ class Comparer:
         for index, group in enumerate(groups):
             self._listener.started(group[0].workload.model, index, len(groups))
             preparer.keep_only([case.workload for case in group])
-            trials = [
-                Trial(preparer.identify(case, side), case, preparer)
-                for side, case in enumerate(group)
-            ]
+            trials = [Trial(case, preparer, side) for side, case in enumerate(group)]
             _share_inputs(trials, preparer, refuse=index == 0)
             pairing, alpha = Pairing(trials), verdicts.LAST_ALPHA
             try:

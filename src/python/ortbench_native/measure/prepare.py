@@ -104,8 +104,7 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
 
 def _prepare(source: Source, workload: Workload, prober: Prober) -> Prepared:
     places = find_data(workload, source.file.path)
-    # Importing onnx takes as long as loading a large model, so the two overlap.
-    session = prober.open(meanwhile=lambda: source.graph)
+    session = prober.open(meanwhile=source.read)
     from ..models.data_sets import read_set
     from ..models.planning.batching import batch_of, fixed_batch, sizes_in
     from ..models.planning.planner import Planner, overridable_ports, with_unknown_ranks
@@ -133,7 +132,7 @@ def _prepare_like(source: Source, donor: Prepared, workload: Workload, prober: P
     from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
     from ..models.sharing import shared_feeds
 
-    session = prober.open(meanwhile=lambda: source.graph)
+    session = prober.open(meanwhile=source.read)
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     sets, dims = [], []
     for feeds in donor.sets:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _TRIAL_SECONDS = 5.0
 _TRIAL_LOADS = 30  # a large model may take this many times its load time
+# Page faults are half of a large model's load time, and nothing here is measured.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def check_memory(sets: Sequence[InputSet], copies: int = 1) -> None:
@@ -46,7 +48,7 @@ class Prober:
 
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
         timeout = self._case.plan.timeout
-        self._worker = Worker(worker_command("native", self._runtime), timeout)
+        self._worker = Worker(worker_command("native", self._runtime), timeout, _HUGE_PAGES)
         # Packing weights only pays over many runs, and is much of a large model's load time.
         config = {"session.disable_prepacking": "1"} | self._case.settings.config
         settings = replace(self._case.settings, config=config)

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
@@ -35,9 +35,10 @@ class WorkerTimeout(WorkerLost):
 
 
 class WorkerProcess:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
         # NumPy's own pool would spin beside the Python engines.
-        environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+        ours = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+        environment = {**os.environ, **variables, **ours}
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the process)
             self._child = subprocess.Popen(

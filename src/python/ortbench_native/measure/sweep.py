@@ -38,7 +38,7 @@ def run_sweep(
     for index, case in enumerate(cases):
         listener.started(case.workload.model, index, len(cases))
         preparer.keep_only([case.workload])
-        trial, meter = Trial(preparer.identify(case), case, preparer), BusyMeter()
+        trial, meter = Trial(case, preparer), BusyMeter()
         if finished_before and trial.identity in finished_before:
             listener.finished(finished_before[trial.identity], is_new=False)
             continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -27,8 +28,9 @@ _LONGEST_WARMUP_NS = 1_000_000_000
 
 
 class Trial:
-    def __init__(self, identity: str, case: Case, preparer: Preparer) -> None:
-        self.identity, self.case, self._preparer = identity, case, preparer
+    def __init__(self, case: Case, preparer: Preparer, side: int | None = None) -> None:
+        """`side` tells equal cases apart."""
+        self.case, self._preparer, self._side = case, preparer, side
         self.tally = Tally()
         self.cores = case.settings.cores
         self.prepared: Prepared | None = None
@@ -41,8 +43,14 @@ class Trial:
         self._session: Session | None = None
         self._notices: dict[str, Notice] = {}
 
+    @cached_property
+    def identity(self) -> str:
+        """Not before it is needed: by then, the model may have been hashed while it loaded."""
+        return self._preparer.identify(self.case, self._side)
+
     def prepare(self, keep_outputs: bool = False, prepared: Prepared | None = None) -> None:
         self.prepared = prepared or self._preparer.prepare(self.case)
+        _ = self.identity  # of the data as it was just read
         check_memory(self.prepared.sets, self.case.settings.streams)
         self.check = OutputCheck(self.case, self.prepared, keep_outputs)
 

@@ -75,7 +75,7 @@ class Tuner:
     def _pairing(self, cases: Sequence[Case]) -> Pairing:
         trials = []
         for case in dict(zip(map(repr, cases), cases, strict=True)).values():
-            trial = Trial(self._preparer.identify(case, len(self._searched)), case, self._preparer)
+            trial = Trial(case, self._preparer, len(self._searched))
             trial.prepare()
             trials.append(trial)
             self._searched.append(trial)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,8 +86,13 @@ def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
 
 
 class Worker:
-    def __init__(self, command: Sequence[str], timeout_s: float | None = None) -> None:
-        self.process = WorkerProcess(command)
+    def __init__(
+        self,
+        command: Sequence[str],
+        timeout_s: float | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        self.process = WorkerProcess(command, variables or {})
         self._timeout_s = timeout_s
         self._slowest_ns = 0
 

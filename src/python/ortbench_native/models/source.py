@@ -25,3 +25,7 @@ class Source:
         from .graph import Graph
 
         return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
+
+    def read(self) -> None:
+        """Reads now what will be needed, for a caller that would otherwise be waiting."""
+        _ = self.graph, self.sha256
