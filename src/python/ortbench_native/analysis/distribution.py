@@ -56,18 +56,11 @@ class Distribution:
         self._pending_count = 0
 
     def add(self, samples: Integers) -> None:
-        count, total = len(samples), int(samples.sum())
-        self._squared_deviations += float(samples.var()) * count
-        least, greatest = int(samples.min()), int(samples.max())
-        if self.count:
-            gap = total / count - self.total / self.count
-            self._squared_deviations += gap * gap * count * self.count / (count + self.count)
-            least, greatest = min(least, self._least), max(greatest, self._greatest)
-        self._least, self._greatest = least, greatest
+        """Cheap, since it runs between the blocks of a comparison."""
         self._pending.append(samples)
-        self._pending_count += count
-        self.count += count
-        self.total += total
+        self._pending_count += len(samples)
+        self.count += len(samples)
+        self.total += int(samples.sum())
         if self._pending_count > EXACT_SAMPLES:
             self._absorb_pending()
 
@@ -79,6 +72,7 @@ class Distribution:
         return max(1, min(max(value, self._least), self._greatest))
 
     def latency(self) -> Latency:
+        self._absorb_pending()
         spread = math.sqrt(self._squared_deviations / (self.count - 1)) if self.count > 1 else None
         percentiles = {name: self.percentile(share) for name, share in PERCENTILES.items()}
         mean = self.total / self.count
@@ -96,9 +90,21 @@ class Distribution:
     def _absorb_pending(self) -> None:
         if not self._pending:
             return
-        values, counts = np.unique(np.concatenate(self._pending), return_counts=True)
+        samples = np.concatenate(self._pending)
+        self._absorb_moments(samples)
+        values, counts = np.unique(samples, return_counts=True)
         values = np.concatenate([self._values, values])
         if self.count > EXACT_SAMPLES:
             values = _rounded(values, _KEPT_BITS)
         self._values, self._counts = _merged(values, np.concatenate([self._counts, counts]))
         self._pending, self._pending_count = [], 0
+
+    def _absorb_moments(self, samples: Integers) -> None:
+        count, total = len(samples), int(samples.sum())
+        self._squared_deviations += float(samples.var()) * count
+        least, greatest = int(samples.min()), int(samples.max())
+        if before := self.count - count:
+            gap = total / count - (self.total - total) / before
+            self._squared_deviations += gap * gap * count * before / self.count
+            least, greatest = min(least, self._least), max(greatest, self._greatest)
+        self._least, self._greatest = least, greatest

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -15,10 +16,14 @@ from .solo import next_block
 from .trial import BLOCK_RUNS, Trial
 from .worker import Block
 
-_BLOCK_NS = 10_000_000
+# A shared core changes speed within milliseconds; still shorter blocks only add overhead.
+_BLOCK_NS = 5_000_000
+_STREAMS_BLOCK_NS = 100_000_000  # streams need time to get going together
 _RUNS_A_BLOCK = 3
 _LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
 _MEMORY_HEADROOM = 1.25
+
+Costs = list[tuple[Trial, float]]  # of a round's blocks, in the order that they ran
 
 
 class Pairing:
@@ -29,7 +34,7 @@ class Pairing:
         self.meter = BusyMeter()
         self.together = True  # False once the sides prove too large to be in memory at once
         self._per_item = per_item
-        self._rounds: list[dict[Trial, list[float]]] = []
+        self._rounds: list[Costs] = []
         self._order = random.Random()
 
     @property
@@ -38,15 +43,13 @@ class Pairing:
 
     def log_ratios(self, baseline: Trial, candidate: Trial) -> list[float]:
         """Neighbouring blocks saw the same machine, so their ratio is free of its drift."""
-        return [
-            median(math.log(b / a) for a, b in zip(costs[baseline], costs[candidate], strict=False))
-            for costs in self._rounds
-            if costs.get(baseline) and costs.get(candidate)
-        ]
+        in_step = _most_sets(self.trials) > 1
+        found = (_neighbours(costs, baseline, candidate, in_step) for costs in self._rounds)
+        return [median(ratios) for ratios in found if ratios]
 
     def run_round(self, share: Callable[[], tuple[int | None, int]]) -> None:
         """`share` gives a side's runs or else its nanoseconds, once the processes are up."""
-        costs: dict[Trial, list[float]] = {}
+        costs: Costs = []
         try:
             if self.together and self._start_all():
                 self._alternate(self.running, *share(), costs)
@@ -55,8 +58,8 @@ class Pairing:
                 for trial in self._shuffled(self.running):
                     self._start(trial)
                     allowance = allowance or share()
-                    self._alternate([trial], *allowance, costs)
-                    costs[trial] = [median(costs[trial])] if costs.get(trial) else []
+                    self._alternate([trial], *allowance, own := Costs())
+                    costs += [(trial, median(cost for _, cost in own))] if own else []
             self._rounds.append(costs)
         finally:
             for trial in self.trials:
@@ -101,9 +104,7 @@ class Pairing:
             started.append(trial)
         return True
 
-    def _alternate(
-        self, trials: list[Trial], runs: int | None, ns: int, costs: dict[Trial, list[float]]
-    ) -> None:
+    def _alternate(self, trials: list[Trial], runs: int | None, ns: int, costs: Costs) -> None:
         slowest = max((trial.run_ns for trial in trials), default=1)
         lead_in = int(slowest < _LONGEST_LEAD_IN_NS and len(trials) > 1)
         block_ns = max(_BLOCK_NS, (_RUNS_A_BLOCK if lead_in else 1) * slowest * 9 // 10)
@@ -119,7 +120,7 @@ class Pairing:
                 with self._awake(trial):
                     most = min(_runs_due(trial, runs, ns), block_runs) if runs else in_step
                     block = self._block(trial, most, block_ns, ns, lead_in)
-                    costs.setdefault(trial, []).append(self._cost(trial, block))
+                    costs.append((trial, self._cost(trial, block)))
         if all(trial.worker for trial in trials):
             self.meter.stop(trials)
         for trial in trials:
@@ -133,7 +134,7 @@ class Pairing:
         if runs:  # the time is only a guard: the count must be the same on every side
             ns = 20 * max(ns, round(runs * trial.mean_run_ns()))
         elif any(each.case.settings.streams > 1 for each in self.trials):
-            ns = max(ns, 10 * _BLOCK_NS)  # streams need time to get going together
+            ns = max(ns, _STREAMS_BLOCK_NS)
         return trial.run_block(runs or BLOCK_RUNS, ns, lead_in or int(settings.streams > 1))
 
     def _cost(self, trial: Trial, block: Block) -> float:
@@ -145,9 +146,24 @@ class Pairing:
         return max(float(block.samples.mean()), 1) if len(trial.prepared.sets) > 1 else block_median
 
 
+def _neighbours(costs: Costs, baseline: Trial, candidate: Trial, in_step: bool) -> list[float]:
+    """The log ratio wherever one side follows the other. In step, only within a turn."""
+    own = [(trial, cost) for trial, cost in costs if trial is baseline or trial is candidate]
+    pairs = list(itertools.pairwise(own))[:: 2 if in_step else 1]
+    return [
+        math.log(later / earlier) * (1 if second is candidate else -1)
+        for (first, earlier), (second, later) in pairs
+        if first is not second
+    ]
+
+
+def _most_sets(trials: Sequence[Trial]) -> int:
+    return max((len(trial.prepared.sets) for trial in trials if trial.prepared), default=1)
+
+
 def _runs_in_step(trials: Sequence[Trial], block_ns: int, share_ns: int) -> int | None:
     """With several sets, all sides run the same ones in a block: whole cycles, if they fit."""
-    sets = max((len(trial.prepared.sets) for trial in trials if trial.prepared), default=1)
+    sets = _most_sets(trials)
     if sets == 1:
         return None
     run_ns = max(trial.mean_run_ns() for trial in trials)
