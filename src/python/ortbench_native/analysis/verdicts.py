@@ -15,7 +15,7 @@ EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
-_SHORTEST_ROUND_NS = 200_000_000
+_SHORTEST_ROUND_NS = 230_000_000
 
 
 def rounds_for_time(budget_ns: int, setup_ns: int) -> int:

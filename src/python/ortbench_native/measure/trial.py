@@ -23,7 +23,7 @@ from .tally import ProcessTally, Tally
 from .worker import Block, Session, Worker, worker_command
 
 BLOCK_RUNS = 1 << 16
-_WARMUP_BLOCK_NS = 3_000_000
+_WARMUP_BLOCK_NS = 2_000_000
 _LONGEST_WARMUP_NS = 1_000_000_000
 
 
