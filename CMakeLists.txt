@@ -33,9 +33,14 @@ endif()
 find_package(Threads REQUIRED)
 add_library(ortbench_core STATIC
   src/cpp/loop/caller.cpp
+  src/cpp/loop/device_caller.cpp
+  src/cpp/loop/host_caller.cpp
+  src/cpp/ort/device_memory.cpp
   src/cpp/ort/environment.cpp
+  src/cpp/ort/provider.cpp
   src/cpp/ort/runtime.cpp
   src/cpp/ort/session.cpp
+  src/cpp/ort/settings.cpp
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
   src/cpp/tensor/element_type.cpp
   src/cpp/tensor/feed.cpp

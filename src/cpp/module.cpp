@@ -38,10 +38,20 @@ std::size_t count_non_finite_in(const ConstBytes& buffer, int type, std::size_t 
   return count_non_finite(element_type(type), buffer.data(), count);
 }
 
-// A worker whose runs Python can call one at a time, to show what a Python loop costs.
+// A worker whose runs Python can call one at a time.
 struct SteppedWorker {
   Worker worker;
   ort::Status status = nullptr;
+
+  // One turn of the timed loop, for a harness that keeps its own account of CPU time.
+  std::int64_t time_one_run() {
+    struct WallClock : SystemClock {
+      static std::int64_t cpu() { return 0; }
+    };
+    std::int64_t sample = 0;
+    run_block<WallClock>(worker.caller(), {}, {&sample});
+    return sample;
+  }
 };
 
 }  // namespace
@@ -80,6 +90,7 @@ NB_MODULE(_core, module) {
            })
       .def("continue_from",
            [](SteppedWorker& self, std::size_t set) { self.worker.caller().continue_from(set); })
+      .def("time_one_run", &SteppedWorker::time_one_run)
       .def("prepare", [](SteppedWorker& self) { self.worker.caller().prepare(); })
       .def("run", [](SteppedWorker& self) { self.status = self.worker.caller().run(); })
       .def("finish", [](SteppedWorker& self) {

@@ -19,7 +19,7 @@ struct Official<Ours*> {
 };
 template <class Result, class... Parameters>
 struct Official<Result(Parameters...)> {
-  using Type = Result(typename Official<Parameters>::Type...);
+  using Type = typename Official<Result>::Type(typename Official<Parameters>::Type...);
 };
 #define SAME_ENUM(Ours, Theirs)                  \
   static_assert(sizeof(Ours) == sizeof(Theirs)); \
@@ -31,18 +31,27 @@ SAME_ENUM(LogLevel, OrtLoggingLevel);
 SAME_ENUM(ort::ExecutionMode, ::ExecutionMode);
 SAME_ENUM(Optimization, GraphOptimizationLevel);
 SAME_ENUM(ValueKind, ONNXType);
+SAME_ENUM(AllocatorKind, OrtAllocatorType);
+SAME_ENUM(MemoryUse, OrtMemType);
+SAME_ENUM(MemoryPlace, OrtMemoryInfoDeviceType);
+SAME_ENUM(HardwareKind, OrtHardwareDeviceType);
 SAME_ENUM(ElementType, ONNXTensorElementDataType);
 
 // Convertible rather than the same: theirs are also noexcept.
-#define CHECK_SLOT(position, name, ...)                                                    \
-  static_assert(offsetof(OrtApi, name) == (position) * sizeof(void*), #name " has moved"); \
+#define CHECK_SLOT(Theirs, Ours, newest, position, name)                                   \
+  static_assert(offsetof(Theirs, name) == (position) * sizeof(void*), #name " has moved"); \
   static_assert(                                                                           \
-      std::is_convertible_v<decltype(OrtApi::name), Official<decltype(Api::name)>::Type>,  \
+      std::is_convertible_v<decltype(Theirs::name), Official<decltype(Ours::name)>::Type>, \
       #name " has another signature");                                                     \
-  static_assert(offsetof(OrtApi, name) <=                                                  \
-                    offsetof(OrtApi, SessionOptionsAppendExecutionProvider_OpenVINO_V2),   \
-                #name " is newer than API 17");
-ORTBENCH_SLOTS(CHECK_SLOT)
+  static_assert(offsetof(Theirs, name) <= offsetof(Theirs, newest), #name " needs a newer API");
+#define CHECK_17(position, name, ...) \
+  CHECK_SLOT(OrtApi, Api, SessionOptionsAppendExecutionProvider_OpenVINO_V2, position, name)
+#define CHECK_23(position, name, ...) CHECK_SLOT(OrtApi, NewerApi, CopyTensors, position, name)
+#define CHECK_COMPILE(position, name, ...) \
+  CHECK_SLOT(OrtCompileApi, CompileApi, CompileModel, position, name)
+ORTBENCH_SLOTS(CHECK_17)
+ORTBENCH_NEWER_SLOTS(CHECK_23)
+ORTBENCH_COMPILE_SLOTS(CHECK_COMPILE)
 
 static_assert(offsetof(OrtApiBase, GetApi) == offsetof(EntryPoints, table_for));
 static_assert(offsetof(OrtApiBase, GetVersionString) == offsetof(EntryPoints, version));
@@ -65,3 +74,11 @@ SAME_VALUE(ElementType::kInt4, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4);
 SAME_VALUE(ElementType::kFloat4E2M1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1);
 SAME_VALUE(ElementType::kUint2, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2);
 SAME_VALUE(ElementType::kInt2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2);
+SAME_VALUE(LogLevel::kVerbose, ORT_LOGGING_LEVEL_VERBOSE);
+SAME_VALUE(Optimization::kLayout, ORT_ENABLE_LAYOUT);
+SAME_VALUE(AllocatorKind::kDevice, OrtDeviceAllocator);
+SAME_VALUE(MemoryUse::kDefault, OrtMemTypeDefault);
+SAME_VALUE(MemoryPlace::kHost, OrtMemoryInfoDeviceType_CPU);
+SAME_VALUE(HardwareKind::kCpu, OrtHardwareDeviceType_CPU);
+SAME_VALUE(HardwareKind::kGpu, OrtHardwareDeviceType_GPU);
+SAME_VALUE(HardwareKind::kNpu, OrtHardwareDeviceType_NPU);

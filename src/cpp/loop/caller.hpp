@@ -13,31 +13,26 @@ using InputSet = std::vector<FeedRecipe>;
 // A run has three steps, so that a loop can time the middle one alone.
 class Caller {
  public:
-  // The session and the sets must outlive the caller.
-  Caller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill);
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
   Caller(Caller&&) = delete;
   Caller& operator=(Caller&&) = delete;
-  ~Caller();
+  virtual ~Caller() = default;
 
-  void continue_from(std::size_t set) { next_set_ = set % sets_.size(); }
+  void continue_from(std::size_t set) { next_set_ = set % feeds_.size(); }
 
   // Moves on to the next set, and refills it if asked to.
   void prepare();
-
-  [[nodiscard]] ort::Status run() {
-    return run_(session_, options_.get(), current_->names.data(), current_->inputs.data(),
-                current_->inputs.size(), output_names_.data(), output_names_.size(),
-                current_->outputs.data());
-  }
-
+  // Returns once the work is done, on a device too.
+  [[nodiscard]] virtual ort::Status run() = 0;
   // Releases the outputs that are not reused, and throws if the run failed.
-  void finish(ort::Status status);
+  virtual void finish(ort::Status status) = 0;
+  // When the latest run had been handed to the device. Only resident tensors show it.
+  [[nodiscard]] virtual std::int64_t submitted_at() const { return 0; }
 
   struct Probe {
     std::int64_t ns = 0;
-    std::vector<ort::Handle<OrtValue>> outputs;
+    std::vector<ort::Handle<OrtValue>> outputs;  // in host memory
   };
   // One run of one set, into fresh outputs.
   Probe probe(std::size_t set);
@@ -45,23 +40,23 @@ class Caller {
   // From now on, these outputs stay allocated from one run to the next.
   void reuse_outputs(const std::vector<std::string>& names);
 
- private:
-  struct Buffers {
-    std::vector<Feed> feeds;
-    std::vector<const char*> names;
-    std::vector<const OrtValue*> inputs;
-    std::vector<OrtValue*> outputs;
-  };
+ protected:
+  // The session and the sets must outlive the caller.
+  Caller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill);
 
-  void release_all_outputs();
+  // Hands the set's present values to the session.
+  virtual void take_inputs(std::size_t set) = 0;
+  virtual void release_outputs(std::size_t set) = 0;
+  virtual Probe probe_current() = 0;
 
-  decltype(ort::Api::Run) run_;
   OrtSession* session_;
   ort::Handle<OrtRunOptions> options_;
+  std::vector<std::vector<Feed>> feeds_;  // of each set
   std::vector<const char*> output_names_;
   std::vector<std::size_t> fresh_outputs_;
-  std::vector<Buffers> sets_;
-  Buffers* current_ = nullptr;
+  std::size_t current_ = 0;
+
+ private:
   std::size_t next_set_ = 0;
   bool refill_;
   std::uint64_t round_ = 0;

@@ -40,7 +40,7 @@ class Load {
  public:
   // With no arrivals, each caller starts a run as soon as its last one ends. With them, a
   // sample counts from the scheduled time, so time spent queueing is in it.
-  Load(const BlockLimits& limits, std::vector<std::int64_t> arrivals, std::int64_t* samples)
+  Load(const BlockLimits& limits, std::vector<std::int64_t> arrivals, Samples samples)
       : limits_(limits), arrivals_(std::move(arrivals)), samples_(samples) {
     if (arrivals_.empty()) return;
     limits_.runs = arrivals_.size();
@@ -89,7 +89,7 @@ class Load {
   }
 
   void lead(Caller& caller, Stream& stream, std::size_t followers) {
-    run_untimed(caller, limits_.lead_in);
+    run_lead_in(caller, limits_);
     while (ready_ < followers && !failed_) std::this_thread::yield();
     cpu_before_ = platform::process_cpu_ns();
     begin_ = platform::now_ns();
@@ -98,7 +98,7 @@ class Load {
   }
 
   void follow(Caller& caller, Stream& stream) {
-    run_untimed(caller, limits_.lead_in);
+    run_lead_in(caller, limits_);
     ++ready_;
     while (!started_ && !failed_) std::this_thread::yield();
     serve(caller, stream);
@@ -109,13 +109,14 @@ class Load {
       // A ticket that is taken is always served, so the samples have no gaps.
       const std::size_t ticket = next_ticket_++;
       if (ticket >= limits_.runs) return;
+      caller.continue_from(limits_.first_set + limits_.lead_in + ticket);
       caller.prepare();
       if (!arrivals_.empty()) wait_until(begin_ + arrivals_[ticket], stream);
       const std::int64_t start = platform::now_ns();
       const auto status = caller.run();
       const std::int64_t end = platform::now_ns();
       caller.finish(status);
-      samples_[ticket] = end - (arrivals_.empty() ? start : begin_ + arrivals_[ticket]);
+      samples_.store(ticket, caller, arrivals_.empty() ? start : begin_ + arrivals_[ticket], end);
       ++stream.runs;
       stream.service_ns += end - start;
       stream.last_end = end;
@@ -161,7 +162,7 @@ class Load {
 
   BlockLimits limits_;
   std::vector<std::int64_t> arrivals_;
-  std::int64_t* samples_;
+  Samples samples_;
   std::int64_t begin_ = 0;
   std::int64_t cpu_before_ = 0;
   std::atomic<std::size_t> ready_{0};

@@ -12,7 +12,20 @@ namespace ortbench {
 struct BlockLimits {
   std::size_t runs = 1;
   std::int64_t ns = 0;
-  std::size_t lead_in = 0;  // untimed runs before it, to bring caches and threads back
+  std::size_t lead_in = 0;    // untimed runs before it, to bring caches and threads back
+  std::size_t first_set = 0;  // of the lead-in; the runs then cycle through the sets
+};
+
+// Each array must have room for the block's most runs.
+struct Samples {
+  std::int64_t* whole = nullptr;
+  std::int64_t* submission = nullptr;  // the part before waiting for the device, if wanted
+
+  template <class Caller>
+  void store(std::size_t index, const Caller& caller, std::int64_t start, std::int64_t end) const {
+    whole[index] = end - start;
+    if (submission != nullptr) submission[index] = caller.submitted_at() - start;
+  }
 };
 
 struct Block {
@@ -27,17 +40,17 @@ struct SystemClock {
 };
 
 template <class Caller>
-void run_untimed(Caller& caller, std::size_t runs) {
-  for (std::size_t i = 0; i < runs; ++i) {
+void run_lead_in(Caller& caller, const BlockLimits& limits) {
+  caller.continue_from(limits.first_set);
+  for (std::size_t i = 0; i < limits.lead_in; ++i) {
     caller.prepare();
     caller.finish(caller.run());
   }
 }
 
-// `samples` must have room for `limits.runs` values.
 template <class Clock = SystemClock, class Caller>
-Block run_block(Caller& caller, const BlockLimits& limits, std::int64_t* samples) {
-  run_untimed(caller, limits.lead_in);
+Block run_block(Caller& caller, const BlockLimits& limits, Samples samples) {
+  run_lead_in(caller, limits);
   Block block;
   const std::int64_t cpu_before = Clock::cpu();
   const std::int64_t begin = Clock::now();
@@ -47,7 +60,7 @@ Block run_block(Caller& caller, const BlockLimits& limits, std::int64_t* samples
     const auto status = caller.run();
     const std::int64_t end = Clock::now();
     caller.finish(status);
-    samples[block.runs++] = end - start;
+    samples.store(block.runs++, caller, start, end);
     block.elapsed_ns = end - begin;
   } while (block.runs < limits.runs && block.elapsed_ns < limits.ns);
   block.cpu_ns = Clock::cpu() - cpu_before;

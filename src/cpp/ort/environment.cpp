@@ -1,11 +1,66 @@
 #include "ort/environment.hpp"
 
 namespace ortbench::ort {
+namespace {
+
+const char* name_of(HardwareKind kind) {
+  switch (kind) {
+    case HardwareKind::kCpu: return "CPU";
+    case HardwareKind::kGpu: return "GPU";
+    case HardwareKind::kNpu: return "NPU";
+    default: return "device";
+  }
+}
+
+Device describe(const NewerApi& newer, const OrtEpDevice* handle) {
+  const OrtHardwareDevice* hardware = newer.EpDevice_Device(handle);
+  Device device{handle, newer.EpDevice_EpName(handle), newer.EpDevice_EpVendor(handle), {}, {}};
+  device.hardware = std::string(newer.HardwareDevice_Vendor(hardware)) + " " +
+                    name_of(newer.HardwareDevice_Type(hardware));
+  Names keys = nullptr;
+  Names values = nullptr;
+  std::size_t count = 0;
+  newer.GetKeyValuePairs(newer.EpDevice_EpMetadata(handle), &keys, &values, &count);
+  for (std::size_t i = 0; i < count; ++i) device.metadata.emplace_back(keys[i], values[i]);
+  return device;
+}
+
+}  // namespace
 
 // Warnings are off because some are logged in every run, inside the sample.
 Environment::Environment()
     : environment_(create<OrtEnv>(api().CreateEnv, LogLevel::kError, "ortbench")) {
   check(api().DisableTelemetryEvents(handle()));
+}
+
+void Environment::set_verbose(bool verbose) const {
+  const LogLevel level = verbose ? LogLevel::kVerbose : LogLevel::kError;
+  check(api().UpdateEnvWithCustomLogLevel(handle(), level));
+}
+
+void Environment::register_plugin(const std::string& name, const std::string& library) {
+  if (plugins_.count(name) != 0) return;
+  const auto path = platform::native_path(library);
+  const NewerApi& newer = newer_api("plugin providers");
+  check(newer.RegisterExecutionProviderLibrary(handle(), name.c_str(), path.c_str()));
+  plugins_.insert(name);
+}
+
+std::vector<Device> Environment::devices() const {
+  if (!has_newer_api()) return {};
+  const NewerApi& newer = newer_api("listing devices");
+  Devices handles = nullptr;
+  std::vector<Device> found(get<std::size_t>(newer.GetEpDevices, handle(), &handles));
+  for (std::size_t i = 0; i < found.size(); ++i) found[i] = describe(newer, handles[i]);
+  return found;
+}
+
+std::vector<std::string> built_in_providers() {
+  char** names = nullptr;
+  const int count = get<int>(api().GetAvailableProviders, &names);
+  std::vector<std::string> found(names, names + count);
+  check(api().ReleaseAvailableProviders(names, count));
+  return found;
 }
 
 }  // namespace ortbench::ort

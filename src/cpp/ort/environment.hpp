@@ -1,18 +1,40 @@
-// ONNX Runtime's process-wide state.
+// ONNX Runtime's process-wide state: logging, plugin libraries and their devices.
 #pragma once
+
+#include <set>
+#include <string>
+#include <vector>
 
 #include "ort/runtime.hpp"
 
 namespace ortbench::ort {
+
+// A piece of hardware, as one provider offers it.
+struct Device {
+  const OrtEpDevice* handle = nullptr;
+  std::string provider;
+  std::string provider_vendor;
+  std::string hardware;  // such as "NVIDIA GPU"
+  Pairs metadata;
+};
 
 class Environment {
  public:
   Environment();
 
   [[nodiscard]] OrtEnv* handle() const { return environment_.get(); }
+  void set_verbose(bool verbose) const;
+  // Does nothing if that name is registered already.
+  void register_plugin(const std::string& name, const std::string& library);
+  // Empty where the runtime is too old to tell.
+  [[nodiscard]] std::vector<Device> devices() const;
 
  private:
   Handle<OrtEnv> environment_;
+  std::set<std::string> plugins_;
 };
+
+// The providers that the runtime was built with, whether or not their libraries can be loaded.
+std::vector<std::string> built_in_providers();
 
 }  // namespace ortbench::ort

@@ -1,18 +1,21 @@
 #include "ort/runtime.hpp"
 
 #include <cstring>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 
 namespace ortbench::ort {
 namespace {
 
-constexpr int kOldestMinorVersion = 20;
+constexpr std::uint32_t kOldestMinorVersion = 20;
 
 struct Loaded {
   std::string path;
   std::string version;
+  void* library = nullptr;
   Api api{};
+  std::optional<NewerApi> newer;
 };
 
 Loaded& loaded() {
@@ -20,22 +23,24 @@ Loaded& loaded() {
   return instance;
 }
 
-bool is_new_enough(const std::string& version) {
-  int major = 0;
-  int minor = 0;
+bool is_at_least(const std::string& version, std::uint32_t wanted_minor) {
+  std::uint32_t major = 0;
+  std::uint32_t minor = 0;
   char dot = 0;
   std::istringstream(version) >> major >> dot >> minor;
-  return major > 1 || (major == 1 && minor >= kOldestMinorVersion);
+  return major > 1 || (major == 1 && minor >= wanted_minor);
 }
 
-const EntryPoints& find_entry_points(const std::string& path) {
-  void* library = nullptr;
+void* open_library(const std::string& path) {
   try {
-    library = platform::load_library(path);
+    return platform::load_library(path);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(std::string("cannot load the runtime library (") + error.what() +
                              "); give --runtime a library built for this machine");
   }
+}
+
+const EntryPoints& find_entry_points(void* library, const std::string& path) {
   void* symbol = platform::find_symbol(library, "OrtGetApiBase");
   if (symbol == nullptr) {
     throw std::runtime_error(path + " is not ONNX Runtime (it has no OrtGetApiBase); " +
@@ -44,16 +49,30 @@ const EntryPoints& find_entry_points(const std::string& path) {
   return *reinterpret_cast<const EntryPoints*(ORTBENCH_CALL*)()>(symbol)();
 }
 
+#define ORTBENCH_READ(position, name, ...)         \
+  std::memcpy(static_cast<void*>(&functions.name), \
+              static_cast<const char*>(table) + ((position) * sizeof(void*)), sizeof(void*));
+
 Api read_table(const void* table) {
   Api functions{};
-  const auto* bytes = static_cast<const char*>(table);
-#define ORTBENCH_READ(position, name, ...)                                               \
-  std::memcpy(static_cast<void*>(&functions.name), bytes + ((position) * sizeof(void*)), \
-              sizeof(void*));
   ORTBENCH_SLOTS(ORTBENCH_READ)
-#undef ORTBENCH_READ
   return functions;
 }
+
+std::optional<NewerApi> read_newer_table(const void* table) {
+  if (table == nullptr) return std::nullopt;
+  NewerApi functions{};
+  ORTBENCH_NEWER_SLOTS(ORTBENCH_READ)
+  return functions;
+}
+
+CompileApi read_compile_table(const void* table) {
+  CompileApi functions{};
+  ORTBENCH_COMPILE_SLOTS(ORTBENCH_READ)
+  return functions;
+}
+
+#undef ORTBENCH_READ
 
 }  // namespace
 
@@ -64,15 +83,20 @@ std::string load_runtime(const std::string& library_path) {
   }
   // Official builds otherwise start an uploader: a privacy matter, and noise.
   platform::set_environment("ORT_DISABLE_TELEMETRY", "1");
-  const EntryPoints& entry = find_entry_points(library_path);
+  void* library = open_library(library_path);
+  const EntryPoints& entry = find_entry_points(library, library_path);
   std::string version = entry.version();
-  const void* table = is_new_enough(version) ? entry.table_for(kApiVersion) : nullptr;
+  const void* table =
+      is_at_least(version, kOldestMinorVersion) ? entry.table_for(kApiVersion) : nullptr;
   if (table == nullptr) {
     throw std::runtime_error("ONNX Runtime " + version + " at " + library_path +
                              " is too old; use 1." + std::to_string(kOldestMinorVersion) +
                              " or newer");
   }
-  loaded() = {library_path, version, read_table(table)};
+  // Asking an older runtime for the table would make it print a complaint.
+  const void* newer =
+      is_at_least(version, kNewerApiVersion) ? entry.table_for(kNewerApiVersion) : nullptr;
+  loaded() = {library_path, version, library, read_table(table), read_newer_table(newer)};
   return version;
 }
 
@@ -80,6 +104,30 @@ const Api& api() { return loaded().api; }
 
 OrtAllocator* default_allocator() {
   return get<OrtAllocator*>(api().GetAllocatorWithDefaultOptions);
+}
+
+void* exported_function(const char* name) { return platform::find_symbol(loaded().library, name); }
+
+bool has_newer_api() { return loaded().newer.has_value(); }
+
+const NewerApi& newer_api(const char* feature) {
+  const Loaded& runtime = loaded();
+  if (runtime.newer) return *runtime.newer;
+  throw std::runtime_error("ONNX Runtime " + runtime.version + " is too old for " + feature +
+                           "; use 1." + std::to_string(kNewerApiVersion) +
+                           " or newer, with --runtime");
+}
+
+CompileApi compile_api() {
+  const void* table = newer_api("compiling a model").GetCompileApi();
+  if (table == nullptr) throw std::runtime_error("this build cannot compile a model");
+  return read_compile_table(table);
+}
+
+std::string take_text(char* text) {
+  std::string copy = text;
+  check(api().AllocatorFree(default_allocator(), text));
+  return copy;
 }
 
 void check(Status status) {

@@ -3,6 +3,8 @@
 
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "ort/api.hpp"
 
@@ -14,12 +16,28 @@ std::string load_runtime(const std::string& library_path);
 // Valid once load_runtime has succeeded.
 const Api& api();
 OrtAllocator* default_allocator();
+// Null where the library does not export it.
+void* exported_function(const char* name);
+
+bool has_newer_api();
+// Throws, naming the feature, where the runtime is too old.
+const NewerApi& newer_api(const char* feature);
+CompileApi compile_api();
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+// Copies and frees a string that came from the default allocator.
+std::string take_text(char* text);
 
 // Releases a failure and throws its message.
 void check(Status status);
 
 struct Release {
+  void operator()(OrtAllocator* object) const { api().ReleaseAllocator(object); }
+  void operator()(OrtArenaCfg* object) const { api().ReleaseArenaCfg(object); }
   void operator()(OrtEnv* object) const { api().ReleaseEnv(object); }
+  void operator()(OrtIoBinding* object) const { api().ReleaseIoBinding(object); }
+  void operator()(OrtMemoryInfo* object) const { api().ReleaseMemoryInfo(object); }
   void operator()(OrtRunOptions* object) const { api().ReleaseRunOptions(object); }
   void operator()(OrtSession* object) const { api().ReleaseSession(object); }
   void operator()(OrtSessionOptions* object) const { api().ReleaseSessionOptions(object); }

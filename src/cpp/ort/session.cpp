@@ -1,24 +1,24 @@
 #include "ort/session.hpp"
 
+#include <fstream>
+#include <stdexcept>
+#include <utility>
+
 namespace ortbench::ort {
 namespace {
 
-Handle<OrtSessionOptions> make_options(const SessionSettings& settings) {
-  auto owned = create<OrtSessionOptions>(api().CreateSessionOptions);
-  OrtSessionOptions* options = owned.get();
-  check(api().SetIntraOpNumThreads(options, settings.threads));
-  check(api().SetInterOpNumThreads(options, settings.inter_threads));
-  check(api().SetSessionExecutionMode(options, settings.execution_mode));
-  check(api().SetSessionGraphOptimizationLevel(options, settings.optimization));
-  if (!settings.arena) check(api().DisableCpuMemArena(options));
-  if (!settings.memory_pattern) check(api().DisableMemPattern(options));
-  for (const auto& [key, value] : settings.config) {
-    check(api().AddSessionConfigEntry(options, key.c_str(), value.c_str()));
+Handle<OrtSession> load(const OrtEnv* environment, const std::string& model_path,
+                        const OrtSessionOptions* options, bool from_memory) {
+  const auto path = platform::native_path(model_path);
+  if (!from_memory)
+    return create<OrtSession>(api().CreateSession, environment, path.c_str(), options);
+  std::ifstream file(path.c_str(), std::ios::binary | std::ios::ate);
+  std::string bytes(file ? static_cast<std::size_t>(file.tellg()) : 0, '\0');
+  if (!file.seekg(0).read(bytes.data(), static_cast<std::streamsize>(bytes.size()))) {
+    throw std::runtime_error("cannot read " + model_path);
   }
-  for (const std::string& library : settings.custom_op_libraries) {
-    check(api().RegisterCustomOpsLibrary_V2(options, platform::native_path(library).c_str()));
-  }
-  return owned;
+  return create<OrtSession>(api().CreateSessionFromArray, environment, bytes.data(), bytes.size(),
+                            options);
 }
 
 void read_tensor_type(const OrtTypeInfo* type, Port& port) {
@@ -49,9 +49,7 @@ template <class Count, class Name, class Type>
 std::vector<Port> read_ports(const OrtSession* session, Count count, Name name, Type type) {
   std::vector<Port> ports(get<std::size_t>(count, session));
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    char* text = get<char*>(name, session, i, default_allocator());
-    ports[i].name = text;
-    check(api().AllocatorFree(default_allocator(), text));
+    ports[i].name = take_text(get<char*>(name, session, i, default_allocator()));
     read_type(create<OrtTypeInfo>(type, session, i).get(), ports[i]);
   }
   return ports;
@@ -66,19 +64,33 @@ std::vector<std::int64_t> shape_of(const TensorInfo* info) {
 }
 
 Session::Session(const Environment& environment, const std::string& model_path,
-                 const SessionSettings& settings)
-    : options_(make_options(settings)) {
-  const auto path = platform::native_path(model_path);
+                 SessionSettings settings)
+    : settings_(std::move(settings)) {
+  const std::int64_t begin = platform::now_ns();
+  options_ = make_options(environment, settings_);
+  const std::int64_t options_ns = platform::now_ns() - begin;
   const std::int64_t threads_before = platform::thread_count();
   const std::int64_t start = platform::now_ns();
-  session_ =
-      create<OrtSession>(api().CreateSession, environment.handle(), path.c_str(), options_.get());
+  session_ = load(environment.handle(), model_path, options_.get(), settings_.from_memory);
   load_ns_ = platform::now_ns() - start;
+  setup_ns_ = options_ns + load_ns_;
   pool_threads_ = platform::thread_count() - threads_before;
   inputs_ = read_ports(handle(), api().SessionGetInputCount, api().SessionGetInputName,
                        api().SessionGetInputTypeInfo);
   outputs_ = read_ports(handle(), api().SessionGetOutputCount, api().SessionGetOutputName,
                         api().SessionGetOutputTypeInfo);
+}
+
+Handle<OrtRunOptions> Session::make_run_options() const {
+  auto options = create<OrtRunOptions>(api().CreateRunOptions);
+  for (const auto& [key, value] : settings_.run_config) {
+    check(api().AddRunConfigEntry(options.get(), key.c_str(), value.c_str()));
+  }
+  return options;
+}
+
+std::string Session::end_profile() const {
+  return take_text(get<char*>(api().SessionEndProfiling, handle(), default_allocator()));
 }
 
 }  // namespace ortbench::ort

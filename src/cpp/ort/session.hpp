@@ -2,23 +2,11 @@
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "ort/environment.hpp"
+#include "ort/settings.hpp"
 
 namespace ortbench::ort {
-
-struct SessionSettings {
-  int threads = 0;  // 0 leaves the choice to ONNX Runtime
-  int inter_threads = 0;
-  ExecutionMode execution_mode = ExecutionMode::kSequential;
-  Optimization optimization = Optimization::kAll;
-  bool arena = true;
-  bool memory_pattern = true;
-  std::vector<std::pair<std::string, std::string>> config;
-  std::vector<std::string> custom_op_libraries;
-};
 
 // An input or output, as the model declares it.
 struct Port {
@@ -36,23 +24,31 @@ std::vector<std::int64_t> shape_of(const TensorInfo* info);
 class Session {
  public:
   // The environment must outlive the session.
-  Session(const Environment& environment, const std::string& model_path,
-          const SessionSettings& settings);
+  Session(const Environment& environment, const std::string& model_path, SessionSettings settings);
 
   [[nodiscard]] OrtSession* handle() const { return session_.get(); }
   [[nodiscard]] const std::vector<Port>& inputs() const { return inputs_; }
   [[nodiscard]] const std::vector<Port>& outputs() const { return outputs_; }
   [[nodiscard]] std::int64_t load_ns() const { return load_ns_; }
+  // The same, with setting the options and starting the providers.
+  [[nodiscard]] std::int64_t setup_ns() const { return setup_ns_; }
   // Threads that creating the session started.
   [[nodiscard]] std::int64_t pool_threads() const { return pool_threads_; }
+  [[nodiscard]] const SessionSettings& settings() const { return settings_; }
+
+  [[nodiscard]] Handle<OrtRunOptions> make_run_options() const;
+  // Writes the profile, and returns its path.
+  [[nodiscard]] std::string end_profile() const;
 
  private:
+  SessionSettings settings_;
   // Released in reverse order: the options keep custom-op libraries loaded.
   Handle<OrtSessionOptions> options_;
   Handle<OrtSession> session_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::int64_t load_ns_ = 0;
+  std::int64_t setup_ns_ = 0;
   std::int64_t pool_threads_ = 0;
 };
 

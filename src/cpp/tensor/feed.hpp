@@ -33,6 +33,7 @@ class Feed {
 
   // Writes the contents again; random ones differ with each round.
   void refill(std::uint64_t round);
+  [[nodiscard]] const std::string& name() const { return recipe_->name; }
   [[nodiscard]] const OrtValue* value() const {
     return recipe_->sequence ? sequence_.get() : tensors_.front().get();
   }

@@ -13,6 +13,7 @@ ort::Optimization optimization_named(const std::string& name) {
   if (name == "none") return ort::Optimization::kNone;
   if (name == "basic") return ort::Optimization::kBasic;
   if (name == "extended") return ort::Optimization::kExtended;
+  if (name == "layout") return ort::Optimization::kLayout;
   if (name == "all") return ort::Optimization::kAll;
   throw std::invalid_argument("there is no optimisation level '" + name + "'");
 }
@@ -24,6 +25,23 @@ const char* name_of(ort::ValueKind kind) {
     case ort::ValueKind::kMap: return "map";
     default: return "other";
   }
+}
+
+ort::Sizes read_sizes(const Reader& message, std::string_view key) {
+  ort::Sizes sizes;
+  for (const Reader& entry : message.messages(key)) {
+    sizes.emplace_back(entry.text("key"), entry.integer("value", 0, INT64_MAX));
+  }
+  return sizes;
+}
+
+ort::ProviderSettings read_provider(const Reader& message) {
+  return {message.text("name"),
+          read_pairs(message, "option"),
+          message.integers("devices"),
+          message.integer("flags", 0, INT32_MAX),
+          message.integer("device_id", 0, INT16_MAX),
+          read_sizes(message, "cuda_arena")};
 }
 
 TensorRecipe read_tensor(const Reader& message) {
@@ -70,6 +88,14 @@ void describe_tensor(OrtValue* tensor, bool with_contents, Writer& out) {
 
 }  // namespace
 
+ort::Pairs read_pairs(const Reader& message, std::string_view key) {
+  ort::Pairs pairs;
+  for (const Reader& entry : message.messages(key)) {
+    pairs.emplace_back(entry.text("key"), entry.text("value"));
+  }
+  return pairs;
+}
+
 ort::SessionSettings read_settings(const Reader& request) {
   ort::SessionSettings settings;
   settings.threads = static_cast<int>(request.integer("threads", 0, kMostThreads));
@@ -78,10 +104,18 @@ ort::SessionSettings read_settings(const Reader& request) {
   settings.optimization = optimization_named(request.text("optimization"));
   settings.arena = request.flag("arena");
   settings.memory_pattern = request.flag("memory_pattern");
-  for (const Reader& entry : request.messages("config")) {
-    settings.config.emplace_back(entry.text("key"), entry.text("value"));
-  }
+  settings.config = read_pairs(request, "config");
+  settings.run_config = read_pairs(request, "run_config");
   settings.custom_op_libraries = request.texts("custom_ops");
+  for (const Reader& provider : request.messages("provider")) {
+    settings.providers.push_back(read_provider(provider));
+  }
+  settings.dims_by_name = read_sizes(request, "dim_name");
+  settings.dims_by_denotation = read_sizes(request, "dim_denotation");
+  settings.extension_ops = request.has_flag("extension_ops");
+  settings.from_memory = request.has_flag("from_memory");
+  if (request.has("profile")) settings.profile_prefix = request.text("profile");
+  if (request.has("save_optimized")) settings.optimized_model = request.text("save_optimized");
   return settings;
 }
 
@@ -97,6 +131,16 @@ std::vector<InputSet> read_input_sets(const Reader& request) {
     }
   }
   return sets;
+}
+
+Writer describe_device(const ort::Device& device) {
+  Writer out;
+  out.bytes("provider", device.provider).bytes("vendor", device.provider_vendor);
+  out.bytes("hardware", device.hardware);
+  for (const auto& [key, value] : device.metadata) {
+    out.message("metadata", Writer().bytes("key", key).bytes("value", value));
+  }
+  return out;
 }
 
 Writer describe_port(const ort::Port& port) {

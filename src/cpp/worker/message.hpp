@@ -22,6 +22,7 @@ class Reader {
   [[nodiscard]] std::int64_t integer(std::string_view key, std::int64_t least,
                                      std::int64_t greatest) const;
   [[nodiscard]] bool flag(std::string_view key) const { return integer(key, 0, 1) == 1; }
+  [[nodiscard]] bool has_flag(std::string_view key) const { return has(key) && flag(key); }
   [[nodiscard]] double real(std::string_view key) const;
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
   // Every field of that key, in order; there may be none.

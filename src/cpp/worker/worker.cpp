@@ -3,6 +3,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "loop/device_caller.hpp"
+#include "loop/host_caller.hpp"
 #include "loop/load.hpp"
 #include "loop/timed_loop.hpp"
 #include "worker/codec.hpp"
@@ -32,14 +34,22 @@ Caller& Worker::caller() {
   return *callers_.front();
 }
 
+const ort::Session& Worker::session() const {
+  if (!session_) throw std::logic_error("no model is open");
+  return *session_;
+}
+
 Writer Worker::dispatch(const Reader& request) {
   const std::string operation = request.text("op");
   if (operation == "preload") return preload(request);
+  if (operation == "providers") return providers(request);
+  if (operation == "compile") return compile(request);
   if (operation == "open") return open(request);
   if (operation == "bind") return bind(request);
   if (operation == "probe") return probe(request);
   if (operation == "reuse") return reuse(request);
   if (operation == "block") return block(request);
+  if (operation == "end_profile") return Writer().bytes("path", session().end_profile());
   if (operation == "memory") return Writer().integer("peak_bytes", platform::peak_memory_bytes());
   throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
 }
@@ -48,7 +58,28 @@ Writer Worker::dispatch(const Reader& request) {
 Writer Worker::preload(const Reader& request) {
   const std::string version = ort::load_runtime(request.text("library"));
   if (!environment_) environment_ = std::make_unique<ort::Environment>();
+  environment_->set_verbose(request.has_flag("verbose"));
+  for (const auto& [name, library] : read_pairs(request, "plugin")) {
+    environment_->register_plugin(name, library);
+  }
   return Writer().bytes("version", version);
+}
+
+Writer Worker::providers(const Reader& request) {
+  Writer reply = preload(request);
+  for (const std::string& name : ort::built_in_providers()) reply.bytes("built_in", name);
+  for (const ort::Device& device : environment_->devices()) {
+    reply.message("device", describe_device(device));
+  }
+  return reply;
+}
+
+Writer Worker::compile(const Reader& request) {
+  Writer reply = preload(request);
+  const std::int64_t start = platform::now_ns();
+  ort::compile_model(*environment_, read_settings(request), request.text("model"),
+                     request.text("output"), request.flag("embed"));
+  return reply.integer("ns", platform::now_ns() - start);
 }
 
 Writer Worker::open(const Reader& request) {
@@ -56,25 +87,39 @@ Writer Worker::open(const Reader& request) {
   const std::string model = request.text("model");
   const std::vector<std::int64_t> cores = request.integers("cores");
   callers_.clear();
+  device_memory_.reset();
   session_.reset();
   if (!cores.empty()) platform::pin_to_cores(cores);
   Writer reply = preload(request);
   session_ = std::make_unique<ort::Session>(*environment_, model, settings);
   reply.integer("load_ns", session_->load_ns()).integer("pool_threads", session_->pool_threads());
-  reply.integer("clock_ns", clock_cost_ns());
+  reply.integer("setup_ns", session_->setup_ns()).integer("clock_ns", clock_cost_ns());
   for (const ort::Port& port : session_->inputs()) reply.message("input", describe_port(port));
   for (const ort::Port& port : session_->outputs()) reply.message("output", describe_port(port));
   return reply;
 }
 
 Writer Worker::bind(const Reader& request) {
-  if (!session_) throw std::logic_error("no model is open");
+  const ort::Session& opened = session();
   const std::int64_t streams = request.integer("streams", 1, kMostStreams);
   const bool refill = request.flag("refill");
   callers_.clear();
+  device_memory_.reset();
   sets_ = read_input_sets(request);
+  if (request.has_flag("resident")) {
+    device_memory_ = std::make_unique<ort::DeviceMemory>(*environment_, opened);
+    if (streams > 1 && !device_memory_->allows_streams()) {
+      throw std::runtime_error("this provider cannot wait for one of several streams");
+    }
+  }
   std::vector<std::unique_ptr<Caller>> callers(static_cast<std::size_t>(streams));
-  for (auto& each : callers) each = std::make_unique<Caller>(*session_, sets_, refill);
+  for (auto& each : callers) {
+    if (device_memory_) {
+      each = std::make_unique<DeviceCaller>(opened, *device_memory_, sets_, refill);
+    } else {
+      each = std::make_unique<HostCaller>(opened, sets_, refill);
+    }
+  }
   callers_ = std::move(callers);
   return {};
 }
@@ -101,31 +146,33 @@ Writer Worker::reuse(const Reader& request) {
 Writer Worker::block(const Reader& request) {
   const BlockLimits limits{static_cast<std::size_t>(request.integer("runs", 1, kMostRuns)),
                            request.integer("ns", 0, kLongestBlockNs),
-                           static_cast<std::size_t>(request.integer("lead_in", 0, kMostRuns))};
+                           static_cast<std::size_t>(request.integer("lead_in", 0, kMostRuns)),
+                           static_cast<std::size_t>(request.integer("set", 0, INT32_MAX))};
   const double rate = request.real("rate");
   if (rate != 0 && !(rate >= kLeastRate))
     throw std::invalid_argument("malformed request: the rate is out of range");
   Caller& first = caller();
-  const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
-  for (const auto& each : callers_) each->continue_from(set);
   // Resizing touches the pages, so the loop takes no page fault of ours.
   if (samples_.size() < limits.runs) samples_.resize(limits.runs);
+  if (device_memory_) submissions_.resize(samples_.size());
+  const Samples samples{samples_.data(), device_memory_ ? submissions_.data() : nullptr};
   Writer reply;
   Block result;
   if (callers_.size() == 1 && rate == 0) {
-    result = run_block(first, limits, samples_.data());
+    result = run_block(first, limits, samples);
   } else {
     const auto seed = static_cast<std::uint64_t>(request.integer("seed"));
     std::vector<Caller*> callers;
     callers.reserve(callers_.size());
     for (const auto& each : callers_) callers.push_back(each.get());
     auto arrivals = rate > 0 ? poisson_arrivals(rate, limits, seed) : std::vector<std::int64_t>();
-    const LoadBlock load = Load<Caller>(limits, std::move(arrivals), samples_.data()).run(callers);
+    const LoadBlock load = Load<Caller>(limits, std::move(arrivals), samples).run(callers);
     reply.integer("service_ns", load.service_ns).real("runs_per_s", load.runs_per_s);
     reply.integer("unserved", static_cast<std::int64_t>(load.unserved));
     result = {load.runs, load.elapsed_ns, load.cpu_ns};
   }
   reply.integers("samples", samples_.data(), result.runs);
+  if (device_memory_) reply.integers("submissions", submissions_.data(), result.runs);
   reply.integer("elapsed_ns", result.elapsed_ns).integer("cpu_ns", result.cpu_ns);
   return reply;
 }

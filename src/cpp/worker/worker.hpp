@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "loop/caller.hpp"
+#include "ort/device_memory.hpp"
 #include "worker/message.hpp"
 
 namespace ortbench {
@@ -23,18 +24,23 @@ class Worker {
  private:
   Writer dispatch(const Reader& request);
   Writer preload(const Reader& request);
+  Writer providers(const Reader& request);
+  Writer compile(const Reader& request);
   Writer open(const Reader& request);
   Writer bind(const Reader& request);
   Writer probe(const Reader& request);
   Writer reuse(const Reader& request);
   Writer block(const Reader& request);
+  [[nodiscard]] const ort::Session& session() const;
 
   // Each member refers to those above it.
   std::unique_ptr<ort::Environment> environment_;
   std::unique_ptr<ort::Session> session_;
+  std::unique_ptr<ort::DeviceMemory> device_memory_;  // only with resident tensors
   std::vector<InputSet> sets_;
   std::vector<std::unique_ptr<Caller>> callers_;
   std::vector<std::int64_t> samples_;
+  std::vector<std::int64_t> submissions_;
 };
 
 // Greets on standard output, then answers requests from standard input until it closes.

@@ -1,0 +1,69 @@
+#include "loop/device_caller.hpp"
+
+namespace ortbench {
+
+using ort::api;
+using ort::check;
+
+DeviceCaller::DeviceCaller(const ort::Session& session, const ort::DeviceMemory& memory,
+                           const std::vector<InputSet>& sets, bool refill)
+    : Caller(session, sets, refill), memory_(&memory) {
+  for (std::size_t set = 0; set < sets.size(); ++set) {
+    bindings_.push_back(ort::create<OrtIoBinding>(api().CreateIoBinding, session_));
+    release_outputs(set);
+    take_inputs(set);
+  }
+}
+
+ort::Status DeviceCaller::run() {
+  OrtIoBinding* binding = bindings_[current_].get();
+  const ort::Status status = api().RunWithBinding(session_, options_.get(), binding);
+  submitted_at_ = platform::now_ns();
+  return status != nullptr ? status : memory_->wait(binding);
+}
+
+void DeviceCaller::finish(ort::Status status) {
+  check(status);
+  for (const std::size_t index : fresh_outputs_) {
+    bind_output(current_, index, memory_->of_output(index));
+  }
+}
+
+// Binding copies a value to the device that reads it.
+void DeviceCaller::take_inputs(std::size_t set) {
+  OrtIoBinding* binding = bindings_[set].get();
+  for (const Feed& feed : feeds_[set]) {
+    check(api().BindInput(binding, feed.name().c_str(), feed.value()));
+  }
+  check(api().SynchronizeBoundInputs(binding));
+  check(memory_->wait(binding));
+}
+
+// A binding keeps an output from run to run, unless it is bound anew.
+void DeviceCaller::bind_output(std::size_t set, std::size_t index, const OrtMemoryInfo* place) {
+  check(api().BindOutputToDevice(bindings_[set].get(), output_names_[index], place));
+}
+
+void DeviceCaller::release_outputs(std::size_t set) {
+  for (std::size_t i = 0; i < output_names_.size(); ++i) bind_output(set, i, memory_->of_output(i));
+}
+
+// Only a run can copy from every provider's memory, so a second one fetches the outputs.
+Caller::Probe DeviceCaller::probe_current() {
+  Probe result;
+  const std::int64_t start = platform::now_ns();
+  const ort::Status status = run();
+  result.ns = platform::now_ns() - start;
+  check(status);
+  for (std::size_t i = 0; i < output_names_.size(); ++i) bind_output(current_, i, memory_->host());
+  check(run());
+  OrtValue** values = nullptr;
+  const auto count = ort::get<std::size_t>(api().GetBoundOutputValues, bindings_[current_].get(),
+                                           ort::default_allocator(), &values);
+  for (std::size_t i = 0; i < count; ++i) result.outputs.emplace_back(values[i]);
+  check(api().AllocatorFree(ort::default_allocator(), static_cast<void*>(values)));
+  release_outputs(current_);
+  return result;
+}
+
+}  // namespace ortbench

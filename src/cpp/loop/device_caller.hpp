@@ -1,0 +1,30 @@
+// Calls a session whose inputs and outputs stay in device memory, and waits for the device.
+#pragma once
+
+#include "loop/caller.hpp"
+#include "ort/device_memory.hpp"
+
+namespace ortbench {
+
+class DeviceCaller final : public Caller {
+ public:
+  // The memory too must outlive the caller.
+  DeviceCaller(const ort::Session& session, const ort::DeviceMemory& memory,
+               const std::vector<InputSet>& sets, bool refill);
+
+  [[nodiscard]] ort::Status run() override;
+  void finish(ort::Status status) override;
+  [[nodiscard]] std::int64_t submitted_at() const override { return submitted_at_; }
+
+ private:
+  void take_inputs(std::size_t set) override;
+  void release_outputs(std::size_t set) override;
+  Probe probe_current() override;
+  void bind_output(std::size_t set, std::size_t index, const OrtMemoryInfo* place);
+
+  const ort::DeviceMemory* memory_;
+  std::vector<ort::Handle<OrtIoBinding>> bindings_;  // of each set
+  std::int64_t submitted_at_ = 0;
+};
+
+}  // namespace ortbench

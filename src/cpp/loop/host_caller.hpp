@@ -1,0 +1,31 @@
+// Calls Run with tensors in host memory. On a device, Run copies them there and back.
+#pragma once
+
+#include "loop/caller.hpp"
+
+namespace ortbench {
+
+class HostCaller final : public Caller {
+ public:
+  HostCaller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill);
+  ~HostCaller() override;
+
+  [[nodiscard]] ort::Status run() override;
+  void finish(ort::Status status) override;
+
+ private:
+  struct Arguments {
+    std::vector<const char*> names;
+    std::vector<const OrtValue*> inputs;
+    std::vector<OrtValue*> outputs;
+  };
+
+  void take_inputs(std::size_t set) override;
+  void release_outputs(std::size_t set) override;
+  Probe probe_current() override;
+
+  decltype(ort::Api::Run) run_;
+  std::vector<Arguments> arguments_;  // of each set
+};
+
+}  // namespace ortbench

@@ -1,0 +1,147 @@
+#include "ort/provider.hpp"
+
+#include <stdexcept>
+
+namespace ortbench::ort {
+namespace {
+
+// Pairs as the two arrays that the C API takes.
+struct Columns {
+  explicit Columns(const Pairs& pairs) {
+    for (const auto& [key, value] : pairs) {
+      keys.push_back(key.c_str());
+      values.push_back(value.c_str());
+    }
+  }
+  std::vector<const char*> keys;
+  std::vector<const char*> values;
+};
+
+void append_plugin(const Environment& environment, OrtSessionOptions* options,
+                   const ProviderSettings& provider) {
+  const std::vector<Device> devices = environment.devices();
+  std::vector<const OrtEpDevice*> chosen;
+  for (const std::int64_t place : provider.devices) {
+    const auto index = static_cast<std::size_t>(place);
+    if (index >= devices.size() || devices[index].provider != provider.name) {
+      throw std::runtime_error("its device " + std::to_string(place) + " is gone");
+    }
+    chosen.push_back(devices[index].handle);
+  }
+  const Columns given(provider.options);
+  check(newer_api("plugin providers")
+            .SessionOptionsAppendExecutionProvider_V2(options, environment.handle(), chosen.data(),
+                                                      chosen.size(), given.keys.data(),
+                                                      given.values.data(), given.keys.size()));
+}
+
+// For a provider whose options are an object of its own type.
+template <class Own, class Update, class Append, class Free>
+void append_with_object(OrtSessionOptions* options, const Pairs& pairs,
+                        Status(ORTBENCH_CALL* make)(Own**), Update update, Append append,
+                        Free release) {
+  const std::unique_ptr<Own, Free> own(get<Own*>(make), release);
+  const Columns given(pairs);
+  check(update(own.get(), given.keys.data(), given.values.data(), given.keys.size()));
+  check(append(options, own.get()));
+}
+
+// For a provider that is added by a function outside the table.
+template <class... Flags>
+void append_exported(OrtSessionOptions* options, const std::string& suffix, Flags... flags) {
+  void* symbol = exported_function(("OrtSessionOptionsAppendExecutionProvider_" + suffix).c_str());
+  if (symbol == nullptr) throw std::runtime_error("this build of ONNX Runtime lacks it");
+  using Append = Status(ORTBENCH_CALL*)(OrtSessionOptions*, Flags...);
+  check(reinterpret_cast<Append>(symbol)(options, flags...));
+}
+
+// The options' own field for an arena has no setter, so the session shares the environment's.
+void share_cuda_arena(const Environment& environment, OrtSessionOptions* options,
+                      const ProviderSettings& provider) {
+  std::vector<const char*> keys;
+  std::vector<std::size_t> values;
+  for (const auto& [key, value] : provider.cuda_arena) {
+    keys.push_back(key.c_str());
+    values.push_back(static_cast<std::size_t>(value));
+  }
+  const auto arena =
+      create<OrtArenaCfg>(api().CreateArenaCfgV2, keys.data(), values.data(), keys.size());
+  const Columns given(provider.options);
+  check(api().CreateAndRegisterAllocatorV2(
+      environment.handle(), provider.name.c_str(), memory_named("Cuda", provider.device_id).get(),
+      arena.get(), given.keys.data(), given.values.data(), given.keys.size()));
+  check(api().AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+}
+
+// Releases before 1.22 know only these short names, some of which have a spelling of their own.
+void append_by_name(OrtSessionOptions* options, const std::string& name, const Pairs& pairs) {
+  std::string spelled = name;
+  if (name == "WebGpu") spelled = "WebGPU";
+  if (name == "NvTensorRTRTX") spelled = "NvTensorRtRtx";
+  if (name == "Xnnpack") spelled = "XNNPACK";
+  if (name == "Azure") spelled = "AZURE";
+  if (name == "Dml") spelled = "DML";
+  const Columns given(pairs);
+  check(api().SessionOptionsAppendExecutionProvider(options, spelled.c_str(), given.keys.data(),
+                                                    given.values.data(), given.keys.size()));
+}
+
+void append_built_in(OrtSessionOptions* options, const ProviderSettings& provider) {
+  const Api& c = api();
+  const std::string name = provider.name.substr(0, provider.name.rfind("ExecutionProvider"));
+  const Pairs& pairs = provider.options;
+  if (name == "CUDA") {
+    append_with_object(options, pairs, c.CreateCUDAProviderOptions, c.UpdateCUDAProviderOptions,
+                       c.SessionOptionsAppendExecutionProvider_CUDA_V2,
+                       c.ReleaseCUDAProviderOptions);
+  } else if (name == "Tensorrt") {
+    append_with_object(
+        options, pairs, c.CreateTensorRTProviderOptions, c.UpdateTensorRTProviderOptions,
+        c.SessionOptionsAppendExecutionProvider_TensorRT_V2, c.ReleaseTensorRTProviderOptions);
+  } else if (name == "Dnnl") {
+    append_with_object(options, pairs, c.CreateDnnlProviderOptions, c.UpdateDnnlProviderOptions,
+                       c.SessionOptionsAppendExecutionProvider_Dnnl, c.ReleaseDnnlProviderOptions);
+  } else if (name == "ROCM") {
+    append_with_object(options, pairs, c.CreateROCMProviderOptions, c.UpdateROCMProviderOptions,
+                       c.SessionOptionsAppendExecutionProvider_ROCM, c.ReleaseROCMProviderOptions);
+  } else if (name == "CANN") {
+    append_with_object(options, pairs, c.CreateCANNProviderOptions, c.UpdateCANNProviderOptions,
+                       c.SessionOptionsAppendExecutionProvider_CANN, c.ReleaseCANNProviderOptions);
+  } else if (name == "Nnapi") {
+    append_exported(options, name, static_cast<std::uint32_t>(provider.flags));
+  } else if (name == "ACL") {
+    append_exported(options, name, provider.flags != 0);
+  } else if (name == "VSINPU") {
+    append_exported(options, name);
+  } else {
+    append_by_name(options, name, pairs);
+  }
+}
+
+}  // namespace
+
+bool uses_cuda_memory(const ProviderSettings& provider) {
+  return provider.devices.empty() &&
+         (provider.name == "CUDAExecutionProvider" || provider.name == "TensorrtExecutionProvider");
+}
+
+Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id) {
+  return create<OrtMemoryInfo>(api().CreateMemoryInfo, name, AllocatorKind::kDevice,
+                               static_cast<int>(device_id), MemoryUse::kDefault);
+}
+
+void append_provider(const Environment& environment, OrtSessionOptions* options,
+                     const ProviderSettings& provider) {
+  try {
+    if (provider.devices.empty()) {
+      append_built_in(options, provider);
+    } else {
+      append_plugin(environment, options, provider);
+    }
+    if (!provider.cuda_arena.empty()) share_cuda_arena(environment, options, provider);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error("cannot start " + provider.name + ": " + error.what());
+  }
+}
+
+}  // namespace ortbench::ort

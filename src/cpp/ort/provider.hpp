@@ -1,0 +1,31 @@
+// Adds an execution provider to a session's options. The C API has four ways, by provider.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ort/environment.hpp"
+
+namespace ortbench::ort {
+
+using Sizes = std::vector<std::pair<std::string, std::int64_t>>;
+
+struct ProviderSettings {
+  std::string name;  // such as CUDAExecutionProvider
+  Pairs options;
+  std::vector<std::int64_t> devices;  // for a plugin: places in the environment's list
+  std::int64_t flags = 0;             // for the providers that take no named options
+  std::int64_t device_id = 0;         // of CUDA and TensorRT
+  Sizes cuda_arena;                   // replaces CUDA's own arena
+};
+
+// True of the built-in providers whose tensors live in CUDA memory.
+bool uses_cuda_memory(const ProviderSettings& provider);
+Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id);
+
+void append_provider(const Environment& environment, OrtSessionOptions* options,
+                     const ProviderSettings& provider);
+
+}  // namespace ortbench::ort
