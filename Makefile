@@ -5,7 +5,7 @@ CORE := $(shell find src/cpp -type f) CMakeLists.txt pyproject.toml
 CPP := $(shell find src/cpp tests/cpp bench/native -name '*.[ch]pp')
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/ortbench run example:cnn
@@ -26,6 +26,9 @@ lint: $(VENV)/installed $(VENV)/extra-lint
 format: $(VENV)/extra-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP)
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/update_options.py
 
 # Then run any script in bench/ with $(BIN)/python.
 bench: $(VENV)/installed $(VENV)/extra-bench

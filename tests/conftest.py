@@ -12,6 +12,7 @@ from hypothesis import settings
 import ortbench_native
 from hard_cases import DENSE, build, floats
 from ortbench_native.cli.main import main
+from ortbench_native.measure.providers import plan_for
 from ortbench_native.measure.runtimes import find_runtime
 from ortbench_native.models.discovery import open_model
 from support import ROOT, Ran, need
@@ -92,6 +93,27 @@ def from_hub():
 def oldest_runtime(cache):
     _fetched(find_runtime, "1.20.1")
     return "1.20.1"
+
+
+@pytest.fixture(scope="session")
+def webgpu():
+    """The plugin's library, where it finds a device; .ci/run sets up a software one."""
+    try:
+        plan = plan_for(find_runtime("installed"), "webgpu", {})
+    except ortbench_native.BenchmarkError as error:
+        return need(False, f"WebGPU is out of reach: {error}")
+    return plan.libraries["webgpu"]
+
+
+@pytest.fixture(scope="session")
+def custom_op_library(official_headers, tmp_path_factory):
+    """It has org.example.Sparkle, which doubles its input."""
+    library = tmp_path_factory.mktemp("ops") / "libsparkle.so"
+    source = ROOT / "tests/cpp/custom_op.cpp"
+    subprocess.run(
+        ["c++", "-shared", "-fPIC", f"-I{official_headers}", source, "-o", library], check=True
+    )
+    return library
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from hard_cases import CASES
+
 ROOT = Path(__file__).resolve().parents[1]
 ORTBENCH = [sys.executable, "-m", "ortbench_native"]
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
@@ -72,6 +74,15 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+# ONNX Runtime is not instrumented, so TSan would take its own atomics for races.
+UNDER_TSAN = ["env", "TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1"]
+
+
+def hard_case(name, folder):
+    next(case for case in CASES if case.name == name).write(folder)
+    return folder / "model.onnx"
 
 
 def codes(result):

@@ -8,6 +8,7 @@ import pytest
 
 from ortbench_native import Comparison, Report, Result
 from ortbench_native.analysis import stopping
+from ortbench_native.cli.compat.perf_test import flags as perf_test_flags
 from ortbench_native.cli.main import build_parser
 from support import ROOT
 
@@ -15,34 +16,41 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+def blocks(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
-def commands(page):
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+def commands(block):
+    lines = block.splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("ortbench ")]
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(stopping, "BUDGET_NS", 30_000_000)
-    for words in commands(page):
-        ran = cli(*words, *(["--budget", "2"] if words[0] == "tune" else []))
-        # A stall on a busy machine can put every setting beyond a bound.
-        assert ran.status == 0 or "No setting met the bound" in ran.out, (words, ran.err)
-        assert ran.out
-    for example in blocks(page, "python"):
-        exec(example, {})
+    for language, block in blocks(page):
+        if language == "python":
+            exec(block, {})
+        for words in commands(block):
+            if "webgpu" in " ".join(words):
+                request.getfixturevalue("webgpu")
+            ran = cli(*words, *(["--budget", "2"] if words[0] == "tune" else []))
+            # A stall on a busy machine can put every setting beyond a bound.
+            assert ran.status == 0 or "No setting met the bound" in ran.out, (words, ran.err)
+            assert ran.out
 
 
 def test_the_manual_and_the_parser_have_the_same_flags():
     parsers = build_parser()[1].values()
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
-    assert (
-        set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", MANUAL)) - {"--no-deps", "--body-file"} == real
-    )
+    real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
+    named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
+    assert named - {"--no-deps", "--body-file"} == real
+
+
+def test_the_options_of_perf_test_are_the_parsers():
+    assert (ROOT / "docs/perf-test.md").read_text("utf-8").endswith(perf_test_flags.option_tables())
 
 
 def test_every_field_of_the_result_file_is_described():

@@ -15,7 +15,7 @@ from hard_cases import floats
 from ortbench_native.analysis import notices, stopping
 from ortbench_native.measure import machine
 from ortbench_native.measure.runtimes import find_runtime
-from support import QUICK, ROOT, codes, need
+from support import QUICK, codes, need
 
 ENGINES = ["native", "python-binding", "python-iobinding", "python"]
 
@@ -183,15 +183,13 @@ def test_cgroup_limits_are_read(tmp_path, files):
     assert (machine.cpu_quota(tmp_path), machine.available_memory(tmp_path)) == (1.5, 4000)
 
 
-def test_custom_op_libraries(model, run_one, official_headers, tmp_path):
-    library, source = tmp_path / "libsparkle.so", ROOT / "tests/cpp/custom_op.cpp"
-    subprocess.run(
-        ["c++", "-shared", "-fPIC", f"-I{official_headers}", source, "-o", library], check=True
-    )
+def test_custom_op_libraries(model, run_one, custom_op_library, tmp_path):
     np.savez(tmp_path / "d.npz", x=floats(4), y=2 * floats(4))
     path = model("g (float[4] x) => (float[4] y) { y = org.example.Sparkle(x) }")
     for engine in ("native", "python"):
-        assert run_one(path, custom_ops=library, data=tmp_path / "d.npz", engine=engine).verified
+        assert run_one(
+            path, custom_ops=custom_op_library, data=tmp_path / "d.npz", engine=engine
+        ).verified
 
 
 def test_the_ort_format(model, run_one, tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hard_cases import CASES, floats
+from hard_cases import floats
 from ortbench_native import _core
 from ortbench_native.case import Settings
 from ortbench_native.dtypes import DTYPES
@@ -18,6 +18,7 @@ from ortbench_native.measure.protocol import FRAME_HEADER, MAGIC, Message, encod
 from ortbench_native.measure.runtimes import find_runtime
 from ortbench_native.measure.worker import Worker, worker_command
 from ortbench_native.tensors import Feed, Port, Tensor, from_array, to_array
+from support import UNDER_TSAN, hard_case
 
 SECOND = 10**9
 RANDOM_X = Feed("x", (Tensor("float32", (2, 4), (-1, 1), 7),))
@@ -36,9 +37,7 @@ def opened(request, sanitized):
 
 @pytest.fixture
 def opened_with_tsan(sanitized):
-    # ONNX Runtime is not instrumented, so TSan would take its own atomics for races.
-    options = "TSAN_OPTIONS=ignore_noninstrumented_modules=1"
-    command = ["env", options, *sanitized("thread")("ortbench-runner")]
+    command = [*UNDER_TSAN, *sanitized("thread")("ortbench-runner")]
     yield from opener(command, find_runtime("installed"))
 
 
@@ -52,11 +51,6 @@ def opener(command, runtime):
     said = log.read().decode()
     worker.close()
     assert status == 0, said
-
-
-def hard_case(name, folder):
-    next(case for case in CASES if case.name == name).write(folder)
-    return folder / "model.onnx"
 
 
 def test_open_describes_the_model(opened, dense):
@@ -174,7 +168,9 @@ def test_a_failed_open_leaves_no_stale_model(opened, dense, tmp_path):
         worker.bind([(RANDOM_X,)])
 
 
-OPERATIONS = st.sampled_from(["open", "bind", "probe", "reuse", "block", "other"])
+OPERATIONS = st.sampled_from(
+    ["providers", "compile", "open", "bind", "probe", "reuse", "block", "end_profile", "other"]
+)
 
 
 @given(st.lists(st.tuples(OPERATIONS, st.binary(max_size=40)), min_size=5, max_size=20))

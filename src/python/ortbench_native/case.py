@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct, field
 
+from .conv_shape import ConvRow
+
 
 class Workload(Struct, frozen=True, kw_only=True):
     model: str
@@ -16,6 +18,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     seed: int = 0
     rtol: float = 1e-3
     atol: float = 1e-7
+    conv: ConvRow | None = None
 
     @property
     def shapes_its_inputs(self) -> bool:
@@ -39,6 +42,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     custom_ops: tuple[str, ...] = ()
     streams: int = 1
     rate: float | None = None
+    provider: str = "cpu"
+    provider_options: dict[str, str] = field(default_factory=dict)
+    tensors: str | None = None  # copied or resident; None on the CPU, where nothing moves
 
     @property
     def is_load(self) -> bool:

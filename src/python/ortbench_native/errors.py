@@ -19,6 +19,10 @@ class UsageError(BenchmarkError):
     """The request itself is wrong."""
 
 
+class NoBatchAxis(UsageError):
+    """A batch size was asked of a model that has none to set."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     names = list(known)
     if not names:

@@ -11,9 +11,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from .case import Case, Plan, Settings, Workload
 from .errors import UsageError
+from .provider_names import short_name
 
 MOST_CASES = 20_000
 
@@ -28,6 +30,8 @@ class _Sweep(Struct, frozen=True, kw_only=True):
     """The settings that take a list. An empty one means the default."""
 
     runtime: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    provider: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    tensors: tuple[Literal["copied", "resident"], ...] = ()
     engine: tuple[Literal["native", "python-binding", "python-iobinding", "python"], ...] = ()
     threads: tuple[_Threads, ...] = ()
     inter_threads: tuple[_Threads, ...] = ()
@@ -49,6 +53,7 @@ class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cores: tuple[_Size, ...] = ()
     config: dict[str, str] = field(default_factory=dict)
     custom_ops: tuple[str, ...] = ()
+    provider_option: dict[str, str] = field(default_factory=dict)
 
     batch: tuple[_Count, ...] = ()
     dim: dict[str, tuple[_Size, ...]] = field(default_factory=dict)
@@ -70,16 +75,32 @@ class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def plan(self) -> Plan:
         return Plan(**{name: getattr(self, name) for name in Plan.__struct_fields__})
 
-    def settings(self) -> Iterator[Settings]:
+    def settings(self) -> list[Settings]:
         swept = {name: getattr(self, name) for name in SWEPT_SETTINGS if getattr(self, name)}
-        for values in itertools.product(*swept.values()):
-            yield Settings(
+        crossed = (
+            Settings(
                 affinity=self.affinity,
                 cores=tuple(sorted(set(self.cores))),
                 config=self.config,
                 custom_ops=self.custom_ops,
                 **dict(zip(swept, values, strict=True)),
             )
+            for values in itertools.product(*swept.values())
+        )
+        # The CPU comes out once, however many ways there are to place tensors.
+        return list({repr(each): each for each in map(self._with_provider, crossed)}.values())
+
+    def _with_provider(self, settings: Settings) -> Settings:
+        name = short_name(settings.provider)
+        if name == "cpu":
+            return replace(settings, provider=name, tensors=None)
+        options = {}
+        for text, value in sorted(self.provider_option.items(), key=lambda item: ":" in item[0]):
+            owner, _, key = text.rpartition(":")
+            if not owner or short_name(owner) in (name, name.partition("@")[0]):
+                options[key] = value
+        tensors = settings.tensors or "copied"
+        return replace(settings, provider=name, provider_options=options, tensors=tensors)
 
     def workloads(self, model: str) -> Iterator[Workload]:
         for batch, dims, shapes in itertools.product(
@@ -110,7 +131,7 @@ class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 f"that makes {count:,} cases and the limit is {MOST_CASES:,}; "
                 "shorten a list or split the sweep"
             )
-        all_settings, plan = list(self.settings()), self.plan()
+        all_settings, plan = self.settings(), self.plan()
         for settings in all_settings:
             _check_settings(settings)
         return [
@@ -130,7 +151,12 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     values = {name: _plain(value) for name, value in given.items() if value is not None}
     for name in {*SWEPT_SETTINGS, "batch", "cores", "custom_ops"} & values.keys():
         values[name] = _as_list(values[name])
-    for name, convert in (("dim", _as_list), ("shape", _as_shapes), ("input", str)):
+    for name, convert in (
+        ("dim", _as_list),
+        ("shape", _as_shapes),
+        ("input", str),
+        ("provider_option", _as_option),
+    ):
         if isinstance(values.get(name), dict):
             values[name] = {key: convert(value) for key, value in values[name].items()}
     try:
@@ -166,7 +192,23 @@ def _as_shapes(value: Any) -> tuple[Any, ...]:
     return _as_list(value) if is_list else (value,)
 
 
+def _as_option(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def _check_providers(options: Options) -> None:
+    names = {short_name(name) for name in options.provider} - {"cpu"}
+    if not names and (options.tensors or options.provider_option):
+        flag = "--tensors" if options.tensors else "--provider-option"
+        raise UsageError(f"{flag} does not apply to the CPU; name another --provider")
+    names |= {name.partition("@")[0] for name in names}
+    for text in options.provider_option:
+        if (owner := text.rpartition(":")[0]) and short_name(owner) not in names:
+            raise UsageError(f"--provider-option {text} is for '{owner}'; add that to --provider")
+
+
 def _check_options(options: Options) -> None:
+    _check_providers(options)
     if options.runs and options.duration:
         raise UsageError("--runs and --duration both say when to stop; give one of them")
     if options.runs and options.processes and options.runs < options.processes:
@@ -193,3 +235,5 @@ def _check_settings(settings: Settings) -> None:
             raise UsageError(f"--config {key} contradicts another flag; give one of them")
     if settings.is_load and settings.engine != "native":
         raise UsageError(f"the {settings.engine} engine has no --streams or --rate; use native")
+    if settings.provider != "cpu" and settings.engine in ("python", "python-iobinding"):
+        raise UsageError(f"the {settings.engine} engine runs on the CPU only; use --engine native")

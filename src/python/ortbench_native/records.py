@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .case import Plan, Settings, Workload
 
 SCHEMA_VERSION = 1
+CPU_PROVIDER = "CPUExecutionProvider"
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999}
 
 _Count = Annotated[int, Meta(ge=1)]
@@ -40,6 +41,19 @@ class Environment(Struct, frozen=True, kw_only=True):
 class Runtime(Struct, frozen=True):
     version: str
     library: str
+
+
+class Provider(Struct, frozen=True, kw_only=True):
+    name: str
+    device: str | None = None
+    library: str | None = None  # of a plugin
+    # Both count the optimised graph, and are empty for the CPU provider.
+    nodes: dict[str, int] = field(default_factory=dict)
+    cpu_operators: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def cpu_nodes(self) -> int | None:
+        return self.nodes.get(CPU_PROVIDER, 0) if self.nodes else None
 
 
 class Input(Struct, frozen=True, kw_only=True):
@@ -95,6 +109,12 @@ class Load(Struct, frozen=True, kw_only=True):
     overloaded: bool
 
 
+class ConvFigures(Struct, frozen=True, kw_only=True):
+    layout: str | None  # nchw, nchwc or nhwc; None where a provider chooses
+    gflops_per_s: float
+    flops_per_byte: float
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     model: str
@@ -103,6 +123,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None
     file: str | None = None  # the saved result that it came from, in an unpaired comparison
     runtime: Runtime | None = None
+    provider: Provider | None = None
     threads: int | None = None
     cores: tuple[int, ...] = ()
     model_sha256: str | None = None
@@ -131,6 +152,7 @@ class Result(Struct, frozen=True, kw_only=True):
     first_run_ns: int | None = None
     clock_ns: int | None = None
     load: Load | None = None
+    conv: ConvFigures | None = None
     warnings: tuple[Notice, ...] = ()
     processes: tuple[Process, ...] = ()
     histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)

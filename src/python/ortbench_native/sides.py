@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -33,18 +34,25 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
         groups = [cases[start::each] for start in range(each)]
     else:
         swept = [name for name in SWEPT_SETTINGS if len(getattr(options, name)) > 1]
-        if not swept:
+        if not swept or len(options.settings()) < 2:
             raise UsageError(
                 "there is nothing to compare; give a second model, or a list such as --threads 1,2"
             )
-        by_rest: dict[str, list[Case]] = {}
-        for case in cases:
-            rest = replace(case.settings, **{across or swept[0]: None})
-            by_rest.setdefault(repr((case.workload, rest)), []).append(case)
-        groups = list(by_rest.values())
+        groups = groups_across(cases, across or swept[0])
     if len(groups[0]) > _MOST_SIDES:
         raise UsageError(f"that is {len(groups[0])} sides and the limit is {_MOST_SIDES}; use run")
     return groups
+
+
+def groups_across(cases: Sequence[Case], setting: str) -> list[list[Case]]:
+    """The cases that differ in nothing but this setting."""
+    blanks: dict[str, Any] = {setting: None}
+    if setting == "provider":
+        blanks |= {"provider_options": None, "tensors": None}
+    by_rest: dict[str, list[Case]] = {}
+    for case in cases:
+        by_rest.setdefault(repr((case.workload, replace(case.settings, **blanks))), []).append(case)
+    return list(by_rest.values())
 
 
 def are_result_files(names: Sequence[str]) -> bool:

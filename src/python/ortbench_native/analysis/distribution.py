@@ -66,8 +66,11 @@ class Distribution:
 
     def percentile(self, share: float) -> int:
         """The least sample that at least this share of all samples do not exceed."""
+        return self.ranked(max(1, math.ceil(round(share * self.count, 6))))
+
+    def ranked(self, rank: int) -> int:
+        """The sample at this place in rising order, counted from 1."""
         self._absorb_pending()
-        rank = max(1, math.ceil(round(share * self.count, 6)))
         value = int(self._values[np.searchsorted(np.cumsum(self._counts), rank)])
         return max(1, min(max(value, self._least), self._greatest))
 

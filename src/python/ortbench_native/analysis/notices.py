@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ..records import Environment, Notice, Result
+from ..records import Environment, Notice, Provider, Result
 from ..tensors import Value
 from ..text import duration, figure, listing, plural
 from .distribution import SAMPLES_BEYOND_A_PERCENTILE
@@ -100,6 +100,17 @@ def about_load(result: Result) -> Iterator[Notice]:
             f"{result.settings.rate:g} arrivals a second overload a capacity of about "
             f"{figure(capacity)}, so latency is queueing that grows with the duration; "
             "lower --rate or add --streams",
+        )
+
+
+def about_fallback(provider: Provider) -> Iterator[Notice]:
+    if provider.cpu_nodes:
+        operators = listing((f"{n} {op}" for op, n in provider.cpu_operators.items()), 5)
+        yield Notice(
+            "cpu_fallback",
+            f"{provider.cpu_nodes:,} of {sum(provider.nodes.values()):,} nodes run on the CPU"
+            f"{f' ({operators})' if operators else ''}, not on {provider.name}; shape arithmetic "
+            "belongs there, but other operators cost copies, so replace them in the model",
         )
 
 

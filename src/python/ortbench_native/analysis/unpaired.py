@@ -19,7 +19,7 @@ _WEAKER = Notice(
 
 
 def _shapes(result: Result) -> str:
-    return repr(([each.shape for each in result.inputs], result.data_sets))
+    return repr(([each.shape for each in result.inputs], result.data_sets, result.workload.conv))
 
 
 def _values(result: Result) -> object:

@@ -55,6 +55,10 @@ INPUTS = "inputs (a comma list of sizes sweeps)", [
 ]
 SESSION = "session (a comma list sweeps)", [
     _swept("--runtime", "VERSION|PATH", str, "ONNX Runtime to use (default: installed)"),
+    _swept("--provider", "NAME|LIBRARY", str,
+           "execution provider, as 'ortbench providers' lists them (default cpu)"),
+    _choice("--tensors", "copied|resident",
+            "on a device: copy inputs and outputs in each run (default), or keep them there"),
     _swept("--engine", "NAME", v.one_of("native", "python-binding", "python-iobinding", "python"),
            "who calls Run: native (default), python-binding, python-iobinding or python"),
     _swept("--threads", "N", v.threads, "intra-op threads, or 'default' for ONNX Runtime's choice"),
@@ -73,6 +77,8 @@ FIXED = "session (the same for every case)", [
     _single("--affinity", "GROUPS", str,
             "ONNX Runtime's affinity for each pool thread, such as '2;3-4' (counted from 1)"),
     _repeated("--config", "KEY=VALUE", v.named(str), "any session config entry"),
+    _repeated("--provider-option", "[PROVIDER:]KEY=VALUE", v.named(str),
+              "an option of the provider, or of the one that is named"),
     _repeated("--custom-ops", "LIBRARY", str, "a library of custom operators"),
 ]
 MEASURING = "measuring", [
@@ -82,6 +88,10 @@ MEASURING = "measuring", [
     _single("--processes", "N", v.count, "fresh processes for a case"),
     _switch("--refill", "write new inputs before each run, outside the sample"),
     _single("--timeout", "SECONDS", v.seconds, "longest wait for a load or a run (default 300)"),
+]
+SWEEPING = "sweeping", [
+    _switch("--dry-run", "list the cases and stop"),
+    _switch("--resume", "run only the cases that are missing"),
 ]
 FORMATS = "output (each takes a file, or - for standard output)", [
     _single("--json", "FILE", str, "the result file, from which every other view can be made"),
@@ -102,15 +112,20 @@ def add_flags(
                 group.add_argument(name, **options)
 
 
+def only(title: str, *names: str) -> tuple[str, list[Flag]]:
+    """A group of these shared flags."""
+    return title, [flag for _, flags in EVERY_GROUP for flag in flags if flag[0] in names]
+
+
 def options_from(arguments: Namespace, **defaults: Any) -> Options:
-    from ..options import Options, parse_options
+    from ..options import Options, flag_of, parse_options
 
     names = Options.__struct_fields__
     given = {k: value for k, value in vars(arguments).items() if k in names and value is not None}
-    for flag in {"dim", "shape", "input", "config"} & given.keys():
+    for flag in {"dim", "shape", "input", "config", "provider_option"} & given.keys():
         pairs, given[flag] = given[flag], {}
         for name, value in pairs:
             if name in given[flag] and not isinstance(value, list):
-                raise UsageError(f"--{flag} gives '{name}' twice; keep one")
+                raise UsageError(f"{flag_of(flag)} gives '{name}' twice; keep one")
             given[flag][name] = given[flag][name] + value if name in given[flag] else value
     return parse_options(defaults | given)

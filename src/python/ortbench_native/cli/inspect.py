@@ -10,10 +10,7 @@ from ..errors import BenchmarkError, UsageError
 from . import flags
 from .status import OK
 
-_LOADING = "loading", [
-    flag for _, group in (flags.SESSION, flags.FIXED) for flag in group
-    if flag[0] in ("--runtime", "--config", "--custom-ops")
-]  # fmt: skip
+_LOADING = flags.only("loading", "--runtime", "--provider", "--config", "--custom-ops")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

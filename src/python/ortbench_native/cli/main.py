@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ..errors import BenchmarkError, UsageError
-from . import compare, inspect, overhead, report, run, tune
+from . import compare, conv, inspect, overhead, providers, report, run, tune
+from .compat import cpp_benchmark, perf_test
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = {
@@ -21,6 +22,9 @@ _COMMANDS = {
     "tune": tune,
     "overhead": overhead,
     "report": report,
+    "providers": providers,
+    "conv": conv,
+    "cpp-benchmark": cpp_benchmark,
 }
 
 
@@ -63,6 +67,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
             name, help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(commands[name])
+    subparsers.add_parser("perf-test", help=perf_test.__doc__)
     return parser, commands
 
 
@@ -71,9 +76,16 @@ def _dispatch(words: Sequence[str]) -> int:
     if not words:
         parser.print_help(sys.stderr)
         return BAD_USAGE
-    if words[0] not in commands:
+    name, *rest = words
+    if name == "perf-test":
+        return perf_test.main(rest)  # its spellings and exit statuses are not argparse's
+    if name not in commands:
         parser.parse_args(words)  # help, the version, or an error
-    return int(_COMMANDS[words[0]].execute(commands[words[0]].parse_intermixed_args(words[1:])))
+    # A command may hand some flags on to another library, unread.
+    prefix = getattr(_COMMANDS[name], "FOREIGN_PREFIX", ())
+    arguments = commands[name].parse_intermixed_args([w for w in rest if not w.startswith(prefix)])
+    arguments.foreign_flags = [word for word in rest if word.startswith(prefix)]
+    return int(_COMMANDS[name].execute(arguments))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

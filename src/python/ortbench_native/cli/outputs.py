@@ -20,17 +20,19 @@ from ..report.result_file import journal_of, to_json
 from .status import FAILED, OK
 
 _FORMATS = {"json": to_json, "csv": to_csv, "markdown": to_markdown}
-_NEVER_OVERWRITTEN = (".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz")
+NEVER_OVERWRITTEN = (".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz")
 
 
-def check_writable(flag: str, text: str, protected: Iterable[str] = ()) -> Path:
+def check_writable(
+    flag: str, text: str, protected: Iterable[str] = (), may_be_model: bool = False
+) -> Path:
     path = Path(text).expanduser()
     try:
         if path.is_dir() or text.endswith(("/", os.sep)):
             raise UsageError(f"{flag} '{text}' is a folder; give a file name")
         if is_stream(path):
             return path
-        if path.suffix.lower() in _NEVER_OVERWRITTEN or (
+        if (path.suffix.lower() in NEVER_OVERWRITTEN and not may_be_model) or (
             path.exists() and any(Path(name).exists() and path.samefile(name) for name in protected)
         ):
             raise UsageError(f"{flag} {text} would overwrite an input; give another file name")

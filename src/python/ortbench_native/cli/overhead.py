@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from . import flags
 
 _ENGINES = ("native", "python-binding", "python-iobinding", "python")
+_LEFT_OUT = ("--engine", "--streams", "--rate", "--provider", "--provider-option", "--tensors")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="MODEL",
         help=f"{flags.MODEL_HELP} (the default); it runs on one thread unless --threads is given",
     )
-    flags.add_flags(parser, *flags.EVERY_GROUP, without=("--engine", "--streams", "--rate"))
+    flags.add_flags(parser, *flags.EVERY_GROUP, without=_LEFT_OUT)
 
 
 def execute(arguments: Namespace) -> int:

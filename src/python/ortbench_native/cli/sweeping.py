@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import sys
-from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..case import Case
 from ..errors import BenchmarkError, UsageError
 from ..files import is_stream
-from ..measure.machine import describe_environment
 from ..measure.sweep import run_sweep
-from ..models.discovery import find_models
 from ..records import Report, Result
-from ..report import results_view, terminal
+from ..report import terminal
 from ..report.document import Line
 from ..report.recorder import Recorder, cached_result_file
 from ..text import plural
-from .flags import options_from
 from .outputs import Outputs
 from .progress import ProgressListener
 from .status import FAILED, INTERRUPTED, OK
@@ -37,23 +35,19 @@ class _RecordingListener(ProgressListener):
             self._recorder.add(result, is_new)
 
 
-def _record_path(arguments: Namespace, outputs: Outputs, cases: int) -> Path | None:
+def _record_path(outputs: Outputs, names: Sequence[str], is_wanted: bool) -> Path | None:
     path = outputs.files.get("json")
     if path and not is_stream(path):
         return path
-    return cached_result_file(arguments.models) if cases > 1 or arguments.resume else None
+    return cached_result_file(names) if is_wanted else None
 
 
-def execute_sweep(arguments: Namespace) -> int:
-    options, models = options_from(arguments), find_models(arguments.models)
-    cases = options.cases(models)
-    outputs = Outputs(arguments, [*models, *options.custom_ops])
-    if arguments.dry_run:
-        terminal.show(results_view.planned(cases), sys.stdout)
-        return OK
-    empty = Report(environment=describe_environment())
-    path = _record_path(arguments, outputs, len(cases))
-    recorder = Recorder(path, empty, arguments.resume) if path else None
+def execute_sweep(
+    cases: Sequence[Case], empty: Report, outputs: Outputs, names: Sequence[str], resume: bool
+) -> int:
+    """`names` are what the user typed, under which a sweep with no --json file is kept."""
+    path = _record_path(outputs, names, len(cases) > 1 or resume)
+    recorder = Recorder(path, empty, resume) if path else None
     listener, notes, status = _RecordingListener(recorder), [], OK
     try:
         try:
@@ -70,14 +64,10 @@ def execute_sweep(arguments: Namespace) -> int:
     except BenchmarkError as error:  # the record cannot be written, so measuring on would be waste
         status = FAILED
         notes.append(Line(f"error: {error}, then add --resume", "error"))
-    if arguments.resume:
+    if resume:
         notes.insert(0, Line(f"resumed: {plural(listener.resumed, 'case')} already done"))
     if recorder and recorder.aside:
-        why = (
-            "the model, data, a setting or the machine changed"
-            if arguments.resume
-            else "no --resume"
-        )
+        why = "the model, data, a setting or the machine changed" if resume else "no --resume"
         notes.append(Line(f"earlier rows were not used ({why}); they are in {recorder.aside}"))
     if listener.results:
         delivered = outputs.deliver(replace(empty, results=tuple(listener.results)), path)

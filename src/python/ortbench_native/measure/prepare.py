@@ -8,15 +8,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..case import Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
 from ..models.data_places import files_read, find_data
 from ..models.discovery import sha256_of
 from ..models.source import Source
-from ..records import Environment
+from ..records import Environment, Provider
 from ..tensors import InputSet, Port, Value
 from ..text import listing
+from .placement import find_placement
 from .prober import Prober
+from .providers import ProviderPlan, plan_for
 from .runtimes import RuntimeFiles, find_runtime
 from .worker import worker_command
 
@@ -40,14 +44,31 @@ class Preparer:
         self._sources: dict[str, Source] = {}
         self._prepared: dict[bytes, Prepared] = {}
         self._runtimes: dict[str, RuntimeFiles] = {}
+        self._plans: dict[str, ProviderPlan] = {}
+        self._placements: dict[tuple[str, str], Provider] = {}
         for settings in {id(case.settings): case.settings for case in cases}.values():
             worker_command(settings.engine, self.runtime(settings))
             _check_machine(settings, environment)
+            self.providers(settings).fields()
 
     def runtime(self, settings: Settings) -> RuntimeFiles:
         if settings.runtime not in self._runtimes:
             self._runtimes[settings.runtime] = find_runtime(settings.runtime)
         return self._runtimes[settings.runtime]
+
+    def providers(self, settings: Settings) -> ProviderPlan:
+        choice = settings.provider, settings.provider_options
+        if (key := repr((settings.runtime, choice))) not in self._plans:
+            self._plans[key] = plan_for(self.runtime(settings), *choice)
+        return self._plans[key]
+
+    def placement(self, case: Case) -> Provider:
+        model, settings = case.workload.model, case.settings
+        if (key := (model, repr(replace(settings, tensors=None)))) not in self._placements:
+            runtime, plan = self.runtime(settings), self.providers(settings)
+            path = self.source(model).file.path
+            self._placements[key] = find_placement(path, runtime, settings, plan, case.plan.timeout)
+        return self._placements[key]
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
@@ -58,11 +79,14 @@ class Preparer:
         models, keys = {each.model for each in workloads}, set(map(_key, workloads))
         self._sources = {name: kept for name, kept in self._sources.items() if name in models}
         self._prepared = {key: kept for key, kept in self._prepared.items() if key in keys}
+        self._placements = {key: kept for key, kept in self._placements.items() if key[0] in models}
 
     def identify(self, case: Case, salt: object = None) -> str:
         """Changes with anything that could change the result."""
         library = self.runtime(case.settings).library
         parts: list[object] = [case, self._machine, library, library.stat().st_size, salt]
+        plugins = self.providers(case.settings).libraries or {}
+        parts += [(path, path.stat().st_size) for path in plugins.values()]
         try:
             source = self.source(case.workload.model)
             data = files_read(case.workload, find_data(case.workload, source.file.path))
@@ -76,15 +100,19 @@ class Preparer:
         key = _key(case.workload)
         if key not in self._prepared:
             source = self.source(case.workload.model)
-            with closing(Prober(source, self.runtime(case.settings), case)) as prober:
+            with closing(self._prober(case)) as prober:
                 self._prepared[key] = _prepare(source, case.workload, prober)
         return self._prepared[key]
 
     def prepare_like(self, case: Case, donor: Prepared) -> Prepared:
         """With another model's inputs."""
         source = self.source(case.workload.model)
-        with closing(Prober(source, self.runtime(case.settings), case)) as prober:
+        with closing(self._prober(case)) as prober:
             return _prepare_like(source, donor, case.workload, prober)
+
+    def _prober(self, case: Case) -> Prober:
+        source, settings = self.source(case.workload.model), case.settings
+        return Prober(source, self.runtime(settings), self.providers(settings), case)
 
 
 def _key(workload: Workload) -> bytes:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..case import Case
-from ..errors import UsageError
+from ..errors import BenchmarkError, UsageError
 from ..models.source import Source
 from ..tensors import InputSet
 from ..text import shape_text, size
 from . import machine
 from .process import WorkerLost, WorkerRefusal, WorkerTimeout
+from .providers import ProviderPlan
 from .runtimes import RuntimeFiles
 from .worker import Session, Worker, worker_command
 
@@ -40,20 +41,32 @@ def check_memory(sets: Sequence[InputSet], copies: int = 1) -> None:
 
 
 class Prober:
-    def __init__(self, source: Source, runtime: RuntimeFiles, case: Case) -> None:
-        self._source, self._runtime, self._case = source, runtime, case
+    def __init__(
+        self, source: Source, runtime: RuntimeFiles, providers: ProviderPlan, case: Case
+    ) -> None:
+        self._source, self._runtime, self._providers, self._case = source, runtime, providers, case
         self._worker: Worker | None = None
         self._limit_s = _TRIAL_SECONDS
         self._memory_cap = 0
 
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
-        timeout = self._case.plan.timeout
-        self._worker = Worker(worker_command("native", self._runtime), timeout, _HUGE_PAGES)
+        """On the CPU if it can: a device lets an index out of range pass, and is slow to start."""
+        try:
+            return self._open_on(ProviderPlan(), meanwhile)
+        except BenchmarkError:
+            if not self._providers.choices:
+                raise
+            self.close()
+            return self._open_on(self._providers, meanwhile)
+
+    def _open_on(self, providers: ProviderPlan, meanwhile: Callable[[], object]) -> Session:
+        timeout, variables = self._case.plan.timeout, _HUGE_PAGES | providers.variables()
+        self._worker = Worker(worker_command("native", self._runtime), timeout, variables)
         # Packing weights only pays over many runs, and is much of a large model's load time.
         config = {"session.disable_prepacking": "1"} | self._case.settings.config
         settings = replace(self._case.settings, config=config)
         session = self._worker.open(
-            self._source.file.path, self._runtime.library, settings, meanwhile
+            self._source.file.path, self._runtime.library, settings, meanwhile, providers.fields()
         )
         self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
         room = int(0.8 * machine.available_memory())

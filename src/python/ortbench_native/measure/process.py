@@ -35,7 +35,9 @@ class WorkerTimeout(WorkerLost):
 
 
 class WorkerProcess:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], shows_log: bool
+    ) -> None:
         # NumPy's own pool would spin beside the Python engines.
         ours = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
         environment = {**os.environ, **variables, **ours}
@@ -45,7 +47,7 @@ class WorkerProcess:
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._log,
+                stderr=None if shows_log else self._log,
                 env=environment,
             )
         except OSError as error:
@@ -99,6 +101,11 @@ class WorkerProcess:
         with suppress(psutil.Error):
             return int(self._process.memory_info().rss)
         return 0
+
+    def log(self) -> str:
+        """What the worker has written to standard error. On Windows, the runtime's is UTF-16."""
+        self._log.seek(0)
+        return self._log.read().replace(b"\0", b"").decode(errors="replace")
 
     def cpu_seconds(self) -> float:
         with suppress(psutil.Error):

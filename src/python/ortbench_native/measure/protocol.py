@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+from ..case import Settings
 from ..dtypes import DTYPES, dtype_numbered
-from ..tensors import Feed, Port, Tensor, Value, as_int64
+from ..tensors import Feed, InputSet, Port, Tensor, Value, as_int64
 
 MAGIC = b"OBN1"
 FRAME_HEADER = struct.Struct("<4sQ")
@@ -78,6 +81,40 @@ class Message:
 
     def messages(self, key: str) -> list[Message]:
         return [Message(view) for view in self.all(key)]
+
+
+def pairs(entries: Mapping[str, object]) -> list[Fields]:
+    return [{"key": key, "value": value} for key, value in entries.items()]
+
+
+def read_pairs(message: Message, key: str) -> dict[str, str]:
+    return {entry.text("key"): entry.text("value") for entry in message.messages(key)}
+
+
+def session_fields(model: Path, library: Path, settings: Settings) -> Fields:
+    return {
+        "library": str(library),
+        "model": str(model),
+        "cores": settings.cores,
+        # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
+        "threads": settings.threads or len(settings.cores),
+        "inter_threads": settings.inter_threads,
+        "parallel": settings.execution_mode == "parallel",
+        "optimization": settings.optimization,
+        "arena": settings.arena,
+        "memory_pattern": settings.memory_pattern,
+        "config": pairs(settings.implied_config() | settings.config),
+        "custom_ops": [str(Path(library).absolute()) for library in settings.custom_ops],
+    }
+
+
+def bind_request(sets: Iterable[InputSet], streams: int, refill: bool, resident: bool) -> Fields:
+    encoded = [
+        {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
+        for feeds in sets
+    ]
+    flags = {"refill": refill, "resident": resident}
+    return {"op": "bind", "set": encoded, "streams": streams, **flags}
 
 
 def tensor_fields(tensor: Tensor) -> Fields:

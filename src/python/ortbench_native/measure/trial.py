@@ -12,10 +12,11 @@ from ..analysis import notices
 from ..analysis.stopping import is_steady, is_still_speeding_up
 from ..case import Case, Workload
 from ..errors import BenchmarkError
-from ..records import Environment, Notice, Result, Runtime
+from ..records import ConvFigures, Environment, Notice, Result, Runtime
 from ..text import printable
 from .inputs import describe_inputs
 from .outputs import OutputCheck
+from .placement import default_threads, find_layout
 from .prepare import Prepared, Preparer
 from .prober import check_memory
 from .process import WorkerRefusal
@@ -41,6 +42,9 @@ class Trial:
         self.setup_ns = 0  # of the latest process, from its start to the end of warm-up
         self.run_ns = 0  # the latest guess at a run's time
         self._session: Session | None = None
+        self._provider = preparer.providers(case.settings).record()
+        self._threads: int | None = None  # where a session cannot count its own
+        self._layout: str | None = None
         self._notices: dict[str, Notice] = {}
 
     @cached_property
@@ -53,12 +57,22 @@ class Trial:
         _ = self.identity  # of the data as it was just read
         check_memory(self.prepared.sets, self.case.settings.streams)
         self.check = OutputCheck(self.case, self.prepared, keep_outputs)
+        self._provider = self._preparer.placement(self.case)
+        settings, runtime = self.case.settings, self._preparer.runtime(self.case.settings)
+        if settings.provider != "cpu":
+            self._threads = settings.threads or default_threads(runtime, settings)
+        elif self.case.workload.conv:
+            self._layout = find_layout(self.prepared.source.file.path, runtime, settings)
 
     def launch(self) -> Callable[[], object]:
         """Starts a worker, and returns a function that waits until it is ready for a model."""
         settings = self.case.settings
         runtime = self._preparer.runtime(settings)
-        self.worker = Worker(worker_command(settings.engine, runtime), self.case.plan.timeout)
+        command, providers = (
+            worker_command(settings.engine, runtime),
+            self._preparer.providers(settings),
+        )
+        self.worker = Worker(command, self.case.plan.timeout, providers.variables())
         return self.worker.preload(runtime.library)
 
     def start_process(self) -> None:
@@ -71,8 +85,17 @@ class Trial:
         assert self.worker is not None
         worker = self.worker
         is_first = self._session is None
-        self._session = worker.open(self.prepared.source.file.path, runtime.library, settings)
-        worker.bind(self.prepared.sets, settings.streams, plan.refill)
+        path, providers = self.prepared.source.file.path, self._preparer.providers(settings)
+        self._session = worker.open(path, runtime.library, settings, extra=providers.fields())
+        resident = settings.tensors == "resident"
+        try:
+            worker.bind(self.prepared.sets, settings.streams, plan.refill, resident)
+        except WorkerRefusal as error:
+            if not resident:
+                raise
+            raise BenchmarkError(
+                f"tensors cannot stay on the device: {error}; use --tensors copied"
+            ) from error
         self.run_ns = self.check.run(worker) if is_first else worker.probe().ns
         worker.reuse(output.name for output in self.check.described if output.reused)
         self.tally.current = ProcessTally(self._session.load_ns, self.run_ns)
@@ -150,6 +173,7 @@ class Trial:
             engine=case.settings.engine,
             status="failed" if self.error else "ok",
             error=str(self.error) if self.error else None,
+            provider=self._provider,
             cores=self.cores,
             workload=_printable_workload(case),
             settings=case.settings,
@@ -159,10 +183,17 @@ class Trial:
         if self._session:
             library = printable(str(self._preparer.runtime(case.settings).library))
             runtime = Runtime(self._session.version, library)
-            threads, clock_ns = self._session.threads, self._session.clock_ns
+            threads, clock_ns = self._threads or self._session.threads, self._session.clock_ns
             result = replace(result, runtime=runtime, threads=threads, clock_ns=clock_ns)
         if self.prepared and self.check:
             result = self._with_measurements(result, self.prepared, self.check)
+        if (conv := case.workload.conv) and result.latency_ns:
+            figures = ConvFigures(
+                layout=self._layout,
+                gflops_per_s=conv.shape.flops / result.latency_ns.p50,
+                flops_per_byte=conv.shape.flops_per_byte,
+            )
+            result = replace(result, conv=figures)
         found = [*(self.check.notices if self.check else {}).values(), *self._notices.values()]
         if not self.error:
             found += [*notices.about_load(result), *notices.about_threads(result, environment)]
@@ -170,7 +201,7 @@ class Trial:
                 *notices.about_machine(other_cores, environment),
                 *notices.about_spread(result),
             ]
-            found += notices.about_cycles(result)
+            found += [*notices.about_cycles(result), *notices.about_fallback(self._provider)]
             found += [notices.INTERRUPTED] * (self.stop_reason == "interrupted")
         return replace(result, warnings=tuple(found))
 

@@ -16,7 +16,7 @@ from ..case import Settings
 from ..errors import BenchmarkError, UsageError
 from ..tensors import InputSet, Port, Value
 from .process import WorkerProcess, WorkerRefusal
-from .protocol import Fields, Message, feed_fields, read_port, read_value
+from .protocol import Fields, Message, bind_request, read_port, read_value, session_fields
 from .runtimes import RuntimeFiles
 
 DEFAULT_TIMEOUT_S = 300.0
@@ -29,6 +29,7 @@ class Session(NamedTuple):
     clock_ns: int
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    setup_ns: int  # the load, with setting the options and starting the providers
 
 
 class Probe(NamedTuple):
@@ -43,6 +44,7 @@ class Block(NamedTuple):
     service_ns: int  # inside Run; under --rate, samples also hold the wait
     runs_per_s: float
     unserved: int = 0
+    submissions: Integers | None = None  # with resident tensors: each sample, less the wait
 
 
 def worker_command(engine: str, runtime: RuntimeFiles) -> list[str]:
@@ -77,12 +79,14 @@ def _without_source_locations(message: str) -> str:
 
 def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
     """ONNX Runtime does not say what it chose, so its threads are counted."""
-    if settings.threads:
-        return settings.threads
     if settings.execution_mode == "parallel":
         inter = settings.inter_threads
         pool_threads = pool_threads - (inter - 1) if inter else pool_threads // 2
     return max(pool_threads, 0) + 1
+
+
+def _array(reply: Message, key: str) -> Integers:
+    return np.frombuffer(reply.view(key), np.int64).copy()
 
 
 class Worker:
@@ -91,8 +95,9 @@ class Worker:
         command: Sequence[str],
         timeout_s: float | None = None,
         variables: Mapping[str, str] | None = None,
+        shows_log: bool = False,
     ) -> None:
-        self.process = WorkerProcess(command, variables or {})
+        self.process = WorkerProcess(command, variables or {}, shows_log)
         self._timeout_s = timeout_s
         self._slowest_ns = 0
 
@@ -107,24 +112,10 @@ class Worker:
         library: Path,
         settings: Settings,
         meanwhile: Callable[[], object] = lambda: None,
+        extra: Fields | None = None,
     ) -> Session:
-        # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
-        threads = settings.threads or len(settings.cores)
-        config = settings.implied_config() | settings.config
-        request = {
-            "op": "open",
-            "library": str(library),
-            "model": str(model),
-            "cores": settings.cores,
-            "threads": threads,
-            "inter_threads": settings.inter_threads,
-            "parallel": settings.execution_mode == "parallel",
-            "optimization": settings.optimization,
-            "arena": settings.arena,
-            "memory_pattern": settings.memory_pattern,
-            "config": [{"key": key, "value": value} for key, value in config.items()],
-            "custom_ops": [str(Path(library).absolute()) for library in settings.custom_ops],
-        }
+        """`extra` holds further fields of the request, such as the providers."""
+        request = {"op": "open", **session_fields(model, library, settings), **(extra or {})}
         pending = self.process.send(request)
         self.process.wait_until_sent()
         meanwhile()
@@ -134,20 +125,22 @@ class Worker:
             raise BenchmarkError(_load_failure(str(error), model, library)) from error
         return Session(
             reply.text("version"),
-            threads or _intra_op_threads(settings, reply.integer("pool_threads")),
+            request["threads"] or _intra_op_threads(settings, reply.integer("pool_threads")),
             reply.integer("load_ns"),
             reply.integer("clock_ns"),
             tuple(map(read_port, reply.messages("input"))),
             tuple(map(read_port, reply.messages("output"))),
+            reply.integer("setup_ns" if "setup_ns" in reply else "load_ns"),
         )
 
-    def bind(self, sets: Iterable[InputSet], streams: int = 1, refill: bool = False) -> None:
-        encoded = [
-            {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
-            for feeds in sets
-        ]
-        request = {"op": "bind", "set": encoded, "streams": streams, "refill": refill}
-        self._ask(request, "making the inputs")
+    def bind(
+        self,
+        sets: Iterable[InputSet],
+        streams: int = 1,
+        refill: bool = False,
+        resident: bool = False,
+    ) -> None:
+        self.ask(bind_request(sets, streams, refill, resident), "making the inputs")
 
     def probe(
         self,
@@ -157,12 +150,12 @@ class Worker:
         memory_cap: int | None = None,
     ) -> Probe:
         request = {"op": "probe", "set": index, "contents": contents}
-        reply = self._ask(request, "running the model", timeout_s, memory_cap)
+        reply = self.ask(request, "running the model", timeout_s, memory_cap)
         self._slowest_ns = max(self._slowest_ns, reply.integer("ns"))
         return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))))
 
     def reuse(self, outputs: Iterable[str]) -> None:
-        self._ask({"op": "reuse", "name": list(outputs)}, "binding the outputs")
+        self.ask({"op": "reuse", "name": list(outputs)}, "binding the outputs")
 
     def run_block(
         self,
@@ -180,17 +173,19 @@ class Worker:
         patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
         # A paced block also waits for its first arrival, and drains its queue.
         expected_s = 3 * ns / 1e9 + 1 + 20 / rate if rate else ns / 1e9
-        reply = self._ask(request, "timing", expected_s + patience_s)
-        samples = np.frombuffer(reply.view("samples"), np.int64).copy()
+        reply = self.ask(request, "timing", expected_s + patience_s)
+        samples = _array(reply, "samples")
         elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")
         if "service_ns" in reply:
             load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
-            return Block(samples, elapsed_ns, cpu_ns, *load)
-        service_ns = max(1, int(samples.sum()))
-        return Block(samples, elapsed_ns, cpu_ns, service_ns, len(samples) * 1e9 / service_ns)
+        else:
+            service_ns = max(1, int(samples.sum()))
+            load = service_ns, len(samples) * 1e9 / service_ns, 0
+        submissions = _array(reply, "submissions") if "submissions" in reply else None
+        return Block(samples, elapsed_ns, cpu_ns, *load, submissions)
 
     def peak_memory(self) -> int:
-        return self._ask({"op": "memory"}, "reporting its memory", 20).integer("peak_bytes")
+        return self.ask({"op": "memory"}, "reporting its memory", 20).integer("peak_bytes")
 
     def close(self) -> None:
         self.process.close()
@@ -199,7 +194,7 @@ class Worker:
     def _patience_s(self) -> float:
         return self._timeout_s or DEFAULT_TIMEOUT_S
 
-    def _ask(
+    def ask(
         self,
         request: Fields,
         doing: str,
@@ -217,6 +212,8 @@ def _load_failure(message: str, model: Path, library: Path) -> str:
     if str(library) in message or "--" in message.rpartition(";")[2]:
         return message  # the worker's own, which ends with a next step
     cause = _without_source_locations(message.replace(f"Load model from {model} failed:", ""))
+    if cause.startswith("cannot start "):
+        return f"{cause}; check its options, drivers and libraries, or use another provider"
     if "not a registered function/op" in cause:
         advice = "give its library with --custom-ops"
     elif re.search("IR version|[Oo]pset|Could not find an implementation", cause):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..errors import BenchmarkError, UsageError
 from ..text import natural_key
-from . import examples, hub
+from . import conv_model, examples, hub
 from .skeleton import Skeleton, read_skeleton
 
 SUFFIXES = (".onnx", ".ort")
@@ -85,6 +85,8 @@ def open_model(name: str) -> ModelFile:
         path = hub.download(name)
     elif name.startswith(examples.PREFIX):
         path = examples.build(name)
+    elif name.startswith(conv_model.PREFIX + "Rank:"):
+        path = conv_model.build(name)
     else:
         path = Path(name).absolute()
     skeleton = read_skeleton(path)

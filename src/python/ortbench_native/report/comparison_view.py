@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..records import Agreement, Comparison, Report, Result
 from ..text import duration, figure, plural, size
 from .document import Line, Part, Table
-from .labels import column_title, shared_conditions, varying
+from .labels import column_title, fallback_text, shared_conditions, varying
 from .results_view import label_columns, name_of
 
 _METHODS = {
@@ -70,7 +70,7 @@ def _finding(comparison: Comparison, baseline: Result) -> str:
     )
 
 
-def _method_line(report: Report) -> Line:
+def method_line(report: Report) -> Line:
     pairs = sorted({comparison.pairs for comparison in report.comparisons})
     count = " to ".join(map(str, dict.fromkeys([pairs[0], pairs[-1]])))
     methods = " or ".join(
@@ -99,7 +99,7 @@ def comparisons(report: Report) -> Iterator[Part]:
 
     subject = folder if "model" in names else report.results[0].model
     yield Line(f"Comparison{': ' + subject if subject else ''}", "title")
-    yield _method_line(report)
+    yield method_line(report)
     for baseline, candidate, comparison in pairs:
         where = f"{called(candidate, rest)}: " if rest else ""
         among = sides or ["model"]
@@ -108,6 +108,7 @@ def comparisons(report: Report) -> Iterator[Part]:
     verdicts = {each.candidate: each for each in report.comparisons}
     columns = [*rest, *(name for name in names if name not in rest)]
     speed, beside = [], []
+    has_devices = any(map(fallback_text, report.results))
     for result in report.results:
         if result.status != "ok" or not result.latency_ns:
             continue
@@ -124,12 +125,14 @@ def comparisons(report: Report) -> Iterator[Part]:
             duration(result.load_ns or 0),
             size(result.peak_memory_bytes or 0),
             size(result.model_bytes or 0),
+            *[fallback_text(result)] * has_devices,
             _agreement_text(each.outputs) if each else "",
         ])  # fmt: skip
     titles = [*map(column_title, columns)]
     yield Table([*titles, "p50", "runs/s", "ratio", "95% interval", "verdict"], speed, len(titles))
     yield Line("The ratio is a side's time over the baseline's: below 1 is faster.", "note")
-    yield Table([*titles, "load", "memory", "file", "outputs"], beside, len(titles))
+    facts = ["load", "memory", "file", *["nodes on CPU"] * has_devices, "outputs"]
+    yield Table([*titles, *facts], beside, len(titles))
 
 
 def overhead(report: Report) -> Iterator[Part]:
@@ -154,7 +157,7 @@ def overhead(report: Report) -> Iterator[Part]:
             ]
         rows.append(row + [""] * (len(rest) + 6 - len(row)))
     yield Line(f"What Python costs: {report.results[0].model}", "title")
-    yield _method_line(report)
+    yield method_line(report)
     header = [*map(column_title, rest), "caller", "p50", "extra", "share", "ratio", "95% interval"]
     yield Table(header, rows, len(rest) + 1)
     yield Line(

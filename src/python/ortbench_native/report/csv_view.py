@@ -7,35 +7,25 @@ import io
 
 from msgspec.structs import asdict
 
-from ..case import Settings
-from ..records import Comparison, Latency, Report, Result
+from ..records import Comparison, Report, Result
 from ..text import printable, shape_text
 from .labels import setting_text
 
-_NAMED = ("engine", "runtime", "threads", "cores")  # shown as they really were
 _FIGURES = (
     "median_precision", "per_item_ns", "throughput_per_s", "items_per_s", "cpu_cores",
     "peak_memory_bytes", "load_ns", "first_run_ns", "stop_reason",
 )  # fmt: skip
-_SETTINGS = [name for name in Settings.__struct_fields__ if name not in _NAMED]
-_COLUMNS = [
-    *(
-        "id",
-        "model",
-        "status",
-        "error",
-        *_NAMED,
-        "batch",
-        "inputs",
-        "data_sets",
-        "verified",
-        "runs",
-    ),
-    *(f"{name}_ns" for name in Latency.__struct_fields__),
-    *(*_FIGURES, "unsupported_percentiles", "warnings", *_SETTINGS),
-    *("baseline", "ratio", "ratio_low", "ratio_high", "verdict", "method"),
-    *("outputs_agreement", "max_abs_error", "cosine"),
-]
+_COLUMNS = (
+    "id", "model", "status", "error", "engine", "runtime", "threads", "cores", "batch", "inputs",
+    "data_sets", "verified", "runs", "min_ns", "mean_ns", "stddev_ns", "p50_ns", "p90_ns",
+    "p95_ns", "p99_ns", "p999_ns", "max_ns", *_FIGURES, "unsupported_percentiles", "warnings",
+    "inter_threads", "execution_mode", "optimization", "arena", "memory_pattern", "spinning",
+    "denormals", "affinity", "config", "custom_ops", "streams", "rate",
+    "baseline", "ratio", "ratio_low", "ratio_high", "verdict", "method",
+    "outputs_agreement", "max_abs_error", "cosine",
+    "provider", "provider_options", "tensors", "cpu_nodes",
+    "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
+)  # fmt: skip
 
 
 def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
@@ -44,11 +34,12 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
     )
     plain = ("id", "model", "status", "error", "engine", "batch", "data_sets", "verified", "runs")
     row: dict[str, object] = {name: getattr(result, name) for name in plain}
-    row |= {name: getattr(result.settings, name) for name in _SETTINGS}
+    row |= asdict(result.settings)
     row |= {
         "runtime": result.runtime.version if result.runtime else result.settings.runtime,
         "threads": result.threads or result.settings.threads or None,
         "cores": result.cores,
+        "cpu_nodes": result.provider.cpu_nodes if result.provider else None,
         "inputs": " ".join(shapes),
         "warnings": " ".join(notice.code for notice in result.warnings),
     }
@@ -56,6 +47,9 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         row |= {f"{name}_ns": value for name, value in asdict(result.latency_ns).items()}
         row |= {name: getattr(result, name) for name in _FIGURES}
         row["unsupported_percentiles"] = " ".join(result.unsupported_percentiles)
+        row |= asdict(result.conv) if result.conv else {}
+    if conv := result.workload.conv:
+        row |= {"conv_table": conv.table, "conv_row": conv.row, "conv_count": conv.count}
     if comparison:
         row |= {
             name: getattr(comparison, name) for name in ("baseline", "ratio", "verdict", "method")

@@ -33,12 +33,15 @@ def labels_of(row: Row) -> dict[str, str]:
     settings = {name.replace("_", "-"): setting_text(v) for name, v in asdict(row.settings).items()}
     model = row.workload.model
     settings["threads"] = str(row.settings.threads or "default")
+    settings["tensors"] = row.settings.tensors or "-"
     if isinstance(row, Result):
         model = row.model
         if row.threads and not row.settings.threads:
             settings["threads"] = f"{row.threads} (default)"
         if row.runtime and row.settings.runtime == "installed":
             settings["runtime"] = f"{row.runtime.version} (installed)"
+    if row.workload.conv:
+        model = row.workload.conv.label
     origin = {"file": row.file} if isinstance(row, Result) and row.file else {}
     return {**origin, "model": model, **_workload_labels(row.workload), **settings}
 
@@ -51,6 +54,14 @@ def varying(rows: Sequence[Row]) -> list[str]:
             labels |= labels_of(row)
     names = dict.fromkeys(name for labels in asked for name in labels)
     return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
+
+
+def fallback_text(result: Result) -> str:
+    """How many nodes a provider left to the CPU."""
+    provider = result.provider
+    if provider is None or provider.cpu_nodes is None:
+        return ""
+    return f"{provider.cpu_nodes:,} of {sum(provider.nodes.values()):,}"
 
 
 def column_title(name: str) -> str:

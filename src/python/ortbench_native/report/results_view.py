@@ -12,7 +12,7 @@ from ..case import Case
 from ..records import PERCENTILES, Input, Output, Result
 from ..text import duration, figure, listing, plural, shape_text, size
 from .document import Histogram, Line, Pairs, Part, Table
-from .labels import Row, column_title, labels_of, shared_conditions, varying
+from .labels import Row, column_title, fallback_text, labels_of, shared_conditions, varying
 
 _BARS = 10
 _STOPS = {
@@ -23,6 +23,10 @@ _STOPS = {
     "duration": "stopped at --duration",
     "other_side_failed": "stopped because another side failed",
     "interrupted": "interrupted",
+}
+_TENSORS = {
+    "copied": "in host memory; any copies to the device and back are in the time",
+    "resident": "resident on the device; the time has no copies, and waits for the work",
 }
 UNSUPPORTED_NOTE = Line(
     f"* Too few runs for this percentile: under {SAMPLES_BEYOND_A_PERCENTILE} lie beyond it.",
@@ -95,6 +99,10 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
             f"{state}; mean {duration(load.service_mean_ns)} in Run, the rest is queueing"
             + (f"; {load.unserved:,} arrivals were never served" if load.unserved else "")
         )  # fmt: skip
+    if result.provider and result.settings.tensors:
+        where = f" on {result.provider.device}" if result.provider.device else ""
+        yield "Provider", f"{result.provider.name}{where}; {fallback_text(result)} nodes on the CPU"
+        yield "Tensors", _TENSORS.get(result.settings.tensors, result.settings.tensors)
     yield "Load time", duration(result.load_ns or 0)
     yield "First run", duration(result.first_run_ns or 0)
     yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
@@ -190,6 +198,8 @@ def _sweep_figures(result: Result) -> dict[str, str]:
         "CPU": f"{result.cpu_cores or 0:.1f}",
         "memory": size(result.peak_memory_bytes or 0),
     }
+    if fallback := fallback_text(result):
+        figures["nodes on CPU"] = fallback
     if result.load and result.load.overloaded:
         return figures | {"status": "overload"}
     return figures | ({"status": "verified"} if result.verified else {})

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 
 from ..case import Settings
+from ..records import CPU_PROVIDER, Provider
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -41,26 +43,48 @@ def _statements(settings: Settings) -> list[tuple[str, str]]:
 
 
 def _advice(settings: Settings, comment: str) -> list[str]:
-    return [f"{comment} Run the session from {settings.streams} threads at once."] * (
-        settings.streams > 1
+    lines = [f"Run the session from {settings.streams} threads at once."] * (settings.streams > 1)
+    lines += ["Keep the tensors on the device, with I/O binding."] * (
+        settings.tensors == "resident"
     )
+    return [f"{comment} {line}" for line in lines]
 
 
-def python_snippet(settings: Settings) -> str:
+def _python_session(settings: Settings, provider: Provider | None) -> list[str]:
+    name = json.dumps(provider.name if provider else CPU_PROVIDER)
+    given = json.dumps(settings.provider_options)
+    if provider and provider.library:
+        number = int(match[1]) if (match := re.search(r"@(\d+)$", settings.provider)) else 0
+        return [
+            f"ort.register_execution_provider_library({name}, {json.dumps(provider.library)})",
+            f"devices = [each for each in ort.get_ep_devices() if each.ep_name == {name}]",
+            f"options.add_provider_for_devices([devices[{number}]], {given})",
+            "session = ort.InferenceSession(model_path, options)",
+        ]
+    entries = [f"({name}, {given})" if settings.provider_options else name]
+    entries += ['"CUDAExecutionProvider"'] * (settings.provider == "tensorrt")
+    return [
+        f"session = ort.InferenceSession(model_path, options, providers=[{', '.join(entries)}])"
+    ]
+
+
+def python_snippet(settings: Settings, provider: Provider | None = None) -> str:
     return "\n".join([
         "import onnxruntime as ort",
         "",
         "options = ort.SessionOptions()",
         *(f"options.{python}" for python, _ in _statements(settings)),
-        'session = ort.InferenceSession(model_path, options, providers=["CPUExecutionProvider"])',
+        *_python_session(settings, provider),
         *_advice(settings, "#"),
     ])  # fmt: skip
 
 
-def cpp_snippet(settings: Settings) -> str:
+def cpp_snippet(settings: Settings, provider: Provider | None = None) -> str:
+    is_cpu = provider is None or provider.name == CPU_PROVIDER
     return "\n".join([
         "Ort::SessionOptions options;",
         *(f"options.{cpp};" for _, cpp in _statements(settings)),
+        *([f"// Append {provider.name} to the options here."] if provider and not is_cpu else []),
         "Ort::Session session(env, model_path, options);",
         *_advice(settings, "//"),
     ])  # fmt: skip

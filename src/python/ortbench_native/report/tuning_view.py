@@ -9,7 +9,7 @@ from ..records import Report, Result, Tuning
 from ..text import duration, figure
 from .comparison_view import interval_text
 from .document import Code, Line, Part, Table
-from .labels import varying
+from .labels import shared_conditions, varying
 from .results_view import UNSUPPORTED_NOTE, name_of, percentile_text
 from .snippets import cpp_snippet, python_snippet
 
@@ -49,6 +49,8 @@ def parts(report: Report) -> Iterator[Part]:
     goal = f" for {tuning.objective}" if tuning else ", unfinished"
     goal += f" with {bound.percentile} ≤ {duration(bound.ns)}" if bound else ""
     yield Line(f"Tuning {default.model}{goal}", "title")
+    if default.settings.tensors:
+        yield Line(shared_conditions([default]), "note")
     if tuning:
         yield Line(_headline(report, tuning, by_id[tuning.winner], default))
     tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
@@ -74,6 +76,6 @@ def parts(report: Report) -> Iterator[Part]:
     if any(tail in result.unsupported_percentiles for result in latest.values()):
         yield UNSUPPORTED_NOTE
     if tuning and tuning.meets_bound:
-        settings = by_id[tuning.winner].settings
-        yield Code("python", python_snippet(settings))
-        yield Code("cpp", cpp_snippet(settings))
+        winner = by_id[tuning.winner]
+        yield Code("python", python_snippet(winner.settings, winner.provider))
+        yield Code("cpp", cpp_snippet(winner.settings, winner.provider))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ... import _core
 from ...case import Workload
 from ...dtypes import NAMES_IN_ONNX
-from ...errors import BenchmarkError, UsageError
+from ...errors import BenchmarkError, NoBatchAxis, UsageError
 from ...tensors import Feed, InputSet, Port, Shape
 from ...text import listing
 from ..graph import Graph, Node
@@ -157,7 +157,7 @@ class Planner:
             advice = (
                 f"--dim with one of {listing(axes.names)}" if axes.names else "a dynamic export"
             )
-            raise UsageError(
+            raise NoBatchAxis(
                 f"it has no dynamic batch axis, so --batch {batch} cannot apply; use {advice}"
             )
 

@@ -1,0 +1,1 @@
+"""The flags and output of the tools that this one replaces."""

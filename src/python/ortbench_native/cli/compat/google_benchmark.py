@@ -1,0 +1,123 @@
+"""Runs the conv suite under Google Benchmark, with the MLAS benchmark's case names."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from ...case import Case
+from ...errors import BenchmarkError, UsageError
+from ...files import write_atomically
+from ...measure.gbench_host import READY
+from ...measure.machine import describe_environment
+from ...measure.prepare import Preparer
+from ...records import Notice
+from ..outputs import check_writable
+from ..status import BAD_USAGE, FAILED, INTERRUPTED
+
+_OURS_ONLY = (
+    "runs", "duration", "warmup", "processes", "refill", "json", "csv", "markdown", "resume",
+    "dry_run",
+)  # fmt: skip
+# Its release builds read these without checking them.
+_VALUES = {
+    "min_time": (r"[0-9.]+(e-?\d+)?s?|[1-9][0-9]*x", "0.5s or 100x"),
+    "repetitions": (r"[1-9][0-9]*", "9"),
+}
+
+
+def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[Notice]) -> int:
+    _check(cases, arguments)
+    given = dict(word.partition("=")[::2] for word in arguments.foreign_flags)
+    target = None
+    if text := given.get("--benchmark_out"):
+        target = check_writable("--benchmark_out", text, arguments.shapes)
+    for notice in warnings:
+        print(f"warning: {notice.message}", file=sys.stderr)
+    variables = Preparer(cases, describe_environment()).providers(cases[0].settings).variables()
+    words = ["--benchmark_color=true"] * sys.stdout.isatty() + [
+        # It calls a case with our own timing manual_time, where the original has real_time.
+        word.replace("real_time", "manual_time") if word.startswith("--benchmark_filter") else word
+        for word in arguments.foreign_flags
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "out")
+        try:
+            return _run_host(cases, words + [f"--benchmark_out={draft}"] * bool(target), variables)
+        finally:
+            if target and draft.exists() and (content := draft.read_bytes()):
+                write_atomically(target, _renamed(content))
+
+
+def _check(cases: Sequence[Case], arguments: Namespace) -> None:
+    for name in _OURS_ONLY:
+        if (value := getattr(arguments, name)) is not None and value is not False:
+            raise UsageError(
+                f"--{name.replace('_', '-')} does not go with --benchmark_* flags, since Google "
+                "Benchmark then measures and reports; use its flags alone, or ours"
+            )
+    layouts = 1 + arguments.blocked
+    if len({repr(case.settings) for case in cases}) > layouts:
+        raise UsageError(
+            "Google Benchmark's names cannot tell the values of a list apart; give each flag one "
+            "value, or leave out the --benchmark_* flags"
+        )
+    for word in arguments.foreign_flags:
+        name, _, value = word.partition("=")
+        pattern, example = _VALUES.get(name.removeprefix("--benchmark_"), (".*", ""))
+        if not re.fullmatch(pattern, value, re.S):
+            raise UsageError(f"{word} is not valid; give a value such as {name}={example}")
+
+
+def _renamed(output: bytes) -> bytes:
+    """On the console, two spaces keep the columns in line."""
+    padded = re.sub(rb"(/manual_time\w*) ", rb"\1   ", output)
+    return padded.replace(b"/manual_time", b"/real_time")
+
+
+def _run_host(cases: Sequence[Case], words: Sequence[str], variables: dict[str, str]) -> int:
+    command = [sys.executable, "-m", "ortbench_native.measure.gbench_host", *words]
+    pipe, environment = subprocess.PIPE, os.environ | variables
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as host:
+        assert host.stdin is not None and host.stdout is not None
+        host.stdin.write(msgspec.json.encode(cases))
+        host.stdin.close()
+        if host.stdout.readline().strip() != READY.encode():
+            host.stdout.read()
+            if host.wait() == BAD_USAGE:
+                return BAD_USAGE  # it has named the flag
+            raise UsageError(
+                "Google Benchmark refuses a flag or its value; check each --benchmark_NAME=VALUE"
+            )
+        lines, interrupted = 0, False
+        while True:
+            try:
+                for line in host.stdout:
+                    lines += 1
+                    sys.stdout.buffer.write(_renamed(line))
+                    sys.stdout.flush()
+                break
+            except KeyboardInterrupt:  # it skips the cases that are left, and ends its files well
+                (host.kill if interrupted else host.terminate)()
+                interrupted = True
+            except BrokenPipeError:
+                host.kill()
+                raise
+    if interrupted:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    if host.returncode not in (0, FAILED):
+        raise BenchmarkError(
+            f"Google Benchmark's process ended with status {host.returncode}; "
+            "leave out the --benchmark_* flags to find the shape at fault"
+        )
+    # It has said why, as of a filter that matches nothing.
+    return host.returncode if lines else BAD_USAGE

@@ -1,0 +1,25 @@
+"""Stand in for onnxruntime_perf_test, with its flags, output and exit statuses."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from ....errors import BenchmarkError
+from .flags import Unparsed, help_text, parse
+
+_PARSER_EXIT, _FAILURE = 1, 255
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        given = parse(words)
+        if given.has("help") or given.has("h"):
+            print(help_text())
+            return _PARSER_EXIT
+        from .command import execute
+
+        return 0 if execute(given) else _FAILURE
+    except BenchmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _PARSER_EXIT if isinstance(error, Unparsed) else _FAILURE

@@ -1,0 +1,64 @@
+"""perf-test's result file: a line for each run, appended."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ....analysis.distribution import Integers
+from ....files import is_stream
+from .figures import Figures
+
+_CHUNK_BYTES = 8 << 14
+
+
+class ResultFile:
+    """Each line holds figures of the whole run, so the samples wait on disk until its end."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.open("ab").close()
+        # Beside the file if it can be: the system's temporary folder may be in memory.
+        beside = not is_stream(path) and os.access(path.absolute().parent, os.W_OK)
+        folder = path.absolute().parent if beside else None
+        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  (closed by close)
+        self._problem: OSError | None = None
+
+    def add(self, samples: Integers) -> None:
+        """A full disk does not stop the measuring: standard output can still have the figures."""
+        if self._problem is None:
+            try:
+                self._spool.write(samples.tobytes())
+            except OSError as error:
+                self._problem = error
+
+    def write(self, model_name: str, figures: Figures, tail: Iterable[str]) -> None:
+        """Appends everything, or leaves the file as it was."""
+        if self._problem:
+            raise self._problem
+        size = self._path.stat().st_size
+        try:
+            with self._path.open("a", encoding="utf-8", errors="surrogateescape") as file:
+                file.writelines(self._lines(model_name, figures))
+                file.writelines(f"{line}\n" for line in tail)
+        except OSError:
+            with suppress(OSError):
+                os.truncate(self._path, size)
+            raise
+
+    def _lines(self, model_name: str, figures: Figures) -> Iterator[str]:
+        whole, done = f"{figures.peak_bytes},{figures.cpu_percent}", 0
+        self._spool.seek(0)
+        while chunk := self._spool.read(_CHUNK_BYTES):
+            seconds = (np.frombuffer(chunk, np.int64) / 1e9).tolist()
+            yield "".join(f"{model_name},{s:g},{whole},{n}\n" for n, s in enumerate(seconds, done))
+            done += len(seconds)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._spool.close()

@@ -1,0 +1,195 @@
+"""From perf-test's session flags to a worker's request."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from ....case import Settings
+from ....errors import UsageError
+from ....measure.protocol import Fields, pairs
+from ....models.discovery import ModelFile
+from ...outputs import check_writable
+from .flags import Given, rejected, spelled
+
+_LEVELS = {0: "none", 1: "basic", 2: "extended", 3: "layout", 99: "all"}
+_MOST_BACKOFF = 64
+# The original passes over the first of each pair without the second.
+_ONLY_WITH = {
+    "y": "P",
+    "S": "I",
+    "hold_ms_after_session_creation": "n",
+    "opt_data": "u",
+    "opt_weight_min_size": "opt_data",
+    "opt_save_prepacks": "opt_data",
+    "compile_model_path": "compile_ep_context",
+    "compile_binary_embed": "compile_ep_context",
+}
+_NOT_WITH = {
+    "spin_duration_us": "D",
+    "spin_backoff_max": "D",
+    "shrink_arena_between_runs": "A",
+    "g": "plugin_ep_force_cpu_allocator",
+}
+# A runtime passes over a config entry that it does not know, so its version must tell.
+_FIRST_RELEASES = {
+    "opt_save_prepacks": 21,
+    "compile_ep_context": 23,
+    "compile_only": 23,
+    "list_ep_devices": 23,
+    "plugin_ep_libs": 23,
+    "plugin_eps": 23,
+    "spin_duration_us": 26,
+    "spin_backoff_max": 26,
+}
+
+
+class SessionFlags(NamedTuple):
+    settings: Settings
+    extra: Fields  # for every session of the model
+    products: Fields  # for the timed one alone, since they write files
+    notices: list[str]  # the lines that the original prints first
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def drop_idle_flags(given: Given) -> None:
+    """Names, and takes out, each flag that has no effect beside the others."""
+    for name in ("enable_telemetry", "telemetry_smoke_sessions"):
+        if given.has(name):
+            raise UsageError(
+                f"{spelled(name)} cannot be honoured: telemetry is always off; drop it"
+            )
+    if given.has("compile_only"):
+        given.values.setdefault("compile_ep_context", ["1"])
+    for word, rules in (("without", _ONLY_WITH), ("with", _NOT_WITH)):
+        for name, other in rules.items():
+            if given.has(name) and given.has(other) == (word == "with"):
+                warn(f"{spelled(name)} has no effect {word} {spelled(other)}")
+                del given.values[name]
+
+
+def check_release(given: Given, version: str) -> None:
+    major, minor = (int(part) for part in version.split(".")[:2])
+    needs = {spelled(name): first for name, first in _FIRST_RELEASES.items() if given.has(name)}
+    for name, first in (needs | ({"-o 3": 23} if given.number("o", 99) == 3 else {})).items():
+        if (major, minor) < (1, first):
+            raise UsageError(
+                f"{name} needs ONNX Runtime 1.{first} or newer, and this is {version}; "
+                "upgrade it, or drop the flag"
+            )
+
+
+def sizes_of(given: Given, name: str) -> dict[str, int]:
+    sizes = {}
+    for item in " ".join(given.values.get(name, ())).split():
+        key, _, size = item.partition(":")
+        if not key or not re.fullmatch("[0-9]{1,18}", size) or not int(size):
+            raise rejected(name, f"needs NAME:N with N above 0, not '{item}'")
+        sizes[key] = int(size)
+    return sizes
+
+
+def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
+    threads, inter_threads = (given.number(name, 0, 0, 4096) for name in "xy")
+    if (level := min(given.number("o", 99), 99)) not in _LEVELS:
+        raise rejected("o", f"needs 0, 1, 2, 3 or 99, not {level}")
+    if given.has("R") and not Path(given.text("R")).is_file():
+        raise UsageError(f"-R {given.text('R')} does not exist; check the path")
+    notices = [f"Setting intra_op_num_threads to {threads}"] * bool(threads)
+    config = given.pairs("C")
+    for key, value, notice in _entries(given):
+        if key in config:
+            warn(f"-C and another flag both set {key}; the other flag wins")
+        config[key] = value
+        notices += [notice] * bool(notice)
+    if given.has("l") and model.side_files:
+        folder = "session.model_external_initializers_file_folder_path"
+        config.setdefault(folder, str(model.path.parent))
+    notices += [f"Setting inter_op_num_threads to {inter_threads}"] * bool(inter_threads)
+    extra: Fields = {"extension_ops": given.has("X"), "from_memory": given.has("l")}
+    for name, kind in (("f", "name"), ("F", "denotation")):
+        sizes = dict(sorted(sizes_of(given, name).items()))
+        extra[f"dim_{kind}"] = pairs(sizes)
+        notices += [f"Overriding dimension with {kind}, {k}, to {n}" for k, n in sizes.items()]
+        _check_dimensions(name, set(sizes), model)
+    if arenas := given.text("shrink_arena_between_runs"):
+        extra["run_config"] = pairs({"memory.enable_memory_arena_shrinkage": arenas})
+    settings = Settings(
+        threads=threads,
+        inter_threads=inter_threads,
+        execution_mode="parallel" if given.has("P") else "sequential",
+        optimization=_LEVELS[level],
+        arena=not given.has("A"),
+        memory_pattern=not (given.has("M") or given.has("P")),
+        config=config,
+        custom_ops=(given.text("R"),) * given.has("R"),
+    )
+    return SessionFlags(settings, extra, _products(given, model), notices)
+
+
+def _entries(given: Given) -> list[tuple[str, str, str]]:
+    """The config entries that flags stand for, each with its notice."""
+    found = []
+    if groups := given.text("T"):
+        notice = f"Setting intra op thread affinity as {groups}"
+        found.append(("session.intra_op_thread_affinities", groups, notice))
+    if given.has("D") or given.text("e") == "xnnpack":  # XNNPACK has a pool of its own
+        notice = "Disabling intra-op thread spinning entirely" * given.has("D")
+        found.append(("session.intra_op.allow_spinning", "0", notice))
+    if (spin := given.number("spin_duration_us", -1, -1)) >= 0:
+        notice = f"Setting intra-op spin duration to {spin} us"
+        found.append(("session.intra_op.spin_duration_us", str(spin), notice))
+    if given.has("spin_backoff_max"):
+        asked = int(given.text("spin_backoff_max"))
+        if (backoff := min(max(asked, 1), _MOST_BACKOFF)) != asked:
+            warn(f"--spin_backoff_max takes 1 to {_MOST_BACKOFF}, so {asked} counts as {backoff}")
+        notice = f"Setting intra-op spin backoff max to {backoff}" * (asked > 0)
+        found.append(("session.intra_op.spin_backoff_max", str(backoff), notice))
+    if given.has("Z"):
+        notice = "Disabling intra-op thread spinning between runs"
+        found.append(("session.force_spinning_stop", "1", notice))
+    if given.has("z"):
+        found.append(("session.set_denormal_as_zero", "1", ""))
+    weights = "session.optimized_model_external_initializers"
+    if name := given.text("opt_data"):
+        found.append((f"{weights}_file_name", name, ""))
+    if (least := given.number("opt_weight_min_size", -1, -1)) >= 0:
+        found.append((f"{weights}_min_size_in_bytes", str(least), ""))
+    if given.has("opt_save_prepacks"):
+        found.append(("session.save_external_prepacked_constant_initializers", "1", ""))
+    return found
+
+
+def _check_dimensions(name: str, wanted: set[str], model: ModelFile) -> None:
+    if wanted and model.skeleton:
+        axes = [
+            a for each in model.skeleton.model.graph.input for a in each.type.tensor_type.shape.dim
+        ]
+        for unknown in sorted(
+            wanted - {a.dim_param if name == "f" else a.denotation for a in axes}
+        ):
+            warn(f"-{name} {unknown} has no effect: no input of the model has that dimension")
+
+
+def check_product(name: str, path: Path, model: ModelFile) -> None:
+    """A model that is written must not replace the one that is read."""
+    inputs = [str(file) for file in model.files]
+    check_writable(spelled(name), str(path), inputs, may_be_model=True)
+
+
+def _products(given: Given, model: ModelFile) -> Fields:
+    products: Fields = {}
+    if prefix := given.text("p"):
+        check_writable("-p", f"{prefix}_.json")
+        products["profile"] = prefix
+    if saved := given.text("u"):
+        check_product("u", Path(saved), model)
+        products["save_optimized"] = saved
+        if data := given.text("opt_data"):
+            check_product("opt_data", Path(saved).parent / data, model)
+    return products

@@ -1,0 +1,1 @@
+"""Single convolutions, from tables, typed shapes and models."""

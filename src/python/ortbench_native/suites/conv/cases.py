@@ -1,0 +1,63 @@
+"""From what a user names to rows of shapes, and from rows to cases."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...case import Case, Workload
+from ...conv_shape import ConvRow
+from ...errors import UsageError
+from ...models import conv_model
+from ...options import Options
+from ...text import listing
+from .fields import is_typed_shape, typed_row
+from .table_file import read_table
+
+TABLES = ("ResNet50", "TeamsModel", "2d")
+# Rounding grows with the root of a sum's terms, and one wrong term is off by about 1.
+# GPUs may multiply in TF32, which keeps 10 bits.
+_ERROR_A_TERM, _ERROR_A_TERM_ON_A_DEVICE = 5e-5, 3e-3
+
+
+def rows_named(names: Sequence[str]) -> list[ConvRow]:
+    built_in = {table.lower(): table for table in TABLES}
+    rows: list[ConvRow] = []
+    typed = 0
+    for name in dict.fromkeys(names):
+        if table := built_in.get(name.lower()):
+            rows += read_table(Path(__file__).with_name("tables") / f"{table}.csv")
+        elif os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111  (neither raises)
+            rows += read_table(Path(path))
+        elif is_typed_shape(name):
+            typed += 1
+            rows.append(typed_row(name, "custom", typed))
+        else:
+            raise UsageError(
+                f"'{name}' is no table, file or shape; give one of {listing(TABLES)}, a CSV file, "
+                "or a shape such as Cpg=3,Fpg=64,I=224x224,K=7"
+            )
+    return rows
+
+
+def cases_of(rows: Sequence[ConvRow], options: Options) -> list[Case]:
+    """The options give the settings and the plan; a shape fixes its own inputs."""
+    plain = replace(options, batch=(), dim={}, shape={})
+    cases = plain.cases([conv_model.PREFIX + row.shape.name for row in rows])
+    on_cpu = all(case.settings.provider == "cpu" for case in cases)
+    error = _ERROR_A_TERM if on_cpu else _ERROR_A_TERM_ON_A_DEVICE
+    each = len(cases) // len(rows)
+    return [
+        replace(
+            case,
+            workload=Workload(
+                model=case.workload.model, atol=error * math.sqrt(row.shape.terms), conv=row
+            ),
+        )
+        for index, row in enumerate(rows)
+        for case in cases[index * each : (index + 1) * each]
+    ]

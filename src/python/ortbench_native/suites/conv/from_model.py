@@ -1,0 +1,91 @@
+"""Every distinct convolution of a model, at the sizes that its planned inputs give."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from ...conv_shape import ConvRow, ConvShape, checked_shape
+from ...errors import UsageError
+from ...models.graph import Graph, Node
+from ...models.planning.facts import Inference
+from ...records import Notice
+from ...tensors import InputSet, Port, Shape
+from ...text import listing, plural
+
+# With the place of each one's weights. The quantised ones are timed in float32 too.
+_CONVOLUTIONS = {"Conv": 1, "FusedConv": 1, "ConvInteger": 1, "QLinearConv": 3}
+
+
+def _operands(node: Node) -> tuple[str, str]:
+    return node.input(0), node.input(_CONVOLUTIONS[node.op])
+
+
+def _convolutions(graph: Graph) -> list[Node]:
+    plain = ("", "ai.onnx", "com.microsoft")  # other domains have other layouts
+    return [
+        node
+        for node in graph.nodes
+        if node.op in _CONVOLUTIONS
+        and node.proto.domain in plain
+        and not node.attribute("channels_last")
+    ]
+
+
+def operand_shapes(graph: Graph, ports: Sequence[Port], feeds: InputSet) -> dict[str, Shape | None]:
+    """None where inference cannot tell, as behind a length that the model computes."""
+    shapes = {feed.name: feed.tensors[0].shape for feed in feeds if feed.tensors}
+    facts = Inference(graph, [port for port in ports if port.name in shapes]).facts(shapes)
+    names = (name for node in _convolutions(graph) for name in _operands(node))
+    return {name: None if (sizes := facts.sizes(name)) is None else tuple(sizes) for name in names}
+
+
+def rows_of(
+    model: str, graph: Graph, shapes: dict[str, Shape | None]
+) -> tuple[list[ConvRow], list[Notice]]:
+    counts, names, left_out = Counter[ConvShape](), dict[ConvShape, str](), list[str]()
+    for node in _convolutions(graph):
+        image, weights = (shapes[name] for name in _operands(node))
+        label = node.proto.name or node.outputs[0]
+        if image is None or weights is None or not 3 <= len(image) <= 5 or 0 in image:
+            left_out.append(label)
+            continue
+        try:
+            shape = _shape_of(node, image, weights)
+        except UsageError:
+            left_out.append(label)
+            continue
+        counts[shape] += 1
+        names.setdefault(shape, label)
+    if not counts:
+        what = f"the shape of none of its {len(left_out)} is known" if left_out else "it has none"
+        raise UsageError(f"{model} gives no Conv ({what}); name another model, or type a shape")
+    table = PurePath(model.rpartition(":")[2]).stem
+    rows = [
+        ConvRow(table, number, shape, count, names[shape])
+        for number, (shape, count) in enumerate(counts.items(), 1)
+    ]
+    message = (
+        f"{model}: {plural(len(left_out), 'Conv node')} left out, with sizes that are unknown or "
+        f"beyond this suite ({listing(left_out, 3)}); type their shapes to time them"
+    )
+    return rows, [Notice("conv_left_out", message)] * bool(left_out)
+
+
+def _shape_of(node: Node, image: Shape, weights: Shape) -> ConvShape:
+    sizes, kernel, groups = image[2:], weights[2:], node.attribute("group", 1)
+    strides = node.attribute("strides") or [1] * len(sizes)
+    dilations = node.attribute("dilations") or [1] * len(sizes)
+    mode = node.attribute("auto_pad", b"NOTSET")
+    pads = (node.attribute("pads") if mode != b"VALID" else None) or [0]
+    if mode in (b"SAME_UPPER", b"SAME_LOWER"):
+        totals = [
+            max((-(-size // stride) - 1) * stride + dilation * (reach - 1) + 1 - size, 0)
+            for size, reach, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True)
+        ]
+        starts = [(total + (mode == b"SAME_LOWER")) // 2 for total in totals]
+        pads = starts + [total - start for total, start in zip(totals, starts, strict=True)]
+    scalars = {"N": image[0], "G": groups, "Cpg": weights[1], "Fpg": weights[0] // groups}
+    lists = {"I": sizes, "K": kernel, "P": pads, "S": strides, "D": dilations}
+    return checked_shape({**{key: [value] for key, value in scalars.items()}, **lists})

@@ -1,0 +1,67 @@
+"""Reads a CSV table of shapes, as a spreadsheet may have saved it."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+from pathlib import Path
+
+from ...conv_shape import ConvRow
+from ...errors import UsageError
+from .fields import KNOWN, field_named, row_of
+
+Lines = list[tuple[int, list[str]]]  # each with its number in the file
+
+
+def read_table(path: Path) -> list[ConvRow]:
+    (header_line, titles), *lines = _from_header(path)
+    fields = [field_named(title) for title in titles]
+    for title, field in zip(titles, fields, strict=True):
+        if field is None or (field and fields.count(field) > 1):
+            problem = f"is not known; use {KNOWN}" if field is None else "occurs twice; keep one"
+            raise UsageError(f"{path}, line {header_line}: the column '{title.strip()}' {problem}")
+    width = max(place for place, title in enumerate(titles, 1) if title.strip())
+    rows: list[ConvRow] = []
+    for line, cells in lines:
+        named = {field or "": cell for field, cell in zip(fields, cells, strict=False)}
+        is_remark = "".join(cells[:1]).lstrip().startswith("#") and not named.get("K", "").strip()
+        if cells == titles or is_remark or not any(named[key].strip() for key in named if key):
+            continue
+        try:
+            if "".join(cells[width:]).strip():
+                raise UsageError("it has more cells than the header; quote lists with commas")
+            rows.append(row_of(named, path.stem, len(rows) + 1))
+        except UsageError as error:
+            raise UsageError(f"{path}, row {len(rows) + 1} (line {line}): {error}") from error
+    if not rows:
+        raise UsageError(f"{path} has no row under its header; add a shape")
+    return rows
+
+
+def _from_header(path: Path) -> Lines:
+    """The header shows the delimiter, and where the titles above the table end."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from error
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")  # Excel's plain CSV
+    for delimiter in ",;\t|":
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
+        )
+        try:
+            lines = [(reader.line_num, cells) for cells in reader]
+        except csv.Error:
+            continue
+        for index, (_, cells) in enumerate(lines):
+            if len(set(map(field_named, cells)) - {None, "", "name"}) >= 3:
+                return lines[index:]
+    raise UsageError(
+        f"{path} has no header such as Cpg,Fpg,I,K; save the table as CSV with one, or give a "
+        "model to --from-model"
+    )
