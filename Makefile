@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/ortbench run example:cnn
 
 test: $(VENV)/installed $(VENV)/extra-test
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed $(VENV)/extra-lint
 	$(BIN)/ruff check .

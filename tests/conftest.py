@@ -134,9 +134,11 @@ def sanitized():
         folder = ROOT / "build" / sanitizers.replace(",", "-")
         flags = ["-DORTBENCH_TESTS=ON", "-DORTBENCH_WERROR=ON", "-DCMAKE_BUILD_TYPE=None"]
         configure = ["-S", ROOT, "-B", folder, "-GNinja", f"-DORTBENCH_SANITIZE={sanitizers}"]
+        folder.mkdir(parents=True, exist_ok=True)
         for step in [] if sanitizers in built else (configure + flags, ["--build", folder]):
+            command = ["flock", folder, "cmake", *step]  # the test processes share the folder
             done = subprocess.run(
-                ["cmake", *step], capture_output=True, text=True, env=os.environ | {"PATH": path}
+                command, capture_output=True, text=True, env=os.environ | {"PATH": path}
             )
             assert done.returncode == 0, done.stdout + done.stderr
         # Older sanitizers cannot cope with a newer kernel's address randomisation.

@@ -15,7 +15,10 @@ from hard_cases import floats
 from ortbench_native.conv_shape import ConvShape, checked_shape, shape_named
 from ortbench_native.errors import UsageError
 from ortbench_native.models import conv_model
+from ortbench_native.models.discovery import open_model
+from ortbench_native.models.source import Source
 from ortbench_native.suites.conv.cases import TABLES, rows_named
+from ortbench_native.suites.conv.from_model import rows_of
 
 SMALL = "Cpg=3,Fpg=6,I=12x10,K=3"
 FIRST = ConvShape(1, 1, 3, 64, (224, 224), (7, 7), (3, 3, 3, 3), (2, 2), (1, 1))
@@ -186,7 +189,6 @@ def test_a_table_that_cannot_be_read(cli, tmp_path, content, word):
         (["G=4,in_channels=6,Fpg=1,I=8,K=1"], "in_channels is 6"),
         (["2d", "--batch", 8], "--from-model"),
         (["2d", "--blocked", "--provider", "azure"], "--blocked"),
-        (["2d", "--provider", "cpu,azure", "--resume"], "resumed"),
         (["--from-model", "example:tiny"], "has none"),
     ],
 )
@@ -208,6 +210,18 @@ def test_a_models_convolutions_are_counted(cli, model):
         (1, "Rank:2/N:2/G:1/Cpg:4/Fpg:4/I:5/5/K:3/3/P:0/0/0/0/S:1/1/D:2/1"),
     ]
     assert "these 4 convolutions add up to" in cli("conv", "--from-model", path, "--runs", 2).out
+
+
+def test_two_models_of_one_name_stay_apart_and_other_layouts_are_named(cli, model):
+    graph = """g (float[1, 2, 8, 8] x) => (float[1, 2, 8, 8] y) {
+        h = Conv(x, w)  y = com.microsoft.QLinearConv <channels_last = 1> (h, w) }"""
+    plain = "g (float[1, 2, 8, 8] x) => (float[1, 2, 8, 8] y) { y = Conv(x, w) }"
+    paths = [model(text, w=floats(2, 2, 1, 1)) for text in (plain, plain, graph)]
+    results = measured(cli, "--from-model", paths[0], "--from-model", paths[1])
+    assert [result["workload"]["conv"]["table"] for result in results] == ["model", "model-2"]
+    shapes = {"x": (1, 2, 8, 8), "w": (2, 2, 1, 1)}
+    (notice,) = rows_of("m", Source(open_model(str(paths[2]))).graph, shapes)[1]
+    assert "1 Conv node left out" in notice.message
 
 
 def test_a_length_that_the_model_computes_is_observed(cli, model):
@@ -238,6 +252,8 @@ def test_runtimes_get_a_verdict_for_each_shape(cli, oldest_runtime, tmp_path):
     ]
     assert "verdict" in ran.out
     assert cli("report", tmp_path / "r.json").out == ran.out
+    again = cli("conv", SMALL, f"{SMALL},S=2", *flags, "--json", tmp_path / "r.json", "--resume")
+    assert (again.out, "4 cases already done" in again.err) == (ran.out, True)
 
 
 def test_a_sweep_resumes_and_saved_ones_compare_row_by_row(cli, tmp_path):

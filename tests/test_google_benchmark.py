@@ -58,6 +58,12 @@ def test_csv_and_json_go_to_standard_output(cli):
     assert (entry["family_index"], entry["per_family_instance_index"]) == (0, 0)
 
 
+def test_the_working_folder_is_not_imported_from(cli, tmp_path, monkeypatch):
+    (tmp_path / "google_benchmark.py").write_text("raise SystemExit(9)")
+    monkeypatch.chdir(tmp_path)
+    assert cli("conv", *ONE).status == 0
+
+
 def test_other_conditions_have_other_names(cli):
     flags = ("--blocked", "--threads", 2, "--benchmark_min_time=1x", "--benchmark_format=json")
     entries = cli("conv", "Cpg=4,Fpg=4,I=16,K=3", *flags).report["benchmarks"]
@@ -105,4 +111,5 @@ def test_an_interrupt_leaves_a_whole_file(tmp_path):
     _, err = process.communicate(timeout=60)
     entries = json.loads((tmp_path / "out.json").read_text())["benchmarks"]
     assert (process.returncode, "Traceback" in err) == (130, False)
-    assert (entries[0]["real_time"] > 0, entries[-1]["error_message"]) == (True, "interrupted")
+    assert 0 < len(entries) < 8
+    assert all(entry["real_time"] > 0 for entry in entries)

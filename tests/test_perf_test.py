@@ -305,10 +305,20 @@ def test_shape_groups_pick_from_the_data(cli, dense, bound):
 
 def test_only_outputs_of_a_static_shape_are_reused(cli, model, monkeypatch):
     reused = []
-    monkeypatch.setattr(Worker, "reuse", lambda _, names: reused.extend(names))
+    monkeypatch.setattr(Worker, "reuse", lambda _, names, shared: reused.extend(names))
     graph = "g (float[2] x) => (float[2] y, int64[1, n] z) { y = Neg(x)  z = NonZero(x) }"
     cli("perf-test", "-I", "-r", 1, model(graph))
     assert reused == ["y"]
+
+
+def test_many_sets_share_one_static_output(cli, model):
+    graph = "g (float[1] x) => (float[4000000] y) { y = Expand(x, size) }"
+    path, peaks = model(graph, size=np.array([4_000_000])), []
+    for sets in (1, 12):
+        for number in range(sets):
+            save(path.parent / str(number), 0, floats(1))
+        peaks.append(int(re.search(r"size:(\d+)", cli("perf-test", "-r", 12, path).out)[1]))
+    assert peaks[1] < peaks[0] + 16_000_000
 
 
 def test_four_streams_on_a_changing_output_are_clean_under_tsan(

@@ -226,6 +226,9 @@ def test_a_flag_with_no_effect_is_named(opened, flags, warning, fields):
         ("-x 3 -T 1", 255, "-T"), ("-p absent/trace", 255, "-p"), ("-u MODEL", 255, "overwrite"),
         ("--compile_ep_context --compile_model_path MODEL", 255, "overwrite"),
         ("MODEL", 255, "would damage"), ("a b", 255, "give a model"),
+        ("-x 2 -T 9999", 255, "processor 9999"), ("-x 1 -T 1", 255, "-x 1"),
+        ("-e ExecutionProvider", 255, "not available"),
+        ("-e azure -C ep.dml.enable_graph_capture|1", 255, "replays"),
         ("--enable_telemetry", 255, "always off"),
         ("--telemetry_smoke_sessions 2", 255, "always off"),
         ("--data_shape x:[1,0]", 255, "--data_shape"), ("--data_shape y:[1,4]", 255, "'y'"),
@@ -335,6 +338,11 @@ def test_a_plugin_runs(opened, webgpu, flags, is_resident):
     assert ("Average inference time cost submission: " in ran.out) == is_resident
     assert ("resident" if is_resident else "copied") in ran.err
     assert "0 of 1 nodes on the CPU" in ran.err
+
+
+def test_each_named_provider_must_take_a_node(cli, dense, webgpu):
+    ran = cli(*QUICK, "--plugin_eps", WEBGPU, "-e", "azure", dense)
+    ran.assert_refused(255, "AzureExecutionProvider took none")
 
 
 def test_a_filter_that_leaves_no_device_is_refused(cli, dense, webgpu):

@@ -34,8 +34,9 @@ Caller::Probe Caller::probe(std::size_t set) {
   return probe_current();
 }
 
-void Caller::reuse_outputs(const std::vector<std::string>& names) {
+void Caller::reuse_outputs(const std::vector<std::string>& names, bool shared) {
   for (std::size_t set = 0; set < feeds_.size(); ++set) release_outputs(set);
+  shares_outputs_ = shared;
   fresh_outputs_.clear();
   for (std::size_t i = 0; i < output_names_.size(); ++i) {
     if (std::find(names.begin(), names.end(), output_names_[i]) == names.end()) {

@@ -37,8 +37,9 @@ class Caller {
   // One run of one set, into fresh outputs.
   Probe probe(std::size_t set);
 
-  // From now on, these outputs stay allocated from one run to the next.
-  void reuse_outputs(const std::vector<std::string>& names);
+  // From now on, these outputs stay allocated from one run to the next. With `shared`,
+  // tensors in host memory do so from one set to the next too.
+  void reuse_outputs(const std::vector<std::string>& names, bool shared);
 
  protected:
   // The session and the sets must outlive the caller.
@@ -55,6 +56,7 @@ class Caller {
   std::vector<const char*> output_names_;
   std::vector<std::size_t> fresh_outputs_;
   std::size_t current_ = 0;
+  bool shares_outputs_ = false;
 
  private:
   std::size_t next_set_ = 0;

@@ -33,11 +33,11 @@ ort::Status HostCaller::run() {
   Arguments& arguments = arguments_[current_];
   return run_(session_, options_.get(), arguments.names.data(), arguments.inputs.data(),
               arguments.inputs.size(), output_names_.data(), output_names_.size(),
-              arguments.outputs.data());
+              outputs_of(current_).data());
 }
 
 void HostCaller::finish(ort::Status status) {
-  for (const std::size_t index : fresh_outputs_) release(arguments_[current_].outputs[index]);
+  for (const std::size_t index : fresh_outputs_) release(outputs_of(current_)[index]);
   ort::check(status);
 }
 
@@ -48,7 +48,7 @@ void HostCaller::take_inputs(std::size_t set) {
 }
 
 void HostCaller::release_outputs(std::size_t set) {
-  for (OrtValue*& output : arguments_[set].outputs) release(output);
+  for (OrtValue*& output : outputs_of(set)) release(output);
 }
 
 Caller::Probe HostCaller::probe_current() {
@@ -57,7 +57,7 @@ Caller::Probe HostCaller::probe_current() {
   const ort::Status status = run();
   result.ns = platform::now_ns() - start;
   result.outputs.reserve(output_names_.size());
-  for (OrtValue*& output : arguments_[current_].outputs) {
+  for (OrtValue*& output : outputs_of(current_)) {
     result.outputs.emplace_back(std::exchange(output, nullptr));
   }
   ort::check(status);

@@ -20,6 +20,9 @@ class HostCaller final : public Caller {
     std::vector<OrtValue*> outputs;
   };
 
+  std::vector<OrtValue*>& outputs_of(std::size_t set) {
+    return arguments_[shares_outputs_ ? 0 : set].outputs;
+  }
   void take_inputs(std::size_t set) override;
   void release_outputs(std::size_t set) override;
   Probe probe_current() override;

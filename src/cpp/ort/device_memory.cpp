@@ -22,12 +22,15 @@ Handle<OrtValue> one_number(OrtAllocator* allocator) {
 
 }  // namespace
 
-DeviceMemory::DeviceMemory(const Environment& environment, const Session& session)
+DeviceMemory::DeviceMemory(const Environment& environment, const Session& session, bool has_streams)
     : environment_(environment.handle()),
+      has_streams_(has_streams),
       host_(memory_named("Cpu", 0)),
       outputs_(session.outputs().size()) {
   const std::vector<ProviderSettings>& providers = session.settings().providers;
   const bool is_cuda = !providers.empty() && uses_cuda_memory(providers.front());
+  if (has_streams && !is_cuda)
+    throw std::runtime_error("this provider cannot wait for one of several streams");
   if (is_cuda && !has_newer_api()) {
     cuda_ = memory_named("Cuda", providers.front().device_id);
     std::fill(outputs_.begin(), outputs_.end(), cuda_.get());
@@ -60,6 +63,8 @@ void DeviceMemory::make_marker(const Session& session) {
 }
 
 Status DeviceMemory::wait(OrtIoBinding* binding) const {
+  // CUDA's Run has waited for its own stream, and synchronising would wait for the others too.
+  if (has_streams_) return nullptr;
   Status status = api().SynchronizeBoundOutputs(binding);
   if (status != nullptr || !on_device_) return status;
   const OrtValue* from = on_device_.get();

@@ -10,13 +10,11 @@ namespace ortbench::ort {
 class DeviceMemory {
  public:
   // Throws where the session has no memory but the host's. Both must outlive this.
-  DeviceMemory(const Environment& environment, const Session& session);
+  DeviceMemory(const Environment& environment, const Session& session, bool has_streams);
 
   [[nodiscard]] const OrtMemoryInfo* host() const { return host_.get(); }
   [[nodiscard]] const OrtMemoryInfo* of_output(std::size_t index) const { return outputs_[index]; }
 
-  // Whether several threads may each wait for their own work.
-  [[nodiscard]] bool allows_streams() const { return !on_device_; }
   // Returns once all work that was submitted for the binding is done.
   [[nodiscard]] Status wait(OrtIoBinding* binding) const;
 
@@ -24,6 +22,7 @@ class DeviceMemory {
   void make_marker(const Session& session);
 
   OrtEnv* environment_;
+  bool has_streams_;
   Handle<OrtMemoryInfo> host_;
   Handle<OrtMemoryInfo> cuda_;
   std::vector<const OrtMemoryInfo*> outputs_;

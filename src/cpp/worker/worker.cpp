@@ -107,10 +107,7 @@ Writer Worker::bind(const Reader& request) {
   device_memory_.reset();
   sets_ = read_input_sets(request);
   if (request.has_flag("resident")) {
-    device_memory_ = std::make_unique<ort::DeviceMemory>(*environment_, opened);
-    if (streams > 1 && !device_memory_->allows_streams()) {
-      throw std::runtime_error("this provider cannot wait for one of several streams");
-    }
+    device_memory_ = std::make_unique<ort::DeviceMemory>(*environment_, opened, streams > 1);
   }
   std::vector<std::unique_ptr<Caller>> callers(static_cast<std::size_t>(streams));
   for (auto& each : callers) {
@@ -139,7 +136,7 @@ Writer Worker::probe(const Reader& request) {
 Writer Worker::reuse(const Reader& request) {
   caller();
   const std::vector<std::string> names = request.texts("name");
-  for (const auto& each : callers_) each->reuse_outputs(names);
+  for (const auto& each : callers_) each->reuse_outputs(names, request.has_flag("shared"));
   return {};
 }
 

@@ -6,6 +6,26 @@ from msgspec import Struct, field
 
 from .conv_shape import ConvRow
 
+FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"  # a config entry that lowers the precision
+TORCH_ENGINES = ("torch", "torchscript", "torch2")
+
+
+class Transformer(Struct, frozen=True, kw_only=True):
+    """One form of a Hugging Face model."""
+
+    model: str
+    model_class: str | None = None
+    layers: int | None = None  # where the model's own number is overridden
+    inputs: int
+    engine: str
+    precision: str
+    optimizer: str | None  # None on PyTorch's engines
+    switches: tuple[str, ...] = ()  # of the script optimiser
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.engine, self.precision, self.optimizer)))
+
 
 class Workload(Struct, frozen=True, kw_only=True):
     model: str
@@ -19,6 +39,14 @@ class Workload(Struct, frozen=True, kw_only=True):
     rtol: float = 1e-3
     atol: float = 1e-7
     conv: ConvRow | None = None
+    transformer: Transformer | None = None
+
+    @property
+    def label(self) -> str:
+        """What to call it, where `model` is only a suite's own name for a file."""
+        if self.conv:
+            return self.conv.label
+        return self.transformer.model if self.transformer else self.model
 
     @property
     def shapes_its_inputs(self) -> bool:
@@ -45,6 +73,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     provider: str = "cpu"
     provider_options: dict[str, str] = field(default_factory=dict)
     tensors: str | None = None  # copied or resident; None on the CPU, where nothing moves
+    reuse_outputs: bool = True  # those of a fixed shape
 
     @property
     def is_load(self) -> bool:

@@ -10,10 +10,15 @@ from pathlib import Path
 from .errors import BenchmarkError
 
 
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. Path's own method raises where `~name` is nobody's."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def cache_folder(name: str) -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
     root = os.environ.get("ORTBENCH_CACHE") or Path(base, "ortbench_native")
-    folder = Path(root, name).expanduser().absolute()
+    folder = user_path(Path(root, name)).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from .case import Plan, Settings, Workload
+from .case import Plan, Settings, Transformer, Workload
 
 SCHEMA_VERSION = 1
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -140,6 +140,7 @@ class Result(Struct, frozen=True, kw_only=True):
     runs: int = 0
     timed_ns: int = 0
     stop_reason: str | None = None
+    date: str | None = None  # when it ended
     latency_ns: Latency | None = None
     unsupported_percentiles: tuple[str, ...] = ()
     median_precision: float | None = None
@@ -191,6 +192,18 @@ class Tuning(Struct, frozen=True, kw_only=True):
     meets_bound: bool
 
 
+class Variant(Struct, frozen=True, kw_only=True):
+    """What `transformers` made of a model, and how it compares with PyTorch in float32."""
+
+    transformer: Transformer
+    file: str | None = None  # the ONNX model
+    date: str | None = None  # when that was made
+    error: str | None = None
+    validation: Agreement | None = None
+    fusions: dict[str, int] | None = None  # None where nothing optimised the graph
+    warnings: tuple[Notice, ...] = ()
+
+
 class Report(Struct, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     kind: str = "run"
@@ -198,7 +211,17 @@ class Report(Struct, frozen=True, kw_only=True):
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
     tuning: Tuning | None = None
+    variants: tuple[Variant, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+
+def extended(report: Report, part: Report) -> Report:
+    return replace(
+        report,
+        results=report.results + part.results,
+        comparisons=report.comparisons + part.comparisons,
+        warnings=tuple(dict.fromkeys(report.warnings + part.warnings)),
+    )
 
 
 class Declared(Struct, frozen=True, kw_only=True):

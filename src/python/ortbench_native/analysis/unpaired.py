@@ -19,7 +19,8 @@ _WEAKER = Notice(
 
 
 def _shapes(result: Result) -> str:
-    return repr(([each.shape for each in result.inputs], result.data_sets, result.workload.conv))
+    suite = result.workload.conv, result.workload.transformer
+    return repr(([each.shape for each in result.inputs], result.data_sets, suite))
 
 
 def _values(result: Result) -> object:

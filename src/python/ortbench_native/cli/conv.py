@@ -12,6 +12,7 @@ from .status import OK
 
 if TYPE_CHECKING:
     from ..conv_shape import ConvRow
+    from ..measure.sweep import Listener
     from ..options import Options
     from ..records import Notice
 
@@ -48,15 +49,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ..measure.comparison import Rules
+    from ..measure.comparison import Comparer, Rules
     from ..measure.machine import describe_environment
     from ..records import Report
     from ..report import conv_view, terminal
     from ..sides import groups_across
-    from ..suites.conv.cases import TABLES, cases_of, rows_named
+    from ..suites.conv.cases import TABLES, cases_of, rows_named, with_distinct_tables
     from .outputs import Outputs
-    from .pairing import run_groups
-    from .sweeping import execute_sweep
+    from .sweeping import execute_recorded, execute_sweep
 
     models = arguments.from_model or []
     options, across = _options(arguments)
@@ -66,7 +66,7 @@ def execute(arguments: Namespace) -> int:
     for model in models:
         found, notices = _rows_of_model(model, options)
         rows, warnings = rows + found, warnings + notices
-    cases = cases_of(rows, options)
+    cases = cases_of(with_distinct_tables(rows), options)
     if arguments.foreign_flags:
         from .compat.google_benchmark import run_suite
 
@@ -74,11 +74,15 @@ def execute(arguments: Namespace) -> int:
     if arguments.dry_run:
         terminal.show(conv_view.planned(cases), sys.stdout)
         return OK
-    if across:
-        return run_groups(groups_across(cases, across), Rules(), outputs, "conv", warnings)[1]
     empty = Report(kind="conv", environment=describe_environment(), warnings=tuple(warnings))
     names = ["conv:", *arguments.shapes, *models]
-    return execute_sweep(cases, empty, outputs, names, arguments.resume)
+    if across is None:
+        return execute_sweep(cases, empty, outputs, names, arguments.resume)
+
+    def compare(listener: Listener, earlier: Report | None) -> None:
+        Comparer(empty.environment, listener).run(groups_across(cases, across), Rules(), earlier)
+
+    return execute_recorded(compare, len(cases), empty, outputs, names, arguments.resume)
 
 
 def _options(arguments: Namespace) -> tuple[Options, str | None]:
@@ -93,10 +97,6 @@ def _options(arguments: Namespace) -> tuple[Options, str | None]:
     across = next(varied, None)
     if arguments.blocked and any(each.provider != "cpu" for each in settings):
         raise UsageError("--blocked is a layout of the CPU provider; leave out one of them")
-    if across and arguments.resume:
-        raise UsageError(
-            f"a comparison cannot be resumed; leave out --resume, or give one --{across}"
-        )
     if (options.batch or options.dim or options.shape) and not arguments.from_model:
         raise UsageError(
             "--batch, --dim and --shape size the inputs of --from-model; "

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from ..errors import BenchmarkError, UsageError
+from ..files import user_path
 from . import flags
 from .status import OK
 
@@ -56,8 +56,6 @@ def execute(arguments: Namespace) -> int:
     if arguments.save_inputs is not None:
         from ..models.data_sets import save_set
 
-        folder = save_set(
-            Path(arguments.save_inputs).expanduser(), prepared.sets[0], prepared.inputs
-        )
+        folder = save_set(user_path(arguments.save_inputs), prepared.sets[0], prepared.inputs)
         print(f"saved the inputs in {folder}", file=sys.stderr)
     return OK

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ..errors import BenchmarkError, UsageError
-from . import compare, conv, inspect, overhead, providers, report, run, tune
+from . import compare, conv, inspect, overhead, providers, report, run, transformers, tune
 from .compat import cpp_benchmark, perf_test
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
@@ -24,6 +24,7 @@ _COMMANDS = {
     "report": report,
     "providers": providers,
     "conv": conv,
+    "transformers": transformers,
     "cpp-benchmark": cpp_benchmark,
 }
 

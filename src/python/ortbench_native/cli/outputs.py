@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import BenchmarkError, UsageError
-from ..files import is_stream, write_atomically
+from ..files import is_stream, user_path, write_atomically
 from ..records import Report
 from ..report import terminal, views
 from ..report.csv_view import to_csv
@@ -26,7 +26,7 @@ NEVER_OVERWRITTEN = (".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".np
 def check_writable(
     flag: str, text: str, protected: Iterable[str] = (), may_be_model: bool = False
 ) -> Path:
-    path = Path(text).expanduser()
+    path = user_path(text)
     try:
         if path.is_dir() or text.endswith(("/", os.sep)):
             raise UsageError(f"{flag} '{text}' is a folder; give a file name")
@@ -78,4 +78,5 @@ class Outputs:
             terminal.show(views.answer(report), sys.stdout)
         sys.stdout.flush()
         terminal.show([*views.problems(report), *failures], sys.stderr)
-        return FAILED if failures or any(row.status != "ok" for row in report.results) else OK
+        has_failed = any(row.status != "ok" for row in report.results)
+        return FAILED if failures or has_failed or any(v.error for v in report.variants) else OK

@@ -5,27 +5,20 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from ..case import Case
 from ..measure.comparison import Comparer, Rules
 from ..measure.machine import describe_environment
-from ..records import Notice, Report
+from ..records import Report
 from .outputs import Outputs
 from .progress import ProgressListener
 from .status import INTERRUPTED
 
 
 def run_groups(
-    groups: Sequence[Sequence[Case]],
-    rules: Rules,
-    outputs: Outputs,
-    kind: str,
-    warnings: Sequence[Notice] = (),
+    groups: Sequence[Sequence[Case]], rules: Rules, outputs: Outputs, kind: str
 ) -> tuple[Report, int]:
     listener = ProgressListener()
     comparer = Comparer(describe_environment(), listener, kind)
-    comparer.report = replace(comparer.report, warnings=tuple(warnings))
     try:
         with listener:
             comparer.run(groups, rules)

@@ -11,17 +11,16 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
 from ..measure.sweep import Listener
-from ..records import Result
+from ..records import Report, Result
 from ..text import printable
 
 _REDRAW_S = 0.2
 
 
 class ProgressListener(Listener):
-    """Collects results. It draws only between blocks: a drawing thread would disturb them."""
+    """It draws only between blocks: a drawing thread would disturb them."""
 
     def __init__(self) -> None:
-        self.results: list[Result] = []
         self._bar = Progress(
             TextColumn("{task.description}", markup=False, table_column=Column(max_width=36)),
             BarColumn(bar_width=20),
@@ -64,5 +63,7 @@ class ProgressListener(Listener):
         self._bar.refresh()
 
     def finished(self, result: Result, is_new: bool = True) -> None:
-        self.results.append(result)
+        self._skipped += not is_new
+
+    def finished_group(self, part: Report, is_new: bool) -> None:
         self._skipped += not is_new

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
+from ..files import user_path
 from .status import OK
 
 
@@ -21,7 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from pathlib import Path
 
     from ..errors import UsageError
     from ..measure.plugins import Plugin, installed_plugins
@@ -34,7 +34,7 @@ def execute(arguments: Namespace) -> int:
     runtime = find_runtime(arguments.runtime)
     offer = ask_runtime(runtime, {})
     rows = [(short_name(name), name, "built in", "") for name in sorted(offer.built_in)]
-    paths = [Path(name).expanduser().absolute() for name in arguments.libraries]
+    paths = [user_path(name).absolute() for name in arguments.libraries]
     problems = []
     for plugin in [*installed_plugins(), *(Plugin("", (str(path),), path) for path in paths)]:
         name, source = plugin.names[0], plugin.package or "library"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ..case import Case
 from ..errors import BenchmarkError, UsageError
 from ..files import is_stream
-from ..measure.sweep import run_sweep
-from ..records import Report, Result
+from ..measure.sweep import Listener, run_sweep
+from ..records import Report, Result, extended
 from ..report import terminal
 from ..report.document import Line
 from ..report.recorder import Recorder, cached_result_file
@@ -21,18 +21,34 @@ from .outputs import Outputs
 from .progress import ProgressListener
 from .status import FAILED, INTERRUPTED, OK
 
+# Takes a listener, and what an earlier command had finished.
+Measure = Callable[[Listener, Report | None], None]
+
 
 class _RecordingListener(ProgressListener):
-    def __init__(self, recorder: Recorder | None) -> None:
+    def __init__(self, empty: Report, recorder: Recorder | None) -> None:
         super().__init__()
-        self._recorder = recorder
+        self._recorder, self._groups = recorder, empty
+        self._results: list[Result] = []
         self.resumed = 0
+
+    @property
+    def report(self) -> Report:
+        return replace(self._groups, results=(*self._groups.results, *self._results))
 
     def finished(self, result: Result, is_new: bool = True) -> None:
         super().finished(result, is_new)
+        self._results.append(result)
         self.resumed += not is_new
         if self._recorder:
             self._recorder.add(result, is_new)
+
+    def finished_group(self, part: Report, is_new: bool) -> None:
+        super().finished_group(part, is_new)
+        self._groups = extended(self._groups, part)
+        self.resumed += 0 if is_new else len(part.results)
+        if self._recorder:
+            self._recorder.add_group(part, is_new)
 
 
 def _record_path(outputs: Outputs, names: Sequence[str], is_wanted: bool) -> Path | None:
@@ -46,17 +62,31 @@ def execute_sweep(
     cases: Sequence[Case], empty: Report, outputs: Outputs, names: Sequence[str], resume: bool
 ) -> int:
     """`names` are what the user typed, under which a sweep with no --json file is kept."""
-    path = _record_path(outputs, names, len(cases) > 1 or resume)
+
+    def measure(listener: Listener, earlier: Report | None) -> None:
+        run_sweep(cases, empty.environment, listener, earlier)
+
+    return execute_recorded(measure, len(cases), empty, outputs, names, resume)
+
+
+def execute_recorded(
+    measure: Measure,
+    cases: int,
+    empty: Report,
+    outputs: Outputs,
+    names: Sequence[str],
+    resume: bool,
+) -> int:
+    path = _record_path(outputs, names, cases > 1 or resume)
     recorder = Recorder(path, empty, resume) if path else None
-    listener, notes, status = _RecordingListener(recorder), [], OK
+    listener, notes, status = _RecordingListener(empty, recorder), [], OK
     try:
         try:
             with listener:
-                earlier = recorder.finished_before() if recorder else None
-                run_sweep(cases, empty.environment, listener, earlier)
+                measure(listener, recorder.finished_before() if recorder else None)
         except KeyboardInterrupt:
             status = INTERRUPTED
-            notes.append(Line("interrupted" + "; add --resume to go on" * (len(cases) > 1)))
+            notes.append(Line("interrupted" + "; add --resume to go on" * (cases > 1)))
         if recorder:
             recorder.close(complete=status == OK)
     except UsageError:
@@ -69,8 +99,8 @@ def execute_sweep(
     if recorder and recorder.aside:
         why = "the model, data, a setting or the machine changed" if resume else "no --resume"
         notes.append(Line(f"earlier rows were not used ({why}); they are in {recorder.aside}"))
-    if listener.results:
-        delivered = outputs.deliver(replace(empty, results=tuple(listener.results)), path)
+    if (report := listener.report).results:
+        delivered = outputs.deliver(report, path)
         status = status or delivered
     terminal.show(notes, sys.stderr)
     return status

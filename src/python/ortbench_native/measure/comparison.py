@@ -12,7 +12,7 @@ from ..analysis.agreement import agreement
 from ..analysis.intervals import trimmed_mean
 from ..case import Case
 from ..errors import BenchmarkError, UsageError
-from ..records import Agreement, Comparison, Environment, Notice, Report, Result
+from ..records import Agreement, Comparison, Environment, Notice, Report, Result, extended
 from . import machine
 from .paired import Pairing
 from .prepare import Preparer
@@ -39,18 +39,34 @@ class Rules(NamedTuple):
 class Comparer:
     """Its report grows group by group, so an interrupt keeps what was measured."""
 
+    fewest_sides = 2
+
     def __init__(self, environment: Environment, listener: Listener, kind: str = "compare") -> None:
         self.report = Report(kind=kind, environment=environment)
         self._listener = listener
 
-    def run(self, groups: Sequence[Sequence[Case]], rules: Rules) -> None:
-        preparer = Preparer([case for group in groups for case in group], self.report.environment)
-        rules = rules._replace(comparisons=sum(len(group) - 1 for group in groups))
+    def run(
+        self,
+        groups: Sequence[Sequence[Case]],
+        rules: Rules,
+        earlier: Report | None = None,
+        preparer: Preparer | None = None,
+    ) -> None:
+        """A group is not measured again if all its sides are in `earlier`."""
+        cases = [case for group in groups for case in group]
+        preparer = preparer or Preparer(cases, self.report.environment)
+        rules = rules._replace(comparisons=max(sum(len(group) - 1 for group in groups), 1))
+        done = {result.id: result for result in earlier.results} if earlier else {}
         for index, group in enumerate(groups):
-            self._listener.started(group[0].workload.model, index, len(groups))
+            self._listener.started(group[0].workload.label, index, len(groups))
             preparer.keep_only([case.workload for case in group])
             trials = [Trial(case, preparer, side) for side, case in enumerate(group)]
-            _share_inputs(trials, preparer, refuse=index == 0)
+            if earlier and done and all(trial.identity in done for trial in trials):
+                ids = [trial.identity for trial in trials]
+                found = [each for each in earlier.comparisons if each.candidate in ids]
+                self._add([done[each] for each in ids], found, [], is_new=False)
+                continue
+            self._prepare(trials, preparer, is_first=index == 0)
             pairing, alpha = Pairing(trials), verdicts.LAST_ALPHA
             try:
                 alpha = self._measure(pairing, rules)
@@ -60,6 +76,9 @@ class Comparer:
                 raise
             finally:
                 self._record(pairing, rules, alpha)
+
+    def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
+        _share_inputs(trials, preparer, refuse=is_first)
 
     def _measure(self, pairing: Pairing, rules: Rules) -> float:
         """Returns the chance of a false alarm that belongs to the look at which it stopped."""
@@ -84,7 +103,7 @@ class Comparer:
             return runs, max((budget - spent) // left, 1)
 
         reason, alpha = "runs" if plan.runs else "duration" if plan.duration else "budget", None
-        while len(pairing.running) > 1 and done != rounds and alpha is None:
+        while len(pairing.running) >= self.fewest_sides and done != rounds and alpha is None:
             pairing.run_round(share)
             done += 1
             assert rounds is not None
@@ -99,10 +118,12 @@ class Comparer:
         return alpha or verdicts.LAST_ALPHA
 
     def _record(self, pairing: Pairing, rules: Rules, alpha: float) -> None:
+        if self.fewest_sides == 1:  # a baseline that has failed gives way to the next side
+            pairing.trials.sort(key=lambda trial: trial.error is not None)
         report, trials = self.report, pairing.trials
         kept = [trial for trial in trials if trial.error or trial.tally.samples.count]
         results = [trial.result(report.environment, pairing.meter.other_cores) for trial in kept]
-        results = [_without_cancelled_noise(result) for result in results]
+        results = [_without_cancelled_noise(each) if len(trials) > 1 else each for each in results]
         types = {tuple(each.dtype for each in result.inputs) for result in results if result.inputs}
         found = [_APART] * (not pairing.together)
         found += [_OTHER_TYPES] * (len(types) > len({len(each) for each in types}))
@@ -111,12 +132,23 @@ class Comparer:
             replace(each, outputs=_agreement(by_id[each.baseline], by_id[each.candidate]))
             for each in judge_all(pairing, rules, alpha)
         ]
-        self.report = replace(
-            report,
-            results=(*report.results, *results),
-            comparisons=(*report.comparisons, *comparisons),
-            warnings=tuple(dict.fromkeys([*report.warnings, *found])),
+        self._add(results, comparisons, found, is_new=True)
+
+    def _add(
+        self,
+        results: Sequence[Result],
+        comparisons: Sequence[Comparison],
+        warnings: Sequence[Notice],
+        is_new: bool,
+    ) -> None:
+        part = replace(
+            self.report,
+            results=tuple(results),
+            comparisons=tuple(comparisons),
+            warnings=tuple(warnings),
         )
+        self.report = extended(self.report, part)
+        self._listener.finished_group(part, is_new)
 
 
 def judge_all(pairing: Pairing, rules: Rules, alpha: float) -> list[Comparison]:

@@ -1,7 +1,7 @@
 """The process in which Google Benchmark drives our timed loop.
 
 The loop runs on its calling thread rather than in a worker, so that its cpu_time is true.
-It reads the cases from standard input, and takes Google Benchmark's flags as arguments.
+It reads the cases from standard input.
 """
 
 from __future__ import annotations
@@ -154,11 +154,12 @@ def _register(cases: Sequence[Case], host: _Host) -> None:
         library.register(family, name=name)  # type: ignore[no-untyped-call]
 
 
-def main() -> int:
+def serve(flags: str) -> int:
+    """`flags` is a list in JSON."""
     import google_benchmark as library
 
     cases = msgspec.json.decode(sys.stdin.buffer.read(), type=list[Case])
-    if unknown := library.initialize(["ortbench conv", *sys.argv[1:]])[1:]:
+    if unknown := library.initialize(["ortbench conv", *msgspec.json.decode(flags)])[1:]:
         print(f"error: Google Benchmark does not take {unknown[0]}; check it", file=sys.stderr)
         return 2
     host = _Host(cases)
@@ -173,7 +174,3 @@ def main() -> int:
     _register(cases, host)
     library.run_benchmarks()
     return int(host.has_failures)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shlex
 import sys
 import time
@@ -15,8 +16,9 @@ from pathlib import Path
 
 import psutil
 
+from ..errors import UsageError
 from ..records import Environment
-from ..text import printable
+from ..text import listing, printable
 
 ROOT = Path("/")
 
@@ -63,6 +65,14 @@ def available_cores() -> tuple[int, ...]:
     if hasattr(process, "cpu_affinity"):
         return tuple(process.cpu_affinity())
     return tuple(range(os.cpu_count() or 1))
+
+
+def check_affinity(flag: str, groups: str) -> None:
+    """ONNX Runtime only logs that it could not pin a thread."""
+    ours = [core + 1 for core in available_cores()]
+    for number in re.findall("[0-9]{1,9}", groups):
+        if int(number) not in ours:
+            raise UsageError(f"{flag} names processor {number}; use some of {listing(ours, 64)}")
 
 
 def cores_for(threads: int, root: Path = ROOT) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..analysis.notices import about_outputs
 from ..analysis.verification import mismatch
-from ..case import Case
+from ..case import TORCH_ENGINES, Case
 from ..errors import BenchmarkError
 from ..records import Notice, Output
 from ..tensors import Port, Value
@@ -29,7 +29,9 @@ class OutputCheck:
         """Runs every set once, and returns the time of the very first run."""
         prepared = self._prepared
         names = [port.name for port in prepared.outputs]
-        reusable = set(names) if self._case.settings.engine != "python" else set()
+        settings = self._case.settings
+        can_reuse = settings.reuse_outputs and settings.engine not in ("python", *TORCH_ENGINES)
+        reusable = set(names) if can_reuse else set()
         times, first = list[int](), dict[str, Value]()
         graph = prepared.source.graph
         # An axis's name can mislead, which only matters where values change from run to run.

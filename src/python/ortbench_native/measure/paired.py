@@ -106,7 +106,8 @@ class Pairing:
 
     def _alternate(self, trials: list[Trial], runs: int | None, ns: int, costs: Costs) -> None:
         slowest = max((trial.run_ns for trial in trials), default=1)
-        lead_in = int(slowest < _LONGEST_LEAD_IN_NS and len(trials) > 1)
+        # For all sides or none: a lead-in for one alone would favour it.
+        lead_in = int(len(trials) > 1 and min(t.run_ns for t in trials) < _LONGEST_LEAD_IN_NS)
         block_ns = max(_BLOCK_NS, (_RUNS_A_BLOCK if lead_in else 1) * slowest * 9 // 10)
         in_step = _runs_in_step(trials, block_ns, ns)
         block_runs = in_step or max(1, block_ns // max(slowest, 1))

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..case import Case, Settings, Workload
+from ..case import TORCH_ENGINES, Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
 from ..models.data_places import files_read, find_data
-from ..models.discovery import sha256_of
+from ..models.discovery import open_model, sha256_of
 from ..models.source import Source
 from ..records import Environment, Provider
 from ..tensors import InputSet, Port, Value
 from ..text import listing
+from .machine import check_affinity
 from .placement import find_placement
 from .prober import Prober
 from .providers import ProviderPlan, plan_for
@@ -57,6 +58,8 @@ class Preparer:
         return self._runtimes[settings.runtime]
 
     def providers(self, settings: Settings) -> ProviderPlan:
+        if settings.engine in TORCH_ENGINES:
+            return ProviderPlan()
         choice = settings.provider, settings.provider_options
         if (key := repr((settings.runtime, choice))) not in self._plans:
             self._plans[key] = plan_for(self.runtime(settings), *choice)
@@ -72,7 +75,7 @@ class Preparer:
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
-            self._sources[name] = Source(name)
+            self._sources[name] = Source(open_model(name))
         return self._sources[name]
 
     def keep_only(self, workloads: Sequence[Workload]) -> None:
@@ -125,6 +128,7 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
             f"core {min(missing)} is not available; "
             f"give --cores some of {listing(environment.available_cores, 64)}"
         )
+    check_affinity("--affinity", settings.affinity or "")
     for library in settings.custom_ops:
         if not Path(library).is_file():
             raise UsageError(f"--custom-ops {library} does not exist; check the path")

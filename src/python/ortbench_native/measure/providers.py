@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BenchmarkError, UsageError
+from ..files import user_path
 from ..provider_names import is_library, short_name
 from ..records import CPU_PROVIDER, Provider
 from ..text import listing
@@ -37,6 +38,18 @@ _FLAG_BITS = {
     "vsinpu": {},
 }
 _OFF = ("0", "false")
+
+
+def refuse_graph_capture(entries: Mapping[str, str]) -> None:
+    for key, value in entries.items():
+        if (
+            re.search("(cuda_graph(_enable)?|graph_?capture)$", key, re.I)
+            and value.lower() not in _OFF
+        ):
+            raise UsageError(
+                f"{key} replays runs at fixed addresses, so their outputs cannot be checked; "
+                "leave it out"
+            )
 
 
 class Device(NamedTuple):
@@ -74,12 +87,7 @@ class Choice(NamedTuple):
     is_wanted: bool = True  # False for one that only takes what another leaves
 
     def fields(self) -> Fields:
-        for key, value in self.options.items():
-            if re.search("cuda_graph(_enable)?$|GraphCapture$", key) and value.lower() not in _OFF:
-                raise UsageError(
-                    f"the provider option {key} replays runs at fixed addresses, so their outputs "
-                    "cannot be checked; leave it out"
-                )
+        refuse_graph_capture(self.options)
         device_id = self.options.get("device_id", "0")
         return {
             "name": self.name,
@@ -114,8 +122,14 @@ class ProviderPlan(NamedTuple):
         """NVIDIA's libraries, where pip installed them, are on no search path."""
         if not any(choice.name in (CUDA, TENSORRT) for choice in self.choices):
             return {}
-        name, folder = ("PATH", "bin") if os.name == "nt" else ("LD_LIBRARY_PATH", "lib")
-        found = [path for root in _package_folders("nvidia") for path in root.glob(f"*/{folder}")]
+        name = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
+        patterns = ("*/bin", "*/bin/x86_64") if os.name == "nt" else ("*/lib",)
+        found = [
+            path
+            for root in _package_folders("nvidia")
+            for each in patterns
+            for path in root.glob(each)
+        ]
         folders = [os.environ.get(name), *map(str, found + _package_folders("tensorrt_libs"))]
         return {name: os.pathsep.join(filter(None, folders))}
 
@@ -169,11 +183,11 @@ def plan_for(runtime: RuntimeFiles, choice: str, options: Mapping[str, str]) -> 
     """`choice` is a name or a library, perhaps with `@N` for one of a plugin's devices."""
     if choice == "cpu":
         return ProviderPlan()
-    match = re.fullmatch(r"(.+?)(?:@([0-9]{1,4}))?", choice, re.S)
+    match = re.fullmatch(r"(.*?)(?:@([0-9]{1,4}))?", choice, re.S)
     assert match is not None
     name, number = match[1], int(match[2] or 0)
     if is_library(name):
-        library = Path(name).expanduser().absolute()
+        library = user_path(name).absolute()
         offer = ask_runtime(runtime, {library.stem: library})
     else:
         offer = ask_runtime(runtime, {})

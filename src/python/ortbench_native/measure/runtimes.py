@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..files import cache_folder
+from ..files import cache_folder, user_path
 
 OLDEST = (1, 20)
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
@@ -31,7 +31,7 @@ def find_runtime(choice: str) -> RuntimeFiles:
         return _installed()
     if re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice):
         return _release(choice if choice.count(".") == 2 else f"{choice}.0")
-    path = Path(choice).expanduser().absolute()
+    path = user_path(choice).absolute()
     if path.is_file():
         return RuntimeFiles(path)
     for folder in (path, path / "lib", path / "capi"):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ..case import Case
 from ..errors import BenchmarkError, UsageError
-from ..records import Environment, Result
+from ..records import Environment, Report, Result
 from .busy import BusyMeter
 from .prepare import Preparer
 from .solo import measure_alone
@@ -25,18 +25,22 @@ class Listener:
     def finished(self, result: Result, is_new: bool = True) -> None:
         pass
 
+    def finished_group(self, part: Report, is_new: bool) -> None:
+        """Cases that were measured together, with their comparisons."""
+
 
 def run_sweep(
     cases: Sequence[Case],
     environment: Environment,
     listener: Listener,
-    finished_before: Mapping[str, Result] | None = None,
+    earlier: Report | None = None,
 ) -> None:
     """Hands each result to the listener at once, the partial one on an interrupt included."""
     preparer = Preparer(cases, environment)
+    finished_before = {result.id: result for result in earlier.results} if earlier else {}
     has_one_model = len({case.workload.model for case in cases}) == 1
     for index, case in enumerate(cases):
-        listener.started(case.workload.model, index, len(cases))
+        listener.started(case.workload.label, index, len(cases))
         preparer.keep_only([case.workload])
         trial, meter = Trial(case, preparer), BusyMeter()
         if finished_before and trial.identity in finished_before:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from datetime import datetime, timezone
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from ..analysis import notices
 from ..analysis.stopping import is_steady, is_still_speeding_up
-from ..case import Case, Workload
+from ..case import TORCH_ENGINES, Case, Workload
 from ..errors import BenchmarkError
 from ..records import ConvFigures, Environment, Notice, Result, Runtime
 from ..text import printable
@@ -167,22 +168,24 @@ class Trial:
     def result(self, environment: Environment, other_cores: float | None = None) -> Result:
         self.close()
         case = self.case
+        is_torch = case.settings.engine in TORCH_ENGINES
         result = Result(
             id=self.identity,
             model=printable(case.workload.model),
             engine=case.settings.engine,
             status="failed" if self.error else "ok",
             error=str(self.error) if self.error else None,
-            provider=self._provider,
+            provider=None if is_torch else self._provider,
             cores=self.cores,
             workload=_printable_workload(case),
             settings=case.settings,
             plan=case.plan,
             stop_reason=self.stop_reason,
+            date=datetime.now(timezone.utc).isoformat(timespec="microseconds"),
         )
         if self._session:
             library = printable(str(self._preparer.runtime(case.settings).library))
-            runtime = Runtime(self._session.version, library)
+            runtime = Runtime(self._session.version, "torch" if is_torch else library)
             threads, clock_ns = self._threads or self._session.threads, self._session.clock_ns
             result = replace(result, runtime=runtime, threads=threads, clock_ns=clock_ns)
         if self.prepared and self.check:

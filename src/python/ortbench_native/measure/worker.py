@@ -52,20 +52,25 @@ def worker_command(engine: str, runtime: RuntimeFiles) -> list[str]:
         # Without site packages, the worker starts in milliseconds and stays small.
         start = "import sys; sys.path.append(sys.argv[1]); import _core; _core.serve_native()"
         return [sys.executable, "-I", "-S", "-c", start, str(Path(_core.__file__).parent)]
-    path = [entry for entry in sys.path if entry]
-    if engine != "python-binding":
+    path = []
+    if engine in ("python", "python-iobinding"):
         if runtime.package_root is None:
             raise UsageError(
                 f"the {engine} engine needs ONNX Runtime's Python package for this Python, and "
                 f"{runtime.library} comes without one; use another --runtime or --engine native"
             )
-        if str(runtime.package_root) not in path:
-            path.insert(0, str(runtime.package_root))
+        if str(runtime.package_root) not in sys.path:
+            path.append(str(runtime.package_root))
+    return python_command("ortbench_native.measure.engines.main", engine, path)
+
+
+def python_command(module: str, argument: str, first_on_path: Sequence[str] = ()) -> list[str]:
+    """Calls a module's `serve`, with our own import path and not the working folder."""
     start = (
-        "import sys; sys.path[:] = sys.argv[2:]; "
-        "from ortbench_native.measure.engines.main import serve; serve(sys.argv[1])"
+        f"import sys; sys.path[:] = sys.argv[2:]; from {module} import serve; "
+        "sys.exit(serve(sys.argv[1]))"
     )
-    return [sys.executable, "-c", start, engine, *path]
+    return [sys.executable, "-c", start, argument, *first_on_path, *filter(None, sys.path)]
 
 
 def _without_source_locations(message: str) -> str:
@@ -154,8 +159,9 @@ class Worker:
         self._slowest_ns = max(self._slowest_ns, reply.integer("ns"))
         return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))))
 
-    def reuse(self, outputs: Iterable[str]) -> None:
-        self.ask({"op": "reuse", "name": list(outputs)}, "binding the outputs")
+    def reuse(self, outputs: Iterable[str], shared: bool = False) -> None:
+        """With `shared`, all sets use the same buffers, so the shapes must be static."""
+        self.ask({"op": "reuse", "name": list(outputs), "shared": shared}, "binding the outputs")
 
     def run_block(
         self,
@@ -209,6 +215,8 @@ class Worker:
 
 
 def _load_failure(message: str, model: Path, library: Path) -> str:
+    if model.suffix == ".json":  # the description of a PyTorch model
+        return f"PyTorch cannot load the model: {message}"
     if str(library) in message or "--" in message.rpartition(";")[2]:
         return message  # the worker's own, which ends with a next step
     cause = _without_source_locations(message.replace(f"Load model from {model} failed:", ""))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..case import Workload
 from ..errors import BenchmarkError, UsageError
+from ..files import user_path
 from ..text import natural_key
 
 _SET_FOLDER = re.compile(r"test_data_set_?\d+", re.I)
@@ -37,7 +38,7 @@ def find_data(workload: Workload, model: Path) -> list[Path]:
     if workload.data is None:
         wanted = not (workload.generate or workload.shapes_its_inputs)
         return sets_in(model.parent) if wanted else []
-    place = Path(workload.data).expanduser()
+    place = user_path(workload.data)
     if place.is_file() and place.suffix.lower() in _NUMPY_SUFFIXES:
         return [place]
     if place.is_dir():

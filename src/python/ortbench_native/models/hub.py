@@ -57,3 +57,11 @@ def download(name: str) -> Path:
     repository, file = split(name)
     with _explaining_failure():
         return Path(hf_hub_download(repository, file))
+
+
+def commit_of(repository: str, cache: str | None) -> str:
+    """Of its main branch, or without a network, of the copy in the cache."""
+    from huggingface_hub import hf_hub_download
+
+    with _explaining_failure():
+        return Path(hf_hub_download(repository, "config.json", cache_dir=cache)).parent.name

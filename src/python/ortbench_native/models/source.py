@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .discovery import ModelFile, open_model, sha256_of
+from .discovery import ModelFile, sha256_of
 
 if TYPE_CHECKING:
     from .graph import Graph
 
 
 class Source:
-    def __init__(self, name: str) -> None:
-        self.file: ModelFile = open_model(name)
+    def __init__(self, file: ModelFile) -> None:
+        self.file = file
         self.byte_size = sum(path.stat().st_size for path in self.file.files)
 
     @cached_property

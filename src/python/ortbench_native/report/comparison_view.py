@@ -11,7 +11,7 @@ from .document import Line, Part, Table
 from .labels import column_title, fallback_text, shared_conditions, varying
 from .results_view import label_columns, name_of
 
-_METHODS = {
+METHODS = {
     "blocks": "alternating blocks",
     "processes": "alternating whole processes",
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
@@ -74,7 +74,7 @@ def method_line(report: Report) -> Line:
     pairs = sorted({comparison.pairs for comparison in report.comparisons})
     count = " to ".join(map(str, dict.fromkeys([pairs[0], pairs[-1]])))
     methods = " or ".join(
-        dict.fromkeys(_METHODS.get(c.method, c.method) for c in report.comparisons)
+        dict.fromkeys(METHODS.get(c.method, c.method) for c in report.comparisons)
     )
     processes = "process" if pairs == [1] else "processes"
     return Line(

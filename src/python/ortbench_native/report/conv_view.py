@@ -35,6 +35,7 @@ def _table(rows: Sequence[dict[str, str]]) -> Table:
         for title in dict.fromkeys(title for row in rows for title in row)
         if any(row.get(title, "") != _USUAL.get(title) for row in rows)
     ]
+    titles.sort(key=lambda title: title == "verdict")
     cells = [[row.get(title, "") for title in titles] for row in rows]
     return Table(titles, cells, 2 if "name" in titles else 0)
 
@@ -90,6 +91,7 @@ def parts(report: Report) -> Iterator[Part]:
     pairs = [(result.workload.conv, result) for result in report.results if result.workload.conv]
     names = [name for name in varying(report.results) if name != "model"]
     verdicts = {comparison.candidate: comparison for comparison in report.comparisons}
+    baselines = {comparison.baseline for comparison in report.comparisons}
     failed = sum(result.status != "ok" for result in report.results)
     shapes = plural(len({(row.label, row.shape) for row, _ in pairs}), "shape")
     outcome = f"{plural(failed, 'case')} failed" if failed else "all match the reference"
@@ -102,6 +104,7 @@ def parts(report: Report) -> Iterator[Part]:
             _shape_cells(row)
             | _setting_cells(result, names)
             | _figure_cells(result, verdicts.get(result.id))
+            | ({"verdict": "baseline"} if result.id in baselines else {})
             for row, result in group
         ])  # fmt: skip
         yield from _totals([result for _, result in group], names)
@@ -109,7 +112,7 @@ def parts(report: Report) -> Iterator[Part]:
     if any("p50" in result.unsupported_percentiles for result in report.results):
         yield UNSUPPORTED_NOTE
     if verdicts:
-        yield Line("The ratio is a row's time over its shape's first: below 1 is faster.", "note")
+        yield Line("The ratio is a row's time over its baseline's: below 1 is faster.", "note")
 
 
 def planned(cases: Sequence[Case]) -> Iterator[Part]:

@@ -25,6 +25,7 @@ _COLUMNS = (
     "outputs_agreement", "max_abs_error", "cosine",
     "provider", "provider_options", "tensors", "cpu_nodes",
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
+    "reuse_outputs", "precision", "optimizer",
 )  # fmt: skip
 
 
@@ -50,6 +51,8 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         row |= asdict(result.conv) if result.conv else {}
     if conv := result.workload.conv:
         row |= {"conv_table": conv.table, "conv_row": conv.row, "conv_count": conv.count}
+    if form := result.workload.transformer:
+        row |= {"precision": form.precision, "optimizer": form.optimizer}
     if comparison:
         row |= {
             name: getattr(comparison, name) for name in ("baseline", "ratio", "verdict", "method")
@@ -61,7 +64,7 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
     return row
 
 
-def _cell(value: object) -> object:
+def safe_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if value is None or isinstance(value, int | float):
@@ -78,5 +81,5 @@ def to_csv(report: Report) -> bytes:
     writer.writeheader()
     for result in report.results:
         row = _row(result, comparisons.get(result.id))
-        writer.writerow({name: _cell(value) for name, value in row.items()})
+        writer.writerow({name: safe_cell(value) for name, value in row.items()})
     return buffer.getvalue().encode()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
-from ..case import Case, Settings, Workload
+from ..case import TORCH_ENGINES, Case, Settings, Workload
 from ..records import Result
 from ..text import plural, shape_text
 
@@ -24,7 +24,11 @@ def setting_text(value: object) -> str:
 
 
 def _workload_labels(workload: Workload) -> dict[str, str]:
-    labels = {"batch": str(workload.batch)} if workload.batch else {}
+    labels = {}
+    if form := workload.transformer:
+        labels = {"inputs": str(form.inputs), "precision": form.precision}
+        labels["optimizer"] = form.optimizer or "-"
+    labels |= {"batch": str(workload.batch)} if workload.batch else {}
     labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
     return labels | {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
 
@@ -40,8 +44,8 @@ def labels_of(row: Row) -> dict[str, str]:
             settings["threads"] = f"{row.threads} (default)"
         if row.runtime and row.settings.runtime == "installed":
             settings["runtime"] = f"{row.runtime.version} (installed)"
-    if row.workload.conv:
-        model = row.workload.conv.label
+    if row.workload.label != row.workload.model:
+        model = row.workload.label
     origin = {"file": row.file} if isinstance(row, Result) and row.file else {}
     return {**origin, "model": model, **_workload_labels(row.workload), **settings}
 
@@ -73,7 +77,8 @@ def shared_conditions(results: Sequence[Result]) -> str:
     differing, first = varying(results), results[0]
     versions = {result.runtime.version for result in results if result.runtime}
     threads = {result.threads for result in results if result.threads}
-    parts = [f"ONNX Runtime {versions.pop()}"] if len(versions) == 1 else []
+    library = "PyTorch" if first.engine in TORCH_ENGINES else "ONNX Runtime"
+    parts = [f"{library} {versions.pop()}"] if len(versions) == 1 else []
     if "engine" not in differing:
         parts.append(f"{first.engine} engine")
     if len(threads) == 1 and "threads" not in differing:

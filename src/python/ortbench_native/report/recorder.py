@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..files import cache_folder, cannot_write, write_atomically
-from ..records import Report, Result
+from ..records import Comparison, Report, Result, extended
 from .result_file import journal_of, load_results, read_journal, to_json
 
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -32,8 +32,19 @@ def cached_result_file(models: Iterable[str]) -> Path:
     return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
 
+def superseded_name(path: Path) -> Path:
+    names = (path.with_name(f"{path.stem}.superseded-{n}.json") for n in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
 def is_whole(result: Result) -> bool:
     return result.status == "ok" and result.stop_reason != "interrupted"
+
+
+def _with_rows(report: Report, rows: Sequence[Result], verdicts: Iterable[Comparison]) -> Report:
+    measured = {row.id for row in rows if row.latency_ns}
+    kept = (each for each in verdicts if {each.baseline, each.candidate} <= measured)
+    return replace(report, results=tuple(rows), comparisons=tuple(kept))
 
 
 class Recorder:
@@ -53,10 +64,27 @@ class Recorder:
             self.earlier = read_journal(path)  # a killed sweep's rows are nowhere else
         rows = self.earlier.results if self.earlier else ()
         self._unclaimed = {result.id: result for result in rows if result.runs}
+        verdicts = self.earlier.comparisons if self.earlier and resume else ()
+        self._comparisons = {comparison.candidate: comparison for comparison in verdicts}
 
-    def finished_before(self) -> dict[str, Result]:
-        rows = self._unclaimed.items() if self._resume else ()
-        return {identity: result for identity, result in rows if is_whole(result)}
+    def finished_before(self) -> Report:
+        rows = filter(is_whole, self._unclaimed.values() if self._resume else ())
+        return replace(
+            self._empty, results=tuple(rows), comparisons=tuple(self._comparisons.values())
+        )
+
+    def add_group(self, part: Report, is_new: bool) -> None:
+        """Rows and their comparisons are saved together. Groups are slow, so none is journalled."""
+        self._results += part.results
+        self._empty = extended(self._empty, replace(part, results=(), comparisons=()))
+        for result in part.results:
+            self._comparisons.pop(result.id, None)
+            if self._resume:
+                self._unclaimed.pop(result.id, None)
+        self._comparisons |= {each.candidate: each for each in part.comparisons}
+        if is_new and part.results:
+            self._set_foreign_rows_aside()
+            self._save()
 
     def add(self, result: Result, is_new: bool) -> None:
         self._results.append(result)
@@ -77,6 +105,9 @@ class Recorder:
             return
         if complete:
             self._set_aside()
+        self._save()
+
+    def _save(self) -> None:
         write_atomically(self.path, to_json(self._report()))
         journal_of(self.path).unlink(missing_ok=True)
 
@@ -85,7 +116,9 @@ class Recorder:
         return list(self._unclaimed.values())
 
     def _report(self) -> Report:
-        return replace(self._empty, results=(*self._results, *self._pending()))
+        return _with_rows(
+            self._empty, [*self._results, *self._pending()], self._comparisons.values()
+        )
 
     def _is_same_machine(self) -> bool:
         assert self.earlier is not None
@@ -94,17 +127,18 @@ class Recorder:
     def _set_aside(self) -> None:
         if not self._unclaimed or self.earlier is None:
             return
-        names = (f"{self.path.stem}.superseded-{n}.json" for n in itertools.count(1))
-        self.aside = next(
-            path for name in names if not (path := self.path.with_name(name)).exists()
-        )
-        write_atomically(self.aside, to_json(replace(self.earlier, results=tuple(self._pending()))))
+        self.aside = superseded_name(self.path)
+        rows = _with_rows(self.earlier, self._pending(), self.earlier.comparisons)
+        write_atomically(self.aside, to_json(rows))
         self._unclaimed.clear()
 
-    def _start_journal(self) -> None:
-        # Rows that cannot be claimed must not appear under this sweep's environment.
+    def _set_foreign_rows_aside(self) -> None:
+        """Rows that cannot be claimed must not appear under this sweep's environment."""
         if self.earlier and not (self._resume and self._is_same_machine()):
             self._set_aside()
+
+    def _start_journal(self) -> None:
+        self._set_foreign_rows_aside()
         rows = [self._empty, *self._results, *self._pending()]
         write_atomically(journal_of(self.path), msgspec.json.Encoder().encode_lines(rows))
         self._has_journal = True

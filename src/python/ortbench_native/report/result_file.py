@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from ..errors import BenchmarkError
 from ..records import SCHEMA_VERSION, Report, Result
+from ..text import decoded
 
 
 class _Version(msgspec.Struct):
@@ -30,9 +31,7 @@ def to_json(report: Report) -> bytes:
 def _decode(content: bytes, path: Path) -> Report:
     try:
         # PowerShell's `>` saves UTF-16, and Windows editors add a byte order mark.
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
+        text = decoded(content)
         version = msgspec.json.decode(text, type=_Version).schema_version
         if version > SCHEMA_VERSION:
             raise BenchmarkError(
@@ -40,7 +39,7 @@ def _decode(content: bytes, path: Path) -> Report:
                 f"{SCHEMA_VERSION}; upgrade ortbench_native"
             )
         report = msgspec.json.decode(text, type=Report)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise BenchmarkError(
             f"{path} is damaged or not a result file ({error}); give a file saved by --json"
         ) from error

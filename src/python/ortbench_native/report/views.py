@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..records import Report
-from . import comparison_view, conv_view, results_view, tuning_view
+from . import comparison_view, conv_view, results_view, transformers_view, tuning_view
 from .document import Line, Part
 
 
@@ -13,6 +13,8 @@ def answer(report: Report) -> Iterator[Part]:
     results = report.results
     if report.kind == "tune" and results:
         yield from tuning_view.parts(report)
+    elif report.kind == "transformers":
+        yield from transformers_view.parts(report)
     elif report.kind == "conv" and results:
         yield from conv_view.parts(report)
     elif report.comparisons and report.kind == "overhead":
@@ -28,5 +30,8 @@ def answer(report: Report) -> Iterator[Part]:
 def problems(report: Report) -> Iterator[Line]:
     for notice in report.warnings:
         yield Line(f"warning: {notice.message}", "warning")
+    yield from transformers_view.problems(report)
+    explained = {variant.transformer for variant in report.variants if variant.error}
+    results = [result for result in report.results if result.workload.transformer not in explained]
     # A search's warnings are all about its winner, which needs no naming.
-    yield from results_view.problems(report.results, name_warnings=report.kind != "tune")
+    yield from results_view.problems(results, name_warnings=report.kind != "tune")

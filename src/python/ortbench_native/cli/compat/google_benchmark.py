@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
@@ -16,9 +17,10 @@ import msgspec
 from ...case import Case
 from ...errors import BenchmarkError, UsageError
 from ...files import write_atomically
-from ...measure.gbench_host import READY
+from ...measure import gbench_host
 from ...measure.machine import describe_environment
 from ...measure.prepare import Preparer
+from ...measure.worker import python_command
 from ...records import Notice
 from ..outputs import check_writable
 from ..status import BAD_USAGE, FAILED, INTERRUPTED
@@ -54,7 +56,7 @@ def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[No
             return _run_host(cases, words + [f"--benchmark_out={draft}"] * bool(target), variables)
         finally:
             if target and draft.exists() and (content := draft.read_bytes()):
-                write_atomically(target, _renamed(content))
+                _save(target, _renamed(content))
 
 
 def _check(cases: Sequence[Case], arguments: Namespace) -> None:
@@ -83,14 +85,28 @@ def _renamed(output: bytes) -> bytes:
     return padded.replace(b"/manual_time", b"/real_time")
 
 
+def _save(target: Path, content: bytes) -> None:
+    """Cases that were skipped have a time of 0, which would spoil compare.py's mean."""
+    if content.startswith(b"{"):
+        try:
+            saved = json.loads(content)
+        except ValueError:  # cut short, so it must not replace a whole one
+            write_atomically(target.with_name(f"{target.name}.partial"), content)
+            return
+        kept = [each for each in saved["benchmarks"] if each.get("error_message") != "interrupted"]
+        if len(kept) < len(saved["benchmarks"]):
+            content = json.dumps(saved | {"benchmarks": kept}, indent=2).encode()
+    write_atomically(target, content)
+
+
 def _run_host(cases: Sequence[Case], words: Sequence[str], variables: dict[str, str]) -> int:
-    command = [sys.executable, "-m", "ortbench_native.measure.gbench_host", *words]
+    command = python_command(gbench_host.__name__, json.dumps(words))
     pipe, environment = subprocess.PIPE, os.environ | variables
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as host:
         assert host.stdin is not None and host.stdout is not None
         host.stdin.write(msgspec.json.encode(cases))
         host.stdin.close()
-        if host.stdout.readline().strip() != READY.encode():
+        if host.stdout.readline().strip() != gbench_host.READY.encode():
             host.stdout.read()
             if host.wait() == BAD_USAGE:
                 return BAD_USAGE  # it has named the flag

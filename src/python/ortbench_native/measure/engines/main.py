@@ -8,6 +8,7 @@ from time import perf_counter_ns, process_time_ns
 from typing import Protocol
 
 from ... import _core
+from ...case import TORCH_ENGINES
 from ..protocol import Fields, Message, encode
 
 
@@ -77,6 +78,10 @@ def serve(name: str) -> int:
     engine: Engine
     if name == "python-binding":
         engine = BindingEngine()
+    elif name in TORCH_ENGINES:
+        from .pytorch import TorchEngine
+
+        engine = TorchEngine(name)
     else:
         from .python_api import PythonEngine
 

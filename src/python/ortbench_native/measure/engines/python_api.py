@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from ... import _core
 from ...dtypes import DTYPES
 from ...errors import BenchmarkError
-from ...tensors import Array, Feed, Tensor, dtype_of, from_array, to_array
-from ..protocol import Fields, Message, encode, read_feed, tensor_fields
+from ...tensors import Array, Feed, to_array
+from ..protocol import Fields, Message, encode, read_feed
+from .values import describe
 
 _LEVELS = {
     "none": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -51,24 +52,6 @@ def _aligned_copy(array: Array) -> Array:
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
-
-
-def _describe(value: object, contents: bool) -> Fields:
-    if value is None:
-        return {"kind": "none"}
-    if isinstance(value, list):
-        return {"kind": "sequence", "item": [_describe(item, contents) for item in value]}
-    if isinstance(value, dict):
-        columns = np.array(list(value)), np.array(list(value.values()), np.float32)
-        return {"kind": "map", "item": [_describe(column, contents) for column in columns]}
-    if not isinstance(value, np.ndarray):
-        return {"kind": "other"}
-    dtype, non_finite = dtype_of(value), 0
-    if dtype.family == "float":
-        flat = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        non_finite = _core.count_non_finite(flat, dtype.number, value.size)
-    tensor = from_array(value) if contents else Tensor(dtype.name, value.shape)
-    return {"kind": "tensor", "non_finite": non_finite, **tensor_fields(tensor)}
 
 
 class _BoundSet:
@@ -183,7 +166,7 @@ class PythonEngine:
     def _probe(self, request: Message) -> Fields:
         elapsed, outputs = self._sets[request.integer("set")].probe()
         contents = bool(request.integer("contents"))
-        return {"ns": elapsed, "output": [_describe(output, contents) for output in outputs]}
+        return {"ns": elapsed, "output": [describe(output, contents) for output in outputs]}
 
     def _reuse(self, request: Message) -> Fields:
         for bound in self._sets:

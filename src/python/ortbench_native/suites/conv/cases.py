@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,6 +43,16 @@ def rows_named(names: Sequence[str]) -> list[ConvRow]:
                 "or a shape such as Cpg=3,Fpg=64,I=224x224,K=7"
             )
     return rows
+
+
+def with_distinct_tables(rows: Sequence[ConvRow]) -> list[ConvRow]:
+    """Two files may share a name, and their rows must not be added up."""
+    tables, renamed = Counter[str](), []
+    for row in rows:
+        tables[row.table] += row.row == 1
+        ending = f"-{tables[row.table]}" if tables[row.table] > 1 else ""
+        renamed.append(replace(row, table=row.table + ending))
+    return renamed
 
 
 def cases_of(rows: Sequence[ConvRow], options: Options) -> list[Case]:

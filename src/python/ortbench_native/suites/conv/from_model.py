@@ -45,7 +45,10 @@ def rows_of(
     model: str, graph: Graph, shapes: dict[str, Shape | None]
 ) -> tuple[list[ConvRow], list[Notice]]:
     counts, names, left_out = Counter[ConvShape](), dict[ConvShape, str](), list[str]()
-    for node in _convolutions(graph):
+    nodes = _convolutions(graph)
+    others = (node for node in graph.nodes if node.op.endswith("Conv") and node not in nodes)
+    left_out += [node.proto.name or node.outputs[0] for node in others]
+    for node in nodes:
         image, weights = (shapes[name] for name in _operands(node))
         label = node.proto.name or node.outputs[0]
         if image is None or weights is None or not 3 <= len(image) <= 5 or 0 in image:
@@ -67,8 +70,8 @@ def rows_of(
         for number, (shape, count) in enumerate(counts.items(), 1)
     ]
     message = (
-        f"{model}: {plural(len(left_out), 'Conv node')} left out, with sizes that are unknown or "
-        f"beyond this suite ({listing(left_out, 3)}); type their shapes to time them"
+        f"{model}: {plural(len(left_out), 'Conv node')} left out, of unknown sizes or "
+        f"another layout ({listing(left_out, 3)}); type their shapes to time them"
     )
     return rows, [Notice("conv_left_out", message)] * bool(left_out)
 

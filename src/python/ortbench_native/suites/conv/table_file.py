@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 from pathlib import Path
 
 from ...conv_shape import ConvRow
 from ...errors import UsageError
+from ...text import decoded
 from .fields import KNOWN, field_named, row_of
 
 Lines = list[tuple[int, list[str]]]  # each with its number in the file
@@ -42,14 +42,9 @@ def read_table(path: Path) -> list[ConvRow]:
 def _from_header(path: Path) -> Lines:
     """The header shows the delimiter, and where the titles above the table end."""
     try:
-        content = path.read_bytes()
+        text = decoded(path.read_bytes())
     except OSError as error:
         raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from error
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")  # Excel's plain CSV
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True

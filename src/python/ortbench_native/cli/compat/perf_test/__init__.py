@@ -23,3 +23,8 @@ def main(words: Sequence[str]) -> int:
     except BenchmarkError as error:
         print(f"error: {error}", file=sys.stderr)
         return _PARSER_EXIT if isinstance(error, Unparsed) else _FAILURE
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        print(f"error: {error}; check space and permissions", file=sys.stderr)
+        return _FAILURE

@@ -14,22 +14,22 @@ from tempfile import TemporaryDirectory
 from ....errors import BenchmarkError, UsageError
 from ....files import cannot_write
 from ....measure.machine import describe_environment
-from ....measure.placement import find_placement
+from ....measure.placement import CONTEXT_SWITCH, find_placement
 from ....measure.prober import check_memory
 from ....measure.process import WorkerLost, WorkerRefusal
-from ....measure.protocol import session_fields
+from ....measure.protocol import Fields, session_fields
 from ....measure.providers import ask_runtime
 from ....measure.runtimes import RuntimeFiles, find_runtime
 from ....measure.single_session import blocks
 from ....measure.worker import Session, Worker, worker_command
-from ....models.discovery import SUFFIXES
+from ....models.discovery import SUFFIXES, open_model
 from ....models.planning.planner import with_unknown_ranks
 from ....models.source import Source
 from ....tensors import InputSet
 from ...outputs import NEVER_OVERWRITTEN
 from . import inputs
 from .figures import Figures, creation_line, iteration_lines
-from .flags import SEE_HELP, Given, rejected
+from .flags import SEE_HELP, Given, rejected, spelled
 from .providers import device_lines, offer_of, read_provider_flags
 from .result_file import ResultFile
 from .session import check_product, check_release, drop_idle_flags, read_session_flags, warn
@@ -37,7 +37,7 @@ from .session import check_product, check_release, drop_idle_flags, read_session
 _NO_TIMEOUT_S = 1e6  # the original waits for ever, and building an engine can take hours
 _TRY_RUN = "'ortbench run' plans inputs that make the model do its real work"
 # What a runtime's refusal says, and the flag that it is about.
-_REFUSALS = {"extensions": "-X", "affinit": "-T", "cuda_mempool": "--enable_cuda_mempool"}
+_REFUSALS = {"extensions": "X", "affinit": "T", "cuda_mempool": "enable_cuda_mempool"}
 
 
 def _show(lines: Iterable[str]) -> None:
@@ -66,7 +66,7 @@ def _model_of(given: Given) -> Source:
     if result and result[0].lower().endswith(NEVER_OVERWRITTEN):
         raise UsageError(f"the result file {result[0]} would damage a model or data; rename it")
     try:
-        return Source(str(Path(model).absolute()))
+        return Source(open_model(str(Path(model).absolute())))
     except BenchmarkError as error:
         raise BenchmarkError(f"{model}: {error}") from error
 
@@ -101,16 +101,11 @@ class _PerfTest:
             self._compile()
         if given.has("compile_only"):
             return True
-        if not given.has("n"):
-            self._check_placement()
+        cold_creation_ns = None if given.has("n") else self._rehearse()
         _show(self._flags.notices)
         worker = self._cleanup.enter_context(closing(self._worker()))
-        extra = {**self._plan.fields(), **self._flags.extra, **self._flags.products}
-        extra["verbose"] = given.has("v")
-        with _naming_the_flag():
-            session = worker.open(
-                self._path, self._runtime.library, self._flags.settings, extra=extra
-            )
+        session = self._open(worker, {**self._flags.products, "verbose": given.has("v")})
+        session = session._replace(setup_ns=cold_creation_ns or session.setup_ns)
         if given.has("n"):
             self._hold(worker, session)
             return True
@@ -139,6 +134,20 @@ class _PerfTest:
         command = worker_command("native", self._runtime)
         return Worker(command, _NO_TIMEOUT_S, self._plan.variables(), self._given.has("v"))
 
+    def _open(self, worker: Worker, further: Fields) -> Session:
+        extra = {**self._plan.fields(), **self._flags.extra, **further}
+        with _naming_the_flag(self._given):
+            return worker.open(self._path, self._runtime.library, self._flags.settings, extra=extra)
+
+    def _rehearse(self) -> int | None:
+        """Checks the placement. That fills a provider's caches, so a creation is timed first."""
+        creation_ns = None
+        if self._plan.choices and CONTEXT_SWITCH not in self._flags.settings.config:
+            with closing(self._worker()) as worker:
+                creation_ns = self._open(worker, {}).setup_ns
+        self._check_placement()
+        return creation_ns
+
     def _compile(self) -> None:
         """Into a folder of its own first: ONNX Runtime will not replace an earlier result."""
         target = Path(self._given.text("compile_model_path", "model_ctx.onnx")).absolute()
@@ -159,7 +168,7 @@ class _PerfTest:
 
     def _check_placement(self) -> None:
         flags = self._flags
-        with _naming_the_flag():
+        with _naming_the_flag(self._given):
             provider = find_placement(
                 self._path, self._runtime, flags.settings, self._plan, _NO_TIMEOUT_S, flags.extra
             )
@@ -197,12 +206,13 @@ class _PerfTest:
                 raise UsageError(f"-g cannot be honoured: {error}; drop it") from error
             raise
         # A shape with no axes may be one whose rank is unknown.
-        worker.reuse(
+        static = [
             port.name
             for port in session.outputs
             if port.kind == "tensor" and port.dtype != "string" and not port.optional
             if port.shape and all(isinstance(axis, int) for axis in port.shape)
-        )
+        ]
+        worker.reuse(static, shared=True)
 
     def _measure(self, worker: Worker, session: Session, sets: int) -> None:
         figures = Figures(self._groups, describe_environment().physical_cores)
@@ -259,11 +269,11 @@ class _PerfTest:
 
 
 @contextmanager
-def _naming_the_flag() -> Iterator[None]:
+def _naming_the_flag(given: Given) -> Iterator[None]:
     try:
         yield
     except BenchmarkError as error:
         for word, flag in _REFUSALS.items():
-            if word in str(error).lower():
-                raise UsageError(f"{flag} cannot be honoured: {error}") from error
+            if given.has(flag) and word in str(error).lower():
+                raise UsageError(f"{spelled(flag)} cannot be honoured: {error}") from error
         raise

@@ -73,6 +73,12 @@ def _options(given: Given, name: str) -> dict[str, str]:
     options = given.pairs("i")
     if name == "xnnpack":
         options.setdefault("intra_op_num_threads", str(given.number("x", 0)))
+    if name == "dml":
+        options = {"performance_preference": "high_performance", "device_filter": "gpu"} | options
+    if name == "dnnl":
+        if "num_of_threads" in options:
+            raise rejected("i", "cannot set num_of_threads, for which the C API has no option")
+        options.setdefault("use_arena", "0" if given.has("A") else "1")
     if name == "openvino" and Path(options.get("load_config", "")).is_file():
         options["load_config"] = Path(options["load_config"]).read_text("utf-8-sig", "replace")
     return options

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from ....case import Settings
 from ....errors import UsageError
+from ....measure.machine import check_affinity
 from ....measure.protocol import Fields, pairs
 from ....models.discovery import ModelFile
+from ....provider_names import short_name
 from ...outputs import check_writable
 from .flags import Given, rejected, spelled
 
@@ -117,8 +119,13 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
         extra[f"dim_{kind}"] = pairs(sizes)
         notices += [f"Overriding dimension with {kind}, {k}, to {n}" for k, n in sizes.items()]
         _check_dimensions(name, set(sizes), model)
+    run_config = {}
     if arenas := given.text("shrink_arena_between_runs"):
-        extra["run_config"] = pairs({"memory.enable_memory_arena_shrinkage": arenas})
+        run_config["memory.enable_memory_arena_shrinkage"] = arenas
+    # Run then returns once it has submitted. The wait after it is for the whole device.
+    if given.has("g") and short_name(given.text("e")) == "cuda" and given.number("c", 1) == 1:
+        run_config["disable_synchronize_execution_providers"] = "1"
+    extra["run_config"] = pairs(run_config)
     settings = Settings(
         threads=threads,
         inter_threads=inter_threads,
@@ -136,9 +143,12 @@ def _entries(given: Given) -> list[tuple[str, str, str]]:
     """The config entries that flags stand for, each with its notice."""
     found = []
     if groups := given.text("T"):
+        check_affinity("-T", groups)
+        if given.number("x", 0) == 1:
+            raise rejected("T", "pins the threads after the first, and -x 1 has none")
         notice = f"Setting intra op thread affinity as {groups}"
         found.append(("session.intra_op_thread_affinities", groups, notice))
-    if given.has("D") or given.text("e") == "xnnpack":  # XNNPACK has a pool of its own
+    if given.has("D") or short_name(given.text("e")) == "xnnpack":  # XNNPACK has a pool of its own
         notice = "Disabling intra-op thread spinning entirely" * given.has("D")
         found.append(("session.intra_op.allow_spinning", "0", notice))
     if (spin := given.number("spin_duration_us", -1, -1)) >= 0:

@@ -1,0 +1,48 @@
+"""Measures cases whose suite brings the models and the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..case import Case
+from ..errors import BenchmarkError
+from ..models.source import Source
+from ..records import Environment, Report
+from .comparison import Comparer
+from .prepare import Prepared, Preparer
+from .sweep import Listener
+from .trial import Trial
+
+
+class GivenPreparer(Preparer):
+    def __init__(self, cases: Sequence[Case], environment: Environment) -> None:
+        super().__init__(cases, environment)
+        self._given: dict[str, Source] = {}
+
+    def add(self, source: Source) -> None:
+        """Cases name it by its path."""
+        self._given[str(source.file.path)] = source
+
+    def source(self, name: str) -> Source:
+        if name not in self._given:
+            raise BenchmarkError("its model could not be made")
+        return self._given[name]
+
+
+class GivenComparer(Comparer):
+    """A side is measured even where it is the only one, or the only one left."""
+
+    fewest_sides = 1
+
+    def __init__(
+        self, empty: Report, listener: Listener, inputs_of: Callable[[Case], Prepared]
+    ) -> None:
+        super().__init__(empty.environment, listener, empty.kind)
+        self._inputs_of = inputs_of
+
+    def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
+        for trial in trials:
+            try:
+                trial.prepare(len(trials) > 1, self._inputs_of(trial.case))
+            except BenchmarkError as error:
+                trial.error = error

@@ -1,0 +1,1 @@
+"""Hugging Face models, across engines, precisions and optimisers."""
