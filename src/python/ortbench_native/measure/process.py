@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from ..text import size
 from .protocol import FRAME_HEADER, MAGIC, Fields, Message, encode
 
 _WATCH_INTERVAL_S = 0.05
+_LONGEST_POLL_S = 3600  # it takes a C int of milliseconds
 
 
 class WorkerRefusal(BenchmarkError):
@@ -32,6 +34,20 @@ class WorkerLost(BenchmarkError):
 
 class WorkerTimeout(WorkerLost):
     pass
+
+
+def _hung(doing: str, timeout_s: float) -> WorkerTimeout:
+    return WorkerTimeout(
+        f"the worker hung: no answer in {timeout_s:.3g} s while {doing}; "
+        "raise --timeout if the model is only slow"
+    )
+
+
+def _read_frame(read: Callable[[int], bytes]) -> Message:
+    magic, length = FRAME_HEADER.unpack(read(FRAME_HEADER.size))
+    if magic != MAGIC:
+        raise EOFError
+    return Message(read(length))
 
 
 class WorkerProcess:
@@ -85,12 +101,39 @@ class WorkerProcess:
             # The second wait covers a parent that was itself suspended past the deadline.
             if time.monotonic() > deadline and not wait([reply], _WATCH_INTERVAL_S).done:
                 self.close()
-                raise WorkerTimeout(
-                    f"the worker hung: no answer in {timeout_s:.3g} s while {doing}; "
-                    "raise --timeout if the model is only slow"
-                )
+                raise _hung(doing, timeout_s)
+        return self._answer(reply.result, doing)
+
+    def exchange(self, fields: Fields, doing: str, timeout_s: float) -> Message:
+        """For a small request that is made often: waking the courier would double its cost."""
+        if sys.platform == "win32" or not self._greeted:
+            return self.receive(self.send(fields), doing, timeout_s)
+        deadline = time.monotonic() + timeout_s
+
+        def read(length: int) -> bytes:
+            assert self._child.stdout is not None
+            poller, content = select.poll(), bytearray()
+            poller.register(descriptor := self._child.stdout.fileno(), select.POLLIN)
+            while len(content) < length:
+                wait_s = min(max(deadline - time.monotonic(), _WATCH_INTERVAL_S), _LONGEST_POLL_S)
+                if poller.poll(1000 * wait_s):
+                    if not (part := os.read(descriptor, length - len(content))):
+                        raise EOFError
+                    content += part
+                elif time.monotonic() > deadline:
+                    self.close()
+                    raise _hung(doing, timeout_s)
+            return bytes(content)
+
+        def ask() -> Message:
+            self._write(encode(fields))
+            return _read_frame(read)
+
+        return self._answer(ask, doing)
+
+    def _answer(self, get: Callable[[], Message], doing: str) -> Message:
         try:
-            message = reply.result()
+            message = get()
         except (EOFError, OSError) as error:
             raise WorkerLost(self._cause_of_death(doing)) from error
         if "error" in message:
@@ -143,22 +186,19 @@ class WorkerProcess:
     def _exchange(self, request: bytes) -> Message:
         if not self._greeted:
             # On Windows, a virtual environment's python.exe is a launcher with another id.
-            pid = self._read_frame().integer("pid")
+            pid = _read_frame(self._read).integer("pid")
             if os.name == "nt":
                 self._process = psutil.Process(pid)
             self._greeted = True
+        self._write(request)
+        self._first_sent.set()
+        return _read_frame(self._read)
+
+    def _write(self, request: bytes) -> None:
         assert self._child.stdin is not None
         self._child.stdin.write(FRAME_HEADER.pack(MAGIC, len(request)))
         self._child.stdin.write(request)
         self._child.stdin.flush()
-        self._first_sent.set()
-        return self._read_frame()
-
-    def _read_frame(self) -> Message:
-        magic, length = FRAME_HEADER.unpack(self._read(FRAME_HEADER.size))
-        if magic != MAGIC:
-            raise EOFError
-        return Message(self._read(length))
 
     def _read(self, length: int) -> bytes:
         assert self._child.stdout is not None

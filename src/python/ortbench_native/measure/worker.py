@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +81,14 @@ def _without_source_locations(message: str) -> str:
         r"\S+\.(?:cc|h|cpp):\d+ (?:[^(]{0,200}::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) "
     )
     return re.sub(location, "", message).rstrip(". ")
+
+
+@contextmanager
+def _plain_refusals() -> Iterator[None]:
+    try:
+        yield
+    except WorkerRefusal as error:
+        raise WorkerRefusal(_without_source_locations(str(error))) from error
 
 
 def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
@@ -179,7 +188,8 @@ class Worker:
         patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
         # A paced block also waits for its first arrival, and drains its queue.
         expected_s = 3 * ns / 1e9 + 1 + 20 / rate if rate else ns / 1e9
-        reply = self.ask(request, "timing", expected_s + patience_s)
+        with _plain_refusals():
+            reply = self.process.exchange(request, "timing", expected_s + patience_s)
         samples = _array(reply, "samples")
         elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")
         if "service_ns" in reply:
@@ -208,10 +218,8 @@ class Worker:
         memory_cap: int | None = None,
     ) -> Message:
         pending = self.process.send(request)
-        try:
+        with _plain_refusals():
             return self.process.receive(pending, doing, timeout_s or self._patience_s, memory_cap)
-        except WorkerRefusal as error:
-            raise WorkerRefusal(_without_source_locations(str(error))) from error
 
 
 def _load_failure(message: str, model: Path, library: Path) -> str:
