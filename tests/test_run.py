@@ -102,7 +102,7 @@ def test_session_settings_reach_the_runtime(model, run_one, engine, tmp_path):
     assert run_one(path, **options).verified is False
     assert run_one(path, denormals="flush", **options).verified
     assert run_one(path, config={"session.set_denormal_as_zero": "1"}, **options).verified
-    assert "processor id" in run_one(path, engine=engine, threads=2, affinity="0").error.lower()
+    assert "processor id" in run_one(path, engine=engine, threads=2, affinity="x").error.lower()
 
 
 def test_optimisation_level_reaches_the_runtime(model, run_one):

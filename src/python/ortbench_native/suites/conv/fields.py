@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ...conv_shape import LISTS, ConvRow, checked_shape
 from ...errors import UsageError
 
+# The columns under "" are read past.
 _SPELLINGS = {
     "Rank": "rank",
     "N": "n batch batchsize",
@@ -23,7 +24,7 @@ _SPELLINGS = {
     "D": "d dilation dilations",
     "count": "count",
     "name": "name layer",
-    "": "# id no row index unnamed0 output note notes comment comments",  # read past
+    "": "# id no row index unnamed0 output note notes comment comments remark remarks",
 }
 _FIELDS = {word: field for field, words in _SPELLINGS.items() for word in words.split()}
 _TOTALS = {"in_channels": "Cpg", "out_channels": "Fpg"}
