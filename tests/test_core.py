@@ -42,3 +42,10 @@ def test_a_wrong_declaration_is_caught(official_headers, tmp_path, right, wrong,
     header = shutil.copytree(CORE, tmp_path / "cpp") / "ort" / "api.hpp"
     header.write_text(header.read_text().replace(right, wrong))
     assert complaint in check_api(tmp_path / "cpp", official_headers).stderr
+
+
+def test_the_floor_benchmark_keeps_up_with_the_core():
+    source = ROOT / "bench" / "native" / "floor.cpp"
+    command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{CORE}", source]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ class BareRun {
  public:
   BareRun(const std::string& library, const std::string& model)
       : version_(ortbench::ort::load_runtime(library)),
-        session_(model, one_thread()),
+        session_(environment_, model, one_thread()),
         run_(ortbench::ort::api().Run),
         input_name_(session_.inputs().at(0).name.c_str()),
         output_name_(session_.outputs().at(0).name.c_str()) {
@@ -46,6 +46,7 @@ class BareRun {
   }
 
   std::string version_;
+  ortbench::ort::Environment environment_;
   ortbench::ort::Session session_;
   decltype(ortbench::ort::Api::Run) run_;
   const char* input_name_;
