@@ -96,9 +96,8 @@ class Comparer:
             )
             left = rounds - done
             # Sides that keep in step through data sets are paced by the slowest.
-            in_step = any(trial.prepared and len(trial.prepared.sets) > 1 for trial in trials)
             times = [trial.tally.timed_ns for trial in pairing.running] or [0]
-            spent = max(times) if in_step else min(times)
+            spent = max(times) if pairing.in_step else min(times)
             runs = plan.runs // rounds + (done < plan.runs % rounds) if plan.runs else None
             return runs, max((budget - spent) // left, 1)
 

@@ -41,10 +41,14 @@ class Pairing:
     def running(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.error is None and not trial.stop_reason]
 
+    @property
+    def in_step(self) -> bool:
+        """With several data sets, all sides run the same ones in a turn."""
+        return _most_sets(self.trials) > 1
+
     def log_ratios(self, baseline: Trial, candidate: Trial) -> list[float]:
         """Neighbouring blocks saw the same machine, so their ratio is free of its drift."""
-        in_step = _most_sets(self.trials) > 1
-        found = (_neighbours(costs, baseline, candidate, in_step) for costs in self._rounds)
+        found = (_neighbours(costs, baseline, candidate, self.in_step) for costs in self._rounds)
         return [median(ratios) for ratios in found if ratios]
 
     def run_round(self, share: Callable[[], tuple[int | None, int]]) -> None:

@@ -69,10 +69,8 @@ class Trial:
         """Starts a worker, and returns a function that waits until it is ready for a model."""
         settings = self.case.settings
         runtime = self._preparer.runtime(settings)
-        command, providers = (
-            worker_command(settings.engine, runtime),
-            self._preparer.providers(settings),
-        )
+        command = worker_command(settings.engine, runtime)
+        providers = self._preparer.providers(settings)
         self.worker = Worker(command, self.case.plan.timeout, providers.variables())
         return self.worker.preload(runtime.library)
 

@@ -15,7 +15,8 @@ from ... import _core
 from ...dtypes import DTYPES
 from ...errors import BenchmarkError
 from ...tensors import Array, Feed, to_array
-from ..protocol import Fields, Message, encode, read_feed
+from ..protocol import Fields, Message, read_feed
+from .requests import RequestHandler
 from .values import describe
 
 _LEVELS = {
@@ -106,25 +107,13 @@ class _BoundSet:
                 array[...] = to_array(replace(tensor, seed=seed))
 
 
-class PythonEngine:
+class PythonEngine(RequestHandler):
     def __init__(self, io_binding: bool) -> None:
         self._io_binding = io_binding
         self._session: Any = None
         self._sets: list[_BoundSet] = []
         self._refill = False
         self._runs = self._next_set = 0
-
-    def handle(self, request: bytes, /) -> bytes:
-        message = Message(request)
-        operations: dict[str, Callable[[Message], Fields]] = {
-            "preload": lambda _: {},  # importing this module did it
-            "open": self._open,
-            "bind": self._bind,
-            "probe": self._probe,
-            "reuse": self._reuse,
-            "memory": lambda _: {"peak_bytes": _core.peak_memory_bytes()},
-        }
-        return encode(operations[message.text("op")](message))
 
     def continue_from(self, index: int, /) -> None:
         self._next_set = index

@@ -15,31 +15,20 @@ from ... import _core
 from ...models.pretrained import TorchForm
 from ...models.torch_model import Positional, load, quantized
 from ...tensors import to_array
-from ..protocol import Fields, Message, encode, read_feed
+from ..protocol import Fields, Message, read_feed
+from .requests import RequestHandler
 from .values import describe
 
 # TorchScript profiles one run and optimises in the next; neither is a time of the model.
 _SETTLING_RUNS = 3
 
 
-class TorchEngine:
+class TorchEngine(RequestHandler):
     """It holds one set of inputs, since a trace and a compilation are for one shape."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._call: Callable[[], Any] = tuple
-
-    def handle(self, request: bytes, /) -> bytes:
-        message = Message(request)
-        operations: dict[str, Callable[[Message], Fields]] = {
-            "preload": lambda _: {},  # importing this module did it
-            "open": self._open,
-            "bind": self._bind,
-            "probe": self._probe,
-            "reuse": lambda _: {},
-            "memory": lambda _: {"peak_bytes": _core.peak_memory_bytes()},
-        }
-        return encode(operations[message.text("op")](message))
 
     def continue_from(self, index: int, /) -> None:
         pass

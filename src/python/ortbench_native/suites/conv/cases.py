@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ...case import Case, Workload
 from ...conv_shape import ConvRow
 from ...errors import UsageError
+from ...files import user_path
 from ...models import conv_model
 from ...options import Options
 from ...text import listing
@@ -32,8 +33,8 @@ def rows_named(names: Sequence[str]) -> list[ConvRow]:
     for name in dict.fromkeys(names):
         if table := built_in.get(name.lower()):
             rows += read_table(Path(__file__).with_name("tables") / f"{table}.csv")
-        elif os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111  (neither raises)
-            rows += read_table(Path(path))
+        elif os.path.exists(path := user_path(name)):  # noqa: PTH110  (a typed shape may be too long a name)
+            rows += read_table(path)
         elif is_typed_shape(name):
             typed += 1
             rows.append(typed_row(name, "custom", typed))
