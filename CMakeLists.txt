@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18...3.31)
 project(ortbench_native LANGUAGES CXX)
 
 option(ORTBENCH_WERROR "Treat warnings as errors" OFF)
-option(ORTBENCH_TESTS "Build the runner and the core's tests" OFF)
+option(ORTBENCH_TESTS "Build the core's tests" OFF)
 set(ORTBENCH_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 17)
@@ -25,6 +25,7 @@ if(MSVC)
 else()
   # A fused multiply-add would round the fill differently from one machine to the next.
   # Without traps, the compiler may vectorise its comparisons; results are unchanged.
+  # measure/targets/runners.py gives both flags to cross-compilers.
   target_compile_options(ortbench_flags INTERFACE
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -ffp-contract=off -fno-trapping-math
     $<$<BOOL:${ORTBENCH_WERROR}>:-Werror>)
@@ -46,11 +47,19 @@ add_library(ortbench_core STATIC
   src/cpp/tensor/feed.cpp
   src/cpp/tensor/fill.cpp
   src/cpp/worker/codec.cpp
+  src/cpp/worker/frames.cpp
   src/cpp/worker/message.cpp
   src/cpp/worker/serve.cpp
   src/cpp/worker/worker.cpp)
 target_include_directories(ortbench_core PUBLIC src/cpp)
 target_link_libraries(ortbench_core PUBLIC ortbench_flags Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(ortbench-runner src/cpp/runner.cpp)
+target_link_libraries(ortbench-runner PRIVATE ortbench_core)
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
+  target_sources(ortbench-runner PRIVATE
+    src/cpp/relay/child.cpp src/cpp/relay/files.cpp src/cpp/relay/relay.cpp)
+endif()
 
 if(SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
@@ -58,11 +67,15 @@ if(SKBUILD)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS src/cpp/module.cpp)
   target_link_libraries(_core PRIVATE ortbench_core)
+  target_compile_definitions(ortbench-runner PRIVATE
+    ORTBENCH_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   install(TARGETS _core LIBRARY DESTINATION ortbench_native)
+  install(TARGETS ortbench-runner RUNTIME DESTINATION ortbench_native)
+  # For cross-building the runner from an installed package.
+  install(DIRECTORY src/cpp/ DESTINATION ortbench_native/runner_source
+          PATTERN module.cpp EXCLUDE PATTERN windows.cpp EXCLUDE)
 endif()
 
 if(ORTBENCH_TESTS)
-  add_executable(ortbench-runner src/cpp/runner.cpp)
-  target_link_libraries(ortbench-runner PRIVATE ortbench_core)
   add_subdirectory(tests/cpp)
 endif()

@@ -19,12 +19,12 @@ from common import conclude, footprint
 PLAN = """
 import sys, time
 from ortbench_native.case import Case, Workload
-from ortbench_native.measure.machine import describe_environment
+from ortbench_native.measure.targets.target import Target
 from ortbench_native.measure.prepare import Preparer
 from ortbench_native.measure.trial import Trial
-case, environment = Case(Workload(model=sys.argv[1])), describe_environment()
+case, target = Case(Workload(model=sys.argv[1])), Target()
 start = time.monotonic()
-Trial(case, Preparer([case], environment)).prepare()
+Trial(case, Preparer([case], target)).prepare()
 print(time.monotonic() - start)
 """
 

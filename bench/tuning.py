@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from common import MINILM, conclude, ortbench
 from ortbench_native.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.comparison import Comparer, Rules
-from ortbench_native.measure.machine import describe_environment
-from ortbench_native.measure.sweep import Listener
+from ortbench_native.measure.listener import Collector
+from ortbench_native.measure.targets.target import Target
+from ortbench_native.records import Report
 
 GROUP, FINALISTS = 12, 6
 
@@ -35,9 +36,10 @@ def every_setting() -> list[Settings]:
 
 
 def ratios(baseline: Settings, others: list[Settings], plan: Plan) -> list[tuple[float, Settings]]:
-    comparer = Comparer(describe_environment(), Listener())
+    collector = Collector(Report(environment=Target().environment))
+    comparer = Comparer(Target(), collector)
     comparer.run([[Case(Workload(model=MINILM), s, plan) for s in (baseline, *others)]], Rules())
-    return list(zip((each.ratio for each in comparer.report.comparisons), others, strict=True))
+    return list(zip((each.ratio for each in collector.report.comparisons), others, strict=True))
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from hypothesis import settings
 
 import ortbench_native
 from hard_cases import DENSE, build, floats
+from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.cli.main import main
 from ortbench_native.measure.providers import plan_for
 from ortbench_native.measure.runtimes import find_runtime

@@ -63,7 +63,7 @@ def test_data_sets_of_several_shapes_verify_on_the_device(
 def on_device(webgpu):
     runtime = find_runtime("installed")
     worker, plan = (
-        Worker(worker_command("native", runtime)),
+        Worker.local(worker_command("native", runtime)),
         providers.plan_for(runtime, "webgpu", {}),
     )
     yield lambda path: (
@@ -209,7 +209,7 @@ def test_each_way_of_adding_a_provider_fails_aloud_where_it_is_not_built(dense, 
         find_runtime("installed"),
         ProviderPlan([Choice(f"{name}ExecutionProvider", {})]),
     )
-    worker = Worker(worker_command("native", runtime))
+    worker = Worker.local(worker_command("native", runtime))
     with pytest.raises(BenchmarkError, match=f"^cannot start {name}ExecutionProvider: "):
         worker.open(dense, runtime.library, Settings(), extra=plan.fields())
     assert worker.open(dense, runtime.library, Settings()).inputs

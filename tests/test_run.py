@@ -176,11 +176,11 @@ def test_disagreeing_processes_and_quotas_warn(dense, run_one):
          "sys/fs/cgroup/memory/memory.stat": "total_rss 1000"},
     ],
 )  # fmt: skip
-def test_cgroup_limits_are_read(tmp_path, files):
-    for name, content in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content + "\n")
-    assert (machine.cpu_quota(tmp_path), machine.available_memory(tmp_path)) == (1.5, 4000)
+def test_cgroup_limits_are_read(files):
+    def read(path):
+        return files.get(path.lstrip("/"), "")
+
+    assert (machine.cpu_quota(read), machine.available_memory(read)) == (1.5, 4000)
 
 
 def test_custom_op_libraries(model, run_one, custom_op_library, tmp_path):

@@ -42,7 +42,7 @@ def opened_with_tsan(sanitized):
 
 
 def opener(command, runtime):
-    worker = Worker(command)
+    worker = Worker.local(command)
     yield lambda path: (worker, worker.open(path, runtime.library, Settings(threads=1)))
     child, log = worker.process._child, worker.process._log
     child.stdin.close()

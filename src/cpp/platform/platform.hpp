@@ -48,6 +48,7 @@ class Channel {
   // Both return false once the other end has gone.
   [[nodiscard]] bool read(char* into, std::size_t size) const;
   [[nodiscard]] bool write(const char* from, std::size_t size) const;
+  [[nodiscard]] int input() const { return input_; }
 
  private:
   int input_;

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from .analysis.verdicts import DEFAULT_MARGIN
-from .errors import UsageError
-from .measure.comparison import Comparer, Rules
-from .measure.machine import describe_environment
-from .measure.sweep import Listener, run_sweep
+from .errors import TargetLost, UsageError
+from .measure.comparison import Rules
+from .measure.listener import Collector, Listener
+from .measure.sites import Site, open_site
 from .models.discovery import find_models
 from .options import parse_options
-from .records import Report, Result
+from .records import Report
 from .sides import are_result_files, compare_files, groups_of
 
 Model = str | os.PathLike[str]
 
 
-class _Collector(Listener):
-    def __init__(self) -> None:
-        self.results: list[Result] = []
-
-    def finished(self, result: Result, is_new: bool = True) -> None:
-        self.results.append(result)
+def _collected(site: Site, kind: str, measure: Callable[[Listener], None]) -> Report:
+    collector = Collector(Report(kind=kind, environment=site.environment))
+    try:
+        measure(collector)
+    except (KeyboardInterrupt, TargetLost) as stop:
+        vars(stop)["report"] = collector.report
+        raise
+    return collector.report
 
 
 def _names(models: Model | Iterable[Model]) -> list[str]:
@@ -39,18 +42,11 @@ def run(models: Model | Iterable[Model], /, **options: Any) -> Report:
     """Benchmark models as `ortbench run` does; the options are its flags, and lists sweep.
 
     A case that fails is a result whose status is "failed". A wrong request raises
-    BenchmarkError. After Ctrl-C, the KeyboardInterrupt's `report` holds what was measured.
+    BenchmarkError. After Ctrl-C or a lost link, the exception's `report` holds what was measured.
     """
-    cases = parse_options(options).cases(find_models(_names(models)))
-    environment, collector = describe_environment(), _Collector()
-    try:
-        run_sweep(cases, environment, collector)
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["report"] = Report(
-            environment=environment, results=tuple(collector.results)
-        )
-        raise
-    return Report(environment=environment, results=tuple(collector.results))
+    parsed, found = parse_options(options), find_models(_names(models))
+    with open_site(parsed) as (site, resolved):
+        return _collected(site, "run", partial(site.sweep, resolved.cases(found)))
 
 
 def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> Report:
@@ -63,10 +59,6 @@ def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> R
         raise UsageError(f"margin is a share from 0 to 1, not {margin!r}; write 0.01 for 1%")
     if are_result_files(names):
         return compare_files(names, parsed, margin)
-    comparer = Comparer(describe_environment(), Listener())
-    try:
-        comparer.run(groups_of(names, parsed), Rules(margin))
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt)["report"] = comparer.report
-        raise
-    return comparer.report
+    with open_site(parsed) as (site, resolved):
+        measure = partial(site.compare, groups_of(names, resolved), Rules(margin))
+        return _collected(site, "compare", measure)

@@ -74,6 +74,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     provider_options: dict[str, str] = field(default_factory=dict)
     tensors: str | None = None  # copied or resident; None on the CPU, where nothing moves
     reuse_outputs: bool = True  # those of a fixed shape
+    saved_optimized: bool = False  # the optimised model is saved first, and that file is timed
 
     @property
     def is_load(self) -> bool:
@@ -101,6 +102,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     processes: int | None = None
     refill: bool = False
     timeout: float | None = None
+    cooldown: float | None = None  # idle seconds between cases
 
 
 class Case(Struct, frozen=True):

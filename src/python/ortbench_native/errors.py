@@ -19,6 +19,10 @@ class UsageError(BenchmarkError):
     """The request itself is wrong."""
 
 
+class TargetLost(BenchmarkError):
+    """The link to a device or a cluster is gone, so no further case can run."""
+
+
 class NoBatchAxis(UsageError):
     """A batch size was asked of a model that has none to set."""
 

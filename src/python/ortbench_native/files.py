@@ -1,10 +1,12 @@
-"""The cache folder, and writing a file so that it is whole or untouched."""
+"""The cache folder, hashing files, and writing a file so that it is whole or untouched."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import BenchmarkError
@@ -27,6 +29,14 @@ def cache_folder(name: str) -> Path:
             "set ORTBENCH_CACHE to a folder that you can write"
         ) from error
     return folder
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def is_stream(path: Path) -> bool:
@@ -60,3 +70,16 @@ def _replace(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def sha256_of(files: Iterable[Path]) -> str:
+    """Of the files' contents, one after the other."""
+    digest = hashlib.sha256()
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 18):
+                    digest.update(chunk)
+        except OSError as error:
+            raise BenchmarkError(f"cannot read {path} ({error.strerror}); check it") from error
+    return digest.hexdigest()

@@ -50,7 +50,7 @@ SWEPT_SETTINGS = _Sweep.__struct_fields__
 
 class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
     affinity: str | None = None
-    cores: tuple[_Size, ...] = ()
+    cores: tuple[_Size | Literal["big", "little"], ...] = ()  # opening a site gives them numbers
     config: dict[str, str] = field(default_factory=dict)
     custom_ops: tuple[str, ...] = ()
     provider_option: dict[str, str] = field(default_factory=dict)
@@ -71,6 +71,12 @@ class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
     processes: Annotated[int, Meta(ge=1, le=1000)] | None = None
     refill: bool = False
     timeout: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    cooldown: Annotated[float, Meta(gt=0, le=1e5)] | None = None
+
+    on: str | None = None
+    abi: str | None = None
+    runner: str | None = None
+    device_folder: Annotated[str, Meta(pattern=r"^[^\n\0]+\Z")] | None = None
 
     def plan(self) -> Plan:
         return Plan(**{name: getattr(self, name) for name in Plan.__struct_fields__})
@@ -80,7 +86,7 @@ class Options(_Sweep, frozen=True, kw_only=True, forbid_unknown_fields=True):
         crossed = (
             Settings(
                 affinity=self.affinity,
-                cores=tuple(sorted(set(self.cores))),
+                cores=tuple(sorted({core for core in self.cores if isinstance(core, int)})),
                 config=self.config,
                 custom_ops=self.custom_ops,
                 **dict(zip(swept, values, strict=True)),
@@ -207,7 +213,23 @@ def _check_providers(options: Options) -> None:
             raise UsageError(f"--provider-option {text} is for '{owner}'; add that to --provider")
 
 
+def _check_site(options: Options) -> None:
+    on = options.on
+    if on is not None and not re.fullmatch(r"adb(:.+)?|(ssh|dask)://.+", on):
+        raise UsageError(
+            f"--on {on} names no place; write adb[:SERIAL], ssh://[USER@]HOST[:PORT] "
+            "or dask://HOST:PORT"
+        )
+    if on is None or on.startswith("dask"):
+        for name in ("abi", "runner", "device_folder"):
+            if getattr(options, name) is not None:
+                raise UsageError(f"{flag_of(name)} needs a device; add --on adb or --on ssh://HOST")
+    if on and on.startswith("dask") and any(isinstance(core, str) for core in options.cores):
+        raise UsageError("a cluster's hosts may differ in their big cores; give --cores numbers")
+
+
 def _check_options(options: Options) -> None:
+    _check_site(options)
     _check_providers(options)
     if options.runs and options.duration:
         raise UsageError("--runs and --duration both say when to stop; give one of them")

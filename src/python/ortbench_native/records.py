@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -32,6 +33,9 @@ class Environment(Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     command: str
     date: str
+    target: str | None = None  # the --on address; None for this machine
+    top_frequencies_khz: dict[int, int] = field(default_factory=dict)  # of a device's cores
+    emulated: bool = False
 
     def machine(self) -> Environment:
         """Without what changes from one command to the next."""
@@ -115,6 +119,16 @@ class ConvFigures(Struct, frozen=True, kw_only=True):
     flops_per_byte: float
 
 
+class Conditions(Struct, frozen=True, kw_only=True):
+    """A device's state around a case. Frequencies are each core's lowest reading."""
+
+    start_celsius: float | None = None
+    hottest_celsius: float | None = None
+    frequencies_khz: dict[int, int] = field(default_factory=dict)
+    limits_khz: dict[int, int] = field(default_factory=dict)
+    cooling: bool = False
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     model: str
@@ -122,6 +136,9 @@ class Result(Struct, frozen=True, kw_only=True):
     status: str
     error: str | None = None
     file: str | None = None  # the saved result that it came from, in an unpaired comparison
+    host: str | None = None  # None on the machine that gave the command
+    environment: Environment | None = None  # on a cluster, where each row has its own
+    conditions: Conditions | None = None
     runtime: Runtime | None = None
     provider: Provider | None = None
     threads: int | None = None
@@ -222,6 +239,20 @@ def extended(report: Report, part: Report) -> Report:
         comparisons=report.comparisons + part.comparisons,
         warnings=tuple(dict.fromkeys(report.warnings + part.warnings)),
     )
+
+
+def in_order(report: Report, ids: Sequence[str]) -> Report:
+    """Rows that `ids` leaves out keep their order, after the rest."""
+    rank = {each: place for place, each in enumerate(ids)}
+    results = sorted(report.results, key=lambda each: rank.get(each.id, len(rank)))
+    comparisons = sorted(report.comparisons, key=lambda each: rank.get(each.candidate, len(rank)))
+    return replace(report, results=tuple(results), comparisons=tuple(comparisons))
+
+
+def machines_of(report: Report) -> list[Environment]:
+    """Those that the rows were measured on."""
+    own = {each.environment.host: each.environment for each in report.results if each.environment}
+    return list(own.values()) or [report.environment]
 
 
 class Declared(Struct, frozen=True, kw_only=True):

@@ -114,6 +114,29 @@ def about_fallback(provider: Provider) -> Iterator[Notice]:
         )
 
 
+def about_device(result: Result, environment: Environment) -> Iterator[Notice]:
+    if environment.emulated:
+        yield Notice(
+            "emulated",
+            f"the device only emulates {environment.architecture}, so these times say nothing "
+            "of a real one; measure on that hardware",
+        )
+    if (state := result.conditions) is None:
+        return
+    top = environment.top_frequencies_khz
+    capped = [core for core, limit in state.limits_khz.items() if limit < top.get(core, 0)]
+    if capped or state.cooling:
+        seen = "the kernel's thermal control slowed the CPU"
+        if capped:
+            core = min(capped, key=lambda core: state.limits_khz[core] / top[core])
+            limit, most = state.limits_khz[core] // 1000, top[core] // 1000
+            seen = f"core {core} was held to {limit:,} of {most:,} MHz"
+        heat = f" at {state.hottest_celsius:.0f} °C" if state.hottest_celsius else ""
+        yield Notice(
+            "throttled", f"{seen}{heat}; let it cool, give --cooldown, and turn power saving off"
+        )
+
+
 NOT_STEADY = Notice(
     "not_steady", "runs were still getting faster when warm-up ended; give a larger --warmup"
 )

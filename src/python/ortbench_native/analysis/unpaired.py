@@ -92,6 +92,9 @@ def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Rep
             message = f"{plural(left, 'row')} of {first_name} and {name} failed or had no partner"
             notices.append(Notice("unmatched", printable(f"{message}, and are left out")))
         notices += _differences(name, first, report)
+        if any(one.environment and one.host != other.host for one, other in found):
+            message = f"rows of {name} ran on other hosts of the cluster than their partners"
+            notices.append(Notice("environment_differs", printable(message)))
         if any(one.inputs and _values(one) != _values(other) for one, other in found):
             message = f"{name} was measured on other input values, which may change the work"
             notices.append(Notice("inputs_differ", printable(f"{message}; give both the same")))

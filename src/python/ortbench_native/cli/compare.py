@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from ..analysis.verdicts import DEFAULT_MARGIN, is_regression
     from ..measure.comparison import Rules
+    from ..measure.sites import open_site
     from ..sides import are_result_files, compare_files, groups_of
     from .outputs import Outputs
     from .pairing import run_groups
@@ -47,7 +48,9 @@ def execute(arguments: Namespace) -> int:
             raise UsageError(str(error)) from error
         status = outputs.deliver(report)
     else:
-        report, status = run_groups(groups_of(arguments.models, options), rules, outputs, "compare")
+        with open_site(options) as (site, options):
+            groups = groups_of(arguments.models, options)
+            report, status = run_groups(site, groups, rules, outputs, "compare")
     if threshold is None or status:
         return status
     if any(is_regression(comparison, threshold) for comparison in report.comparisons):

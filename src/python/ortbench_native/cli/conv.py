@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..errors import BenchmarkError, UsageError
@@ -12,7 +13,6 @@ from .status import OK
 
 if TYPE_CHECKING:
     from ..conv_shape import ConvRow
-    from ..measure.sweep import Listener
     from ..options import Options
     from ..records import Notice
 
@@ -45,18 +45,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--blocked", action="store_true", help="also time ONNX Runtime's blocked (NCHWc) layout"
     )
-    flags.add_flags(parser, flags.SWEEPING, _SIZES, _SESSION, flags.MEASURING, flags.FORMATS)
+    flags.add_flags(
+        parser, flags.SWEEPING, _SIZES, _SESSION, flags.MEASURING, flags.ELSEWHERE, flags.FORMATS
+    )
 
 
 def execute(arguments: Namespace) -> int:
-    from ..measure.comparison import Comparer, Rules
-    from ..measure.machine import describe_environment
+    from ..measure.comparison import Rules
+    from ..measure.sites import open_site
     from ..records import Report
     from ..report import conv_view, terminal
     from ..sides import groups_across
     from ..suites.conv.cases import TABLES, cases_of, rows_named, with_distinct_tables
     from .outputs import Outputs
-    from .sweeping import execute_recorded, execute_sweep
+    from .sweeping import execute_recorded
 
     models = arguments.from_model or []
     options, across = _options(arguments)
@@ -66,23 +68,21 @@ def execute(arguments: Namespace) -> int:
     for model in models:
         found, notices = _rows_of_model(model, options)
         rows, warnings = rows + found, warnings + notices
-    cases = cases_of(with_distinct_tables(rows), options)
-    if arguments.foreign_flags:
-        from .compat.google_benchmark import run_suite
+    with open_site(options) as (site, options):
+        cases = cases_of(with_distinct_tables(rows), options)
+        if arguments.foreign_flags:
+            from .compat.google_benchmark import run_suite
 
-        return run_suite(cases, arguments, warnings)
-    if arguments.dry_run:
-        terminal.show(conv_view.planned(cases), sys.stdout)
-        return OK
-    empty = Report(kind="conv", environment=describe_environment(), warnings=tuple(warnings))
-    names = ["conv:", *arguments.shapes, *models]
-    if across is None:
-        return execute_sweep(cases, empty, outputs, names, arguments.resume)
-
-    def compare(listener: Listener, earlier: Report | None) -> None:
-        Comparer(empty.environment, listener).run(groups_across(cases, across), Rules(), earlier)
-
-    return execute_recorded(compare, len(cases), empty, outputs, names, arguments.resume)
+            return run_suite(cases, arguments, warnings)
+        if arguments.dry_run:
+            terminal.show(conv_view.planned(cases), sys.stdout)
+            return OK
+        empty = Report(kind="conv", environment=site.environment, warnings=tuple(warnings))
+        measure = partial(site.sweep, cases)
+        if across:
+            measure = partial(site.compare, groups_across(cases, across), Rules())
+        names = ["conv:", *arguments.shapes, *models]
+        return execute_recorded(measure, len(cases), empty, outputs, names, arguments.resume)
 
 
 def _options(arguments: Namespace) -> tuple[Options, str | None]:
@@ -113,16 +113,17 @@ def _options(arguments: Namespace) -> tuple[Options, str | None]:
 def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
     from ..case import Case, Settings
     from ..measure.inner_shapes import observe_shapes
-    from ..measure.machine import describe_environment
     from ..measure.prepare import Preparer
+    from ..measure.targets.target import Target
     from ..sides import one_model
     from ..suites.conv.from_model import operand_shapes, rows_of
 
     workload, *others = options.workloads(one_model(name))
     if others:
         raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
-    case = Case(workload, Settings(runtime=options.settings()[0].runtime), options.plan())
-    preparer = Preparer([case], describe_environment())
+    runtime = "installed" if options.on else options.settings()[0].runtime
+    case = Case(workload, Settings(runtime=runtime), options.plan())
+    preparer = Preparer([case], Target())
     try:
         prepared = preparer.prepare(case)
         if (graph := prepared.source.graph) is None:

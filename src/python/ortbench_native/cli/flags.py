@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from ..options import Options
 
 MODEL_HELP = (
-    "an .onnx or .ort file, hf:OWNER/REPO[/FILE], or example:cnn, example:encoder or example:tiny"
+    "an .onnx or .ort file, a Paddle folder, hf:OWNER/REPO[/FILE], "
+    "or example:cnn, example:encoder or example:tiny"
 )
 Flag = tuple[str, dict[str, Any]]
 
@@ -73,7 +74,7 @@ SESSION = "session (a comma list sweeps)", [
     _swept("--rate", "QPS", v.positive, "Poisson arrivals a second; latency includes queueing"),
 ]
 FIXED = "session (the same for every case)", [
-    _single("--cores", "LIST", v.cores, "confine the process to these cores, such as 0,2 or 0-3"),
+    _single("--cores", "LIST", v.cores, "confine the process to cores: 0,2 or 0-3, big or little"),
     _single("--affinity", "GROUPS", str,
             "ONNX Runtime's affinity for each pool thread, such as '2;3-4' (counted from 1)"),
     _repeated("--config", "KEY=VALUE", v.named(str), "any session config entry"),
@@ -88,6 +89,13 @@ MEASURING = "measuring", [
     _single("--processes", "N", v.count, "fresh processes for a case"),
     _switch("--refill", "write new inputs before each run, outside the sample"),
     _single("--timeout", "SECONDS", v.seconds, "longest wait for a load or a run (default 300)"),
+    _single("--cooldown", "SECONDS", v.seconds, "stay idle for this long between cases"),
+]
+ELSEWHERE = "measuring elsewhere", [
+    _single("--on", "PLACE", str, "adb[:SERIAL], ssh://[USER@]HOST[:PORT] or dask://HOST:PORT"),
+    _single("--abi", "ABI", str, "the device's, such as linux-aarch64 (default: detected)"),
+    _single("--runner", "FILE", str, "a runner from 'ortbench build-runner' (default: ours)"),
+    _single("--device-folder", "FOLDER", str, "where our folder goes on the device"),
 ]
 SWEEPING = "sweeping", [
     _switch("--dry-run", "list the cases and stop"),
@@ -99,7 +107,7 @@ FORMATS = "output (each takes a file, or - for standard output)", [
     _single("--markdown", "FILE", str, "for a pull request or a page"),
 ]
 # fmt: on
-EVERY_GROUP = (INPUTS, SESSION, FIXED, MEASURING, FORMATS)
+EVERY_GROUP = (INPUTS, SESSION, FIXED, MEASURING, ELSEWHERE, FORMATS)
 
 
 def add_flags(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import logging
 import os
 import signal
 import sys
@@ -11,7 +12,19 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ..errors import BenchmarkError, UsageError
-from . import compare, conv, inspect, overhead, providers, report, run, transformers, tune
+from . import (
+    build_runner,
+    compare,
+    conv,
+    device,
+    inspect,
+    overhead,
+    providers,
+    report,
+    run,
+    transformers,
+    tune,
+)
 from .compat import cpp_benchmark, perf_test
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
@@ -25,6 +38,8 @@ _COMMANDS = {
     "providers": providers,
     "conv": conv,
     "transformers": transformers,
+    "device": device,
+    "build-runner": build_runner,
     "cpp-benchmark": cpp_benchmark,
 }
 
@@ -53,6 +68,13 @@ class _Version(argparse.Action):
 
         print(f"ortbench {version('ortbench_native')}")
         parser.exit()
+
+
+class _Notes(logging.Handler):
+    """Says what takes long, such as a download. A progress bar may have replaced sys.stderr."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
 
 
 def build_parser() -> tuple[Parser, dict[str, Parser]]:
@@ -98,6 +120,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Both stop us in good order, even where a shell started us with SIGINT ignored.
     stops = (signal.SIGINT, signal.SIGTERM)
     previous = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
+    log, notes = logging.getLogger("ortbench_native"), _Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
     try:
         return _dispatch(sys.argv[1:] if argv is None else argv)
     except BenchmarkError as error:
@@ -114,5 +139,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error or 'out of memory'}; check space and permissions", file=sys.stderr)
         return FAILED
     finally:
+        log.removeHandler(notes)
         for stop, handler in previous.items():
             signal.signal(stop, handler)

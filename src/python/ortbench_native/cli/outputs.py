@@ -20,7 +20,19 @@ from ..report.result_file import journal_of, to_json
 from .status import FAILED, OK
 
 _FORMATS = {"json": to_json, "csv": to_csv, "markdown": to_markdown}
-NEVER_OVERWRITTEN = (".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz")
+NEVER_OVERWRITTEN = (
+    ".onnx",
+    ".ort",
+    ".onnx_data",
+    ".data",
+    ".bin",
+    ".pb",
+    ".npy",
+    ".npz",
+    ".pdmodel",
+    ".pdiparams",
+    ".nb",
+)
 
 
 def check_writable(
@@ -48,7 +60,10 @@ def check_writable(
 
 
 class Outputs:
-    def __init__(self, arguments: Namespace, protected: Iterable[str]) -> None:
+    def __init__(
+        self, arguments: Namespace, protected: Iterable[str], shows_answer: bool = True
+    ) -> None:
+        self._shows_answer = shows_answer
         wanted = {name: text for name in _FORMATS if (text := getattr(arguments, name)) is not None}
         inputs = list(protected)
         self._piped = [name for name, text in wanted.items() if text in ("-", "/dev/stdout")]
@@ -60,6 +75,10 @@ class Outputs:
         places = [path.resolve() for path in self.files.values() if not is_stream(path)]
         if len(self._piped) > 1 or len(set(places)) < len(places):
             raise UsageError("two formats would go to the same place; give each a file of its own")
+
+    @property
+    def is_piped(self) -> bool:
+        return bool(self._piped)
 
     def deliver(self, report: Report, already_saved: Path | None = None) -> int:
         """Returns the exit status. One file that cannot be written does not cost the others."""
@@ -74,7 +93,7 @@ class Outputs:
                     failures.append(Line(f"error: {error}", "error"))
         if self._piped:
             sys.stdout.buffer.write(_FORMATS[self._piped[0]](report))
-        else:
+        elif self._shows_answer:
             terminal.show(views.answer(report), sys.stdout)
         sys.stdout.flush()
         terminal.show([*views.problems(report), *failures], sys.stderr)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 
-from ..case import Case
-from ..measure.comparison import Comparer, Rules
-from ..measure.machine import describe_environment
+from ..errors import TargetLost
+from ..measure.comparison import Rules
+from ..measure.sites import Groups, Site
 from ..records import Report
 from .outputs import Outputs
 from .progress import ProgressListener
@@ -15,20 +14,21 @@ from .status import INTERRUPTED
 
 
 def run_groups(
-    groups: Sequence[Sequence[Case]], rules: Rules, outputs: Outputs, kind: str
+    site: Site, groups: Groups, rules: Rules, outputs: Outputs, kind: str
 ) -> tuple[Report, int]:
-    listener = ProgressListener()
-    comparer = Comparer(describe_environment(), listener, kind)
+    listener = ProgressListener(Report(kind=kind, environment=site.environment))
     try:
         with listener:
-            comparer.run(groups, rules)
-    except KeyboardInterrupt:
-        return comparer.report, deliver_partial(comparer.report, outputs)
-    return comparer.report, outputs.deliver(comparer.report)
+            site.compare(groups, rules, listener)
+    except (KeyboardInterrupt, TargetLost) as stop:
+        return listener.report, deliver_partial(listener.report, outputs, stop)
+    return listener.report, outputs.deliver(listener.report)
 
 
-def deliver_partial(report: Report, outputs: Outputs) -> int:
+def deliver_partial(report: Report, outputs: Outputs, stop: KeyboardInterrupt | TargetLost) -> int:
     if report.results:
         outputs.deliver(report)
+    if isinstance(stop, TargetLost):
+        raise stop
     print("interrupted", file=sys.stderr)
     return INTERRUPTED

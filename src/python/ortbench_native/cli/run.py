@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from . import flags
 from .status import OK
@@ -17,18 +18,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ..measure.machine import describe_environment
+    from ..measure.sites import open_site
     from ..models.discovery import find_models
     from ..records import Report
     from ..report import results_view, terminal
     from .outputs import Outputs
-    from .sweeping import execute_sweep
+    from .sweeping import execute_recorded
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
-    cases = options.cases(models)
     outputs = Outputs(arguments, [*models, *options.custom_ops])
-    if arguments.dry_run:
-        terminal.show(results_view.planned(cases), sys.stdout)
-        return OK
-    empty = Report(environment=describe_environment())
-    return execute_sweep(cases, empty, outputs, arguments.models, arguments.resume)
+    with open_site(options) as (site, options):
+        cases = options.cases(models)
+        if arguments.dry_run:
+            terminal.show(results_view.planned(cases), sys.stdout)
+            return OK
+        measure, empty = partial(site.sweep, cases), Report(environment=site.environment)
+        return execute_recorded(
+            measure, len(cases), empty, outputs, arguments.models, arguments.resume
+        )

@@ -6,13 +6,10 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from ..case import Case
-from ..errors import BenchmarkError, UsageError
+from ..errors import BenchmarkError, TargetLost, UsageError
 from ..files import is_stream
-from ..measure.sweep import Listener, run_sweep
-from ..records import Report, Result, extended
+from ..measure.listener import Listener
+from ..records import Report, Result
 from ..report import terminal
 from ..report.document import Line
 from ..report.recorder import Recorder, cached_result_file
@@ -27,25 +24,18 @@ Measure = Callable[[Listener, Report | None], None]
 
 class _RecordingListener(ProgressListener):
     def __init__(self, empty: Report, recorder: Recorder | None) -> None:
-        super().__init__()
-        self._recorder, self._groups = recorder, empty
-        self._results: list[Result] = []
+        super().__init__(empty)
+        self._recorder = recorder
         self.resumed = 0
-
-    @property
-    def report(self) -> Report:
-        return replace(self._groups, results=(*self._groups.results, *self._results))
 
     def finished(self, result: Result, is_new: bool = True) -> None:
         super().finished(result, is_new)
-        self._results.append(result)
         self.resumed += not is_new
         if self._recorder:
             self._recorder.add(result, is_new)
 
     def finished_group(self, part: Report, is_new: bool) -> None:
         super().finished_group(part, is_new)
-        self._groups = extended(self._groups, part)
         self.resumed += 0 if is_new else len(part.results)
         if self._recorder:
             self._recorder.add_group(part, is_new)
@@ -58,17 +48,6 @@ def _record_path(outputs: Outputs, names: Sequence[str], is_wanted: bool) -> Pat
     return cached_result_file(names) if is_wanted else None
 
 
-def execute_sweep(
-    cases: Sequence[Case], empty: Report, outputs: Outputs, names: Sequence[str], resume: bool
-) -> int:
-    """`names` are what the user typed, under which a sweep with no --json file is kept."""
-
-    def measure(listener: Listener, earlier: Report | None) -> None:
-        run_sweep(cases, empty.environment, listener, earlier)
-
-    return execute_recorded(measure, len(cases), empty, outputs, names, resume)
-
-
 def execute_recorded(
     measure: Measure,
     cases: int,
@@ -77,7 +56,10 @@ def execute_recorded(
     names: Sequence[str],
     resume: bool,
 ) -> int:
-    path = _record_path(outputs, names, cases > 1 or resume)
+    """`names` are what the user typed, under which a sweep with no --json file is kept."""
+    path = _record_path(
+        outputs, [*names, *filter(None, [empty.environment.target])], cases > 1 or resume
+    )
     recorder = Recorder(path, empty, resume) if path else None
     listener, notes, status = _RecordingListener(empty, recorder), [], OK
     try:
@@ -87,13 +69,16 @@ def execute_recorded(
         except KeyboardInterrupt:
             status = INTERRUPTED
             notes.append(Line("interrupted" + "; add --resume to go on" * (cases > 1)))
+        except TargetLost as error:
+            status = FAILED
+            notes.append(Line(f"error: {error}" + ", then add --resume" * bool(path), "error"))
         if recorder:
-            recorder.close(complete=status == OK)
+            recorder.close(status == OK, listener.order)
     except UsageError:
         raise
-    except BenchmarkError as error:  # the record cannot be written, so measuring on would be waste
+    except BenchmarkError as error:  # a disk is full, so measuring on would be waste
         status = FAILED
-        notes.append(Line(f"error: {error}, then add --resume", "error"))
+        notes.append(Line(f"error: {error}" + ", then add --resume" * bool(path), "error"))
     if resume:
         notes.insert(0, Line(f"resumed: {plural(listener.resumed, 'case')} already done"))
     if recorder and recorder.aside:

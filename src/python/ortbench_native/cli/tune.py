@@ -5,12 +5,20 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from ..errors import UsageError
+from ..errors import TargetLost, UsageError
 from . import flags
 from . import values as v
 from .status import FAILED
 
-_CHOSEN_BY_TUNE = ("--engine", "--streams", "--rate", "--runs", "--duration", "--processes")
+_CHOSEN_BY_TUNE = (
+    "--engine",
+    "--streams",
+    "--rate",
+    "--runs",
+    "--duration",
+    "--processes",
+    "--cooldown",
+)
 
 
 def _bound(text: str) -> tuple[str, int]:
@@ -38,31 +46,33 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ..measure.machine import describe_environment
+    from ..measure.sites import open_target
     from ..measure.tuning import Goal, Tuner
     from ..options import SWEPT_SETTINGS
-    from ..records import Bound
+    from ..records import Bound, Report
     from ..sides import one_model
     from .outputs import Outputs
     from .pairing import deliver_partial
     from .progress import ProgressListener
 
     options = flags.options_from(arguments)
-    bases = options.cases([one_model(arguments.model)])
+    bases = options.cases(models := [one_model(arguments.model)])
     bound = Bound(*arguments.bound) if arguments.bound else None
     objective = arguments.objective or ("throughput" if bound else "latency")
     if len(bases) > max(len(options.batch), 1):
         raise UsageError("tune takes a list only for --batch; give other flags one value each")
     if len(bases) > 1 and objective == "latency":
         raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
-    outputs, listener = Outputs(arguments, [arguments.model]), ProgressListener()
+    outputs = Outputs(arguments, [arguments.model])
     fixed = [name for name in SWEPT_SETTINGS if getattr(options, name)]
-    tuner = Tuner(describe_environment(), listener, Goal(objective, bound, arguments.budget, fixed))
-    try:
-        with listener:
-            tuner.run(bases)
-    except KeyboardInterrupt:
-        return deliver_partial(tuner.report(), outputs)
+    with open_target(options) as (target, options):
+        listener = ProgressListener(Report(environment=target.environment))
+        tuner = Tuner(target, listener, Goal(objective, bound, arguments.budget, fixed))
+        try:
+            with listener:
+                tuner.run(options.cases(models))
+        except (KeyboardInterrupt, TargetLost) as stop:
+            return deliver_partial(tuner.report(), outputs, stop)
     report = tuner.report()
     status = outputs.deliver(report)
     return status if report.tuning and report.tuning.meets_bound else FAILED

@@ -92,12 +92,16 @@ def shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.split("[xX×]", text)))
 
 
-def cores(text: str) -> list[int]:
+def cores(text: str) -> list[int] | list[str]:
+    if text.strip().lower() in ("big", "little"):
+        return [text.strip().lower()]
     found: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*", part)
         if not match or int(match[2] or match[1]) < int(match[1]):
-            raise ArgumentTypeError(f"needs cores such as 0,2 or 0-3, not '{text}'")
+            raise ArgumentTypeError(
+                f"needs cores such as 0,2 or 0-3, or big or little, not '{text}'"
+            )
         found += range(int(match[1]), int(match[2] or match[1]) + 1)
     return found
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
-from . import machine
+from ..errors import TargetLost
 from .trial import Trial
 
 _SHORTEST_BUSY_READING_S = 0.4  # the system counts CPU time in ticks of 10 ms
@@ -19,12 +20,14 @@ class BusyMeter:
         self._start = (0.0, 0.0)
 
     def start(self, trials: Sequence[Trial]) -> None:
-        self._start = self._read(trials)
+        with suppress(TargetLost):  # the next block reports it
+            self._start = self._read(trials)
 
     def stop(self, trials: Sequence[Trial]) -> None:
-        others_s, wall_s = self._read(trials)
-        self._others_s += others_s - self._start[0]
-        self._wall_s += wall_s - self._start[1]
+        with suppress(TargetLost):
+            others_s, wall_s = self._read(trials)
+            self._others_s += others_s - self._start[0]
+            self._wall_s += wall_s - self._start[1]
 
     @property
     def other_cores(self) -> float | None:
@@ -32,5 +35,7 @@ class BusyMeter:
 
     @staticmethod
     def _read(trials: Sequence[Trial]) -> tuple[float, float]:
+        if not trials:
+            return 0, time.monotonic()
         ours = sum(trial.worker.process.cpu_seconds() for trial in trials if trial.worker)
-        return machine.others_cpu_seconds() - ours, time.monotonic()
+        return trials[0].target.others_cpu_seconds() - ours, time.monotonic()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,13 +11,13 @@ from ..analysis import notices, verdicts
 from ..analysis.agreement import agreement
 from ..analysis.intervals import trimmed_mean
 from ..case import Case
-from ..errors import BenchmarkError, UsageError
-from ..records import Agreement, Comparison, Environment, Notice, Report, Result, extended
-from . import machine
+from ..errors import BenchmarkError, TargetLost, UsageError
+from ..records import Agreement, Comparison, Notice, Report, Result
+from .listener import Listener
 from .paired import Pairing
 from .prepare import Preparer
-from .solo import budget_ns
-from .sweep import Listener
+from .solo import Cooldown, budget_ns
+from .targets.target import Target
 from .trial import Trial
 
 _APART = Notice(
@@ -35,15 +35,19 @@ class Rules(NamedTuple):
     threshold: float | None = None  # of the regression gate
     comparisons: int = 1  # in the whole command, which share its chance of a false alarm
 
+    def over(self, groups: Sequence[Sequence[Case]]) -> Rules:
+        count = sum(len(group) - 1 for group in groups)
+        return self._replace(comparisons=max(count, self.comparisons))
+
 
 class Comparer:
-    """Its report grows group by group, so an interrupt keeps what was measured."""
+    """Hands each group to the listener at once, the partial one on an interrupt included."""
 
     fewest_sides = 2
 
-    def __init__(self, environment: Environment, listener: Listener, kind: str = "compare") -> None:
-        self.report = Report(kind=kind, environment=environment)
-        self._listener = listener
+    def __init__(self, target: Target, listener: Listener) -> None:
+        self._target, self._listener = target, listener
+        target.on_transfer = listener.transferred
 
     def run(
         self,
@@ -54,18 +58,17 @@ class Comparer:
     ) -> None:
         """A group is not measured again if all its sides are in `earlier`."""
         cases = [case for group in groups for case in group]
-        preparer = preparer or Preparer(cases, self.report.environment)
-        rules = rules._replace(comparisons=max(sum(len(group) - 1 for group in groups), 1))
+        preparer = preparer or Preparer(cases, self._target)
+        rules, pause = rules.over(groups), Cooldown()
         done = {result.id: result for result in earlier.results} if earlier else {}
         for index, group in enumerate(groups):
             self._listener.started(group[0].workload.label, index, len(groups))
             preparer.keep_only([case.workload for case in group])
             trials = [Trial(case, preparer, side) for side, case in enumerate(group)]
-            if earlier and done and all(trial.identity in done for trial in trials):
-                ids = [trial.identity for trial in trials]
-                found = [each for each in earlier.comparisons if each.candidate in ids]
-                self._add([done[each] for each in ids], found, [], is_new=False)
+            if done and (part := finished_part(earlier, done, [t.identity for t in trials])):
+                self._listener.finished_group(part, is_new=False)
                 continue
+            pause.before(group[0])
             self._prepare(trials, preparer, is_first=index == 0)
             pairing, alpha = Pairing(trials), verdicts.LAST_ALPHA
             try:
@@ -74,8 +77,13 @@ class Comparer:
                 for trial in trials:
                     trial.stop_reason = "interrupted"
                 raise
+            except TargetLost as error:
+                for trial in pairing.running:
+                    trial.error = error
             finally:
                 self._record(pairing, rules, alpha)
+            if any(trial.error for trial in trials):
+                self._target.raise_if_lost()
 
     def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
         _share_inputs(trials, preparer, refuse=is_first)
@@ -117,11 +125,9 @@ class Comparer:
         return alpha or verdicts.LAST_ALPHA
 
     def _record(self, pairing: Pairing, rules: Rules, alpha: float) -> None:
-        if self.fewest_sides == 1:  # a baseline that has failed gives way to the next side
-            pairing.trials.sort(key=lambda trial: trial.error is not None)
-        report, trials = self.report, pairing.trials
+        environment, trials = self._target.environment, pairing.trials
         kept = [trial for trial in trials if trial.error or trial.tally.samples.count]
-        results = [trial.result(report.environment, pairing.meter.other_cores) for trial in kept]
+        results = [trial.result(environment, pairing.meter.other_cores) for trial in kept]
         results = [_without_cancelled_noise(each) if len(trials) > 1 else each for each in results]
         types = {tuple(each.dtype for each in result.inputs) for result in results if result.inputs}
         found = [_APART] * (not pairing.together)
@@ -131,23 +137,26 @@ class Comparer:
             replace(each, outputs=_agreement(by_id[each.baseline], by_id[each.candidate]))
             for each in judge_all(pairing, rules, alpha)
         ]
-        self._add(results, comparisons, found, is_new=True)
-
-    def _add(
-        self,
-        results: Sequence[Result],
-        comparisons: Sequence[Comparison],
-        warnings: Sequence[Notice],
-        is_new: bool,
-    ) -> None:
-        part = replace(
-            self.report,
+        part = Report(
+            environment=environment,
             results=tuple(results),
             comparisons=tuple(comparisons),
-            warnings=tuple(warnings),
+            warnings=tuple(found),
         )
-        self.report = extended(self.report, part)
-        self._listener.finished_group(part, is_new)
+        self._listener.finished_group(part, is_new=True)
+
+
+def finished_part(
+    earlier: Report | None, done: Mapping[str, Result], ids: Sequence[str]
+) -> Report | None:
+    """A group as an earlier command left it, if that has all its sides."""
+    if earlier is None or not all(each in done for each in ids):
+        return None
+    return Report(
+        environment=earlier.environment,
+        results=tuple(done[each] for each in ids),
+        comparisons=tuple(each for each in earlier.comparisons if each.candidate in ids),
+    )
 
 
 def judge_all(pairing: Pairing, rules: Rules, alpha: float) -> list[Comparison]:
@@ -189,7 +198,9 @@ def _pin_together(trials: Sequence[Trial]) -> None:
     settings = [trial.case.settings for trial in trials]
     sized = all(each.threads and each.execution_mode == "sequential" for each in settings)
     if settings and sized and not any(each.cores or each.affinity for each in settings):
-        cores = machine.cores_for(max(each.threads - 1 + each.streams for each in settings))
+        cores = trials[0].target.cores_for(
+            max(each.threads - 1 + each.streams for each in settings)
+        )
         for trial in trials:
             trial.cores = cores
 

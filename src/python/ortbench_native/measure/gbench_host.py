@@ -26,6 +26,7 @@ from .machine import describe_environment
 from .prepare import Preparer
 from .protocol import Fields, Message, bind_request, encode, session_fields
 from .solo import measure_alone
+from .targets.target import Target
 from .trial import Trial
 
 READY = "ready"
@@ -60,7 +61,7 @@ class _Host:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.has_failures = self.is_stopping = False
         self._environment, self._parent = describe_environment(), os.getppid()
-        self._preparer = Preparer(cases, self._environment)
+        self._preparer = Preparer(cases, Target(self._environment))
         self._core = _core.SteppedWorker()
         self._checked: dict[int, Result] = {}
         self._open: Case | None = None

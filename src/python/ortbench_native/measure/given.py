@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from ..case import Case
 from ..errors import BenchmarkError
 from ..models.source import Source
-from ..records import Environment, Report
-from .comparison import Comparer
+from .comparison import Comparer, Rules
+from .listener import Listener
+from .paired import Pairing
 from .prepare import Prepared, Preparer
-from .sweep import Listener
+from .targets.target import Target
 from .trial import Trial
 
 
 class GivenPreparer(Preparer):
-    def __init__(self, cases: Sequence[Case], environment: Environment) -> None:
-        super().__init__(cases, environment)
+    def __init__(self, cases: Sequence[Case], target: Target) -> None:
+        super().__init__(cases, target)
         self._given: dict[str, Source] = {}
 
     def add(self, source: Source) -> None:
@@ -35,10 +36,15 @@ class GivenComparer(Comparer):
     fewest_sides = 1
 
     def __init__(
-        self, empty: Report, listener: Listener, inputs_of: Callable[[Case], Prepared]
+        self, target: Target, listener: Listener, inputs_of: Callable[[Case], Prepared]
     ) -> None:
-        super().__init__(empty.environment, listener, empty.kind)
+        super().__init__(target, listener)
         self._inputs_of = inputs_of
+
+    def _record(self, pairing: Pairing, rules: Rules, alpha: float) -> None:
+        # A baseline that has failed gives way to the next side.
+        pairing.trials.sort(key=lambda trial: trial.error is not None)
+        super()._record(pairing, rules, alpha)
 
     def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
         for trial in trials:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 from collections.abc import Collection
@@ -13,6 +12,7 @@ import onnx
 from onnx import helper
 
 from ..case import Settings
+from ..files import link_or_copy
 from ..tensors import Shape, to_array
 from .prepare import Prepared
 from .runtimes import RuntimeFiles
@@ -35,14 +35,14 @@ def observe_shapes(
     )
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Worker(worker_command("native", runtime))) as worker,
+        closing(Worker.local(worker_command("native", runtime))) as worker,
     ):
         copy = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
         # Protobuf merges messages that follow each other, so the weights need not be parsed.
         with copy.open("ab") as opened:
             opened.write(onnx.ModelProto(graph=graph).SerializeToString())
         for side in file.side_files:
-            _link_or_copy(side, Path(folder, side.relative_to(file.path.parent)))
+            link_or_copy(side, Path(folder, side.relative_to(file.path.parent)))
         session = worker.open(copy, runtime.library, settings)
         worker.bind(prepared.sets[:1])
         values = worker.probe(contents=True).outputs
@@ -51,11 +51,3 @@ def observe_shapes(
         for port, value in zip(session.outputs, values, strict=True)
         if port.name in watched and value.tensor
     }
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)

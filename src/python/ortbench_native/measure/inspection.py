@@ -11,8 +11,8 @@ from ..records import Declared, Inspection
 from ..tensors import Port
 from ..text import printable
 from .inputs import describe_inputs
-from .machine import describe_environment
 from .prepare import Prepared, Preparer
+from .targets.target import Target
 
 
 def _declared(ports: Iterable[Port]) -> tuple[Declared, ...]:
@@ -24,7 +24,7 @@ def _declared(ports: Iterable[Port]) -> tuple[Declared, ...]:
 
 def inspect_model(case: Case) -> tuple[Inspection, Prepared | None]:
     """A model that cannot be run is still described: that is when its user most needs it."""
-    preparer = Preparer([case], describe_environment())
+    preparer = Preparer([case], Target())
     source, prepared, problem = preparer.source(case.workload.model), None, None
     try:
         prepared = preparer.prepare(case)

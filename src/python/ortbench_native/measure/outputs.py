@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from ..analysis.agreement import agreement
 from ..analysis.notices import about_outputs
 from ..analysis.verification import mismatch
 from ..case import TORCH_ENGINES, Case
@@ -18,6 +19,7 @@ from .worker import Worker
 class OutputCheck:
     def __init__(self, case: Case, prepared: Prepared, keep_values: bool) -> None:
         self._case, self._prepared, self._keep_values = case, prepared, keep_values
+        self._originals = prepared.source.paddle_outputs(prepared.sets)
         self.described: tuple[Output, ...] = ()
         self.mean_ns = 0.0
         self.verified: bool | None = None
@@ -40,7 +42,8 @@ class OutputCheck:
             dims = sizes if trusts_names else {}
             label, expected = prepared.data[index] if prepared.data else ("", {})
             try:
-                probe = worker.probe(index, contents=self._keep_values or bool(expected))
+                contents = self._keep_values or bool(expected or self._originals)
+                probe = worker.probe(index, contents)
             except WorkerRefusal as error:
                 advice = f"check data set {label}" if label else "try other inputs or settings"
                 raise BenchmarkError(f"the run failed: {error}; {advice}") from error
@@ -53,12 +56,28 @@ class OutputCheck:
             )
             for notice in about_outputs(values, generated=not label):
                 self.notices.setdefault(notice.code, notice)
+            if self._originals:
+                self._verify_conversion(list(probe.outputs), self._originals[index])
             self._verify(label, values, expected)
             self.values += [values] * self._keep_values
         if self._keep_values:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
         self.mean_ns = sum(times) / len(times)
         return times[0]
+
+    def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
+        """By position, since the converter renames outputs."""
+        workload, sides = self._case.workload, (paddles, found)
+        one, other = ({str(place): value for place, value in enumerate(each)} for each in sides)
+        agreed = agreement([one], [other], workload.rtol, workload.atol)
+        self.verified = len(one) == len(other) and agreed.status in ("identical", "close")
+        if not self.verified:
+            error = agreed.max_abs_error
+            how = f"by up to {error:.2g}" if error else "in shape, number or finiteness"
+            raise BenchmarkError(
+                f"the converted model's outputs differ from Paddle's own {how}; loosen --rtol if "
+                "it is quantised, or convert it yourself"
+            )
 
     def _verify(
         self, label: str, values: Mapping[str, Value], expected: Mapping[str, Value]

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from statistics import median
 
 from ..errors import BenchmarkError
-from . import machine
 from .busy import BusyMeter
 from .solo import next_block
 from .trial import BLOCK_RUNS, Trial
@@ -98,7 +97,8 @@ class Pairing:
         for trial in self._shuffled(self.running):
             if (
                 started
-                and _MEMORY_HEADROOM * _likely_memory(trial, started) > machine.available_memory()
+                and _MEMORY_HEADROOM * _likely_memory(trial, started)
+                > trial.target.available_memory()
             ):
                 self.together = False
                 for each in self.trials:

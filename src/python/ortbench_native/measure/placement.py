@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -13,13 +12,14 @@ from msgspec.structs import replace
 from ..case import Settings
 from ..errors import BenchmarkError
 from ..models import examples
-from ..models.skeleton import read_skeleton
+from ..models.skeleton import Skeleton, read_skeleton
 from ..records import CPU_PROVIDER, Provider
 from ..text import plural
 from .protocol import Fields
 from .providers import ProviderPlan, refuse_graph_capture
 from .runtimes import RuntimeFiles
-from .worker import Worker, worker_command
+from .targets.target import Target
+from .worker import Worker
 
 CONTEXT_SWITCH = "ep.context_enable"  # writes a file, and fails if that is there already
 # The verbose log is the one account of placement that every supported release gives.
@@ -40,6 +40,7 @@ def read_placement(log: str) -> tuple[dict[str, int], dict[str, int]]:
 
 
 def find_placement(
+    target: Target,
     model: Path,
     runtime: RuntimeFiles,
     settings: Settings,
@@ -52,7 +53,7 @@ def find_placement(
     if not plan.choices:
         return provider
     refuse_graph_capture(settings.config)
-    with closing(Worker(worker_command("native", runtime), timeout_s, plan.variables())) as worker:
+    with closing(target.start(runtime, timeout_s, plan.variables())) as worker:
         request = {**plan.fields(), **(extra or {}), "verbose": True}
         quiet = replace(settings, config=settings.config | {CONTEXT_SWITCH: "0"})
         worker.open(model, runtime.library, quiet, extra=request)
@@ -76,35 +77,61 @@ def find_placement(
     return replace(provider, nodes=nodes, cpu_operators=operators)
 
 
-def default_threads(runtime: RuntimeFiles, settings: Settings) -> int:
+def default_threads(target: Target, runtime: RuntimeFiles, settings: Settings) -> int:
     """Counted in a session without the provider, whose own threads would be counted too."""
     plain = replace(settings, config={}, custom_ops=())
-    with closing(Worker(worker_command("native", runtime))) as worker:
+    with closing(target.start(runtime)) as worker:
         return worker.open(examples.build("example:tiny"), runtime.library, plain).threads
 
 
+def save_optimized(
+    worker: Worker,
+    folder: str,
+    model: Path,
+    runtime: RuntimeFiles,
+    settings: Settings,
+    extra: Fields,
+    weights_apart: bool = True,
+) -> str:
+    """Opens the model, and returns where its optimised form is. Over 2 GB needs weights apart."""
+    saved = f"{folder}/optimized.onnx"
+    apart = {"session.optimized_model_external_initializers_file_name": "weights"}
+    saving = replace(settings, config=settings.config | apart) if weights_apart else settings
+    worker.open(model, runtime.library, saving, extra=extra | {"save_optimized": saved})
+    return saved
+
+
+def optimized_graph(
+    target: Target,
+    model: Path,
+    runtime: RuntimeFiles,
+    settings: Settings,
+    plan: ProviderPlan,
+    timeout_s: float | None = None,
+) -> Skeleton:
+    with (
+        target.scratch() as folder,
+        closing(target.start(runtime, timeout_s, plan.variables())) as worker,
+        target.fetched(
+            save_optimized(worker, folder, model, runtime, settings, plan.fields())
+        ) as file,
+    ):
+        skeleton = read_skeleton(file)
+    assert skeleton is not None
+    return skeleton
+
+
 def optimized_operators(
-    model: Path, runtime: RuntimeFiles, settings: Settings, plan: ProviderPlan
+    target: Target, model: Path, runtime: RuntimeFiles, settings: Settings, plan: ProviderPlan
 ) -> list[str]:
     """Each node's `domain.operator`, once ONNX Runtime has optimised the graph."""
-    apart = {"session.optimized_model_external_initializers_file_name": "weights"}  # for over 2 GB
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Worker(worker_command("native", runtime), None, plan.variables())) as worker,
-    ):
-        saved = Path(folder, "optimized.onnx")
-        extra = {**plan.fields(), "save_optimized": str(saved)}
-        worker.open(
-            model, runtime.library, replace(settings, config=settings.config | apart), extra=extra
-        )
-        skeleton = read_skeleton(saved)
-    assert skeleton is not None
-    return [f"{node.domain}.{node.op_type}" for node in skeleton.model.graph.node]
+    graph = optimized_graph(target, model, runtime, settings, plan).model.graph
+    return [f"{node.domain}.{node.op_type}" for node in graph.node]
 
 
-def find_layout(model: Path, runtime: RuntimeFiles, settings: Settings) -> str:
+def find_layout(target: Target, model: Path, runtime: RuntimeFiles, settings: Settings) -> str:
     """Of a convolution on the CPU. The blocked kernels take only some shapes and machines."""
     if settings.optimization != "all":
         return "nchw"
-    kernels = " ".join(optimized_operators(model, runtime, settings, ProviderPlan())).lower()
-    return next((name for name in ("nchwc", "nhwc") if name in kernels), "nchw")
+    kernels = " ".join(optimized_operators(target, model, runtime, settings, ProviderPlan()))
+    return next((name for name in ("nchwc", "nhwc") if name in kernels.lower()), "nchw")

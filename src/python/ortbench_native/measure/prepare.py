@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,18 +12,19 @@ from msgspec.structs import replace
 
 from ..case import TORCH_ENGINES, Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
+from ..files import sha256_of
 from ..models.data_places import files_read, find_data
-from ..models.discovery import open_model, sha256_of
+from ..models.discovery import open_model
 from ..models.source import Source
 from ..records import Environment, Provider
 from ..tensors import InputSet, Port, Value
 from ..text import listing
 from .machine import check_affinity
-from .placement import find_placement
-from .prober import Prober
+from .placement import find_placement, save_optimized
+from .prober import Bench, Prober
 from .providers import ProviderPlan, plan_for
 from .runtimes import RuntimeFiles, find_runtime
-from .worker import worker_command
+from .targets.target import Target
 
 
 class Prepared(NamedTuple):
@@ -39,22 +40,24 @@ class Prepared(NamedTuple):
 class Preparer:
     """Remembers runtimes, and the models and inputs in use."""
 
-    def __init__(self, cases: Sequence[Case], environment: Environment) -> None:
+    def __init__(self, cases: Sequence[Case], target: Target) -> None:
         """Refuses at once whatever would fail every model alike."""
-        self._machine = environment.machine()
-        self._sources: dict[str, Source] = {}
+        self.target, self._machine = target, target.environment.machine()
+        self._sources: dict[str, Source | BenchmarkError] = {}
         self._prepared: dict[bytes, Prepared] = {}
         self._runtimes: dict[str, RuntimeFiles] = {}
         self._plans: dict[str, ProviderPlan] = {}
         self._placements: dict[tuple[str, str], Provider] = {}
+        self._saved: dict[tuple[str, str], str] = {}
+        self._scratch = ExitStack()
         for settings in {id(case.settings): case.settings for case in cases}.values():
-            worker_command(settings.engine, self.runtime(settings))
-            _check_machine(settings, environment)
+            _check_machine(settings, target.environment)
+            target.check(settings, self.runtime(settings))
             self.providers(settings).fields()
 
     def runtime(self, settings: Settings) -> RuntimeFiles:
         if settings.runtime not in self._runtimes:
-            self._runtimes[settings.runtime] = find_runtime(settings.runtime)
+            self._runtimes[settings.runtime] = self.target.runtime(settings.runtime)
         return self._runtimes[settings.runtime]
 
     def providers(self, settings: Settings) -> ProviderPlan:
@@ -62,7 +65,7 @@ class Preparer:
             return ProviderPlan()
         choice = settings.provider, settings.provider_options
         if (key := repr((settings.runtime, choice))) not in self._plans:
-            self._plans[key] = plan_for(self.runtime(settings), *choice)
+            self._plans[key] = plan_for(self.runtime(settings), *choice, self.target)
         return self._plans[key]
 
     def placement(self, case: Case) -> Provider:
@@ -70,19 +73,48 @@ class Preparer:
         if (key := (model, repr(replace(settings, tensors=None)))) not in self._placements:
             runtime, plan = self.runtime(settings), self.providers(settings)
             path = self.source(model).file.path
-            self._placements[key] = find_placement(path, runtime, settings, plan, case.plan.timeout)
+            self._placements[key] = find_placement(
+                self.target, path, runtime, settings, plan, case.plan.timeout
+            )
         return self._placements[key]
+
+    def file_to_time(self, case: Case) -> Path | str:
+        """The model itself, or where its optimised form was saved on the target."""
+        file, settings = self.source(case.workload.model).file, case.settings
+        if not settings.saved_optimized or file.skeleton is None:  # an .ort file is optimised
+            return file.path
+        if (key := (case.workload.model, repr(settings))) not in self._saved:
+            runtime, plan = self.runtime(settings), self.providers(settings)
+            folder = self._scratch.enter_context(self.target.scratch())
+            with closing(self.target.start(runtime, case.plan.timeout, plan.variables())) as worker:
+                self._saved[key] = save_optimized(
+                    worker,
+                    folder,
+                    file.path,
+                    runtime,
+                    settings,
+                    plan.fields(),
+                    bool(file.side_files),
+                )
+        return self._saved[key]
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
-            self._sources[name] = Source(open_model(name))
-        return self._sources[name]
+            try:
+                self._sources[name] = Source(open_model(name))
+            except BenchmarkError as error:  # a download or a conversion is slow to fail again
+                self._sources[name] = error
+        if isinstance(source := self._sources[name], BenchmarkError):
+            raise source
+        return source
 
     def keep_only(self, workloads: Sequence[Workload]) -> None:
         models, keys = {each.model for each in workloads}, set(map(_key, workloads))
         self._sources = {name: kept for name, kept in self._sources.items() if name in models}
         self._prepared = {key: kept for key, kept in self._prepared.items() if key in keys}
         self._placements = {key: kept for key, kept in self._placements.items() if key[0] in models}
+        self._saved.clear()
+        self._scratch.close()
 
     def identify(self, case: Case, salt: object = None) -> str:
         """Changes with anything that could change the result."""
@@ -90,14 +122,9 @@ class Preparer:
         parts: list[object] = [case, self._machine, library, library.stat().st_size, salt]
         plugins = self.providers(case.settings).libraries or {}
         parts += [(path, path.stat().st_size) for path in plugins.values()]
-        try:
-            source = self.source(case.workload.model)
-            data = files_read(case.workload, find_data(case.workload, source.file.path))
-            extras = [*data, *map(Path, case.settings.custom_ops)]
-            parts += [source.sha256, [path.name for path in extras], sha256_of(extras)]
-        except BenchmarkError:
-            pass  # preparing the case reports it
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+        with suppress(BenchmarkError):  # preparing the case reports it
+            parts += contents_of(case, self.source(case.workload.model))
+        return identity_of(parts)
 
     def prepare(self, case: Case) -> Prepared:
         key = _key(case.workload)
@@ -114,8 +141,30 @@ class Preparer:
             return _prepare_like(source, donor, case.workload, prober)
 
     def _prober(self, case: Case) -> Prober:
-        source, settings = self.source(case.workload.model), case.settings
-        return Prober(source, self.runtime(settings), self.providers(settings), case)
+        """On the CPU if it can: a GPU lets an index out of range pass, and is slow to start.
+
+        And on this machine if it can: a failed guess may cost a phone all its memory.
+        """
+        settings, runtime = case.settings, self.runtime(case.settings)
+        benches = [Bench(self.target, runtime, ProviderPlan(), settings)]
+        if (providers := self.providers(settings)).choices:
+            benches.append(Bench(self.target, runtime, providers, settings))
+        if self.target.is_remote:
+            with suppress(UsageError):
+                here = replace(settings, threads=0, cores=(), affinity=None)
+                benches.insert(0, Bench(Target(), find_runtime("installed"), ProviderPlan(), here))
+        return Prober(self.source(case.workload.model), benches, case.plan.timeout)
+
+
+def contents_of(case: Case, source: Source) -> list[object]:
+    """Hashes of the files that a case reads."""
+    data = files_read(case.workload, find_data(case.workload, source.file.path))
+    extras = [*data, *map(Path, case.settings.custom_ops)]
+    return [source.sha256, [path.name for path in extras], sha256_of(extras)]
+
+
+def identity_of(parts: Sequence[object]) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def _key(workload: Workload) -> bytes:
@@ -128,7 +177,7 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
             f"core {min(missing)} is not available; "
             f"give --cores some of {listing(environment.available_cores, 64)}"
         )
-    check_affinity("--affinity", settings.affinity or "")
+    check_affinity("--affinity", settings.affinity or "", environment.available_cores)
     for library in settings.custom_ops:
         if not Path(library).is_file():
             raise UsageError(f"--custom-ops {library} does not exist; check the path")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ..case import Settings
 from ..dtypes import DTYPES, dtype_numbered
@@ -19,7 +19,10 @@ Fields = dict[str, Any]
 
 
 def encode(fields: Fields) -> bytes:
-    """A list repeats its key, a tuple is an array of integers and a dict is a nested message."""
+    """A list repeats its key, a tuple is an array of integers and a dict is a nested message.
+
+    A Path is a file of this machine, which a link first pushes to its device.
+    """
     parts = []
     for key, values in fields.items():
         for value in values if isinstance(values, list) else [values]:
@@ -31,8 +34,8 @@ def encode(fields: Fields) -> bytes:
 def _encode_value(value: object) -> bytes:
     if isinstance(value, dict):
         return encode(value)
-    if isinstance(value, str):
-        return value.encode(errors="surrogateescape")
+    if isinstance(value, str | Path):
+        return str(value).encode(errors="surrogateescape")
     if isinstance(value, float):
         return struct.pack("<d", value)
     if isinstance(value, int):
@@ -83,6 +86,26 @@ class Message:
         return [Message(view) for view in self.all(key)]
 
 
+def framed(message: bytes) -> bytes:
+    return FRAME_HEADER.pack(MAGIC, len(message)) + message
+
+
+def read_exactly(stream: IO[bytes]) -> Callable[[int], bytes]:
+    def read(length: int) -> bytes:
+        if len(content := stream.read(length)) < length:
+            raise EOFError
+        return content
+
+    return read
+
+
+def read_frame(read: Callable[[int], bytes]) -> Message:
+    magic, length = FRAME_HEADER.unpack(read(FRAME_HEADER.size))
+    if magic != MAGIC:
+        raise EOFError
+    return Message(read(length))
+
+
 def pairs(entries: Mapping[str, object]) -> list[Fields]:
     return [{"key": key, "value": value} for key, value in entries.items()]
 
@@ -91,10 +114,10 @@ def read_pairs(message: Message, key: str) -> dict[str, str]:
     return {entry.text("key"): entry.text("value") for entry in message.messages(key)}
 
 
-def session_fields(model: Path, library: Path, settings: Settings) -> Fields:
+def session_fields(model: Path | str, library: Path, settings: Settings) -> Fields:
     return {
-        "library": str(library),
-        "model": str(model),
+        "library": library,
+        "model": model,
         "cores": settings.cores,
         # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
         "threads": settings.threads or len(settings.cores),
@@ -104,7 +127,7 @@ def session_fields(model: Path, library: Path, settings: Settings) -> Fields:
         "arena": settings.arena,
         "memory_pattern": settings.memory_pattern,
         "config": pairs(settings.implied_config() | settings.config),
-        "custom_ops": [str(Path(library).absolute()) for library in settings.custom_ops],
+        "custom_ops": [Path(library).absolute() for library in settings.custom_ops],
     }
 
 

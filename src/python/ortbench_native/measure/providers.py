@@ -10,15 +10,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import BenchmarkError, UsageError
+from ..errors import UsageError
 from ..files import user_path
 from ..provider_names import is_library, short_name
 from ..records import CPU_PROVIDER, Provider
 from ..text import listing
 from .plugins import installed_plugins
+from .process import WorkerLost, WorkerRefusal
 from .protocol import Fields, pairs, read_pairs
 from .runtimes import RuntimeFiles
-from .worker import Worker, worker_command
+from .targets.target import Target
 
 CUDA, TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _HOW_TO_GET = {
@@ -116,7 +117,7 @@ class ProviderPlan(NamedTuple):
 
     def fields(self) -> Fields:
         providers = [choice.fields() for choice in self.choices]
-        return {"plugin": _plugin_fields(self.libraries or {}), "provider": providers}
+        return {"plugin": pairs(self.libraries or {}), "provider": providers}
 
     def variables(self) -> dict[str, str]:
         """NVIDIA's libraries, where pip installed them, are on no search path."""
@@ -149,20 +150,18 @@ def _package_folders(package: str) -> list[Path]:
     return list(map(Path, spec.submodule_search_locations or ())) if spec else []
 
 
-def _plugin_fields(libraries: Mapping[str, Path]) -> list[Fields]:
-    return pairs({name: str(library) for name, library in libraries.items()})
-
-
-def ask_runtime(runtime: RuntimeFiles, libraries: Mapping[str, Path]) -> Offer:
+def ask_runtime(
+    runtime: RuntimeFiles, libraries: Mapping[str, Path], target: Target | None = None
+) -> Offer:
     for library in libraries.values():
         if not library.is_file():
             raise UsageError(f"there is no provider library at {library}; check the path")
-    request = {"op": "providers", "library": str(runtime.library)}
-    with closing(Worker(worker_command("native", runtime))) as worker:
+    request = {"op": "providers", "library": runtime.library}
+    with closing((target or Target()).start(runtime)) as worker:
         worker.preload(runtime.library)()
         try:
-            reply = worker.ask(request | {"plugin": _plugin_fields(libraries)}, "listing providers")
-        except BenchmarkError as error:
+            reply = worker.ask(request | {"plugin": pairs(libraries)}, "listing providers")
+        except (WorkerLost, WorkerRefusal) as error:
             advice = "" if "--runtime" in str(error) else "; check the library and its drivers"
             names = listing(library.name for library in libraries.values())
             raise UsageError(f"cannot load the plugin {names}: {error}{advice}") from error
@@ -179,7 +178,9 @@ def ask_runtime(runtime: RuntimeFiles, libraries: Mapping[str, Path]) -> Offer:
     return Offer(reply.text("version"), tuple(reply.texts("built_in")), tuple(devices), libraries)
 
 
-def plan_for(runtime: RuntimeFiles, choice: str, options: Mapping[str, str]) -> ProviderPlan:
+def plan_for(
+    runtime: RuntimeFiles, choice: str, options: Mapping[str, str], target: Target | None = None
+) -> ProviderPlan:
     """`choice` is a name or a library, perhaps with `@N` for one of a plugin's devices."""
     if choice == "cpu":
         return ProviderPlan()
@@ -188,9 +189,9 @@ def plan_for(runtime: RuntimeFiles, choice: str, options: Mapping[str, str]) -> 
     name, number = match[1], int(match[2] or 0)
     if is_library(name):
         library = user_path(name).absolute()
-        offer = ask_runtime(runtime, {library.stem: library})
+        offer = ask_runtime(runtime, {library.stem: library}, target)
     else:
-        offer = ask_runtime(runtime, {})
+        offer = ask_runtime(runtime, {}, target)
         for full_name in offer.built_in:
             if short_name(full_name) == name:
                 if match[2]:
@@ -199,7 +200,7 @@ def plan_for(runtime: RuntimeFiles, choice: str, options: Mapping[str, str]) -> 
                         "use its own option, such as --provider-option device_id=1"
                     )
                 return ProviderPlan(_built_in(full_name, options))
-        offer = ask_runtime(runtime, {name: _installed_library(name, offer)})
+        offer = ask_runtime(runtime, {name: _installed_library(name, offer)}, target)
     devices = devices_named(offer, name)
     if number >= len(devices):
         found = f"only {len(devices)}, counted from 0" if devices else "none on this machine"

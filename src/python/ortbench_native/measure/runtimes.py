@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import zipfile
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +21,8 @@ OLDEST = (1, 20)
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
 # The library is the same in the wheels for every Python, so any of these will do.
 _OTHER_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10")
+_GLIBC_MINORS = (17, 27, 28, 34)
+_log = logging.getLogger(__name__)
 
 
 class RuntimeFiles(NamedTuple):
@@ -26,11 +30,23 @@ class RuntimeFiles(NamedTuple):
     package_root: Path | None = None  # from where `import onnxruntime` gives the same release
 
 
+def is_release(choice: str) -> bool:
+    return bool(re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice))
+
+
+def find_runtime_for_linux(choice: str, machine: str) -> RuntimeFiles:
+    """For a device with another processor. 'installed' means the same release as here."""
+    if choice == "installed":
+        found = re.search(r"\d+\.\d+\.\d+", _installed().library.name)
+        choice = found[0] if found else metadata.version("onnxruntime")
+    return _release(choice, machine)
+
+
 def find_runtime(choice: str) -> RuntimeFiles:
     if choice == "installed":
         return _installed()
-    if re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice):
-        return _release(choice if choice.count(".") == 2 else f"{choice}.0")
+    if is_release(choice):
+        return _release(choice)
     path = user_path(choice).absolute()
     if path.is_file():
         return RuntimeFiles(path)
@@ -65,13 +81,14 @@ def _installed() -> RuntimeFiles:
     return RuntimeFiles(library, package.parent)
 
 
-def _release(version: str) -> RuntimeFiles:
+def _release(choice: str, linux_machine: str = "") -> RuntimeFiles:
+    version = choice if choice.count(".") == 2 else f"{choice}.0"
     if tuple(map(int, version.split(".")[:2])) < OLDEST:
         raise UsageError(f"ONNX Runtime {version} is too old; use 1.20.0 or newer")
     tag = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
-    root = cache_folder("runtimes") / f"{version}-{tag}"
+    root = cache_folder("runtimes") / f"{version}-{linux_machine or tag}"
     if not root.exists():
-        _fetch(version, root)
+        _fetch(version, root, linux_machine)
     capi = root / "onnxruntime" / "capi"
     library = _library_in(capi)
     if library is None:
@@ -79,11 +96,14 @@ def _release(version: str) -> RuntimeFiles:
     return RuntimeFiles(library, None if (root / "other-python").exists() else root)
 
 
-def _fetch(version: str, root: Path) -> None:
+def _fetch(version: str, root: Path, linux_machine: str) -> None:
     """Unpacks the wheel into the cache; nothing is installed."""
     with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-input", "--no-deps"]
         command += ["--only-binary=:all:", "--dest", scratch, f"onnxruntime=={version}"]
+        if linux_machine:
+            _log.info("fetching ONNX Runtime %s for linux-%s", version, linux_machine)
+            command += [f"--platform=manylinux_2_{n}_{linux_machine}" for n in _GLIBC_MINORS]
         for python in (None, *_OTHER_PYTHONS):
             choice = ["--python-version", python] if python else []
             done = subprocess.run(command + choice, capture_output=True, text=True, check=False)
@@ -98,7 +118,7 @@ def _fetch(version: str, root: Path) -> None:
         unpacked = Path(scratch, "unpacked")
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
             wheel.extractall(unpacked)
-        if python:
+        if python or linux_machine:
             (unpacked / "other-python").touch()
         try:
             unpacked.rename(root)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 
 from ..analysis import stopping
+from ..case import Case
 from .busy import BusyMeter
 from .trial import BLOCK_RUNS, Trial
 from .worker import Block
@@ -17,6 +19,18 @@ _STREAMS_BLOCK_NS = 250_000_000
 _PACED_BLOCK_NS = 2_000_000_000
 _MOST_PACED_RUNS = 1 << 20
 _MOST_PACED_PROCESSES = 5  # a queue needs time to build
+
+
+class Cooldown:
+    """Waits before each case that is measured, except the first."""
+
+    def __init__(self) -> None:
+        self._is_warm = False
+
+    def before(self, case: Case) -> None:
+        if self._is_warm and case.plan.cooldown:
+            time.sleep(case.plan.cooldown)
+        self._is_warm = True
 
 
 def budget_ns(trial: Trial) -> int:

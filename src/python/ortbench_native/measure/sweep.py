@@ -6,37 +6,24 @@ from collections.abc import Sequence
 
 from ..case import Case
 from ..errors import BenchmarkError, UsageError
-from ..records import Environment, Report, Result
+from ..records import Report
 from .busy import BusyMeter
+from .listener import Listener
 from .prepare import Preparer
-from .solo import measure_alone
+from .solo import Cooldown, measure_alone
+from .targets.target import Target
 from .trial import Trial
-
-
-class Listener:
-    """Hears how a command is going. The default does nothing."""
-
-    def started(self, label: str, done: int, total: int) -> None:
-        pass
-
-    def advanced(self, share: float) -> None:
-        pass
-
-    def finished(self, result: Result, is_new: bool = True) -> None:
-        pass
-
-    def finished_group(self, part: Report, is_new: bool) -> None:
-        """Cases that were measured together, with their comparisons."""
 
 
 def run_sweep(
     cases: Sequence[Case],
-    environment: Environment,
+    target: Target,
     listener: Listener,
     earlier: Report | None = None,
 ) -> None:
     """Hands each result to the listener at once, the partial one on an interrupt included."""
-    preparer = Preparer(cases, environment)
+    target.on_transfer = listener.transferred
+    preparer, environment, pause = Preparer(cases, target), target.environment, Cooldown()
     finished_before = {result.id: result for result in earlier.results} if earlier else {}
     has_one_model = len({case.workload.model for case in cases}) == 1
     for index, case in enumerate(cases):
@@ -46,6 +33,7 @@ def run_sweep(
         if finished_before and trial.identity in finished_before:
             listener.finished(finished_before[trial.identity], is_new=False)
             continue
+        pause.before(case)
         try:
             # The first worker starts while another tries the inputs: a third of a small case.
             wait_for_worker = trial.launch()
@@ -66,3 +54,6 @@ def run_sweep(
         finally:
             trial.close()
         listener.finished(trial.result(environment, meter.other_cores))
+        if trial.error:
+            target.raise_if_lost()
+    preparer.keep_only([])

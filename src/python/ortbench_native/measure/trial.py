@@ -22,7 +22,8 @@ from .prepare import Prepared, Preparer
 from .prober import check_memory
 from .process import WorkerRefusal
 from .tally import ProcessTally, Tally
-from .worker import Block, Session, Worker, worker_command
+from .targets.sensors import Reading, conditions_of
+from .worker import Block, Session, Worker
 
 BLOCK_RUNS = 1 << 16
 _WARMUP_BLOCK_NS = 2_000_000
@@ -33,7 +34,7 @@ class Trial:
     def __init__(self, case: Case, preparer: Preparer, side: int | None = None) -> None:
         """`side` tells equal cases apart."""
         self.case, self._preparer, self._side = case, preparer, side
-        self.tally = Tally()
+        self.target, self.tally = preparer.target, Tally()
         self.cores = case.settings.cores
         self.prepared: Prepared | None = None
         self.check: OutputCheck | None = None
@@ -46,6 +47,7 @@ class Trial:
         self._provider = preparer.providers(case.settings).record()
         self._threads: int | None = None  # where a session cannot count its own
         self._layout: str | None = None
+        self._readings: list[Reading] = []
         self._notices: dict[str, Notice] = {}
 
     @cached_property
@@ -56,22 +58,25 @@ class Trial:
     def prepare(self, keep_outputs: bool = False, prepared: Prepared | None = None) -> None:
         self.prepared = prepared or self._preparer.prepare(self.case)
         _ = self.identity  # of the data as it was just read
-        check_memory(self.prepared.sets, self.case.settings.streams)
+        check_memory(self.prepared.sets, self.target, self.case.settings.streams)
+        self.target.receive(self.prepared.source.file)
         self.check = OutputCheck(self.case, self.prepared, keep_outputs)
         self._provider = self._preparer.placement(self.case)
+        self._preparer.file_to_time(self.case)
         settings, runtime = self.case.settings, self._preparer.runtime(self.case.settings)
         if settings.provider != "cpu":
-            self._threads = settings.threads or default_threads(runtime, settings)
+            self._threads = settings.threads or default_threads(self.target, runtime, settings)
         elif self.case.workload.conv:
-            self._layout = find_layout(self.prepared.source.file.path, runtime, settings)
+            self._layout = find_layout(
+                self.target, self.prepared.source.file.path, runtime, settings
+            )
 
     def launch(self) -> Callable[[], object]:
         """Starts a worker, and returns a function that waits until it is ready for a model."""
         settings = self.case.settings
         runtime = self._preparer.runtime(settings)
-        command = worker_command(settings.engine, runtime)
-        providers = self._preparer.providers(settings)
-        self.worker = Worker(command, self.case.plan.timeout, providers.variables())
+        variables = self._preparer.providers(settings).variables()
+        self.worker = self.target.start(runtime, self.case.plan.timeout, variables, settings.engine)
         return self.worker.preload(runtime.library)
 
     def start_process(self) -> None:
@@ -84,7 +89,11 @@ class Trial:
         assert self.worker is not None
         worker = self.worker
         is_first = self._session is None
-        path, providers = self.prepared.source.file.path, self._preparer.providers(settings)
+        if is_first:
+            self._read_sensors()
+        path, providers = self._preparer.file_to_time(self.case), self._preparer.providers(settings)
+        if isinstance(path, str):
+            settings = replace(settings, optimization="none")  # it has been done
         self._session = worker.open(path, runtime.library, settings, extra=providers.fields())
         resident = settings.tensors == "resident"
         try:
@@ -130,6 +139,7 @@ class Trial:
 
     def end_process(self) -> None:
         if self.worker and self.tally.current:
+            self._read_sensors()
             self.tally.current.peak_memory = self.worker.peak_memory()
         self.close()
 
@@ -138,6 +148,10 @@ class Trial:
         if worker:
             worker.close()
         self.tally.end_process()
+
+    def _read_sensors(self) -> None:
+        if reading := self.target.sensors():
+            self._readings.append(reading)
 
     def _warm_up(self) -> None:
         assert self.tally.current is not None and self.prepared is not None
@@ -173,9 +187,11 @@ class Trial:
             engine=case.settings.engine,
             status="failed" if self.error else "ok",
             error=str(self.error) if self.error else None,
+            host=environment.host if environment.target else None,
+            conditions=conditions_of(self._readings, self.cores or environment.available_cores),
             provider=None if is_torch else self._provider,
             cores=self.cores,
-            workload=_printable_workload(case),
+            workload=printable_workload(case),
             settings=case.settings,
             plan=case.plan,
             stop_reason=self.stop_reason,
@@ -203,6 +219,7 @@ class Trial:
                 *notices.about_spread(result),
             ]
             found += [*notices.about_cycles(result), *notices.about_fallback(self._provider)]
+            found += notices.about_device(result, environment)
             found += [notices.INTERRUPTED] * (self.stop_reason == "interrupted")
         return replace(result, warnings=tuple(found))
 
@@ -230,7 +247,21 @@ class Trial:
         )
 
 
-def _printable_workload(case: Case) -> Workload:
+def failed_result(identity: str, case: Case, error: BenchmarkError) -> Result:
+    """For a case that never reached a machine."""
+    return Result(
+        id=identity,
+        model=printable(case.workload.model),
+        engine=case.settings.engine,
+        status="failed",
+        error=str(error),
+        workload=printable_workload(case),
+        settings=case.settings,
+        plan=case.plan,
+    )
+
+
+def printable_workload(case: Case) -> Workload:
     data = case.workload.data
     return replace(
         case.workload, model=printable(case.workload.model), data=data and printable(data)

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from ..analysis import tuning, verdicts
 from ..case import Case
 from ..errors import BenchmarkError, UsageError
-from ..records import PERCENTILES, Bound, Comparison, Environment, Notice, Report, Tuning
+from ..records import PERCENTILES, Bound, Comparison, Notice, Report, Tuning
 from .comparison import Rules, judge_all
+from .listener import Listener
 from .paired import Pairing
 from .prepare import Preparer
-from .sweep import Listener
+from .targets.target import Target
 from .trial import Trial
 
 # When each stage must end, as a share of the budget.
@@ -32,22 +33,25 @@ class Goal(NamedTuple):
 
 
 class Tuner:
-    def __init__(self, environment: Environment, listener: Listener, goal: Goal) -> None:
-        self._environment, self._listener, self._goal = environment, listener, goal
+    def __init__(self, target: Target, listener: Listener, goal: Goal) -> None:
+        self._target, self._listener, self._goal = target, listener, goal
+        self._environment, target.on_transfer = target.environment, listener.transferred
         self._searched: list[Trial] = []
         self._final: Pairing | None = None
         self._began = time.monotonic()
 
     def run(self, bases: Sequence[Case]) -> None:
         """`bases` differ only in batch size; the first stands for ONNX Runtime's defaults."""
-        self._preparer = Preparer(bases, self._environment)
+        self._preparer = Preparer(bases, self._target)
         self._listener.started(bases[0].workload.model, 0, 1)
         try:
             for base in bases:
-                self._preparer.prepare(base)
+                self._target.receive(self._preparer.prepare(base).source.file)
         except BenchmarkError as error:
             kind = UsageError if isinstance(error, UsageError) else BenchmarkError
             raise kind(f"{bases[0].workload.model}: {error}") from error
+        if self._target.is_remote:
+            self._began = time.monotonic()  # pushing is no part of the search
         cores, with_streams = self._cores(bases[0]), self._goal.objective == "throughput"
         leader = self._race(
             [
@@ -96,6 +100,7 @@ class Tuner:
             return None, int(max(0.75 * (allowed - spent), spent / 2) / sides * 1e9)
 
         pairing.run_round(share)
+        self._target.raise_if_lost()
         return time.monotonic() - start
 
     def _race(self, cases: Sequence[Case], ends: float) -> list[Case]:

@@ -16,6 +16,7 @@ from ..analysis.distribution import Integers
 from ..case import Settings
 from ..errors import BenchmarkError, UsageError
 from ..tensors import InputSet, Port, Value
+from .local_process import LocalProcess
 from .process import WorkerProcess, WorkerRefusal
 from .protocol import Fields, Message, bind_request, read_port, read_value, session_fields
 from .runtimes import RuntimeFiles
@@ -104,25 +105,28 @@ def _array(reply: Message, key: str) -> Integers:
 
 
 class Worker:
-    def __init__(
-        self,
+    def __init__(self, process: WorkerProcess, timeout_s: float | None = None) -> None:
+        self.process, self._timeout_s = process, timeout_s
+        self._slowest_ns = 0
+
+    @classmethod
+    def local(
+        cls,
         command: Sequence[str],
         timeout_s: float | None = None,
         variables: Mapping[str, str] | None = None,
         shows_log: bool = False,
-    ) -> None:
-        self.process = WorkerProcess(command, variables or {}, shows_log)
-        self._timeout_s = timeout_s
-        self._slowest_ns = 0
+    ) -> Worker:
+        return cls(LocalProcess(command, variables or {}, shows_log), timeout_s)
 
     def preload(self, library: Path) -> Callable[[], object]:
         """Starts loading the runtime, and returns a function that waits for that."""
-        pending = self.process.send({"op": "preload", "library": str(library)})
+        pending = self.process.send({"op": "preload", "library": library})
         return lambda: self.process.receive(pending, "loading the runtime", self._patience_s)
 
     def open(
         self,
-        model: Path,
+        model: Path | str,
         library: Path,
         settings: Settings,
         meanwhile: Callable[[], object] = lambda: None,
@@ -222,14 +226,16 @@ class Worker:
             return self.process.receive(pending, doing, timeout_s or self._patience_s, memory_cap)
 
 
-def _load_failure(message: str, model: Path, library: Path) -> str:
-    if model.suffix == ".json":  # the description of a PyTorch model
+def _load_failure(message: str, model: Path | str, library: Path) -> str:
+    if str(model).endswith(".json"):  # the description of a PyTorch model
         return f"PyTorch cannot load the model: {message}"
     if str(library) in message or "--" in message.rpartition(";")[2]:
         return message  # the worker's own, which ends with a next step
     cause = _without_source_locations(message.replace(f"Load model from {model} failed:", ""))
     if cause.startswith("cannot start "):
         return f"{cause}; check its options, drivers and libraries, or use another provider"
+    if "No space left" in cause or "Failed to save" in cause or "serialization failed" in cause:
+        return f"the optimised model cannot be saved ({cause}); free space on the disk"
     if "not a registered function/op" in cause:
         advice = "give its library with --custom-ops"
     elif re.search("IR version|[Oo]pset|Could not find an implementation", cause):

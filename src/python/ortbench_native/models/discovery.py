@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BenchmarkError, UsageError
-from ..text import natural_key
+from ..files import user_path
+from ..text import natural_key, printable
 from . import conv_model, examples, hub
+from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton
 
 SUFFIXES = (".onnx", ".ort")
+_BESIDE_A_MODEL = re.compile(r"([._]data|\.bin)$|^test_data_set", re.I)
 
 
 class ModelFile(NamedTuple):
@@ -22,6 +25,7 @@ class ModelFile(NamedTuple):
     path: Path  # links are not resolved: external data lies beside the link
     skeleton: Skeleton | None  # None for the .ort format
     side_files: tuple[Path, ...]
+    paddle: layouts.Layout | None = None  # what it was converted from
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -57,13 +61,15 @@ def _expand(name: str) -> list[str]:
         )
     models = [model for match in matches for model in _models_at(match)]
     if not models:
-        raise UsageError(f"there is no .onnx or .ort file in '{name}'; check the path")
+        raise UsageError(f"there is no .onnx, .ort or Paddle model in '{name}'; check the path")
     return sorted(models, key=lambda model: [natural_key(part) for part in Path(model).parts])
 
 
 def _models_at(place: str) -> Iterator[str]:
     if not Path(place).is_dir():
-        if place.lower().endswith(SUFFIXES):
+        if place.lower().endswith((*SUFFIXES, layouts.LITE_SUFFIX)) or layouts.is_program(
+            Path(place)
+        ):
             yield place
         return
     seen = set()
@@ -73,13 +79,40 @@ def _models_at(place: str) -> Iterator[str]:
             continue
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for file in files:
-            if file.lower().endswith(SUFFIXES) and not file.startswith("."):
-                yield str(Path(folder, file))
+        visible = sorted(str(Path(folder, file)) for file in files if not file.startswith("."))
+        programs = [str(path) for path in layouts.programs_in(Path(folder))]
+        found = [file for file in visible if file.lower().endswith(SUFFIXES)]
+        found += [str(Path(folder))] if len(programs) == 1 else programs
+        # A folder of Paddle Lite's files must fail with the reason, not pass for empty.
+        yield from found or [f for f in visible if f.lower().endswith(layouts.LITE_SUFFIX)][:1]
+
+
+def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
+    """Each model with the name of its entry in the folder, and the entries that hold none."""
+    root = user_path(folder)
+    if not root.is_dir():
+        raise UsageError(f"'{folder}' is not a folder; give one whose entries are models")
+    if layouts.programs_in(root):
+        return dict.fromkeys(_expand(str(root)), root.resolve().name), []
+    names, others = {}, []
+    for entry in sorted(root.iterdir(), key=lambda path: (path.name.casefold(), path.name)):
+        if entry.name.startswith("."):
+            continue
+        models = sorted(_models_at(str(entry)))
+        for model in models:
+            names[model] = (
+                entry.name if len(models) == 1 else Path(model).relative_to(root).as_posix()
+            )
+        if not (models or _BESIDE_A_MODEL.search(entry.name)):
+            others.append(printable(entry.name))
+    if not names:
+        raise UsageError(f"there is no .onnx, .ort or Paddle model in '{folder}'; check the path")
+    return names, others
 
 
 def open_model(name: str) -> ModelFile:
     """Downloads or builds the model if need be, and checks that its files are whole."""
+    paddle = None
     if name.startswith(hub.PREFIX):
         name = hub.choose_file(name)
         path = hub.download(name)
@@ -87,8 +120,12 @@ def open_model(name: str) -> ModelFile:
         path = examples.build(name)
     elif name.startswith(conv_model.PREFIX + "Rank:"):
         path = conv_model.build(name)
-    else:
-        path = Path(name).absolute()
+    elif name.lower().endswith(layouts.LITE_SUFFIX):
+        raise BenchmarkError(layouts.NOT_CONVERTIBLE)
+    elif paddle := layouts.layout_of(path := Path(name).absolute()):
+        from .paddle_models.conversion import converted
+
+        path = converted(paddle)
     skeleton = read_skeleton(path)
     side_files = []
     for location, needed in (skeleton.external_files() if skeleton else {}).items():
@@ -107,17 +144,4 @@ def open_model(name: str) -> ModelFile:
         if side.stat().st_size < needed:
             raise BenchmarkError(f"its external data file '{location}' is truncated; copy it again")
         side_files.append(side)
-    return ModelFile(name, path, skeleton, tuple(side_files))
-
-
-def sha256_of(files: Iterable[Path]) -> str:
-    """Of the files' contents, one after the other."""
-    digest = hashlib.sha256()
-    for path in files:
-        try:
-            with path.open("rb") as file:
-                while chunk := file.read(1 << 18):
-                    digest.update(chunk)
-        except OSError as error:
-            raise BenchmarkError(f"cannot read {path} ({error.strerror}); check it") from error
-    return digest.hexdigest()
+    return ModelFile(name, path, skeleton, tuple(side_files), paddle)

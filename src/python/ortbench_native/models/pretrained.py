@@ -5,9 +5,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 from ..errors import BenchmarkError
-from ..files import user_path
+from ..files import sha256_of, user_path
 from . import hub
-from .discovery import sha256_of
 
 _OWNERS = {
     "bert-base-cased": "google-bert",

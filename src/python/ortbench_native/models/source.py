@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .discovery import ModelFile, sha256_of
+from ..files import sha256_of
+from .discovery import ModelFile
 
 if TYPE_CHECKING:
+    from ..tensors import InputSet, Value
     from .graph import Graph
 
 
@@ -25,6 +28,14 @@ class Source:
         from .graph import Graph
 
         return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
+
+    def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
+        """For each set, where the model was converted from Paddle."""
+        if self.file.paddle is None:
+            return []
+        from .paddle_models.conversion import own_outputs
+
+        return [own_outputs(self.file.paddle, self.file.path, feeds) for feeds in sets]
 
     def read(self) -> None:
         """Reads now what will be needed, for a caller that would otherwise be waiting."""

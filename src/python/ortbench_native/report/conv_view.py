@@ -42,7 +42,7 @@ def _table(rows: Sequence[dict[str, str]]) -> Table:
 
 def _setting_cells(row: Result | Case, names: Sequence[str]) -> dict[str, str]:
     labels = labels_of(row)
-    cells = {name: labels[name] for name in names if name != "optimization"}
+    cells = {name: labels.get(name, "-") for name in names if name != "optimization"}
     if "optimization" in names:
         asked = "blocked" if row.settings.optimization == "all" else "plain"
         layout = row.conv.layout if isinstance(row, Result) and row.conv else None
@@ -67,9 +67,12 @@ def _figure_cells(result: Result, comparison: Comparison | None) -> dict[str, st
 
 def _totals(results: Sequence[Result], names: Sequence[str]) -> Iterator[Line]:
     """Only where the counts are known: a table of distinct shapes does not add up to a model."""
+    if len({result.host for result in results}) > 1:
+        return
+    asked = [name for name in names if name != "host"]
     by_setting: dict[str, list[Result]] = {}
     for result in results:
-        cells = _setting_cells(Case(result.workload, result.settings), names)
+        cells = _setting_cells(Case(result.workload, result.settings), asked)
         by_setting.setdefault(" ".join(map("=".join, cells.items())), []).append(result)
     for setting, group in by_setting.items():
         counted = [

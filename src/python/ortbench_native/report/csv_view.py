@@ -25,7 +25,7 @@ _COLUMNS = (
     "outputs_agreement", "max_abs_error", "cosine",
     "provider", "provider_options", "tensors", "cpu_nodes",
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
-    "reuse_outputs", "precision", "optimizer",
+    "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
 )  # fmt: skip
 
 
@@ -40,6 +40,8 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         "runtime": result.runtime.version if result.runtime else result.settings.runtime,
         "threads": result.threads or result.settings.threads or None,
         "cores": result.cores,
+        "host": result.host,
+        "hottest_celsius": result.conditions and result.conditions.hottest_celsius,
         "cpu_nodes": result.provider.cpu_nodes if result.provider else None,
         "inputs": " ".join(shapes),
         "warnings": " ".join(notice.code for notice in result.warnings),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from ..case import TORCH_ENGINES, Case, Settings, Workload
-from ..records import Result
+from ..records import Environment, Result
 from ..text import plural, shape_text
 
 Row = Result | Case
@@ -47,7 +47,8 @@ def labels_of(row: Row) -> dict[str, str]:
     if row.workload.label != row.workload.model:
         model = row.workload.label
     origin = {"file": row.file} if isinstance(row, Result) and row.file else {}
-    return {**origin, "model": model, **_workload_labels(row.workload), **settings}
+    host = {"host": row.host} if isinstance(row, Result) and row.host else {}
+    return {**origin, "model": model, **_workload_labels(row.workload), **settings, **host}
 
 
 def varying(rows: Sequence[Row]) -> list[str]:
@@ -56,6 +57,8 @@ def varying(rows: Sequence[Row]) -> list[str]:
     for labels, row in zip(asked, rows, strict=True):
         if isinstance(row, Result) and row.file:
             labels |= labels_of(row)
+        elif isinstance(row, Result) and row.host:
+            labels["host"] = row.host
     names = dict.fromkeys(name for labels in asked for name in labels)
     return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
 
@@ -70,6 +73,12 @@ def fallback_text(result: Result) -> str:
 
 def column_title(name: str) -> str:
     return name.removeprefix("dim ").removeprefix("shape ")
+
+
+def machine_text(machine: Environment) -> str:
+    where = f"{machine.host}: " if machine.target else ""
+    cores = plural(len(machine.available_cores), "core")
+    return f"{where}{machine.cpu}, {cores}, {machine.os}, {machine.date}"
 
 
 def shared_conditions(results: Sequence[Result]) -> str:

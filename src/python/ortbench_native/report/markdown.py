@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..records import Report
-from ..text import plural, printable
+from ..records import Report, machines_of
+from ..text import printable
 from . import views
 from .document import Code, Line, Pairs, Part, Table
+from .labels import machine_text
 
 # An underscore inside a word starts nothing, and a backslash before it would only be noise.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -40,8 +41,6 @@ def _rendered(part: Part) -> str:
 
 
 def to_markdown(report: Report) -> bytes:
-    machine = report.environment
-    cores = plural(len(machine.available_cores), "core")
-    footer = Line(f"{machine.cpu}, {cores}, {machine.os}, {machine.date}", "note")
-    blocks = map(_rendered, [*views.answer(report), *views.problems(report), footer])
+    footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
+    blocks = map(_rendered, [*views.answer(report), *views.problems(report), *footers])
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..files import cache_folder, cannot_write, write_atomically
-from ..records import Comparison, Report, Result, extended
+from ..records import Comparison, Report, Result, extended, in_order
 from .result_file import journal_of, load_results, read_journal, to_json
 
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -53,6 +53,7 @@ class Recorder:
     def __init__(self, path: Path, empty: Report, resume: bool) -> None:
         self.path, self._empty = path, empty
         self._results: list[Result] = []
+        self._order: Sequence[str] = ()
         self._next_rewrite = 0.0
         self._has_journal = False
         self._resume = resume
@@ -100,9 +101,10 @@ class Recorder:
             write_atomically(self.path, to_json(self._report()))
             self._next_rewrite = now + (time.monotonic() - now) / _REWRITE_SHARE
 
-    def close(self, complete: bool) -> None:
+    def close(self, complete: bool, order: Sequence[str] = ()) -> None:
         if not self._results:
             return
+        self._order = order
         if complete:
             self._set_aside()
         self._save()
@@ -116,9 +118,8 @@ class Recorder:
         return list(self._unclaimed.values())
 
     def _report(self) -> Report:
-        return _with_rows(
-            self._empty, [*self._results, *self._pending()], self._comparisons.values()
-        )
+        rows = [*self._results, *self._pending()]
+        return in_order(_with_rows(self._empty, rows, self._comparisons.values()), self._order)
 
     def _is_same_machine(self) -> bool:
         assert self.earlier is not None

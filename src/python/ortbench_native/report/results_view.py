@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
 from ..analysis.stopping import BUDGET_NS
 from ..case import Case
-from ..records import PERCENTILES, Input, Output, Result
+from ..records import PERCENTILES, Conditions, Input, Output, Result
 from ..text import duration, figure, listing, plural, shape_text, size
 from .document import Histogram, Line, Pairs, Part, Table
 from .labels import Row, column_title, fallback_text, labels_of, shared_conditions, varying
@@ -107,6 +107,10 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     yield "First run", duration(result.first_run_ns or 0)
     yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
     yield "Peak memory", size(result.peak_memory_bytes or 0)
+    if result.conditions:
+        yield "Device", _conditions_text(result.conditions)
+    if result.verified and not result.data_sets:
+        yield "Outputs", "match Paddle's own"
     if result.data_sets:
         checked = "outputs verified" if result.verified else "no expected outputs"
         shown = ", cycled (the first is shown)" if result.data_sets > 1 else ""
@@ -118,6 +122,15 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
     )  # fmt: skip
     yield "Clock cost", f"{duration(result.clock_ns or 0)} a sample, not subtracted"
+
+
+def _conditions_text(state: Conditions) -> str:
+    parts = []
+    if state.start_celsius and state.hottest_celsius:
+        parts.append(f"{state.start_celsius:.0f} °C before, {state.hottest_celsius:.0f} °C at most")
+    if speeds := sorted({khz // 1000 for khz in state.frequencies_khz.values()}):
+        parts.append(f"cores at {listing(speeds)} MHz just after timing")
+    return "; ".join(parts) or "no temperature or frequency can be read"
 
 
 def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int]]:

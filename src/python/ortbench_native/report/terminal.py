@@ -16,7 +16,9 @@ from .document import Code, Histogram, Line, Pairs, Part, Table
 _STYLES = {"title": "bold", "plain": "", "note": "dim", "warning": "yellow", "error": "red"}
 _BAR_WIDTH = 40
 _PIPE_WIDTH = 10_000  # a pipe has no edge to wrap at
-_ASCII = str.maketrans({"µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|"})
+_ASCII = str.maketrans(
+    {"µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": ""}
+)
 
 
 def show(parts: Iterable[Part], stream: TextIO) -> None:

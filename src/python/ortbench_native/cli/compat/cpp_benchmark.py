@@ -72,10 +72,11 @@ def _run(case: Case, arguments: Namespace) -> None:
     from ...measure.machine import describe_environment
     from ...measure.prepare import Preparer
     from ...measure.solo import measure_alone
+    from ...measure.targets.target import Target
     from ...measure.trial import Trial
 
     environment, meter = describe_environment(), BusyMeter()
-    preparer = Preparer([case], environment)
+    preparer = Preparer([case], Target(environment))
     try:
         prepared = preparer.prepare(case)
     except NoBatchAxis:

@@ -18,8 +18,8 @@ from ...case import Case
 from ...errors import BenchmarkError, UsageError
 from ...files import write_atomically
 from ...measure import gbench_host
-from ...measure.machine import describe_environment
 from ...measure.prepare import Preparer
+from ...measure.targets.target import Target
 from ...measure.worker import python_command
 from ...records import Notice
 from ..outputs import check_writable
@@ -27,7 +27,7 @@ from ..status import BAD_USAGE, FAILED, INTERRUPTED
 
 _OURS_ONLY = (
     "runs", "duration", "warmup", "processes", "refill", "json", "csv", "markdown", "resume",
-    "dry_run",
+    "dry_run", "cooldown", "on", "html",
 )  # fmt: skip
 # Its release builds read these without checking them.
 _VALUES = {
@@ -44,7 +44,7 @@ def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[No
         target = check_writable("--benchmark_out", text, arguments.shapes)
     for notice in warnings:
         print(f"warning: {notice.message}", file=sys.stderr)
-    variables = Preparer(cases, describe_environment()).providers(cases[0].settings).variables()
+    variables = Preparer(cases, Target()).providers(cases[0].settings).variables()
     words = ["--benchmark_color=true"] * sys.stdout.isatty() + [
         # It calls a case with our own timing manual_time, where the original has real_time.
         word.replace("real_time", "manual_time") if word.startswith("--benchmark_filter") else word

@@ -17,8 +17,8 @@ from ...errors import UsageError
 from ...files import cannot_write, is_stream, user_path
 from ...measure.comparison import Rules
 from ...measure.given import GivenComparer
+from ...measure.listener import Collector, Listener
 from ...measure.machine import describe_environment
-from ...measure.sweep import Listener
 from ...provider_names import short_name
 from ...records import Environment, Report, Result
 from ...report import terminal, transformers_csv
@@ -143,10 +143,11 @@ def _ended(results: Iterable[Result]) -> list[Result]:
     return [result for result in results if result.error or is_whole(result)]
 
 
-class _DetailWriter(Listener):
+class _DetailWriter(Collector):
     """Passes everything on, and appends each case to detail.csv at once."""
 
-    def __init__(self, inner: Listener, files: _Files) -> None:
+    def __init__(self, inner: Listener, empty: Report, files: _Files) -> None:
+        super().__init__(empty)
         self._inner, self._files = inner, files
 
     def started(self, label: str, done: int, total: int) -> None:
@@ -156,6 +157,7 @@ class _DetailWriter(Listener):
         self._inner.advanced(share)
 
     def finished_group(self, part: Report, is_new: bool) -> None:
+        super().finished_group(part, is_new)
         self._inner.finished_group(part, is_new)
         # A resumed case too: writing it may be what failed, and a row is never added twice.
         self._files.add_details(_ended(part.results), part)
@@ -195,11 +197,12 @@ def run(arguments: Namespace, switches: Sequence[str]) -> int:
         return outputs.deliver(empty)
 
     def measure(listener: Listener, earlier: Report | None) -> None:
-        comparer = GivenComparer(empty, _DetailWriter(listener, files), suite.inputs_of)
+        writer = _DetailWriter(listener, empty, files)
+        comparer = GivenComparer(preparer.target, writer, suite.inputs_of)
         try:
             comparer.run(suite.groups, Rules(), earlier, preparer)
         finally:
-            files.add_results(_ended(comparer.report.results), comparer.report)
+            files.add_results(_ended(writer.report.results), writer.report)
 
     cases = sum(map(len, suite.groups))
     return execute_recorded(measure, cases, empty, outputs, matrix.models, arguments.resume)

@@ -114,7 +114,7 @@ class Cache:
         """One process serves many steps, since importing PyTorch takes longer than most."""
         if self._builder is None:
             command = python_command(f"{__package__}.steps", "")
-            self._builder = Worker(command, _LONGEST_STEP_S, shows_log=self._verbose)
+            self._builder = Worker.local(command, _LONGEST_STEP_S, shows_log=self._verbose)
         try:
             return self._builder.ask(request, "preparing the model")
         except (WorkerLost, KeyboardInterrupt):

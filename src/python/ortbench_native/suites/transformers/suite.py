@@ -10,6 +10,7 @@ from ...errors import BenchmarkError, UsageError
 from ...measure.given import GivenPreparer
 from ...measure.machine import available_memory
 from ...measure.prepare import Prepared
+from ...measure.targets.target import Target
 from ...models.pretrained import Facts
 from ...models.source import Source
 from ...records import Environment, Notice, Variant
@@ -25,7 +26,7 @@ def preparer_for(matrix: Matrix, environment: Environment) -> GivenPreparer:
     """Refuses a provider that is missing."""
     forms = matrix.forms("", 1)
     return GivenPreparer(
-        [Case(Workload(model=""), matrix.settings(f, 1)) for f in forms], environment
+        [Case(Workload(model=""), matrix.settings(f, 1)) for f in forms], Target(environment)
     )
 
 

@@ -178,7 +178,9 @@ def _count_fusions(built: Built, case: Case, preparer: GivenPreparer) -> dict[st
     else:
         try:
             runtime, plan = preparer.runtime(settings), preparer.providers(settings)
-            names = optimized_operators(Path(case.workload.model), runtime, settings, plan)
+            names = optimized_operators(
+                preparer.target, Path(case.workload.model), runtime, settings, plan
+            )
         except BenchmarkError:
             if settings.provider == "cpu":
                 raise

@@ -21,6 +21,7 @@ from ....measure.protocol import Fields, session_fields
 from ....measure.providers import ask_runtime
 from ....measure.runtimes import RuntimeFiles, find_runtime
 from ....measure.single_session import blocks
+from ....measure.targets.target import Target
 from ....measure.worker import Session, Worker, worker_command
 from ....models.discovery import SUFFIXES, open_model
 from ....models.planning.planner import with_unknown_ranks
@@ -132,7 +133,7 @@ class _PerfTest:
 
     def _worker(self) -> Worker:
         command = worker_command("native", self._runtime)
-        return Worker(command, _NO_TIMEOUT_S, self._plan.variables(), self._given.has("v"))
+        return Worker.local(command, _NO_TIMEOUT_S, self._plan.variables(), self._given.has("v"))
 
     def _open(self, worker: Worker, further: Fields) -> Session:
         extra = {**self._plan.fields(), **self._flags.extra, **further}
@@ -170,7 +171,13 @@ class _PerfTest:
         flags = self._flags
         with _naming_the_flag(self._given):
             provider = find_placement(
-                self._path, self._runtime, flags.settings, self._plan, _NO_TIMEOUT_S, flags.extra
+                Target(),
+                self._path,
+                self._runtime,
+                flags.settings,
+                self._plan,
+                _NO_TIMEOUT_S,
+                flags.extra,
             )
         if provider.nodes:
             tensors = "resident on the device" if self._given.has("g") else "copied in each run"
@@ -198,7 +205,7 @@ class _PerfTest:
         return inputs.loaded(self._source.file.path.parent, self._name, ports, self._groups)
 
     def _bind(self, worker: Worker, session: Session, sets: list[InputSet]) -> None:
-        check_memory(sets, self._streams)
+        check_memory(sets, Target(), self._streams)
         try:
             worker.bind(sets, self._streams, resident=self._given.has("g"))
         except WorkerRefusal as error:

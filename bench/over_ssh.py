@@ -1,0 +1,64 @@
+"""p50 on a 2 µs model over ssh to this machine, against a local run on the same core.
+
+Give it an address that leads here, such as ssh://localhost. With none, it starts the tests' own
+sshd, which needs root.
+"""
+
+from __future__ import annotations
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from common import CORE, ORTBENCH, ROOT, conclude, mul_1
+from ortbench_native.case import Case, Plan, Settings, Workload
+from ortbench_native.measure.listener import Collector
+from ortbench_native.measure.sites import Site, open_site
+from ortbench_native.options import Options
+from ortbench_native.records import Report
+
+ROUNDS, RUNS = 61, 50_000
+
+
+def p50(site: Site) -> int:
+    settings, plan = Settings(threads=1, cores=(CORE,)), Plan(runs=RUNS, processes=1)
+    collector = Collector(Report(environment=site.environment))
+    site.sweep([Case(Workload(model=str(mul_1())), settings, plan)], collector)
+    (result,) = collector.report.results
+    assert result.latency_ns, result.error
+    return result.latency_ns.p50
+
+
+def own_sshd(stack: ExitStack) -> str:
+    sys.path.append(str(ROOT / "tests"))
+    from labs import running_sshd
+
+    work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    stack.enter_context(running_sshd(work))
+    os.environ["PATH"] = f"{work / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return "ssh://board"
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        address = sys.argv[1] if sys.argv[1:] else own_sshd(stack)
+        here, there = (stack.enter_context(open_site(Options(on=on)))[0] for on in (None, address))
+        rounds = [{s: p50(s) for s in random.sample([here, there], 2)} for _ in range(ROUNDS)]
+        sweep = [*ORTBENCH, "run", mul_1(), "example:cnn", "--runs", "9", "--on", address]
+        said = [subprocess.run(sweep, capture_output=True, check=True).stderr for _ in range(2)]
+    ratio, pushes = median(each[there] / each[here] for each in rounds), said[1].count(b"pushed ")
+    print(f"local {median(each[here] for each in rounds):.0f} ns, ", end="")
+    print(f"over ssh {median(each[there] for each in rounds):.0f} ns")
+    conclude([
+        (f"p50 over ssh is {ratio:.3f}× the local one (within 5%)", abs(ratio - 1) <= 0.05),
+        (f"a second sweep pushed {pushes} files (0)", pushes == 0),
+    ])  # fmt: skip
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+// A worker that the relay has started, with pipes that never block.
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/message.hpp"
+
+namespace ortbench::relay {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { reset(-1); }
+
+  void reset(int number);
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_ = -1;
+};
+
+class Child {
+ public:
+  explicit Child(const std::string& program);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] bool has_ended() const { return has_ended_; }
+  void queue(std::string_view bytes) { unsent_.append(bytes); }
+  void watch(std::vector<pollfd>& watched) const;
+  // Moves what can be moved now, and returns the news: "log", "output" and at last "status".
+  Writer pump();
+
+ private:
+  void send_some();
+  int reap();
+
+  pid_t pid_ = -1;
+  bool has_ended_ = false;
+  Descriptor input_;
+  Descriptor output_;
+  Descriptor log_;
+  std::string unsent_;
+  std::size_t sent_ = 0;
+};
+
+}  // namespace ortbench::relay

@@ -1,0 +1,16 @@
+// The relay's requests for files. Any file can be read, but only those below the working folder
+// can be changed.
+#pragma once
+
+#include "worker/message.hpp"
+
+namespace ortbench::relay {
+
+Writer read_files(const Reader& request);
+Writer list_folder(const Reader& request);
+Writer describe_file(const Reader& request);
+Writer append_to_file(const Reader& request);
+Writer move_file(const Reader& request);
+Writer remove_files(const Reader& request);
+
+}  // namespace ortbench::relay

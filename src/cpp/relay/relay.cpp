@@ -1,0 +1,135 @@
+#include "relay/relay.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <map>
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+#include "relay/child.hpp"
+#include "relay/files.hpp"
+#include "worker/frames.hpp"
+
+namespace ortbench::relay {
+namespace {
+
+constexpr std::int64_t kFirstLeaseSeconds = 60;
+constexpr std::int64_t kLongestLeaseSeconds = 3600;
+
+int signal_named(const std::string& name) {
+  if (name == "stop") return SIGSTOP;
+  if (name == "continue") return SIGCONT;
+  if (name == "kill") return SIGKILL;
+  throw std::invalid_argument("malformed request: there is no signal '" + name + "'");
+}
+
+class Relay {
+ public:
+  explicit Relay(std::string program) : program_(std::move(program)) {}
+
+  int run() {
+    if (!send(Writer().integer("pid", platform::process_id()))) return 1;
+    renew_lease();
+    for (;;) {
+      std::vector<pollfd> watched{{channel_.input(), POLLIN, 0}};
+      for (const auto& entry : children_) entry.second.watch(watched);
+      if (poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return 1;
+      if (watched.front().revents != 0) {
+        std::string request;
+        const Received received = receive_frame(channel_, request);
+        if (received == Received::kEnd) return 0;
+        if (received == Received::kBroken || !answer(request)) return 1;
+        renew_lease();
+      }
+      if (!pump_children()) return 1;
+    }
+  }
+
+ private:
+  // A link can die without closing. The alarm then ends us, even in a blocked write.
+  void renew_lease() const { alarm(static_cast<unsigned>(lease_seconds_)); }
+
+  [[nodiscard]] bool send(const Writer& message) const {
+    return send_frame(channel_, message.buffer());
+  }
+
+  // Success is told only to a request with a ticket: a reply would wake the link during a block.
+  bool answer(std::string_view bytes) {
+    std::int64_t ticket = 0;
+    Writer reply;
+    try {
+      const Reader request(bytes);
+      if (request.has("ticket")) ticket = request.integer("ticket");
+      reply = dispatch(request);
+      if (ticket == 0) return true;
+    } catch (const std::system_error& error) {
+      reply.bytes("error", error.code().message());
+    } catch (const std::exception& error) {
+      reply.bytes("error", error.what());
+    }
+    return send(reply.integer("ticket", ticket));
+  }
+
+  Writer dispatch(const Reader& request) {
+    const std::string operation = request.text("op");
+    if (operation == "start") return start(request);
+    if (operation == "forward" || operation == "signal") return reach(operation, request);
+    if (operation == "read") return read_files(request);
+    if (operation == "list") return list_folder(request);
+    if (operation == "stat") return describe_file(request);
+    if (operation == "append") return append_to_file(request);
+    if (operation == "move") return move_file(request);
+    if (operation == "remove") return remove_files(request);
+    if (operation == "lease") {
+      lease_seconds_ = request.integer("seconds", 1, kLongestLeaseSeconds);
+      return {};
+    }
+    throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
+  }
+
+  Writer start(const Reader& request) {
+    const auto [entry, is_new] =
+        children_.try_emplace(request.integer("worker"), program_);
+    if (!is_new) throw std::invalid_argument("malformed request: that worker exists");
+    return Writer().integer("pid", entry->second.pid());
+  }
+
+  Writer reach(const std::string& operation, const Reader& request) {
+    const auto entry = children_.find(request.integer("worker"));
+    if (entry == children_.end()) return {};  // it has ended, and the news is on its way
+    if (operation == "forward") {
+      entry->second.queue(request.bytes("bytes"));
+    } else {
+      kill(entry->second.pid(), signal_named(request.text("name")));
+    }
+    return {};
+  }
+
+  bool pump_children() {
+    for (auto entry = children_.begin(); entry != children_.end();) {
+      Writer news = entry->second.pump();
+      if (!news.buffer().empty() && !send(news.integer("worker", entry->first))) return false;
+      entry = entry->second.has_ended() ? children_.erase(entry) : std::next(entry);
+    }
+    return true;
+  }
+
+  std::string program_;
+  platform::Channel channel_;
+  std::map<std::int64_t, Child> children_;
+  std::int64_t lease_seconds_ = kFirstLeaseSeconds;
+};
+
+}  // namespace
+
+int serve(const std::string& worker_program) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGALRM, SIG_DFL);
+  return Relay(worker_program).run();
+}
+
+}  // namespace ortbench::relay

@@ -1,0 +1,1 @@
+"""Spreads cases over an existing Dask cluster."""

@@ -1,0 +1,1 @@
+"""Paddle inference models, converted to ONNX in an environment of their own."""

@@ -1,0 +1,74 @@
+"""Converts a Paddle model, and asks Paddle for the outputs that the result must give."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import BenchmarkError
+from ...files import cache_folder, sha256_of
+from ...tensors import InputSet, Value, from_array, to_array
+from ...text import printable
+from ..skeleton import read_skeleton
+from .environment import PACKAGES, call_helper
+from .layouts import Layout
+
+_log = logging.getLogger(__name__)
+
+
+def _cached(key: object, make: Callable[[Path], None]) -> Path:
+    """A folder that `make` has filled, whole or not at all."""
+    folder = cache_folder("paddle") / hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            make(draft)
+            for name in ("model.json", "model.pdmodel", "model.pdiparams", "inputs.npz"):
+                (draft / name).unlink(missing_ok=True)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.exists():  # otherwise another command made it at the same time
+                    raise
+    return folder
+
+
+def converted(layout: Layout) -> Path:
+    def make(folder: Path) -> None:
+        _log.info("converting %s to ONNX", printable(str(layout.program.parent)))
+        said = call_helper("convert", folder, layout.program, layout.weights or "")
+        try:
+            read_skeleton(folder / "model.onnx")
+        except BenchmarkError as error:
+            raise BenchmarkError(
+                f"paddle2onnx cannot convert it ({said}); check its files, or export it again "
+                "with a current Paddle"
+            ) from error
+
+    files = layout.files()
+    key = PACKAGES, [path.name for path in files], sha256_of(files)
+    return _cached(key, make) / "model.onnx"
+
+
+def own_outputs(layout: Layout, model: Path, feeds: InputSet) -> list[Value]:
+    """Paddle's, in order. `model` is the converted one."""
+    given = [feed for feed in feeds if feed.tensors]
+
+    def make(folder: Path) -> None:
+        arrays = [to_array(feed.tensors[0]) for feed in given]
+        np.savez(folder / "inputs.npz", *arrays, names=[feed.name for feed in given])
+        said = call_helper("run", folder, layout.program, layout.weights or "")
+        if not (folder / "outputs.npz").exists():
+            raise BenchmarkError(
+                f"Paddle cannot run it ({said}), so the conversion cannot be checked; give other "
+                "inputs with --shape or --data, or convert it yourself"
+            )
+
+    key = model.parent.name, [(feed.name, feed.tensors) for feed in given]
+    with np.load(_cached(key, make) / "outputs.npz") as saved:
+        return [Value("tensor", from_array(saved[f"arr_{n}"])) for n in range(len(saved.files))]
