@@ -109,6 +109,7 @@ def connect(serial=SERIAL):
 def phone(phone_lab, monkeypatch):
     write_sys(phone_lab.use(monkeypatch).work, cool_phone())
     monkeypatch.delenv("ANDROID_SERIAL", raising=False)
+    adb("disconnect")
     connect()
     return phone_lab
 

@@ -52,7 +52,12 @@ def test_the_old_scripts_job(cli, phone, three_models, tmp_path):
 
 
 def test_a_cut_link_loses_no_finished_row(cli, phone, three_models, tmp_path):
-    cut_midway(cli, phone, "adb", three_models, tmp_path, lambda _: adb("disconnect"), connect)
+    def come_back_elsewhere():
+        connect("localhost:5601")
+
+    cut_midway(
+        cli, phone, "adb", three_models, tmp_path, lambda _: adb("disconnect"), come_back_elsewhere
+    )
 
 
 def test_fill_gives_the_same_bytes_on_arm(phone, model):

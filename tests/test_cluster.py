@@ -79,7 +79,7 @@ def test_the_sweep_survives_a_killed_worker(cluster, three_models, tmp_path):
     result, record = tmp_path / "result.txt", tmp_path / "r.json"
     flags = ("--on", cluster.on, "--json", record)
     running = start("device", "auto", three_models, result, *flags)
-    wait_for(result.exists)
+    wait_for(lambda: result.exists() and "avg" in result.read_text())
     wait_for(lambda: measuring(cluster))[0].kill()
     _, said = running.communicate(timeout=120)
     assert running.returncode == 0, said

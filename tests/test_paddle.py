@@ -79,5 +79,7 @@ def test_entries_and_lite_files(cli, tmp_path):
         (tmp_path / name).write_text("x")
     names, others = entries_of(str(tmp_path))
     assert (list(names.values()), others) == (["a", "B", "c", "d.nb"], ["e"])
+    (tmp_path / "top.pdmodel").touch()
+    assert list(entries_of(str(tmp_path))[0].values()) == [*names.values(), "top.pdmodel"]
     for name in ("c", "d.nb"):
         cli("run", tmp_path / name).assert_refused(1, "Paddle Lite's own .nb", "inference folder")

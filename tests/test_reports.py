@@ -69,6 +69,21 @@ def test_a_bad_result_file_gets_one_line(cli, tmp_path, damage, word):
     cli("report", tmp_path / "r.json").assert_refused(2, word)
 
 
+def test_fields_that_contradict_each_other_get_one_line(cli, tmp_path):
+    (tmp_path / "r.json").write_text(
+        re.sub(r'"runs":\d+', '"runs":0', SAMPLE.read_text("utf-8")), "utf-8"
+    )
+    cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html").assert_refused(2, "damaged")
+
+
+def test_several_files(cli, tmp_path):
+    files = SAMPLE, SAMPLE.with_name("format-1-compare.json")
+    rows = [result.id for file in files for result in ortbench_native.load_results(file).results]
+    table = csv.DictReader(io.StringIO(cli("report", *files, "--csv", "-").out))
+    assert [row["id"].lstrip("'") for row in table] == rows
+    cli("report", *files, "--json", tmp_path / "r.json").assert_refused(2, "one command's work")
+
+
 def test_a_report_cannot_overwrite_its_own_source(cli, tmp_path):
     shutil.copy(SAMPLE, tmp_path / "r.json")
     cli("report", tmp_path / "r.json", "--csv", tmp_path / "r.json").assert_refused(2, "overwrite")

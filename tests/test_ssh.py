@@ -17,6 +17,8 @@ from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
 from ortbench_native.measure.sites import open_target
 from ortbench_native.measure.targets import relay
+from ortbench_native.measure.targets.facts import detect_abi
+from ortbench_native.measure.targets.shell import Greeting
 from ortbench_native.measure.targets.ssh import parse_address
 from ortbench_native.options import Options
 from support import QUICK, start, wait_for
@@ -44,7 +46,7 @@ def test_the_sweep_and_then_only_what_changed(cli, board, three_models, tmp_path
     assert pushed(ran) == ["w $(x).data"] and "does not match" in ran.err
     next(board.root.rglob(ENTRIES[2])).write_bytes(b"damaged")
     assert pushed(cli(*again)) == [ENTRIES[2]]
-    assert not list((board.root / "ortbench_native/scratch").iterdir())
+    assert not list(board.root.glob("ortbench_native/scratch/*/*"))
 
 
 def test_optimize_and_quantized(cli, board, three_models, tmp_path, monkeypatch):
@@ -162,6 +164,24 @@ def test_a_folder_name_stays_a_name(cli, board, tmp_path):
     folder = tmp_path / "a 'b' \"c\" $(touch owned) \\n"
     assert cli("run", "example:tiny", *ON, *QUICK, "--device-folder", folder).status == 0
     assert [path.name for path in folder.iterdir()] == ["ortbench_native"]
+
+
+def test_a_folder_of_the_users_is_left_alone(cli, board, tmp_path):
+    (theirs := tmp_path / "ortbench_native/scratch/1").mkdir(parents=True)
+    cli("run", "example:tiny", *ON, "--device-folder", tmp_path).assert_refused(2, "did not make")
+    assert list(tmp_path.rglob("*")) == [theirs.parents[1], theirs.parent, theirs]
+
+
+@pytest.mark.parametrize(
+    ("said", "abi"),
+    [
+        ({"machine": "aarch64", "word_bits": "64"}, "linux-aarch64"),
+        ({"machine": "aarch64", "word_bits": "32"}, "linux-armv7"),
+        ({"machine": "armv8l", "linker": "yes", "android_abi": "arm64-v8a"}, "android-aarch64"),
+    ],
+)
+def test_abis_are_detected(said, abi):
+    assert str(detect_abi(Greeting(**dict.fromkeys(Greeting._fields, "") | said))) == abi
 
 
 def test_cooldown_comes_between_cases(board, monkeypatch):

@@ -27,7 +27,8 @@ cp -L "/$lib"/lib{dl.so.2,rt.so.1,pthread.so.0} "$phone/$lib"
 cp -L /lib64/ld-linux-x86-64.so.2 "$phone/lib64"
 cp -L /usr/aarch64-linux-gnu/lib/{ld-linux-aarch64.so.1,lib{c.so.6,m.so.6,dl.so.2,rt.so.1,pthread.so.0,stdc++.so.6,gcc_s.so.1}} \
   "$phone/lib"
-# The kernel says x86_64, so this one property tells what the phone runs.
-printf '#!/bin/sh\n[ "$1" != ro.product.cpu.abi ] || echo arm64-v8a\n' >"$phone/bin/getprop"
+# The kernel says x86_64, so a stand-in for getprop tells what the phone runs.
+printf '#!/bin/sh\ncase $1 in *.cpu.abi) echo arm64-v8a ;; *.serialno) echo LAB1 ;; esac\n' \
+  >"$phone/bin/getprop"
 chmod +x "$phone/bin/getprop"
 touch built

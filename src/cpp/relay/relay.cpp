@@ -31,6 +31,14 @@ class Relay {
   explicit Relay(std::string program) : program_(std::move(program)) {}
 
   int run() {
+    const int status = serve_requests();
+    children_.clear();
+    if (!scratch_.empty()) answer(Writer().bytes("op", "remove").bytes("path", scratch_).buffer());
+    return status;
+  }
+
+ private:
+  int serve_requests() {
     if (!send(Writer().integer("pid", platform::process_id()))) return 1;
     renew_lease();
     for (;;) {
@@ -48,7 +56,6 @@ class Relay {
     }
   }
 
- private:
   // A link can die without closing. The alarm then ends us, even in a blocked write.
   void renew_lease() const { alarm(static_cast<unsigned>(lease_seconds_)); }
 
@@ -82,7 +89,10 @@ class Relay {
     if (operation == "stat") return describe_file(request);
     if (operation == "append") return append_to_file(request);
     if (operation == "move") return move_file(request);
-    if (operation == "remove") return remove_files(request);
+    if (operation == "remove") {
+      if (request.has_flag("at_exit")) scratch_ = request.text("path");
+      return remove_files(request);
+    }
     if (operation == "lease") {
       lease_seconds_ = request.integer("seconds", 1, kLongestLeaseSeconds);
       return {};
@@ -91,8 +101,7 @@ class Relay {
   }
 
   Writer start(const Reader& request) {
-    const auto [entry, is_new] =
-        children_.try_emplace(request.integer("worker"), program_);
+    const auto [entry, is_new] = children_.try_emplace(request.integer("worker"), program_);
     if (!is_new) throw std::invalid_argument("malformed request: that worker exists");
     return Writer().integer("pid", entry->second.pid());
   }
@@ -118,6 +127,7 @@ class Relay {
   }
 
   std::string program_;
+  std::string scratch_;  // removed at the end
   platform::Channel channel_;
   std::map<std::int64_t, Child> children_;
   std::int64_t lease_seconds_ = kFirstLeaseSeconds;

@@ -6,10 +6,14 @@ import hashlib
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from .errors import BenchmarkError
+
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 def user_path(text: str | Path) -> Path:
@@ -28,6 +32,16 @@ def cache_folder(name: str) -> Path:
             f"cannot make the cache folder {folder} ({error.strerror}); "
             "set ORTBENCH_CACHE to a folder that you can write"
         ) from error
+    return folder
+
+
+def expiring_cache_folder(name: str) -> Path:
+    """Its files are dropped after 30 days."""
+    folder = cache_folder(name)
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                path.unlink()
     return folder
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999}
 
 _Count = Annotated[int, Meta(ge=1)]
 _Time = Annotated[int, Meta(ge=0)]
+_Amount = Annotated[float, Meta(ge=0)]
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -34,12 +35,18 @@ class Environment(Struct, frozen=True, kw_only=True):
     command: str
     date: str
     target: str | None = None  # the --on address; None for this machine
+    device_id: str | None = None  # a hash of its serial number
     top_frequencies_khz: dict[int, int] = field(default_factory=dict)  # of a device's cores
     emulated: bool = False
 
     def machine(self) -> Environment:
         """Without what changes from one command to the next."""
-        return replace(self, load_average=0, command="", date="")
+        steady = replace(self, load_average=0, command="", date="")
+        if self.device_id is None:
+            return steady
+        # A phone comes back under another port, and switches cores off as it likes.
+        cores: dict[str, Any] = {"available_cores": (), "physical_cores": 0, "cpu": ""}
+        return replace(steady, target=self.device_id, top_frequencies_khz={}, **cores)
 
 
 class Runtime(Struct, frozen=True):
@@ -221,6 +228,56 @@ class Variant(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
 
 
+class ProfiledNode(Struct, frozen=True, kw_only=True):
+    """Figures are for one run, and leave out any subgraph's nodes."""
+
+    name: str
+    is_named: bool  # otherwise ONNX Runtime made the name up
+    operator: str
+    provider: str
+    within: str | None = None  # the node that holds its subgraph
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    dtype: str = ""
+    calls: _Amount
+    ns: _Amount
+    error_ns: _Amount = 0
+    flops: _Amount | None = None
+
+
+class Fusion(Struct, frozen=True, kw_only=True):
+    operator: str
+    parts: str
+    count: int
+
+
+class Advice(Struct, frozen=True):
+    code: str
+    message: str
+    flag: str
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    result: str  # the id of the case as it was timed, without the profiler
+    runs: int
+    processes: int
+    slowdown: Annotated[float, Meta(gt=0)]
+    slowdown_interval: tuple[float, float] | None
+    outside_ns: _Amount
+    nodes: tuple[ProfiledNode, ...]  # slowest first
+    operators_before: dict[str, int] | None = None
+    operators_after: dict[str, int] | None = None
+    fusions: tuple[Fusion, ...] = ()
+    advice: tuple[Advice, ...] = ()
+    trace: str | None = None
+
+
+class Peak(Struct, frozen=True, kw_only=True):
+    threads: int
+    gflops_per_s: Annotated[float, Meta(gt=0)]
+    gigabytes_per_s: Annotated[float, Meta(gt=0)]
+
+
 class Report(Struct, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     kind: str = "run"
@@ -229,6 +286,8 @@ class Report(Struct, frozen=True, kw_only=True):
     comparisons: tuple[Comparison, ...] = ()
     tuning: Tuning | None = None
     variants: tuple[Variant, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    peaks: tuple[Peak, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
 

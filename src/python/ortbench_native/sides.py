@@ -8,8 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from .analysis.unpaired import compare_reports
+from .analysis.verdicts import DEFAULT_MARGIN
 from .case import Case
-from .errors import UsageError
+from .errors import BenchmarkError, UsageError
+from .measure.machine import command_line
 from .models.discovery import find_models
 from .options import SWEPT_SETTINGS, Options
 from .records import Report
@@ -64,4 +66,16 @@ def compare_files(names: Sequence[str], options: Options, margin: float) -> Repo
         raise UsageError("a result file is compared with other result files; give two or more")
     if options != Options():
         raise UsageError("saved results are not measured again; leave out the measuring flags")
-    return compare_reports([(name, load_results(name)) for name in names], margin)
+    try:
+        reports = [(name, load_results(name)) for name in names]
+    except BenchmarkError as error:
+        raise UsageError(str(error)) from error
+    report = compare_reports(reports, margin)
+    return replace(report, environment=replace(report.environment, command=command_line()))
+
+
+def compare_profiles(names: Sequence[str], options: Options) -> Report:
+    report = compare_files(names, options, DEFAULT_MARGIN)
+    if (len(names), len(report.results), len(report.profiles)) != (2, 2, 2):
+        raise UsageError("give two files, each saved by 'ortbench profile' for one model")
+    return replace(report, kind="profile")

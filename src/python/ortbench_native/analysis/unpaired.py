@@ -113,10 +113,17 @@ def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Rep
                 method="unpaired",
             )
         )
+    results = {result.id: result for pair in pairs for result in pair}
+    profiles = (
+        replace(profile, result=f"{profile.result}-{side}")
+        for side, (_, report) in enumerate(reports)
+        for profile in report.profiles
+    )
     return Report(
         kind="compare",
         environment=reports[-1][1].environment,
-        results=tuple({result.id: result for pair in pairs for result in pair}.values()),
+        results=tuple(results.values()),
+        profiles=tuple(profile for profile in profiles if profile.result in results),
         comparisons=tuple(comparisons),
         warnings=tuple(notices),
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ..errors import BenchmarkError, UsageError
 from . import flags
 from . import values as v
 from .status import REGRESSION
@@ -42,10 +41,7 @@ def execute(arguments: Namespace) -> int:
     outputs = Outputs(arguments, arguments.models)
     rules = Rules(DEFAULT_MARGIN if arguments.margin is None else arguments.margin, threshold)
     if are_result_files(arguments.models):
-        try:
-            report = compare_files(arguments.models, options, rules.margin)
-        except BenchmarkError as error:
-            raise UsageError(str(error)) from error
+        report = compare_files(arguments.models, options, rules.margin)
         status = outputs.deliver(report)
     else:
         with open_site(options) as (site, options):

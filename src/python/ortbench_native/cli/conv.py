@@ -77,7 +77,12 @@ def execute(arguments: Namespace) -> int:
         if arguments.dry_run:
             terminal.show(conv_view.planned(cases), sys.stdout)
             return OK
-        empty = Report(kind="conv", environment=site.environment, warnings=tuple(warnings))
+        empty = Report(
+            kind="conv",
+            environment=site.environment,
+            peaks=site.peaks(each for each in options.settings() if each.provider == "cpu"),
+            warnings=tuple(warnings),
+        )
         measure = partial(site.sweep, cases)
         if across:
             measure = partial(site.compare, groups_across(cases, across), Rules())

@@ -105,6 +105,7 @@ FORMATS = "output (each takes a file, or - for standard output)", [
     _single("--json", "FILE", str, "the result file, from which every other view can be made"),
     _single("--csv", "FILE", str, "one row a case"),
     _single("--markdown", "FILE", str, "for a pull request or a page"),
+    _single("--html", "FILE", str, "one page with charts, which works offline"),
 ]
 # fmt: on
 EVERY_GROUP = (INPUTS, SESSION, FIXED, MEASURING, ELSEWHERE, FORMATS)

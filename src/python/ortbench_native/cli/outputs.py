@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import BenchmarkError, UsageError
@@ -15,11 +15,18 @@ from ..records import Report
 from ..report import terminal, views
 from ..report.csv_view import to_csv
 from ..report.document import Line
+from ..report.html.page import to_html
 from ..report.markdown import to_markdown
 from ..report.result_file import journal_of, to_json
 from .status import FAILED, OK
 
-_FORMATS = {"json": to_json, "csv": to_csv, "markdown": to_markdown}
+_FORMATS: dict[str, Callable[..., bytes]] = {
+    "json": to_json,
+    "csv": to_csv,
+    "markdown": to_markdown,
+    "html": to_html,
+}
+_SAME_PLACE = "two formats would go to the same place; give each a file of its own"
 NEVER_OVERWRITTEN = (
     ".onnx",
     ".ort",
@@ -65,37 +72,49 @@ class Outputs:
     ) -> None:
         self._shows_answer = shows_answer
         wanted = {name: text for name in _FORMATS if (text := getattr(arguments, name)) is not None}
-        inputs = list(protected)
+        self._inputs, self._taken = list(protected), set[Path]()
         self._piped = [name for name, text in wanted.items() if text in ("-", "/dev/stdout")]
+        if len(self._piped) > 1:
+            raise UsageError(_SAME_PLACE)
         self.files = {
-            name: check_writable(f"--{name}", text, inputs)
+            name: self.another(f"--{name}", text)
             for name, text in wanted.items()
             if name not in self._piped
         }
-        places = [path.resolve() for path in self.files.values() if not is_stream(path)]
-        if len(self._piped) > 1 or len(set(places)) < len(places):
-            raise UsageError("two formats would go to the same place; give each a file of its own")
+
+    def another(self, flag: str, text: str) -> Path:
+        """Checks a file that the command is to write."""
+        path = check_writable(flag, text, self._inputs)
+        if path.resolve() in self._taken and not is_stream(path):
+            raise UsageError(_SAME_PLACE)
+        self._taken.add(path.resolve())
+        return path
 
     @property
     def is_piped(self) -> bool:
         return bool(self._piped)
 
-    def deliver(self, report: Report, already_saved: Path | None = None) -> int:
+    def deliver(self, *reports: Report, already_saved: Path | None = None) -> int:
         """Returns the exit status. One file that cannot be written does not cost the others."""
         failures = []
         for name, path in self.files.items():
             if path != already_saved:
                 try:
-                    write_atomically(path, _FORMATS[name](report))
+                    write_atomically(path, _FORMATS[name](*reports))
                     if name == "json" and not is_stream(path):
                         journal_of(path).unlink(missing_ok=True)  # it would hide the new rows
                 except BenchmarkError as error:
                     failures.append(Line(f"error: {error}", "error"))
         if self._piped:
-            sys.stdout.buffer.write(_FORMATS[self._piped[0]](report))
+            sys.stdout.buffer.write(_FORMATS[self._piped[0]](*reports))
         elif self._shows_answer:
-            terminal.show(views.answer(report), sys.stdout)
+            terminal.show((part for each in reports for part in views.answer(each)), sys.stdout)
         sys.stdout.flush()
-        terminal.show([*views.problems(report), *failures], sys.stderr)
-        has_failed = any(row.status != "ok" for row in report.results)
-        return FAILED if failures or has_failed or any(v.error for v in report.variants) else OK
+        problems = [line for each in reports for line in views.problems(each)]
+        terminal.show([*problems, *failures], sys.stderr)
+        return FAILED if failures or any(map(_has_failures, reports)) else OK
+
+
+def _has_failures(report: Report) -> bool:
+    has_failed = any(row.status != "ok" for row in report.results)
+    return has_failed or any(variant.error for variant in report.variants)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ..errors import TargetLost
+from ..errors import BenchmarkError, TargetLost
 from ..measure.comparison import Rules
 from ..measure.sites import Groups, Site
 from ..records import Report
@@ -25,10 +25,12 @@ def run_groups(
     return listener.report, outputs.deliver(listener.report)
 
 
-def deliver_partial(report: Report, outputs: Outputs, stop: KeyboardInterrupt | TargetLost) -> int:
+def deliver_partial(
+    report: Report, outputs: Outputs, stop: KeyboardInterrupt | BenchmarkError
+) -> int:
     if report.results:
         outputs.deliver(report)
-    if isinstance(stop, TargetLost):
+    if isinstance(stop, BenchmarkError):
         raise stop
     print("interrupted", file=sys.stderr)
     return INTERRUPTED

@@ -1,25 +1,35 @@
-"""Show a saved result file again, or convert it."""
+"""Show saved result files again, or convert them."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from ..errors import BenchmarkError, UsageError
 from . import flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a result file, as saved by --json")
+    parser.add_argument("files", nargs="+", metavar="RESULT", help="a file saved by --json")
     flags.add_flags(parser, flags.FORMATS)
 
 
 def execute(arguments: Namespace) -> int:
-    from ..errors import BenchmarkError, UsageError
     from ..report.result_file import load_results
+    from ..text import listing
     from .outputs import Outputs
 
-    outputs = Outputs(arguments, [arguments.file])
+    if len(arguments.files) > 1 and arguments.json is not None:
+        raise UsageError("a result file holds one command's work; leave out --json, or name one")
+    outputs = Outputs(arguments, arguments.files)
     try:
-        report = load_results(arguments.file)
+        reports = [load_results(file) for file in arguments.files]
     except BenchmarkError as error:
         raise UsageError(str(error)) from error
-    return outputs.deliver(report)
+    try:
+        return outputs.deliver(*reports)
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, ValueError) as error:
+        # Each field has its type, but an edit has made them contradict each other.
+        raise UsageError(
+            f"{listing(arguments.files)} cannot be shown ({error!r}), so it may be damaged; "
+            "restore it, or report this"
+        ) from error

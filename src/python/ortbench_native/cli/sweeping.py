@@ -58,7 +58,7 @@ def execute_recorded(
 ) -> int:
     """`names` are what the user typed, under which a sweep with no --json file is kept."""
     path = _record_path(
-        outputs, [*names, *filter(None, [empty.environment.target])], cases > 1 or resume
+        outputs, [*names, *filter(None, [empty.environment.machine().target])], cases > 1 or resume
     )
     recorder = Recorder(path, empty, resume) if path else None
     listener, notes, status = _RecordingListener(empty, recorder), [], OK
@@ -85,7 +85,7 @@ def execute_recorded(
         why = "the model, data, a setting or the machine changed" if resume else "no --resume"
         notes.append(Line(f"earlier rows were not used ({why}); they are in {recorder.aside}"))
     if (report := listener.report).results:
-        delivered = outputs.deliver(report, path)
+        delivered = outputs.deliver(report, already_saved=path)
         status = status or delivered
     terminal.show(notes, sys.stderr)
     return status

@@ -64,7 +64,7 @@ class Comparer:
         for index, group in enumerate(groups):
             self._listener.started(group[0].workload.label, index, len(groups))
             preparer.keep_only([case.workload for case in group])
-            trials = [Trial(case, preparer, side) for side, case in enumerate(group)]
+            trials = [self._trial(case, preparer, side) for side, case in enumerate(group)]
             if done and (part := finished_part(earlier, done, [t.identity for t in trials])):
                 self._listener.finished_group(part, is_new=False)
                 continue
@@ -85,8 +85,11 @@ class Comparer:
             if any(trial.error for trial in trials):
                 self._target.raise_if_lost()
 
+    def _trial(self, case: Case, preparer: Preparer, side: int) -> Trial:
+        return Trial(case, preparer, side)
+
     def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
-        _share_inputs(trials, preparer, refuse=is_first)
+        share_inputs(trials, preparer, refuse=is_first)
 
     def _measure(self, pairing: Pairing, rules: Rules) -> float:
         """Returns the chance of a false alarm that belongs to the look at which it stopped."""
@@ -205,7 +208,7 @@ def _pin_together(trials: Sequence[Trial]) -> None:
             trial.cores = cores
 
 
-def _share_inputs(trials: Sequence[Trial], preparer: Preparer, refuse: bool) -> None:
+def share_inputs(trials: Sequence[Trial], preparer: Preparer, refuse: bool) -> None:
     """The baseline's inputs go to every side. If one cannot take them, its own are offered."""
     donors: dict[str, Trial] = {}
     for trial in trials:

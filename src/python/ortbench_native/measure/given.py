@@ -1,4 +1,4 @@
-"""Measures cases whose suite brings the models and the inputs."""
+"""Measures cases whose models or inputs are settled already."""
 
 from __future__ import annotations
 
@@ -46,9 +46,12 @@ class GivenComparer(Comparer):
         pairing.trials.sort(key=lambda trial: trial.error is not None)
         super()._record(pairing, rules, alpha)
 
+    def _keeps_outputs(self, sides: int) -> bool:
+        return sides > 1
+
     def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
         for trial in trials:
             try:
-                trial.prepare(len(trials) > 1, self._inputs_of(trial.case))
+                trial.prepare(self._keeps_outputs(len(trials)), self._inputs_of(trial.case))
             except BenchmarkError as error:
                 trial.error = error

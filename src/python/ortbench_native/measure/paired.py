@@ -90,7 +90,14 @@ class Pairing:
 
     def _start_all(self) -> bool:
         # Workers start side by side, to save time; models load one by one, since that is timed.
-        for trial, wait in [(trial, trial.launch()) for trial in self.running]:
+        waits = []
+        for trial in self.running:
+            try:
+                waits.append((trial, trial.launch()))
+            except BenchmarkError as error:
+                trial.error = error
+                trial.close()
+        for trial, wait in waits:
             with self._awake(trial):
                 wait()
         started: list[Trial] = []

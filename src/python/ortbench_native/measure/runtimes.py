@@ -29,6 +29,10 @@ class RuntimeFiles(NamedTuple):
     library: Path
     package_root: Path | None = None  # from where `import onnxruntime` gives the same release
 
+    def provider_libraries(self) -> list[Path]:
+        """The runtime looks for these beside itself."""
+        return sorted(self.library.parent.glob("libonnxruntime_providers_*.so"))
+
 
 def is_release(choice: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice))

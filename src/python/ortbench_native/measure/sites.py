@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from ..case import Case
+from ..case import Case, Settings
 from ..errors import UsageError
 from ..options import Options
-from ..records import Environment, Report
+from ..records import Environment, Peak, Report
 from .comparison import Comparer, Rules
 from .listener import Listener
+from .peaks import measure_peaks
 from .sweep import run_sweep
 from .targets.target import Target
 
@@ -29,6 +30,8 @@ class Site(Protocol):
 
     @property
     def has_python(self) -> bool: ...
+
+    def peaks(self, settings: Iterable[Settings]) -> tuple[Peak, ...]: ...
 
     def sweep(
         self, cases: Sequence[Case], listener: Listener, earlier: Report | None = None
@@ -50,6 +53,9 @@ class OneMachine:
     @property
     def has_python(self) -> bool:
         return not self._target.is_remote
+
+    def peaks(self, settings: Iterable[Settings]) -> tuple[Peak, ...]:
+        return measure_peaks(self._target, settings)
 
     def sweep(
         self, cases: Sequence[Case], listener: Listener, earlier: Report | None = None

@@ -53,6 +53,8 @@ def run_sweep(
             raise
         finally:
             trial.close()
+        if trial.error and not trial.tally.samples.count:
+            target.raise_if_lost()  # that is no fault of the model's
         listener.finished(trial.result(environment, meter.other_cores))
         if trial.error:
             target.raise_if_lost()

@@ -21,6 +21,7 @@ from .placement import default_threads, find_layout
 from .prepare import Prepared, Preparer
 from .prober import check_memory
 from .process import WorkerRefusal
+from .protocol import Fields
 from .tally import ProcessTally, Tally
 from .targets.sensors import Reading, conditions_of
 from .worker import Block, Session, Worker
@@ -91,10 +92,10 @@ class Trial:
         is_first = self._session is None
         if is_first:
             self._read_sensors()
-        path, providers = self._preparer.file_to_time(self.case), self._preparer.providers(settings)
+        path = self._preparer.file_to_time(self.case)
         if isinstance(path, str):
             settings = replace(settings, optimization="none")  # it has been done
-        self._session = worker.open(path, runtime.library, settings, extra=providers.fields())
+        self._session = worker.open(path, runtime.library, settings, extra=self._open_fields())
         resident = settings.tensors == "resident"
         try:
             worker.bind(self.prepared.sets, settings.streams, plan.refill, resident)
@@ -110,6 +111,9 @@ class Trial:
         self._warm_up()
         self.tally.current.peak_memory = worker.peak_memory()
         self.setup_ns = time.monotonic_ns() - began
+
+    def _open_fields(self) -> Fields:
+        return self._preparer.providers(self.case.settings).fields()
 
     def run_block(self, runs: int, ns: int, lead_in: int = 0, paced: bool = False) -> Block:
         # Timed runs go on through the sets from where the last block, in any process, stopped.

@@ -17,7 +17,7 @@ from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton
 
 SUFFIXES = (".onnx", ".ort")
-_BESIDE_A_MODEL = re.compile(r"([._]data|\.bin)$|^test_data_set", re.I)
+_BESIDE_A_MODEL = re.compile(r"([._]data|\.bin|\.pdiparams(\.info)?)$|^test_data_set", re.I)
 
 
 class ModelFile(NamedTuple):
@@ -83,8 +83,11 @@ def _models_at(place: str) -> Iterator[str]:
         programs = [str(path) for path in layouts.programs_in(Path(folder))]
         found = [file for file in visible if file.lower().endswith(SUFFIXES)]
         found += [str(Path(folder))] if len(programs) == 1 else programs
-        # A folder of Paddle Lite's files must fail with the reason, not pass for empty.
-        yield from found or [f for f in visible if f.lower().endswith(layouts.LITE_SUFFIX)][:1]
+        # These are to fail with the reason. The old form's two files are one model.
+        lite = [file for file in visible if file.lower().endswith(layouts.LITE_SUFFIX)]
+        yield from found + [
+            file for file in lite if len(lite) == 1 or Path(file).name != "param.nb"
+        ]
 
 
 def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
@@ -92,8 +95,8 @@ def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
     root = user_path(folder)
     if not root.is_dir():
         raise UsageError(f"'{folder}' is not a folder; give one whose entries are models")
-    if layouts.programs_in(root):
-        return dict.fromkeys(_expand(str(root)), root.resolve().name), []
+    if list(_models_at(str(root))) == [str(root)]:  # one Paddle model, not a folder of them
+        return {str(root): root.resolve().name}, []
     names, others = {}, []
     for entry in sorted(root.iterdir(), key=lambda path: (path.name.casefold(), path.name)):
         if entry.name.startswith("."):

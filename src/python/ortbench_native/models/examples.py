@@ -63,7 +63,10 @@ def check_name(name: str) -> None:
 
 def build(name: str) -> Path:
     example = name.removeprefix(PREFIX)
-    text, weights = _EXAMPLES[example]
+    return build_graph(example, *_EXAMPLES[example])
+
+
+def build_graph(example: str, text: str, weights: dict[str, tuple[int, ...]]) -> Path:
     edition = hashlib.sha256(repr((text, weights)).encode()).hexdigest()[:8]
     path = cache_folder("examples") / f"{example}-{edition}.onnx"
     if not path.exists():

@@ -8,15 +8,21 @@ from collections.abc import Iterator
 from ..records import Agreement, Comparison, Report, Result
 from ..text import duration, figure, plural, size
 from .document import Line, Part, Table
-from .labels import column_title, fallback_text, shared_conditions, varying
-from .results_view import label_columns, name_of
+from .labels import (
+    case_names,
+    column_title,
+    fallback_text,
+    label_columns,
+    shared_conditions,
+    varying,
+)
 
 METHODS = {
     "blocks": "alternating blocks",
     "processes": "alternating whole processes",
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
 }
-_CALLS = {
+CALLS = {
     "native": "C++ loop",
     "python-binding": "Python loop over our binding",
     "python-iobinding": "Python run_with_iobinding",
@@ -50,7 +56,7 @@ def _agreement_text(outputs: Agreement | None) -> str:
     return f"{word}: error {outputs.max_abs_error:.2g}{cosine}"
 
 
-def _finding(comparison: Comparison, baseline: Result) -> str:
+def finding(comparison: Comparison, baseline: Result) -> str:
     ratio, verdict = comparison.ratio, comparison.verdict
     if verdict in ("faster", "slower"):
         factor = max(ratio, 1 / ratio)
@@ -82,29 +88,44 @@ def method_line(report: Report) -> Line:
     )
 
 
+def _sides_and_rest(report: Report) -> tuple[list[str], list[str]]:
+    """The labels that differ within a pair, and those that only tell pairs apart."""
+    by_id = {result.id: result for result in report.results}
+    pairs = [(by_id[each.baseline], by_id[each.candidate]) for each in report.comparisons]
+    within = {name for pair in pairs for name in varying(pair)}
+    names = varying([result for pair in pairs for result in pair])
+    return [n for n in names if n in within], [n for n in names if n not in within]
+
+
+def pair_names(report: Report) -> list[str]:
+    sides, rest = _sides_and_rest(report)
+    ids = [result.id for result in report.results]
+    called, where = (
+        dict(zip(ids, case_names(report.results, each), strict=True)) for each in (sides, rest)
+    )
+    return [
+        f"{where[each.candidate]}: " * bool(rest)
+        + f"{called[each.candidate]} against {called[each.baseline]}"
+        for each in report.comparisons
+    ]
+
+
 def comparisons(report: Report) -> Iterator[Part]:
     by_id = {result.id: result for result in report.results}
     names = varying(report.results) or ["model"]
-    pairs = [(by_id[each.baseline], by_id[each.candidate], each) for each in report.comparisons]
-    sides = [name for name in names if any(name in varying(pair[:2]) for pair in pairs)]
+    sides = _sides_and_rest(report)[0]
     rest = [name for name in names if name not in sides and name != "model"]
     cells, folder = label_columns(report.results, names)
     labels = {
         r.id: dict(zip(names, row, strict=True))
         for r, row in zip(report.results, cells, strict=True)
     }
-
-    def called(result: Result, among: list[str]) -> str:
-        return name_of(result, among, labels[result.id])
-
     subject = folder if "model" in names else report.results[0].model
     yield Line(f"Comparison{': ' + subject if subject else ''}", "title")
     yield method_line(report)
-    for baseline, candidate, comparison in pairs:
-        where = f"{called(candidate, rest)}: " if rest else ""
-        among = sides or ["model"]
-        versus = f"{called(candidate, among)} against {called(baseline, among)}"
-        yield Line(f"{where}{versus}: {_finding(comparison, baseline)}")
+    for name, comparison in zip(pair_names(report), report.comparisons, strict=True):
+        yield Line(f"{name}: {finding(comparison, by_id[comparison.baseline])}")
+    baselines = {comparison.baseline for comparison in report.comparisons}
     verdicts = {each.candidate: each for each in report.comparisons}
     columns = [*rest, *(name for name in names if name not in rest)]
     speed, beside = [], []
@@ -114,9 +135,7 @@ def comparisons(report: Report) -> Iterator[Part]:
             continue
         label, each = [labels[result.id][name] for name in columns], verdicts.get(result.id)
         judged = [f"{each.ratio:.3f}", interval_text(each), each.verdict] if each else ["", "", ""]
-        judged[2] = judged[2] or "baseline" * any(
-            c.baseline == result.id for c in report.comparisons
-        )
+        judged[2] = judged[2] or "baseline" * (result.id in baselines)
         speed.append(
             [*label, duration(result.latency_ns.p50), figure(result.throughput_per_s or 0), *judged]
         )
@@ -145,7 +164,7 @@ def overhead(report: Report) -> Iterator[Part]:
     rows = []
     for result, label in zip(results, label_columns(results, rest)[0], strict=True):
         assert result.latency_ns is not None
-        row = [*label, _CALLS.get(result.engine, result.engine), duration(result.latency_ns.p50)]
+        row = [*label, CALLS.get(result.engine, result.engine), duration(result.latency_ns.p50)]
         if (each := verdicts.get(result.id)) and (native := by_id[each.baseline].latency_ns):
             extra = (each.ratio - 1) * native.p50
             found = each.verdict in ("faster", "slower")

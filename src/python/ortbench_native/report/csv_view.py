@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
 from ..records import Comparison, Report, Result
 from ..text import printable, shape_text
+from . import profile_csv
 from .labels import setting_text
 
 _FIGURES = (
@@ -76,12 +78,18 @@ def safe_cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def to_csv(report: Report) -> bytes:
+def _rows(report: Report) -> Iterator[dict[str, object]]:
     comparisons = {comparison.candidate: comparison for comparison in report.comparisons}
+    return (_row(result, comparisons.get(result.id)) for result in report.results)
+
+
+def to_csv(*reports: Report) -> bytes:
+    """Profiles have a row for each node instead, unless they come with other reports."""
+    by_node = all(report.kind == "profile" and report.profiles for report in reports)
+    columns, rows_of = (profile_csv.COLUMNS, profile_csv.rows) if by_node else (_COLUMNS, _rows)
     buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, _COLUMNS, lineterminator="\n")
+    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
     writer.writeheader()
-    for result in report.results:
-        row = _row(result, comparisons.get(result.id))
+    for row in (row for report in reports for row in rows_of(report)):
         writer.writerow({name: safe_cell(value) for name, value in row.items()})
     return buffer.getvalue().encode()

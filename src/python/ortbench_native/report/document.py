@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 class Line(NamedTuple):
     text: str
-    style: Literal["title", "plain", "note", "warning", "error"] = "plain"
+    style: Literal["title", "plain", "note", "advice", "warning", "error"] = "plain"
 
 
 class Table(NamedTuple):

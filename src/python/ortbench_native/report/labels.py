@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
@@ -100,3 +102,34 @@ def shared_conditions(results: Sequence[Result]) -> str:
         if name not in said and value != usual.get(name):
             parts.append(f"{column_title(name)} {value}")
     return ", ".join(parts + ["inputs refilled"] * first.plan.refill)
+
+
+def label_columns(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[list[str]], str]:
+    """The cells under `names`, and the folder that was cut from the front of every model."""
+    labels = [labels_of(row) for row in rows]
+    models = [each["model"] for each in labels]
+    folders = zip(*(re.findall(r"[^/\\]*[/\\]", model) for model in models), strict=False)
+    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, folders)
+    folder = "".join(parts[0] for parts in shared) if len(set(models)) > 1 else ""
+    for each in labels:
+        each["model"] = each["model"][len(folder) :]
+    return [[each.get(name, "-") for name in names] for each in labels], folder
+
+
+def name_of(
+    result: Result, names: Sequence[str], shortened: Mapping[str, str] | None = None
+) -> str:
+    labels = labels_of(result) | dict(shortened or {})
+    parts = [labels["model"]] if "model" in names or not names else []
+    others = (name for name in names if name != "model")
+    return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
+
+
+def case_names(results: Sequence[Result], among: Sequence[str] | None = None) -> list[str]:
+    """By the labels that vary, or those in `among`, without a folder that all models share."""
+    names = list(varying(results) if among is None else among) or ["model"]
+    rows = label_columns(results, names)[0]
+    return [
+        name_of(result, names, dict(zip(names, cells, strict=True)))
+        for result, cells in zip(results, rows, strict=True)
+    ]

@@ -26,7 +26,7 @@ def _row(cells: Iterable[str]) -> str:
 
 def _rendered(part: Part) -> str:
     if isinstance(part, Line):
-        marks = {"title": "### ", "warning": "> ", "error": "> "}
+        marks = {"title": "### ", "advice": "- ", "warning": "> ", "error": "> "}
         return marks.get(part.style, "") + _escaped(part.text)
     if isinstance(part, Pairs):
         return "\n".join(f"- **{name}:** {_escaped(value)}" for name, value in part.rows)
@@ -40,7 +40,11 @@ def _rendered(part: Part) -> str:
     return ""
 
 
-def to_markdown(report: Report) -> bytes:
+def _parts(report: Report) -> list[Part]:
     footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
-    blocks = map(_rendered, [*views.answer(report), *views.problems(report), *footers])
+    return [*views.answer(report), *views.problems(report), *footers]
+
+
+def to_markdown(*reports: Report) -> bytes:
+    blocks = (_rendered(part) for report in reports for part in _parts(report))
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

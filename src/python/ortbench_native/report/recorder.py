@@ -7,27 +7,21 @@ import itertools
 import os
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from ..files import cache_folder, cannot_write, write_atomically
+from ..files import cannot_write, expiring_cache_folder, write_atomically
 from ..records import Comparison, Report, Result, extended, in_order
 from .result_file import journal_of, load_results, read_journal, to_json
 
-_KEPT_SECONDS = 30 * 24 * 3600
 _REWRITE_SHARE = 0.02  # of the sweep's time, so that its cost stays linear
 
 
 def cached_result_file(models: Iterable[str]) -> Path:
-    """Where a sweep with no --json file is kept. Old ones are dropped."""
-    folder = cache_folder("sweeps")
-    for path in folder.iterdir():
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                path.unlink()
+    """Where a sweep with no --json file is kept."""
+    folder = expiring_cache_folder("sweeps")
     key = ascii([Path.cwd(), *models])
     return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 

@@ -45,9 +45,9 @@ def _decode(content: bytes, path: Path) -> Report:
         ) from error
     known = {result.id for result in report.results if result.latency_ns}
     named = {each for pair in report.comparisons for each in (pair.baseline, pair.candidate)}
-    if (
-        named | ({report.tuning.default, report.tuning.winner} if report.tuning else set())
-    ) - known:
+    named |= {profile.result for profile in report.profiles}
+    named |= {report.tuning.default, report.tuning.winner} if report.tuning else set()
+    if named - known:
         raise BenchmarkError(f"{path} compares results that it does not hold; restore the file")
     return report
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
 from ..analysis.stopping import BUDGET_NS
@@ -12,7 +10,16 @@ from ..case import Case
 from ..records import PERCENTILES, Conditions, Input, Output, Result
 from ..text import duration, figure, listing, plural, shape_text, size
 from .document import Histogram, Line, Pairs, Part, Table
-from .labels import Row, column_title, fallback_text, labels_of, shared_conditions, varying
+from .labels import (
+    case_names,
+    column_title,
+    fallback_text,
+    label_columns,
+    labels_of,
+    name_of,
+    shared_conditions,
+    varying,
+)
 
 _BARS = 10
 _STOPS = {
@@ -165,18 +172,6 @@ def _edge_labels(edges: Sequence[int]) -> list[str]:
     return [f"{edge / scale:.{decimals}f} {unit}" for edge in edges]
 
 
-def label_columns(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[list[str]], str]:
-    """The cells under `names`, and the folder that was cut from the front of every model."""
-    labels = [labels_of(row) for row in rows]
-    models = [each["model"] for each in labels]
-    folders = zip(*(re.findall(r"[^/\\]*[/\\]", model) for model in models), strict=False)
-    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, folders)
-    folder = "".join(parts[0] for parts in shared) if len(set(models)) > 1 else ""
-    for each in labels:
-        each["model"] = each["model"][len(folder) :]
-    return [[each.get(name, "-") for name in names] for each in labels], folder
-
-
 def sweep(results: Sequence[Result]) -> Iterator[Part]:
     names = varying(results) or ["model"]
     cells, folder = label_columns(results, names)
@@ -226,22 +221,12 @@ def planned(cases: Sequence[Case]) -> Iterator[Part]:
     yield Table([*map(column_title, names)], [[each[name] for name in names] for each in labels])
 
 
-def name_of(
-    result: Result, names: Sequence[str], shortened: Mapping[str, str] | None = None
-) -> str:
-    labels = labels_of(result) | dict(shortened or {})
-    parts = [labels["model"]] if "model" in names or not names else []
-    others = (name for name in names if name != "model")
-    return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
-
-
 def problems(results: Sequence[Result], name_warnings: bool) -> Iterator[Line]:
     """Every failure, and each kind of warning once."""
     names = varying(results)
     by_code: dict[str, list[tuple[str, str]]] = {}
-    for result, cells in zip(results, label_columns(results, names)[0], strict=True):
+    for result, name in zip(results, case_names(results), strict=True):
         for notice in result.warnings:
-            name = name_of(result, names, dict(zip(names, cells, strict=True)))
             by_code.setdefault(notice.code, []).append((name, notice.message))
     for (first, message), *others in by_code.values():
         where = f"{first}: " if len(results) > 1 and name_warnings else ""

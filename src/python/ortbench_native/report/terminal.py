@@ -13,11 +13,18 @@ from rich.text import Text
 from ..text import printable
 from .document import Code, Histogram, Line, Pairs, Part, Table
 
-_STYLES = {"title": "bold", "plain": "", "note": "dim", "warning": "yellow", "error": "red"}
+_STYLES = {
+    "title": "bold",
+    "plain": "",
+    "note": "dim",
+    "advice": "green",
+    "warning": "yellow",
+    "error": "red",
+}
 _BAR_WIDTH = 40
 _PIPE_WIDTH = 10_000  # a pipe has no edge to wrap at
 _ASCII = str.maketrans(
-    {"µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": ""}
+    {"µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": "", "→": "->"}
 )
 
 

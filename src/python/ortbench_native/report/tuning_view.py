@@ -9,8 +9,8 @@ from ..records import Report, Result, Tuning
 from ..text import duration, figure
 from .comparison_view import interval_text
 from .document import Code, Line, Part, Table
-from .labels import shared_conditions, varying
-from .results_view import UNSUPPORTED_NOTE, name_of, percentile_text
+from .labels import name_of, shared_conditions, varying
+from .results_view import UNSUPPORTED_NOTE, percentile_text
 from .snippets import cpp_snippet, python_snippet
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
@@ -21,7 +21,32 @@ def _changes(result: Result, default: Result) -> str:
     return name_of(result, names) if names else "defaults"
 
 
-def _headline(report: Report, tuning: Tuning, winner: Result, default: Result) -> str:
+def _default(report: Report) -> Result:
+    wanted = report.tuning and report.tuning.default
+    return next((result for result in report.results if result.id == wanted), report.results[0])
+
+
+def tail_of(report: Report) -> str:
+    bound = report.tuning.bound if report.tuning else None
+    return bound.percentile if bound and bound.percentile != "p50" else "p99"
+
+
+def latest_by_setting(report: Report) -> dict[str, Result]:
+    measured = [result for result in report.results if result.status == "ok" and result.latency_ns]
+    return {_changes(result, _default(report)): result for result in measured}
+
+
+def trial_names(report: Report) -> list[str]:
+    return [f"{_changes(each, _default(report))} ({_stage(each)})" for each in report.results]
+
+
+def _stage(result: Result) -> str:
+    return "failed" if result.error else _STAGES.get(result.stop_reason or "", "interrupted")
+
+
+def headline(report: Report, tuning: Tuning) -> str:
+    default = _default(report)
+    winner = next(result for result in report.results if result.id == tuning.winner)
     comparison = next(iter(report.comparisons), None)
     unit = "time an item" if tuning.objective == "throughput" else "median time"
     evidence = (
@@ -44,7 +69,7 @@ def _headline(report: Report, tuning: Tuning, winner: Result, default: Result) -
 
 def parts(report: Report) -> Iterator[Part]:
     by_id, tuning = {result.id: result for result in report.results}, report.tuning
-    default = by_id[tuning.default] if tuning else report.results[0]
+    default = _default(report)
     bound = tuning.bound if tuning else None
     goal = f" for {tuning.objective}" if tuning else ", unfinished"
     goal += f" with {bound.percentile} ≤ {duration(bound.ns)}" if bound else ""
@@ -52,15 +77,12 @@ def parts(report: Report) -> Iterator[Part]:
     if default.settings.tensors:
         yield Line(shared_conditions([default]), "note")
     if tuning:
-        yield Line(_headline(report, tuning, by_id[tuning.winner], default))
-    tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
-    measured = [result for result in report.results if result.status == "ok" and result.latency_ns]
-    # Each setting once, by its latest measurement.
-    latest = {_changes(result, default): result for result in measured}
+        yield Line(headline(report, tuning))
+    tail, latest = tail_of(report), latest_by_setting(report)
     rows = [
         [
             name,
-            _STAGES.get(result.stop_reason or "", "interrupted"),
+            _stage(result),
             percentile_text(result, "p50"),
             percentile_text(result, tail),
             figure(result.items_per_s or 0),

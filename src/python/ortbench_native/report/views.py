@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..records import Report
-from . import comparison_view, conv_view, results_view, transformers_view, tuning_view
+from . import comparison_view, conv_view, profile_view, results_view, transformers_view, tuning_view
 from .document import Line, Part
 
 
@@ -13,6 +13,8 @@ def answer(report: Report) -> Iterator[Part]:
     results = report.results
     if report.kind == "tune" and results:
         yield from tuning_view.parts(report)
+    elif report.kind == "profile" and report.profiles:
+        yield from profile_view.parts(report)
     elif report.kind == "transformers":
         yield from transformers_view.parts(report)
     elif report.kind == "conv" and results:

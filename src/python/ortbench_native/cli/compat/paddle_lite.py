@@ -22,7 +22,7 @@ from ...report import results_view, terminal
 from ...report.paddle_lite_view import result_text
 from ...text import listing, printable
 from .. import flags
-from ..outputs import Outputs, check_writable
+from ..outputs import Outputs
 from ..status import OK
 from ..sweeping import execute_recorded
 
@@ -51,6 +51,8 @@ class _OldScript(Collector):
         self._is_in_order = False
 
     def started(self, label: str, done: int, total: int) -> None:
+        if done == 0:  # an earlier run's figures must not pass for this one's
+            write_atomically(self._path, self.text().encode())
         if self._is_in_order:
             self._announce(self._cases[done])
         self._inner.started(label, done, total)
@@ -94,10 +96,8 @@ def run(arguments: Namespace) -> int:
     )
     entries, others = entries_of(arguments.models_dir)
     inputs = [*entries, *filter(None, [runner]), *options.custom_ops, *options.runtime]
-    path = check_writable("RESULT_FILE", arguments.result_file, inputs)
     outputs = Outputs(arguments, inputs, shows_answer=False)
-    if path.resolve() in (each.resolve() for each in outputs.files.values()):
-        raise UsageError("two formats would go to the same place; give each a file of its own")
+    path = outputs.another("RESULT_FILE", arguments.result_file)
     with open_site(options) as (site, options):
         cases = _cases(options, list(entries), arguments.optimize)
         if arguments.dry_run:

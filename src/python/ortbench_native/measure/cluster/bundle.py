@@ -68,7 +68,10 @@ def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
     )
     settings = replace(settings, custom_ops=tuple(sent(Path(each)) for each in settings.custom_ops))
     if settings.runtime != "installed" and not is_release(settings.runtime):
-        settings = replace(settings, runtime=sent(find_runtime(settings.runtime).library))
+        runtime = find_runtime(settings.runtime)
+        for provider in runtime.provider_libraries() if settings.provider != "cpu" else ():
+            sent(provider)
+        settings = replace(settings, runtime=sent(runtime.library))
     library, device = re.split(r"(@[0-9]+)?\Z", settings.provider, maxsplit=1)[:2]
     if is_library(library):
         settings = replace(settings, provider=sent(user_path(library)) + (device or ""))

@@ -1,23 +1,19 @@
-"""Hands Dask one group of cases for each idle host. Dask runs it, and moves it if a worker dies."""
+"""A cluster as a site: cases become jobs, and what comes back becomes rows."""
 
 from __future__ import annotations
 
-import secrets
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ...case import Case, Plan
-from ...errors import BenchmarkError, TargetLost, UsageError
+from ...case import Case, Plan, Settings
+from ...errors import BenchmarkError, UsageError
 from ...files import sha256_of
 from ...models.discovery import open_model
 from ...models.source import Source
-from ...records import Environment, Report
+from ...records import Environment, Peak, Report
 from ...text import printable
 from ..comparison import Rules, finished_part
 from ..listener import Collector, Listener
@@ -28,27 +24,16 @@ from ..targets.target import Target
 from ..trial import failed_result, printable_workload
 from .bundle import Bundle, is_built_in, pack
 from .connection import Connection
-from .tasks import Job, Outcome, renamed, run_job
-
-_MOST_SENDINGS = 8  # to workers that then die, or lose the files
-
-
-class _Group(NamedTuple):
-    cases: Sequence[Case]
-    ids: Sequence[str]
-    models: Sequence[str]  # what the rows call them
-    job: Job | BenchmarkError
-    paths: dict[str, Path]  # by hash
-    sendings: int = 0
+from .feed import Feed, Group
+from .tasks import Job, renamed
 
 
 class Cluster:
     has_python = True
 
     def __init__(self, address: str) -> None:
-        self._address, self._command = address, secrets.token_hex(8)
+        self._address = address
         self._conversions: dict[str, str | None] = {}
-        self._has_news = threading.Event()
         self._digest = cache(lambda path: sha256_of([path]))
         self._source = cache(lambda name: Source(open_model(name)._replace(skeleton=None)))
 
@@ -62,6 +47,10 @@ class Cluster:
         here, runtimes = describe_environment(), self._connection.runtime_versions()
         versions = here.versions | {"onnxruntime": runtimes}
         return replace(here, target=self._connection.address, versions=versions)
+
+    def peaks(self, settings: Iterable[Settings]) -> tuple[Peak, ...]:
+        """None, since no one host's would hold for the rest."""
+        return ()
 
     def sweep(
         self, cases: Sequence[Case], listener: Listener, earlier: Report | None = None
@@ -82,9 +71,9 @@ class Cluster:
 
     def close(self) -> None:
         if "_connection" in vars(self):
-            self._connection.close(self._command)
+            self._connection.close()
 
-    def _group(self, cases: Sequence[Case], rules: Rules | None) -> _Group:
+    def _group(self, cases: Sequence[Case], rules: Rules | None) -> Group:
         packed, files, models = (
             list[Case](),
             dict[str, Path](),
@@ -100,13 +89,13 @@ class Cluster:
                 theirs, own = pack(case, source)
                 packed, files = [*packed, theirs], files | own
             digests = {name: self._digest(path) for name, path in files.items()}
-            job = Job(self._command, Bundle(tuple(packed), digests), rules)
+            job = Job(self._connection.command, Bundle(tuple(packed), digests), rules)
         except BenchmarkError as error:
             job, digests = error, {}
         # Not the hosts: any of them may take a case, and its row says which did.
         shared = self.environment.target, self.environment.versions, cases, [*digests.values()]
         ids = [identity_of([shared, side]) for side in range(len(cases))]
-        return _Group(cases, ids, models, job, {each: files[n] for n, each in digests.items()})
+        return Group(cases, ids, models, job, {each: files[n] for n, each in digests.items()})
 
     def _check_conversion(self, case: Case) -> None:
         """Here, since the hosts have no Paddle."""
@@ -125,84 +114,39 @@ class Cluster:
         earlier: Report | None,
         deliver: Callable[[Report, bool], None],
     ) -> None:
+        versions = self.environment.versions["onnxruntime"]
+        if "," in versions and any(c.settings.runtime == "installed" for s in sides for c in s):
+            raise UsageError(
+                f"the workers have different releases of ONNX Runtime ({versions}); "
+                "choose one with --runtime VERSION"
+            )
         groups = [self._group(cases, rules) for cases in sides]
         listener.expects([each for group in groups for each in group.ids])
-        done = {result.id: result for result in earlier.results} if earlier else {}
-        waiting, running = deque[_Group](), dict[Any, tuple[str, _Group]]()
+        done, waiting = {result.id: result for result in earlier.results} if earlier else {}, []
+
+        def on_end(group: Group, outcome: Report | BenchmarkError) -> None:
+            if isinstance(outcome, Report):
+                deliver(_labelled(outcome, group), True)
+            else:
+                deliver(self._failed(group, outcome, len(groups)), True)
+
         for group in groups:
             if part := finished_part(earlier, done, group.ids):
                 deliver(part, False)
             elif isinstance(group.job, BenchmarkError):
-                deliver(self._failed(group, group.job, len(groups)), True)
+                on_end(group, group.job)
             else:
                 waiting.append(group)
-        while waiting or running:
-            for host in sorted(self._connection.hosts() - {host for host, _ in running.values()}):
-                if waiting:
-                    group = waiting.popleft()
-                    running[self._submit(group, host)] = host, group
-            label = next(iter(running.values()))[1].cases[0].workload.label
-            listener.started(label, len(groups) - len(waiting) - len(running), len(groups))
-            for future in self._finished(list(running)):
-                host, group = running.pop(future)
-                try:
-                    outcome = self._outcome(future)
-                    if outcome.part:
-                        part = _labelled(outcome.part, group)
-                    else:
-                        group = self._supplied(group, outcome, listener)
-                        running[self._submit(group, outcome.worker)] = host, group
-                        continue
-                except TargetLost:
-                    raise
-                except BenchmarkError as error:
-                    part = self._failed(group, error, len(groups))
-                deliver(part, True)
+        Feed(self._connection, listener, on_end).run(waiting, len(groups))
 
-    def _submit(self, group: _Group, place: str) -> Any:
-        with self._connection.guarded():
-            future = self._connection.client.submit(
-                run_job, group.job, workers=[place], allow_other_workers=True, pure=False
-            )
-        future.add_done_callback(lambda _: self._has_news.set())
-        return future
-
-    def _finished(self, futures: list[Any]) -> list[Any]:
-        """It returns now and then, since a host may have joined."""
-        self._has_news.wait(2)
-        self._has_news.clear()
-        return [future for future in futures if future.done()]
-
-    def _outcome(self, future: Any) -> Outcome:
-        from distributed import KilledWorker
-
-        with self._connection.guarded():
-            error = future.exception()
-            if error is None:
-                outcome: Outcome = future.result()
-                if outcome.refusal:
-                    raise type(outcome.refusal)(f"on {outcome.worker}: {outcome.refusal}")
-                return outcome
-        if isinstance(error, KilledWorker):
-            raise BenchmarkError("every worker that took it died; if memory ran out, use less")
-        raise BenchmarkError(f"the cluster failed on it ({error!r}); check its workers' logs")
-
-    def _supplied(self, group: _Group, outcome: Outcome, listener: Listener) -> _Group:
-        if group.sendings >= _MOST_SENDINGS:
-            raise BenchmarkError("the workers keep losing its files; check their ORTBENCH_CACHE")
-        for digest in outcome.missing:
-            path = group.paths[digest]
-            self._connection.send(path, digest, outcome.worker, self._command, listener.transferred)
-        return group._replace(sendings=group.sendings + 1)
-
-    def _failed(self, group: _Group, error: BenchmarkError, groups: int) -> Report:
+    def _failed(self, group: Group, error: BenchmarkError, groups: int) -> Report:
         if isinstance(error, UsageError) and groups == 1:
             raise error
         rows = (failed_result(*each, error) for each in zip(group.ids, group.cases, strict=True))
         return Report(environment=self.environment, results=tuple(rows))
 
 
-def _labelled(part: Report, group: _Group) -> Report:
+def _labelled(part: Report, group: Group) -> Report:
     """With the user's own names for things, and the machine that measured them."""
     machine = replace(part.environment, command="", target="dask")
     rows = (

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import re
+import secrets
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from ...errors import BenchmarkError, TargetLost, UsageError
 from ...text import listing, printable, size
@@ -32,9 +32,10 @@ class Connection:
             raise UsageError(
                 "Dask is not installed; add the extra: pip install 'ortbench_native[cluster]'"
             ) from error
-        self.address = address.rstrip("/")
+        self.address, self.command = address.rstrip("/"), secrets.token_hex(8)
         # They print tracebacks of what we report in a line.
-        logs = map(logging.getLogger, ("distributed", "tornado", "asyncio"))
+        names = [name for name in logging.root.manager.loggerDict if name.startswith("distributed")]
+        logs = map(logging.getLogger, (*names, "tornado", "asyncio"))
         self._levels = {log: log.level for log in logs}
         for log in self._levels:
             log.setLevel(logging.CRITICAL)
@@ -93,37 +94,39 @@ class Connection:
             )
         return listing(sorted(set(runtimes.values())))
 
-    def send(self, path: Path, digest: str, worker: str, command: str, tell: OnTransfer) -> None:
+    def send(self, path: Path, digest: str, worker: str, tell: OnTransfer) -> BenchmarkError | None:
         """A worker that dies meanwhile is no error: its case goes to another."""
-        total, sent, is_last = path.stat().st_size, 0, False
+        total, sent, is_last = max(path.stat().st_size, 1), 0, False
         with path.open("rb") as file:
             while not is_last:
+                while self._call(worker, tasks.is_measuring) is True:  # a transfer would disturb it
+                    tell(path.name, sent, total)
+                    time.sleep(1)
                 chunk = file.read(_CHUNK_BYTES)
                 is_last = len(chunk) < _CHUNK_BYTES
-                error = self._call(worker, tasks.store_chunk, digest, command, sent, chunk, is_last)
+                where = digest, self.command, sent
+                error = self._call(worker, tasks.store_chunk, *where, chunk, is_last)
+                if isinstance(error, BenchmarkError):
+                    return BenchmarkError(f"cannot send {path.name} to {worker} {error}")
                 if error is not None:
-                    with self.guarded():
-                        if worker not in self.client.nthreads():
-                            return
-                    raise BenchmarkError(
-                        f"cannot send {path.name} to {worker} ({error}); free space there, "
-                        "or set its ORTBENCH_CACHE"
-                    )
+                    return None
                 sent += len(chunk)
-                tell(path.name, sent, max(total, 1))
-        _log.info("sent %s (%s) to %s", printable(path.name), size(total), worker)
+                tell(path.name, sent, total)
+        _log.info("sent %s (%s) to %s", printable(path.name), size(sent), worker)
+        return None
 
-    def _call(self, worker: str, function: Callable[..., None], *arguments: object) -> Any:
+    def _call(self, worker: str, function: Callable[..., object], *arguments: object) -> object:
+        """Its value, or its error."""
         with self.guarded():
             return self.client.run(function, *arguments, workers=[worker], on_error="return")[
                 worker
             ]
 
-    def close(self, command: str) -> None:
+    def close(self) -> None:
         is_sound = self.client.status == "running"
         with suppress(Exception):
             if is_sound:
-                self.client.run(tasks.abandon, command, on_error="ignore", callback_timeout=2)
+                self.client.run(tasks.abandon, self.command, on_error="ignore", callback_timeout=2)
         with suppress(Exception):
             self.client.close(timeout=2)
         for log, level in self._levels.items() if is_sound else ():  # or it goes on complaining

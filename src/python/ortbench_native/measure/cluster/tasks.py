@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from ...case import Case
@@ -22,7 +22,7 @@ from ..prepare import Preparer
 from ..sweep import run_sweep
 from ..targets.target import Target
 from ..trial import Trial
-from .bundle import Bundle, stored, unpack
+from .bundle import ROOT, Bundle, stored, unpack
 
 _abandoned: set[str] = set()
 
@@ -59,18 +59,28 @@ def abandon(command: str) -> None:
     _abandoned.add(command)
 
 
+def is_measuring() -> bool:
+    try:
+        with _host_lock().acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
 def store_chunk(digest: str, command: str, offset: int, chunk: bytes, is_last: bool) -> None:
     draft = stored(digest).with_suffix(f".{command}")
     try:
         with draft.open("ab" if offset else "wb") as file:
             file.write(chunk)
-        if is_last:
-            if sha256_of([draft]) != digest:
-                raise BenchmarkError("it changed on the way")
+        if is_last and sha256_of([draft]) == digest:
             draft.replace(stored(digest))
-    except (OSError, BenchmarkError):
+        elif is_last:
+            draft.unlink()
+            raise BenchmarkError("(it changed on the way); run again")
+    except OSError as error:
         draft.unlink(missing_ok=True)
-        raise
+        advice = "free space there, or set its ORTBENCH_CACHE"
+        raise BenchmarkError(f"({error.strerror}); {advice}") from error
 
 
 def run_job(job: Job) -> Outcome:
@@ -79,13 +89,14 @@ def run_job(job: Job) -> Outcome:
     worker = get_worker().address
     if missing := {each for each in job.bundle.files.values() if not stored(each).exists()}:
         return Outcome(missing=sorted(missing), worker=worker)
+    folder = ROOT
     try:
         with _host_lock(), tempfile.TemporaryDirectory(dir=cache_folder("cluster")) as folder:
             part = _measure(job, unpack(job.bundle, Path(folder)))
             if pause := job.bundle.cases[0].plan.cooldown:
                 time.sleep(pause)
     except BenchmarkError as error:
-        return Outcome(refusal=error, worker=worker)
+        return Outcome(refusal=type(error)(str(error).replace(folder, "")), worker=worker)
     except KeyboardInterrupt:
         return Outcome(worker=worker)
     # Messages then name each file as the user knows it.

@@ -71,7 +71,9 @@ class Device(Target):
         folder = shell.enter(self._folder)
         shell.become_relay(runner, abi)
         relay = Relay(shell)
-        store = Store(relay, folder, name, lambda *progress: self.on_transfer(*progress))
+        store = Store(
+            relay, folder, name, greeting.host, lambda *progress: self.on_transfer(*progress)
+        )
         cores = facts.available_cores(lambda path: store.read_all([path])[0])
         sensors = Sensors(cores, store.listing(THERMAL_FOLDER), store.read_all)
         return _Connection(name, greeting, abi, relay, store, sensors)
@@ -100,7 +102,7 @@ class Device(Target):
         if settings.engine != "native":
             raise UsageError(f"a device has no Python for the {settings.engine} engine; use native")
         if settings.provider != "cpu":
-            for library in runtime.library.parent.glob("libonnxruntime_providers_*.so"):
+            for library in runtime.provider_libraries():
                 self._place(library)
         if runtime.library not in self._checked:
             with closing(self.start(runtime)) as worker:
@@ -164,5 +166,4 @@ class Device(Target):
 
     def close(self) -> None:
         if self._open:
-            self._open.store.close()
             self._open.relay.close()

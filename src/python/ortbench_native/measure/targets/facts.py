@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -42,9 +44,10 @@ def busy_cpu_seconds(stat: str) -> float:
 
 
 def detect_abi(greeting: Greeting) -> Abi:
-    # Android's own word comes first: a 64-bit kernel may carry a 32-bit system.
-    system = "android" if greeting.linker else "linux"
-    return Abi(system, machine_named(greeting.android_abi or greeting.machine))
+    name = machine_named(greeting.android_abi or greeting.machine)
+    if greeting.word_bits == "32" and not greeting.android_abi:  # as on many a Raspberry Pi
+        name = {"aarch64": "armv7", "x86_64": "x86"}.get(name, name)
+    return Abi("android" if greeting.linker else "linux", name)
 
 
 def _cpu_name(cpuinfo: str, chip: str) -> str:
@@ -67,6 +70,7 @@ def describe_device(
     system = f"{greeting.kernel} {greeting.release}"
     if greeting.android_release:
         system = f"Android {greeting.android_release} ({system})"
+    own_id = greeting.serial or greeting.machine_id
     return Environment(
         host=printable(greeting.product or greeting.host),
         cpu=printable(_cpu_name(read("/proc/cpuinfo"), greeting.chip) or abi.machine),
@@ -83,6 +87,7 @@ def describe_device(
         command=machine.command_line(),
         date=machine.now(),
         target=printable(target),
+        device_id=hashlib.sha256(os.fsencode(own_id)).hexdigest()[:12] if own_id else None,
         top_frequencies_khz=dict(top_khz),
         # Arm and x86 each run their own older programs, but not each other's.
         emulated=machine_named(greeting.machine)[:1] not in ("", abi.machine[0]),

@@ -97,8 +97,9 @@ def build_runner(abi: Abi, compiler: Sequence[str]) -> Path:
     """Into the cache, where later commands find it."""
     _log.info("building the runner for %s with %s", abi, Path(compiler[0]).name)
     flags = [*compiler, *_FLAGS, "-O3", f'-DORTBENCH_VERSION="{version("ortbench_native")}"']
-    # A phone has no C++ library of its own.
-    libraries = ["-ldl", *["-static-libstdc++"] * (abi.system == "android")]
+    # A phone has no C++ library of its own, and may have pages of 16 kB.
+    for_android = ["-static-libstdc++", "-Wl,-z,max-page-size=16384"] * (abi.system == "android")
+    libraries = ["-ldl", *for_android]
     target = _cached(abi)
     with (
         tempfile.TemporaryDirectory(dir=target.parent) as folder,

@@ -20,9 +20,10 @@ from .abi import Abi
 from .link import Link
 
 FOLDER_NAME = "ortbench_native"
+_OUR_SIGN = "made-by-ortbench"
 _MARK = "ortbench:"
 _PATIENCE_S = 120  # enough to type a password
-_PROPERTIES = ("product.cpu.abi", "product.model", "soc.model", "build.version.release")
+_PROPERTIES = ("product.cpu.abi", "product.model", "soc.model", "build.version.release", "serialno")
 
 
 class Greeting(NamedTuple):
@@ -35,6 +36,9 @@ class Greeting(NamedTuple):
     product: str
     chip: str
     android_release: str
+    serial: str
+    machine_id: str
+    word_bits: str
 
 
 class Shell:
@@ -51,6 +55,7 @@ class Shell:
         questions = [f"uname -{letter}" for letter in "srmn"]
         questions += ["{ [ -e /system/bin/linker ] || [ -e /system/bin/linker64 ]; } && echo yes"]
         questions += [f"getprop ro.{name}" for name in _PROPERTIES]
+        questions += ["cat /etc/machine-id", "getconf LONG_BIT"]
         answers = _MARK.join(f"$({each} </dev/null 2>/dev/null)" for each in questions)
         fields = self._step(f'echo "{_MARK}{answers}"').split(_MARK)
         if len(fields) != len(questions):
@@ -60,8 +65,14 @@ class Shell:
     def enter(self, parent: str | None) -> str:
         """Goes to our own folder, inside `parent`, and returns its path."""
         place = self.link.usual_folder if parent is None else _quoted(parent)
+        ours = f"{place}/{FOLDER_NAME}"
+        if self._holds(f'[ -n "$(ls -A {ours} 2>/dev/null)" ] && [ ! -e {ours}/{_OUR_SIGN} ]'):
+            raise UsageError(
+                f"{self.link.name} has a folder named {FOLDER_NAME} there that we did not make; "
+                "give another --device-folder"
+            )
         folder = self._step(
-            f"mkdir -p {place}/{FOLDER_NAME}/runners && cd {place}/{FOLDER_NAME} && "
+            f"mkdir -p {ours}/{_OUR_SIGN} {ours}/runners && cd {ours} && "
             f"printf '%s\\n' \"{_MARK}$PWD\" || echo {_MARK}"
         )
         if not folder:

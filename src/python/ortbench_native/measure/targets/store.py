@@ -33,14 +33,18 @@ def _key(*parts: object) -> str:
 class Store:
     """Each folder of ours has its twin there, so a changed file replaces its older self."""
 
-    def __init__(self, relay: Relay, folder: str, name: str, on_transfer: OnTransfer) -> None:
+    def __init__(
+        self, relay: Relay, folder: str, name: str, host: str, on_transfer: OnTransfer
+    ) -> None:
         self._relay, self.folder, self._name, self._on_transfer = relay, folder, name, on_transfer
         self.places: dict[Path, str] = {}
         self._scratches = 0
-        self._scratch = f"scratch/{relay.pid()}"
-        for pid in self.listing(f"{folder}/scratch"):  # left by a link that was cut
-            if f"scratch/{pid}" == self._scratch or not self.read_all([f"/proc/{pid}/stat"])[0]:
-                relay.ask({"op": "remove", "path": f"scratch/{pid}"})
+        scratches = f"scratch/{_key(host)}"  # several hosts may share one home
+        self._scratch = f"{scratches}/{relay.pid()}"
+        for pid in filter(str.isdigit, self.listing(scratches)):  # left by a link that was cut
+            if int(pid) == relay.pid() or not self.read_all([f"/proc/{pid}/stat"])[0]:
+                relay.ask({"op": "remove", "path": f"{scratches}/{pid}"})
+        relay.ask({"op": "remove", "path": self._scratch, "at_exit": True})
 
     def read_all(self, paths: Sequence[str]) -> list[str]:
         if not paths:
@@ -70,6 +74,11 @@ class Store:
                 self._relay.ask({"op": "remove", "path": outdated})
             with path.open("rb") as file:
                 self._send(file, draft, path.name)
+            if (
+                self._relay.ask({"op": "stat", "path": draft}).integer("size")
+                != path.stat().st_size
+            ):
+                raise BenchmarkError(f"{path.name} changed while it was pushed; run again")
             self._relay.ask({"op": "move", "from": draft, "to": place})
             self._relay.ask({"op": "append", "path": stamp, "bytes": self._stamp(digest, place)})
         except WorkerRefusal as error:
@@ -122,6 +131,3 @@ class Store:
         finally:
             with suppress(TargetLost, WorkerRefusal):
                 self._relay.ask({"op": "remove", "path": folder})
-
-    def close(self) -> None:
-        self._relay.tell({"op": "remove", "path": self._scratch})

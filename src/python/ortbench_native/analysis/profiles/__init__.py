@@ -1,0 +1,1 @@
+"""From ONNX Runtime's trace to where the time goes."""

@@ -1,0 +1,92 @@
+"""Advice, each piece from something that was measured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ...case import Settings
+from ...records import CPU_PROVIDER, Advice, Comparison, Profile, ProfiledNode
+from ...text import listing, plural
+from .breakdown import Group, call_cost_ns
+
+_SURELY_HELPS = 0.98  # the whole interval must lie below this ratio
+_BARELY_SLOWER = 1.10
+_LARGE_SHARE, _FALLBACK_SHARE = 0.15, 0.01
+_LEAST_NS = 10_000  # a run; the trace cannot resolve less
+_BLOCKED_LAYOUT = ("ReorderInput", "ReorderOutput")
+_LAYOUT, _CASTS = (*_BLOCKED_LAYOUT, "Transpose"), ("Cast", "CastLike")
+
+
+def _ratio_text(comparison: Comparison) -> str:
+    assert comparison.interval is not None
+    low, high = comparison.interval
+    return f"{comparison.ratio:.2f}× the time ({low:.2f} to {high:.2f})"
+
+
+def about_denormals(flushed: Comparison) -> Iterator[Advice]:
+    if flushed.interval and flushed.interval[1] < _SURELY_HELPS:
+        differs = flushed.outputs and flushed.outputs.status == "different"
+        yield Advice(
+            "denormals",
+            f"Denormal floats slow this model: with them flushed to zero it takes "
+            f"{_ratio_text(flushed)}{', but gives different outputs' if differs else ''}",
+            "--denormals flush",
+        )
+
+
+def about_threads(threads: int, fewer: Sequence[tuple[int, Comparison]]) -> Iterator[Advice]:
+    """`fewer` has the times on fewer threads, fewest first."""
+    for count, comparison in fewer:
+        if comparison.interval and comparison.interval[1] <= _BARELY_SLOWER:
+            yield Advice(
+                "threads",
+                f"{threads} threads do not pay: on {plural(count, 'thread')} the model takes "
+                + _ratio_text(comparison),
+                f"--threads {count}",
+            )
+            return
+
+
+def _operators(nodes: Sequence[ProfiledNode]) -> str:
+    return listing(dict.fromkeys(node.operator for node in nodes), 4)
+
+
+def about_nodes(profile: Profile, settings: Settings) -> Iterator[Advice]:
+    nodes, cost = profile.nodes, call_cost_ns(profile)
+
+    def share_of(some: Sequence[ProfiledNode]) -> float:
+        """Less the profiler's cost, or many trivial nodes would seem a large share."""
+        part, whole = (each.ns - cost * each.calls for each in (Group(some), Group(nodes)))
+        return part / whole if part >= _LEAST_NS else 0
+
+    left = [n for n in nodes if n.provider == CPU_PROVIDER or n.operator.startswith("Memcpy")]
+    if settings.provider != "cpu" and (share := share_of(left)) >= _FALLBACK_SHARE:
+        yield Advice(
+            "cpu_fallback",
+            f"Nodes left on the CPU, with the copies for them, take {share:.0%} of the kernels' "
+            f"time ({_operators(left)}); replace them, or see whether the CPU alone is faster",
+            f"--provider {settings.provider},cpu",
+        )
+    # Other providers' times are of queueing the work, which says little of its share.
+    if settings.provider != "cpu":
+        return
+    for code, operators, doing in (("layout", _LAYOUT, "layouts"), ("casts", _CASTS, "types")):
+        found = [node for node in nodes if node.operator in operators]
+        if (share := share_of(found)) >= _LARGE_SHARE:
+            remedy, flag = _remedy(found, settings)
+            yield Advice(
+                code,
+                f"Changing {doing} takes {share:.0%} of the kernels' time "
+                f"({_operators(found)}); {remedy}",
+                flag,
+            )
+
+
+def _remedy(nodes: Sequence[ProfiledNode], settings: Settings) -> tuple[str, str]:
+    if nodes[0].name.startswith("InsertedPrecisionFreeCast"):
+        return "the CPU lacks float16 kernels, so use a float32 model or a GPU", "--provider cuda"
+    if settings.optimization != "all":
+        return "full optimisation may remove some", "--optimization all"
+    if nodes[0].operator in _BLOCKED_LAYOUT:
+        return "the plain layout needs none of them", "--optimization extended"
+    return "export the model without them, unless optimising added them", "--optimization basic,all"

@@ -1,0 +1,86 @@
+"""Reads ONNX Runtime's trace, and writes the part of it that is kept."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ...errors import BenchmarkError
+
+RUN = "model_run"
+# ONNX Runtime does not escape names, so a quote in one breaks its JSON.
+_NAME = re.compile(r'(?<="ph" : "X","name" :)"(.*?)"(?=,"args" : \{)', re.S)
+
+
+class Event(msgspec.Struct):
+    """Times are whole microseconds."""
+
+    name: str
+    ph: str
+    pid: int
+    tid: int
+    cat: str = ""
+    ts: int = 0
+    dur: int = 0
+    args: dict[str, Any] = {}
+
+    @property
+    def end(self) -> int:
+        return self.ts + self.dur
+
+
+Run = list[Event]  # in the order that they ended, so the run's own comes last
+
+
+def read_runs(content: bytes) -> list[Run]:
+    text = content.decode(errors="replace")
+    try:
+        try:
+            events = msgspec.json.decode(text, type=list[Event])
+        except msgspec.DecodeError:
+            mended = _NAME.sub(lambda name: msgspec.json.encode(name[1]).decode(), text)
+            events = msgspec.json.decode(mended, type=list[Event])
+    except msgspec.DecodeError as error:
+        raise BenchmarkError(
+            f"ONNX Runtime's trace cannot be read ({error}); free disk space, "
+            "or try another --runtime"
+        ) from error
+    runs, pending = [], Run()
+    for event in events:
+        pending.append(event)
+        if event.cat == "Session" and event.name == RUN:
+            runs.append([each for each in pending if each.ts >= event.ts])
+            pending = []
+    for event in pending:  # a GPU's own events come last, whenever they happened
+        for run in runs:
+            if run[-1].ts <= event.ts <= run[-1].end:
+                run.insert(0, event)
+    return runs
+
+
+def _nested(events: Sequence[Event]) -> Iterator[Event]:
+    """Rounding lets an event outlast its parent by a microsecond, and viewers then drop it."""
+    ends: dict[int, list[int]] = {}
+    # Of two that start together, the one that ended later is the parent.
+    for _, event in sorted(enumerate(events), key=lambda each: (each[1].ts, -each[0])):
+        open_ends = ends.setdefault(event.tid, [])
+        while open_ends and open_ends[-1] <= event.ts:
+            open_ends.pop()
+        open_ends.append(min([event.end, *open_ends[-1:]]))
+        yield replace(event, dur=open_ends[-1] - event.ts)
+
+
+def kept_trace(sides: Sequence[tuple[str, Sequence[Run]]]) -> bytes:
+    """In the Trace Event format, with each named side as a process that starts at zero."""
+    events = []
+    for pid, (name, runs) in enumerate(sides, 1):
+        events.append(Event("process_name", "M", pid, 0, args={"name": name}))
+        start = runs[0][-1].ts - 1
+        for run in runs:
+            events += (replace(each, pid=pid, ts=each.ts - start) for each in _nested(run))
+    rows = (msgspec.structs.asdict(event) for event in events)
+    return b'{"traceEvents": [\n' + b",\n".join(map(msgspec.json.encode, rows)) + b"\n]}\n"

@@ -1,0 +1,143 @@
+"""The arithmetic that a kernel does. The trace has shapes, but no attributes or packed weights."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .kernels import NodePath
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, NodeProto
+
+Shape = Sequence[int]
+
+# Each with the position of its weights.
+_CONVOLUTIONS = {
+    **dict.fromkeys(("Conv", "FusedConv", "NhwcConv", "NhwcFusedConv", "ConvInteger"), 1),
+    "ConvTranspose": 1,
+    "QLinearConv": 3,
+}
+_GEMMS = ("Gemm", "FusedGemm", "QGemm")
+_PRODUCTS = (
+    "MatMul", "MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul", "QLinearMatMul",
+    "MatMulNBits", "MatMulBnb4", "GemmFastGelu",
+)  # fmt: skip
+_TRANSPOSING_PRODUCTS = ("FusedMatMul", "FusedMatMulActivation", "TransposeMatMul")
+_ATTENTIONS = ("Attention", "QAttention")
+# These take float32, but multiply integers.
+QUANTIZING = ("DynamicQuantizeMatMul", "MatMulNBits", "MatMulBnb4")
+
+
+class NodeFacts(NamedTuple):
+    proto: NodeProto
+    weights: dict[int, Shape]  # by position
+
+    def flag(self, name: str) -> bool:
+        return any(each.name == name and each.i for each in self.proto.attribute)
+
+
+def _subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [each.g for each in node.attribute if each.HasField("g")]
+
+
+def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for inner in _subgraphs(node):
+            yield from all_graphs(inner)
+
+
+def _weight_shapes(model: GraphProto) -> dict[str, Shape]:
+    found = []
+    for graph in all_graphs(model):
+        found += [(tensor.name, tuple(tensor.dims)) for tensor in graph.initializer]
+        found += [
+            (node.output[0], tuple(node.attribute[0].t.dims))
+            for node in graph.node
+            if node.op_type == "Constant" and node.attribute and node.output
+        ]
+    counts = Counter(name for name, _ in set(found))  # two branches may use one name
+    return {name: shape for name, shape in found if counts[name] == 1}
+
+
+class NodeFinder:
+    """Finds a traced node in the graphs. One without a name is known only by its first place."""
+
+    def __init__(self, original: GraphProto | None, optimized: GraphProto | None) -> None:
+        self._original, self._named = original, dict[tuple[str, str], list[NodeFacts]]()
+        self._original_weights = _weight_shapes(original) if original else {}
+        self._numbered: dict[int, tuple[GraphProto, list[NodeProto]]] = {}
+        if graph := optimized or original:
+            weights = _weight_shapes(graph)
+            for node in (node for each in all_graphs(graph) for node in each.node):
+                key = node.name, node.op_type
+                self._named.setdefault(key, []).append(_facts(node, weights))
+
+    def find(self, path: NodePath) -> NodeFacts | None:
+        name, operator, _ = path[-1]
+        found = self._named.get((name, operator)) or [
+            _facts(node, self._original_weights) for node in self._by_number(path)
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def _by_number(self, path: NodePath) -> list[NodeProto]:
+        graphs, found = [self._original] if self._original else [], []
+        for step in path:
+            found = [
+                node
+                for graph in graphs
+                for node in self._nodes(graph)[step.number :][:1]
+                if node.op_type == step.operator and node.name in ("", step.name)
+            ]
+            graphs = [graph for node in found for graph in _subgraphs(node)]
+        return found
+
+    def _nodes(self, graph: GraphProto) -> list[NodeProto]:
+        """As ONNX Runtime numbers them: its constants are no nodes."""
+        if id(graph) not in self._numbered:
+            self._numbered[id(graph)] = graph, [n for n in graph.node if n.op_type != "Constant"]
+        return self._numbered[id(graph)][1]
+
+
+def _facts(node: NodeProto, weights: dict[str, Shape]) -> NodeFacts:
+    return NodeFacts(
+        node, {n: weights[name] for n, name in enumerate(node.input) if name in weights}
+    )
+
+
+def flops(
+    operator: str, inputs: Sequence[Shape], outputs: Sequence[Shape], node: NodeFacts | None
+) -> int | None:
+    """Two for each multiply and add of its matrix products; None where that is not known."""
+    if not (inputs and outputs and inputs[0]):
+        return None
+    first, made = inputs[0], math.prod(outputs[0])
+    if operator in _PRODUCTS:
+        return 2 * made * first[-1]
+    if operator in _GEMMS:
+        return 2 * math.prod(first) * outputs[0][-1]
+    if operator in _CONVOLUTIONS:
+        weights = node.weights.get(_CONVOLUTIONS[operator]) if node else None
+        if weights is None and operator != "QLinearConv" and inputs[1:]:
+            weights = inputs[1] if len(inputs[1]) == len(first) else None  # not its bias
+        places = math.prod(first) if operator == "ConvTranspose" else made
+        return 2 * places * math.prod(weights[1:]) if weights else None
+    if node is None:
+        return None
+    if operator in _TRANSPOSING_PRODUCTS:
+        axis = (0 if node.flag("transBatchA") else -2) if node.flag("transA") else -1
+        return 2 * made * first[axis if len(first) > 1 else 0]
+    return _attention_flops(first, outputs, node) if operator in _ATTENTIONS else None
+
+
+def _attention_flops(first: Shape, outputs: Sequence[Shape], node: NodeFacts) -> int | None:
+    """Microsoft's fused form, without a cache: the projections, the scores and the context."""
+    weights = node.weights.get(1)
+    if node.proto.domain != "com.microsoft" or not weights or len(outputs) > 1 or len(first) != 3:
+        return None
+    batch, length, width = first
+    values = outputs[0][-1]
+    return 2 * batch * length * (width * weights[1] + length * (weights[1] + values) // 2)

@@ -1,0 +1,146 @@
+"""Each case's distribution and its course over time, and all cases side by side."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from ...records import Process, Result
+from ...text import duration
+from ..labels import case_names
+from . import plotting as p
+from .plotting import Chart, Json, Panel, Unit
+
+_MOST_CASES = 1500  # beyond which the page would be too large to share
+_MOST_POINTS = 120_000
+_OVERLAID = 4
+_BINS = 40
+
+
+def _measured(results: Sequence[Result], names: Sequence[str]) -> list[tuple[str, Result]]:
+    named = zip(names, results, strict=True)
+    return [(name, each) for name, each in named if each.status == "ok" and each.latency_ns]
+
+
+def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
+    cases = _measured(results, names)[:_MOST_CASES]
+    if not cases:
+        return
+    points = sum(len(e.timeline) + len(e.warmup_timeline) for _, r in cases for e in r.processes)
+    stride = -(-points // _MOST_POINTS) or 1
+    over_time = Chart(
+        "Latency over time",
+        "Each point is the median of a block of runs, and each line a process. Warm-up is hollow, "
+        "and is not counted.",
+        [_timeline(result, stride) for _, result in cases],
+    )
+    note = "Runs beyond the right edge are left off the chart, not out of the figures."
+    names = [name for name, _ in cases]
+    if len(cases) <= _OVERLAID and _are_near([result for _, result in cases]):
+        yield Panel([Chart("Latency distribution", note, [_distribution(cases)])])
+        yield Panel([over_time], names, "Case")
+    else:
+        each = Chart("Latency distribution", note, [_distribution([case]) for case in cases])
+        yield Panel([each, over_time], names, "Case")
+
+
+def overview(results: Sequence[Result]) -> Iterator[Panel]:
+    if len(cases := _measured(results, case_names(results))) > 1:
+        titles, figures = zip(*((t, _ranges(page)) for t, page in p.pages(cases, 20)), strict=True)
+        note = "The dot is the median, and the line runs from the fastest run to p90."
+        yield Panel([Chart("Cases side by side", note, figures)], titles, "Cases")
+
+
+def _are_near(results: Sequence[Result]) -> bool:
+    medians = [result.latency_ns.p50 for result in results if result.latency_ns]
+    return max(medians) < 3 * min(medians)
+
+
+def _ranges(cases: Sequence[tuple[str, Result]]) -> Json:
+    latencies = [result.latency_ns for _, result in cases if result.latency_ns]
+    unit = p.unit_for(max(each.p50 for each in latencies))
+    medians = [unit.of(each.p50) for each in latencies]
+    spread = {
+        "array": [unit.of(each.p90 - each.p50) for each in latencies],
+        "arrayminus": [unit.of(each.p50 - each.min) for each in latencies],
+    }
+    texts = (
+        f"{name}\np50 {duration(each.p50)}, p90 {duration(each.p90)}"
+        for (name, _), each in zip(cases, latencies, strict=True)
+    )
+    dots = {"x": medians, "y": list(range(len(cases))), "mode": "markers", **p.style(0)}
+    dots |= {"error_x": spread | {"color": p.colour(0), "width": 0}, **p.hovering(texts)}
+    return p.rows_figure(
+        [dots], [name for name, _ in cases], p.axis(f"latency ({unit.name})", medians)
+    )
+
+
+def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
+    latencies = [result.latency_ns for _, result in cases if result.latency_ns]
+    low = min(each.min for each in latencies)
+    high = max(min(each.max, each.p95 + (each.p95 - each.min)) for each in latencies)
+    # A bin holds whole steps of the clock or of the saved buckets, or neighbours would alternate.
+    step = max(_step(result, high) for _, result in cases)
+    width = step * max(1, -((low - high - 1) // (step * _BINS)))
+    unit, traces, marks = p.unit_for(high), [], []
+    for index, (name, result) in enumerate(cases):
+        shares = [0.0] * ((high - low) // width + 1)
+        for value, count in result.histogram:
+            if (place := max(value - low, 0) // width) < len(shares):
+                shares[place] += 100 * count / result.runs
+        trace: Json = {
+            "x0": (low + width / 2) / unit.ns,
+            "dx": width / unit.ns,
+            "name": p.short(name),
+        }
+        trace |= {"y": [float(f"{share:.3g}") for share in shares]}
+        trace["hovertemplate"] = f"%{{y}}% of runs near %{{x:.4~r}} {unit.name}<extra></extra>"
+        if len(cases) == 1:
+            trace |= {"type": "bar", "marker": {"color": p.colour(0)}}
+            known = (n for n in ("p50", "p99") if n not in result.unsupported_percentiles)
+            marks = [_mark(n, at, unit) for n in known if (at := getattr(latencies[0], n)) <= high]
+        else:
+            trace |= {"mode": "lines", "line": p.style(index)["line"] | {"shape": "hvh"}}
+        traces.append(trace)
+    room = 0.06 * (high - low) + width  # for a mark's label
+    span = [unit.of(max(low - room, 0)), unit.of(high + room)]
+    axes = (
+        p.axis(f"latency ({unit.name})", range=span),
+        p.axis("share of runs (%)", rangemode="tozero"),
+    )
+    return p.figure_of(traces, *axes, shapes=marks, bargap=0.05)
+
+
+def _step(result: Result, high: int) -> int:
+    values = [value for value, _ in result.histogram if value <= high]
+    upper = values[len(values) // 2 :]
+    return max(1, min((b - a for a, b in itertools.pairwise(upper)), default=1))
+
+
+def _mark(name: str, nanoseconds: int, unit: Unit) -> Json:
+    label = {"text": name, "textposition": "end", "textangle": 0, "yanchor": "bottom"}
+    return p.rule("x", unit.of(nanoseconds)) | {"label": label, "layer": "above"}
+
+
+def _timeline(result: Result, stride: int) -> Json:
+    assert result.latency_ns is not None
+    unit = p.unit_for(result.latency_ns.p50)
+
+    def points(processes: Sequence[Process], field: str) -> Json:
+        series = [point for each in processes for point in getattr(each, field)[::stride]]
+        return {"x": [ms / 1000 for ms, _ in series], "y": [unit.of(ns) for _, ns in series]}
+
+    warm_up = points(result.processes, "warmup_timeline") | {"name": "warm-up", "mode": "markers"}
+    traces = [warm_up | {"marker": {"symbol": "circle-open", "color": "@muted", "size": 6}}]
+    # One trace is much smaller than one for each process, and a gap parts them as well.
+    for parity in range(min(2, len(result.processes))):
+        timed: Json = {"x": [], "y": [], "mode": "lines+markers", **p.style(parity)}
+        timed["marker"]["size"], timed["line"] = 5, {"color": p.colour(parity), "width": 1}
+        for process in result.processes[parity::2]:
+            for name, values in points([process], "timeline").items():
+                timed[name] += [*values, None]
+        numbers = [str(n + 1) for n in range(parity, len(result.processes), 2)]
+        name = f"process {', '.join(numbers[:2])}" + ", …" * (len(numbers) > 2)
+        traces.append(timed | {"name": name})
+    y = p.axis(f"latency ({unit.name})", rangemode="tozero", hoverformat=".4~r")
+    return p.figure_of(traces, p.axis("time since the case began (s)"), y)

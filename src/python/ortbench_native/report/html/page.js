@@ -1,0 +1,139 @@
+"use strict";
+
+// Tables
+
+const UNITS = { ns: 1, "µs": 1e3, ms: 1e6, s: 1e9, B: 1, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12 };
+const QUANTITY = /^([+-]?\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?)(?:$|[%×*?]| (\S+?)[*?]?(?: |$))/;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+function sortKey(text) {
+  const match = QUANTITY.exec(text);
+  if (!match) return text;
+  return Number(match[1].replaceAll(",", "")) * (Object.hasOwn(UNITS, match[2]) ? UNITS[match[2]] : 1);
+}
+
+function sortBy(header) {
+  const table = header.closest("table");
+  const direction = header.ariaSort === "ascending" ? -1 : 1;
+  for (const each of table.tHead.rows[0].cells) each.removeAttribute("aria-sort");
+  header.ariaSort = direction > 0 ? "ascending" : "descending";
+  const keyed = [...table.tBodies[0].rows].map((row) => ({
+    row,
+    key: sortKey(row.cells[header.cellIndex]?.textContent ?? ""),
+  }));
+  // Numbers, then words, then blanks, whichever way it runs.
+  const rank = (key) => (typeof key === "number" ? 0 : key === "" || key === "-" ? 2 : 1);
+  keyed.sort(
+    (a, b) =>
+      rank(a.key) - rank(b.key) ||
+      direction * (typeof a.key === "number" ? a.key - b.key : byName(a.key, b.key)),
+  );
+  const sorted = document.createElement("tbody");
+  for (const { row } of keyed) sorted.append(row);
+  table.tBodies[0].replaceWith(sorted);
+}
+
+// A row must hold every word. `column=value` asks for exactly that cell.
+function filterBy(input) {
+  const table = input.closest(".table").querySelector("table");
+  const textsOf = (row) => [...row.cells].map((cell) => cell.textContent.toLowerCase());
+  const titles = textsOf(table.tHead.rows[0]);
+  const tests = input.value.toLowerCase().split(/\s+/).map((word) => {
+    const column = titles.findIndex((title) => word.startsWith(`${title}=`));
+    if (column < 0) return (cells) => cells.some((cell) => cell.includes(word));
+    return (cells) => cells[column] === word.slice(titles[column].length + 1);
+  });
+  const rows = [...table.tBodies[0].rows];
+  for (const row of rows) {
+    const cells = textsOf(row);
+    row.hidden = !tests.every((test) => test(cells));
+  }
+  const shown = rows.filter((row) => !row.hidden).length;
+  input.nextElementSibling.value = `${shown} of ${rows.length} rows`;
+}
+
+// Charts
+
+const CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  modeBarButtons: [["toImage", "resetScale2d"]],
+};
+const figuresOf = new WeakMap();
+const plotlyLoaded = loadPlotly();
+
+function inTheme(value) {
+  const theme = getComputedStyle(document.documentElement);
+  const isColour = (key) => /color$/.test(key);
+  const resolve = (item) =>
+    Array.isArray(item) ? item.map(resolve) : theme.getPropertyValue(`--${item.slice(1)}`).trim();
+  // Only colours are looked up: a user's name may start with an @ too.
+  return JSON.parse(JSON.stringify(value), (key, item) => (isColour(key) ? resolve(item) : item));
+}
+
+function withDefaults({ data, layout }) {
+  const axis = { gridcolor: "@grid", linecolor: "@muted", zeroline: false, automargin: true, exponentformat: "none", separatethousands: true };
+  const hasLegend = layout.showlegend ?? data.length > 1;
+  return {
+    data,
+    layout: {
+      height: 320,
+      margin: { l: 10, r: 14, t: hasLegend ? 8 : 22, b: 44 },
+      font: { color: "@text", family: "system-ui, sans-serif", size: 12 },
+      paper_bgcolor: "@page",
+      plot_bgcolor: "@page",
+      hovermode: "closest",
+      hoverlabel: { bgcolor: "@panel", bordercolor: "@muted", font: { color: "@text" } },
+      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+      // On a touch screen, dragging must scroll the page.
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      ...layout,
+      xaxis: { ...axis, ...layout.xaxis },
+      yaxis: { ...axis, ...layout.yaxis },
+    },
+  };
+}
+
+function unpacked(script) {
+  const text = script.textContent;
+  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (each) => each.charCodeAt(0));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip")));
+}
+
+async function loadPlotly() {
+  // It takes a second to start, so the answer and the tables go first.
+  await new Promise((loaded) => addEventListener("load", () => setTimeout(loaded)));
+  const textContent = await unpacked(document.getElementById("plotly")).text();
+  document.head.append(Object.assign(document.createElement("script"), { textContent }));
+}
+
+async function draw(element) {
+  if (!figuresOf.has(element)) figuresOf.set(element, await unpacked(element.querySelector("script")).json());
+  const chooser = element.closest(".panel").querySelector("select");
+  const { data, layout } = inTheme(withDefaults(figuresOf.get(element)[chooser?.selectedIndex ?? 0]));
+  const chosen = element.querySelector(".chosen");
+  if (chosen) chosen.textContent = chooser.value;
+  const chart = element.querySelector(".chart");
+  chart.style.height = `${layout.height}px`;
+  return Plotly.react(chart, data, layout, CONFIG);
+}
+
+async function drawAll(root) {
+  await plotlyLoaded;
+  for (const element of root.querySelectorAll("figure")) {
+    await draw(element);
+    performance.mark("drawn", { detail: element.offsetTop });
+    await new Promise((next) => setTimeout(next)); // so that the page shows and responds meanwhile
+  }
+  document.body.dataset.ready = "true";
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("th")) sortBy(target.closest("th"));
+});
+document.addEventListener("input", ({ target }) => {
+  if (target.matches(".filter input")) filterBy(target);
+  if (target.matches("select")) drawAll(target.closest(".panel"));
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawAll(document));
+drawAll(document);

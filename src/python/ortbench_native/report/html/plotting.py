@@ -1,0 +1,136 @@
+"""What the charts share. A figure is Plotly's JSON, with `@name` for a colour of the theme."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+Json = dict[str, Any]
+Item = TypeVar("Item")
+
+COLOURS = 7
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "solid")
+_LABEL_CHARACTERS = 46  # what a phone's screen holds
+_ROW_PIXELS = 40
+
+
+class Chart(NamedTuple):
+    title: str
+    note: str
+    figures: Sequence[Json]  # one for each of the panel's choices
+
+
+class Panel(NamedTuple):
+    """Charts with one chooser, if there is anything to choose."""
+
+    charts: Sequence[Chart]
+    choices: Sequence[str] = ()
+    chooser: str = "Show"
+
+
+class Unit(NamedTuple):
+    name: str
+    ns: float
+
+    def of(self, nanoseconds: float) -> float:
+        return float(f"{nanoseconds / self.ns:.5g}")
+
+
+def unit_for(nanoseconds: float) -> Unit:
+    units = (Unit("s", 1e9), Unit("ms", 1e6), Unit("µs", 1e3))
+    return next((unit for unit in units if nanoseconds >= unit.ns), Unit("ns", 1))
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags in any text, and would make a link of one."""
+    return html.escape(text, quote=False)
+
+
+def short(text: str) -> str:
+    half = _LABEL_CHARACTERS // 2
+    return plain(
+        text if len(text) <= _LABEL_CHARACTERS else f"{text[: half - 4]}…{text[-half - 3 :]}"
+    )
+
+
+def colour(index: int) -> str:
+    return f"@series{index % COLOURS}"
+
+
+def style(index: int) -> Json:
+    """Never colour alone."""
+    return {
+        "marker": {"color": colour(index), "symbol": _SYMBOLS[index % COLOURS], "size": 8},
+        "line": {"color": colour(index), "dash": _DASHES[index % COLOURS], "width": 2},
+    }
+
+
+def hovering(texts: Iterable[str]) -> Json:
+    return {"hovertext": [plain(text).replace("\n", "<br>") for text in texts], "hoverinfo": "text"}
+
+
+def axis(title: str, values: Iterable[float] = (), **more: object) -> Json:
+    """From zero, unless the values span so much that it must be logarithmic."""
+    positive = [value for value in values if value > 0]
+    if positive and max(positive) > 30 * min(positive):
+        return log_axis(title) | more
+    return {
+        "title": {"text": plain(title)},
+        **({"rangemode": "tozero"} if positive else {}),
+        **more,
+    }
+
+
+def log_axis(title: str) -> Json:
+    return {
+        "title": {"text": plain(f"{title}, log scale")},
+        "type": "log",
+        "minorloglabels": "complete",
+    }
+
+
+def figure_of(traces: Sequence[Json], x: Json, y: Json, **layout: object) -> Json:
+    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, **layout}}
+
+
+def rows_figure(
+    traces: Sequence[Json],
+    labels: Sequence[str],
+    x: Json,
+    shapes: Sequence[Json] = (),
+    **layout: object,
+) -> Json:
+    """The row numbered n lies at y = n. Its label stands above it, so a phone has room for both."""
+    notes = [
+        {"text": short(label), "x": 0, "xref": "paper", "xanchor": "left", "y": row - 0.44}
+        | {"showarrow": False, "borderpad": 2}
+        for row, label in enumerate(labels)
+    ]
+    y = {"visible": False, "range": [len(labels) - 0.6, -0.8], "fixedrange": True}
+    height = 70 + _ROW_PIXELS * len(labels) + 30 * (len(traces) > 1)
+    stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
+    stripe |= {"fillcolor": "@stripe", "line": {"width": 0}}
+    stripes = [stripe | {"y0": row - 0.72, "y1": row + 0.28} for row in range(0, len(labels), 2)]
+    return figure_of(
+        traces, x, y, annotations=notes, shapes=[*stripes, *shapes], height=height, **layout
+    )
+
+
+def bars(values: Sequence[float], texts: Iterable[str], fill: object, **more: object) -> Json:
+    rows = {"type": "bar", "orientation": "h", "x": list(values), "y": list(range(len(values)))}
+    return rows | {"width": 0.36, "marker": {"color": fill}, **hovering(texts), **more}
+
+
+def rule(on_axis: str, at: float) -> Json:
+    across = "y" if on_axis == "x" else "x"
+    ends = {f"{on_axis}0": at, f"{on_axis}1": at, f"{across}0": 0, f"{across}1": 1}
+    line = {"color": "@muted", "width": 1, "dash": "dash"}
+    return {"type": "line", f"{across}ref": "paper", "line": line, "layer": "below", **ends}
+
+
+def pages(items: Sequence[Item], size: int) -> Iterator[tuple[str, Sequence[Item]]]:
+    for start in range(0, len(items), size):
+        page = items[start : start + size]
+        yield f"{start + 1:,} to {start + len(page):,} of {len(items):,}", page

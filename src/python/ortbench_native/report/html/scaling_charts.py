@@ -1,0 +1,71 @@
+"""How a sweep scales over threads, batch size and each named length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ...records import Result
+from ...text import duration, figure
+from ..labels import case_names, column_title, labels_of, varying
+from . import plotting as p
+from .plotting import Chart, Json, Panel
+
+Series = tuple[str, list[tuple[int, Result]]]
+
+
+def _size(result: Result, label: str) -> int | None:
+    if label in ("threads", "batch"):
+        return result.threads if label == "threads" else result.workload.batch
+    return result.workload.dims.get(column_title(label))
+
+
+def _series(results: Sequence[Result], names: Sequence[str], label: str) -> list[Series]:
+    """Rows that differ in nothing else."""
+    others, lines = [name for name in names if name != label], dict[tuple[object, ...], Series]()
+    for name, result in zip(case_names(results, others), results, strict=True):
+        if (size := _size(result, label)) is not None:
+            labels = labels_of(result)
+            key = tuple(labels.get(other) for other in others)
+            lines.setdefault(key, (name, []))[1].append((size, result))
+    found = ((name, sorted(points, key=lambda point: point[0])) for name, points in lines.values())
+    return [(name, points) for name, points in found if len({size for size, _ in points}) > 1]
+
+
+def panels(results: Sequence[Result]) -> Iterator[Panel]:
+    rows = [result for result in results if result.status == "ok" and result.latency_ns]
+    names = varying(rows)
+    for label in names:
+        is_size = label in ("threads", "batch") or label.startswith("dim ")
+        if is_size and (series := _series(rows, names, label)):
+            titles, groups = zip(*p.pages(series, p.COLOURS), strict=True)
+            title = f"Scaling over {column_title(label)}"
+            note = "Bars are the median's 95% interval across processes."
+            charts = [Chart(title, note, [_lines(each, label, False) for each in groups])]
+            if label == "batch":
+                figures = [_lines(each, label, True) for each in groups]
+                charts.append(Chart("Throughput over batch", "", figures))
+            yield Panel(charts, titles, "Series")
+
+
+def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
+    unit = p.unit_for(max(r.latency_ns.p50 for _, line in series for _, r in line if r.latency_ns))
+    traces: list[Json] = []
+    for index, (name, points) in enumerate(series):
+        rows = [(size, each, each.latency_ns.p50) for size, each in points if each.latency_ns]
+        y = [each.items_per_s or 0 if per_item else unit.of(ns) for _, each, ns in rows]
+        texts = (
+            f"{name}\n{column_title(label)} {size}: {duration(ns)}, "
+            f"{figure(each.items_per_s or 0)} items/s"
+            for size, each, ns in rows
+        )
+        trace: Json = {"x": [size for size, *_ in rows], "y": y, "name": p.short(name)}
+        trace |= {"mode": "lines+markers", **p.style(index), **p.hovering(texts)}
+        if not per_item:
+            errors = [unit.of(ns * (each.median_precision or 0)) for _, each, ns in rows]
+            trace["error_y"] = {"array": errors, "color": p.colour(index), "thickness": 1}
+        traces.append(trace)
+    sizes = sorted({size for _, points in series for size, _ in points})
+    x = p.axis(column_title(label), sizes, rangemode="normal")
+    x |= {"tickvals": sizes} if len(sizes) <= 12 else {}
+    title = "throughput (items/s)" if per_item else f"median latency ({unit.name})"
+    return p.figure_of(traces, x, p.axis(title, [y for trace in traces for y in trace["y"]]))

@@ -1,0 +1,30 @@
+"""One CSV row for each profiled node. Columns are only ever added, at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.profiles.breakdown import Group, total_ns
+from ..records import Report
+from .profile_view import side_names
+
+COLUMNS = (
+    "id", "side", "node", "within", "operator", "provider", "dtype", "inputs", "outputs", "calls",
+    "ns", "error_ns", "share", "flops", "gflops_per_s",
+)  # fmt: skip
+_AS_THEY_ARE = ("within", "operator", "provider", "dtype", "calls", "ns", "error_ns", "flops")
+
+
+def rows(report: Report) -> Iterator[dict[str, object]]:
+    for side, profile in zip(side_names(report), report.profiles, strict=True):
+        whole = total_ns(profile)
+        for node in profile.nodes:
+            yield {name: getattr(node, name) for name in _AS_THEY_ARE} | {
+                "id": profile.result,
+                "side": side,
+                "node": node.name,
+                "inputs": " ".join(node.inputs),
+                "outputs": " ".join(node.outputs),
+                "share": node.ns / whole,
+                "gflops_per_s": Group([node]).gflops_per_s,
+            }

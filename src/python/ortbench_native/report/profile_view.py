@@ -1,0 +1,243 @@
+"""Where the time goes, in one profile or between two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..analysis.profiles import breakdown
+from ..analysis.profiles.breakdown import Difference, Group
+from ..provider_names import short_name
+from ..records import Peak, Profile, ProfiledNode, Report, Result
+from ..text import duration, figure, listing, plural
+from .comparison_view import finding, method_line
+from .document import Line, Pairs, Part, Table
+from .labels import case_names, shared_conditions
+from .results_view import percentile_text
+
+OUTSIDE = "outside any kernel"
+_MOST_CHANGES = 14
+
+
+def sides_of(report: Report) -> list[tuple[Result, Profile]]:
+    by_id = {result.id: result for result in report.results}
+    return [(by_id[profile.result], profile) for profile in report.profiles]
+
+
+def side_names(report: Report) -> list[str]:
+    names = case_names([result for result, _ in sides_of(report)])
+    return names if len(set(names)) == len(names) else [f"{names[0]} ({n})" for n in "AB"]
+
+
+def node_name(nodes: Sequence[ProfiledNode]) -> str:
+    name = nodes[0].name + (f" in {nodes[0].within}" if nodes[0].within else "")
+    others = len({node.name for node in nodes}) - 1
+    return f"{name} and {others:,} like it" if others else name
+
+
+def slower_side(difference: Difference) -> Sequence[ProfiledNode]:
+    return max(difference, key=lambda side: (bool(side.nodes), side.ns)).nodes
+
+
+def signed(nanoseconds: float) -> str:
+    return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
+
+
+def headline(report: Report) -> str:
+    (result, profile), *others = sides_of(report)
+    if others:
+        return _difference_headline(report, profile, others[0][1])
+    start = f"{result.model} takes {percentile_text(result, 'p50')}"
+    if not profile.nodes:
+        return f"{start}, and has no kernel left to run."
+    whole, top = breakdown.total_ns(profile), breakdown.by_operator(profile)[0]
+    node = profile.nodes[0]
+    return (
+        f"{start}: {top.nodes[0].operator} has {top.ns / whole:.0%} of a profiled run, and the "
+        f"slowest node is {node_name([node])}, with {node.ns / whole:.0%}."
+    )
+
+
+def _difference_headline(report: Report, one: Profile, other: Profile) -> str:
+    baseline, candidate = side_names(report)
+    if not report.comparisons:
+        return f"{candidate} against {baseline}."
+    comparison = report.comparisons[0]
+    text = f"{candidate} against {baseline}: {finding(comparison, sides_of(report)[0][0])}."
+    if comparison.verdict not in ("faster", "slower"):
+        return text
+    direction = 1 if comparison.verdict == "slower" else -1
+    operators, nodes = (
+        [each for each in ranked if each.is_clear and each.ns * direction > 0]
+        for ranked in (
+            breakdown.operator_differences(one, other),
+            breakdown.node_differences(one, other),
+        )
+    )
+    if not operators:
+        return f"{text} No operator accounts for that beyond the noise."
+    text += f" {operators[0].nodes[0].operator} changes most ({signed(operators[0].ns)} a run)"
+    if nodes:
+        text += f", and among nodes, {node_name(slower_side(nodes[0]))} ({signed(nodes[0].ns)})"
+    return f"{text}."
+
+
+def _table(rows: Sequence[dict[str, str]], figures_from: str) -> Table:
+    """Without the columns that say nothing."""
+    titles = [title for title in rows[0] if any(row.get(title) for row in rows)]
+    if len({row["provider"] for row in rows if "provider" in row}) == 1:
+        titles.remove("provider")
+    figures = list(rows[0])[list(rows[0]).index(figures_from) :]
+    first = next(place for place, title in enumerate(titles) if title in figures)
+    return Table(titles, [[row.get(title, "") for title in titles] for row in rows], first)
+
+
+def _figures(group: Group, whole: float, peak: Peak | None, cost: float) -> dict[str, str]:
+    rate = group.gflops_per_s
+    return {
+        "calls": f"{group.calls:,.0f}" if group.calls.is_integer() else figure(group.calls),
+        "time": duration(group.ns),
+        "share": f"{group.ns / whole:.1%}",
+        "GFLOP/s": figure(rate) + "*" * breakdown.is_brief(group, cost) if rate else "",
+        "of peak": f"{rate / peak.gflops_per_s:.0%}" if rate and peak and group.is_float32 else "",
+    }
+
+
+def _shapes(node: ProfiledNode) -> str:
+    return f"{listing(node.inputs, 3)} → {listing(node.outputs, 2)}"
+
+
+def _more(shown: int, count: int) -> Iterator[Line]:
+    if count > shown:
+        yield Line(f"The first {shown:,} of {count:,}; --html and --csv have more.", "note")
+
+
+def _slowdown_text(profile: Profile) -> str:
+    interval = profile.slowdown_interval
+    within = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    processes = plural(profile.processes, "process", "processes")
+    return (
+        f"{profile.slowdown:.2f}× as long{within}, in {plural(profile.runs, 'run')} of its own "
+        f"over {processes}, after warm-up"
+    )
+
+
+def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterator[Part]:
+    whole, peak = breakdown.total_ns(profile), breakdown.peak_for(report, result)
+    facts = [("Median", f"{percentile_text(result, 'p50')}, not profiled")]
+    facts.append(("Profiled", _slowdown_text(profile)))
+    if peak:
+        threads = plural(peak.threads, "thread")
+        facts.append(("Peak", f"{figure(peak.gflops_per_s)} GFLOP/s in float32, on {threads}"))
+    yield Pairs(facts)
+    if not profile.nodes:
+        return
+    groups, cost = breakdown.by_operator(profile), breakdown.call_cost_ns(profile)
+    rows = [
+        {"operator": first.operator, "provider": short_name(first.provider)}
+        | {"nodes": f"{len(group.nodes):,}", **_figures(group, whole, peak, cost)}
+        for group in groups[:most]
+        for first in group.nodes[:1]
+    ]
+    share = f"{profile.outside_ns / whole:.1%}"
+    rows.append({"operator": OUTSIDE, "time": duration(profile.outside_ns), "share": share})
+    yield _table(rows, "nodes")
+    yield from _more(most, len(groups))
+    each = f", and so is about {duration(cost)} of each call" * (cost >= 1000)
+    yield Line(f"Times are for one run. Most of that outside is the profiler's{each}.", "note")
+    if result.settings.execution_mode == "parallel":
+        yield Line("Kernels overlap in parallel mode, so they add up to more than a run.", "note")
+    rows = [
+        {"node": node_name([node]), "operator": node.operator}
+        | {"provider": short_name(node.provider), "shapes": _shapes(node)}
+        | _figures(Group([node]), whole, peak, cost)
+        for node in profile.nodes[:most]
+    ]
+    yield _table(rows, "calls")
+    yield from _more(most, len(profile.nodes))
+    if any(row["GFLOP/s"].endswith("*") for row in rows):
+        yield Line("* Too brief for the profiler: the true rate is higher.", "note")
+    if any(node.within for node in profile.nodes):
+        yield Line("A node that holds a subgraph shows only its own time.", "note")
+
+
+def _optimization(profile: Profile, whose: str = "") -> Iterator[Part]:
+    before, after = profile.operators_before, profile.operators_after
+    if before is None or after is None:
+        yield Line(f"{whose}The optimised graph could not be read, so fusions are not known.")
+        return
+    changes = {name: after.get(name, 0) - before.get(name, 0) for name in before | after}
+    ranked = sorted(filter(lambda item: item[1], changes.items()), key=lambda item: -abs(item[1]))
+    if not ranked and not profile.fusions:
+        yield Line(f"{whose}Graph optimisation changed no operator.")
+        return
+    counts = f"{plural(sum(after.values()), 'node')} of {sum(before.values()):,}"
+    listed = listing((f"{change:+,} {name}" for name, change in ranked), _MOST_CHANGES)
+    yield Line(f"{whose}Graph optimisation made {counts}: {listed or 'the same operators'}.")
+    if profile.fusions:
+        rows = [(each.operator, each.parts, f"{each.count:,}") for each in profile.fusions]
+        yield Table(("fused into", "from", "nodes"), rows, 2)
+
+
+def _difference_cells(difference: Difference) -> dict[str, str]:
+    one, other = difference
+    return {
+        "nodes": f"{len(one.nodes):,} → {len(other.nodes):,}",
+        "A": duration(one.ns) if one.nodes else "-",
+        "B": duration(other.ns) if other.nodes else "-",
+        "B - A": signed(difference.ns) + "?" * (not difference.is_clear),
+    }
+
+
+def _two(report: Report, most: int) -> Iterator[Part]:
+    sides, facts = sides_of(report), []
+    for letter, name, (result, profile) in zip("AB", side_names(report), sides, strict=True):
+        facts.append((letter, f"{name}: {percentile_text(result, 'p50')}, not profiled"))
+        facts.append((f"{letter} profiled", _slowdown_text(profile)))
+    yield Pairs(facts)
+    one, other = report.profiles
+    operators, nodes = (
+        breakdown.operator_differences(one, other),
+        breakdown.node_differences(one, other),
+    )
+    if not operators:
+        return
+    rows = [{"operator": d.nodes[0].operator} | _difference_cells(d) for d in operators[:most]]
+    outside = {"A": duration(one.outside_ns), "B": duration(other.outside_ns)}
+    outside["B - A"] = signed(other.outside_ns - one.outside_ns)
+    yield _table([*rows, {"operator": OUTSIDE} | outside], "nodes")
+    yield from _more(most, len(operators))
+    yield Line("Times are for one profiled run. A ? is within the noise.", "note")
+    rows = [
+        {"node": node_name(slower), "operator": slower[0].operator, "shapes": _shapes(slower[0])}
+        | _difference_cells(each)
+        for each in nodes[:most]
+        for slower in [slower_side(each)]
+    ]
+    yield _table(rows, "nodes")
+    yield from _more(most, len(nodes))
+
+
+def advice_lines(report: Report) -> Iterator[Line]:
+    for name, profile in zip(side_names(report), report.profiles, strict=True):
+        whose = f"{name}: " if len(report.profiles) > 1 else ""
+        for each in profile.advice:
+            yield Line(f"{whose}{each.message}. Try {each.flag}", "advice")
+
+
+def details(report: Report, most: int) -> Iterator[Part]:
+    sides = sides_of(report)
+    yield from _one(report, *sides[0], most) if len(sides) == 1 else _two(report, most)
+    for letter, profile in zip("AB", report.profiles, strict=False):
+        yield from _optimization(profile, f"{letter}: " * (len(sides) > 1))
+    for trace in dict.fromkeys(filter(None, (profile.trace for profile in report.profiles))):
+        yield Line(f"The trace, for ui.perfetto.dev: {trace}")
+
+
+def parts(report: Report, most: int = 12) -> Iterator[Part]:
+    models = dict.fromkeys(result.model for result in report.results)
+    yield Line(f"Profile: {listing(models)}", "title")
+    is_paired = bool(report.comparisons)
+    yield method_line(report) if is_paired else Line(shared_conditions(report.results), "note")
+    yield Line(headline(report))
+    yield from details(report, most)
+    yield from advice_lines(report)

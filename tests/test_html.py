@@ -1,0 +1,138 @@
+"""The HTML report, in headless Chromium."""
+
+import re
+
+import pytest
+
+import ortbench_native
+from browsers import chromium, find_chromium, opened
+from hard_cases import build
+from support import QUICK, ROOT, need
+
+SAMPLES = ROOT / "tests" / "samples"
+EVERY_REPORT = ["Latency distribution", "Latency over time"]
+BRIEF = ("--duration", 0.05, "--processes", 3)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need(find_chromium(), "there is no chromium on PATH")
+    with chromium() as running:
+        yield running
+
+
+def column(page, title):
+    table = page.locator(".cases table").first
+    place = table.locator("th").all_text_contents().index(title)
+    return table.locator(f"tbody tr:not([hidden]) td:nth-child({place + 1})").all_text_contents()
+
+
+def nanoseconds(text):
+    number, unit = text.rstrip("*").split()
+    return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}[unit]
+
+
+def assert_sorts_and_filters(page):
+    before = list(map(nanoseconds, column(page, "p50")))
+    for is_descending in (False, True):
+        page.locator(".cases th", has_text="p50").first.click()
+        found = list(map(nanoseconds, column(page, "p50")))
+        assert found == sorted(before, reverse=is_descending)
+    wanted, box = column(page, "runs/s")[0], page.locator(".cases input").first
+    box.fill(f"runs/s={wanted}")
+    assert set(column(page, "runs/s")) == {wanted}
+    box.fill("nothing has this")
+    assert column(page, "p50") == []
+    box.fill("")
+    assert len(column(page, "p50")) == len(before)
+
+
+@pytest.mark.parametrize(
+    ("command", "answer", "charts"),
+    [
+        (("run", "example:cnn", *BRIEF), r"example:cnn takes .+ a run", []),
+        (
+            ("run", "example:encoder", "--threads", "1,2", "--batch", "1,8", "--dim", "sequence=4,256", "--runs", 9),
+            r"Over 8 cases of example:encoder",
+            ["Scaling over threads", "Scaling over batch", "Scaling over sequence"],
+        ),
+        (
+            ("compare", "example:cnn", "--optimization", "none,all", *BRIEF),
+            r"optimization=all against optimization=none: ",
+            ["Comparisons"],
+        ),
+        (("tune", "example:tiny", "--budget", 1), r"example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
+        (("conv", "2d", "--runs", 3), r"8 convolutions ran at .+ GFLOP/s", ["Convolutions on a roofline"]),
+        (("profile", "example:cnn", *QUICK), r"example:cnn takes .+: Conv has", ["Time by operator"]),
+        (("overhead", *BRIEF), r"On example:tiny, ", ["The Python overhead ladder"]),
+    ],
+    ids=["run", "sweep", "compare", "tune", "conv", "profile", "overhead"],
+)  # fmt: skip
+def test_each_commands_page(cli, browser, tmp_path, command, answer, charts):
+    assert cli(*command, "--html", tmp_path / "r.html").status == 0
+    with opened(browser, tmp_path / "r.html") as page:
+        assert re.match(answer, page.locator("h1").text_content())
+        assert {*charts, *EVERY_REPORT} <= set(page.locator("figure h2").all_text_contents())
+        for figure in page.locator("figure").all():
+            assert figure.locator(".trace .point, .trace .js-line").count() > 0
+            titles = " ".join(figure.locator(".xtitle, .ytitle").all_text_contents())
+            assert re.search(r"\((ns|µs|ms|s|×|items/s|GFLOP/s)\)", titles)
+        assert_sorts_and_filters(page)
+
+
+def test_saved_results_share_a_page_that_fits_a_phone(cli, browser, tmp_path):
+    samples = sorted(SAMPLES.glob("*.json"))
+    assert cli("report", *samples, "--html", tmp_path / "r.html").out
+    with opened(browser, tmp_path / "r.html", 380, color_scheme="dark") as page:
+        assert page.locator("nav a").all_text_contents() == page.locator("h1").all_text_contents()
+        commands = [ortbench_native.load_results(each).environment.command for each in samples]
+        assert page.locator("pre.repeat").all_text_contents() == commands
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
+        text = page.locator(".xtick text").first
+        assert text.evaluate("each => each.style.fill") == "rgb(230, 233, 237)"
+
+
+def test_the_chart_shows_the_chosen_cases_figures(cli, browser, tmp_path):
+    sample = SAMPLES / "format-1-overhead.json"
+    cli("report", sample, "--html", tmp_path / "r.html")
+    result = ortbench_native.load_results(sample).results[-1]
+    with opened(browser, tmp_path / "r.html") as page:
+        page.locator("select").last.select_option(label="engine=python")
+        page.wait_for_function(
+            "() => document.querySelector('.chosen').textContent == 'engine=python'"
+        )
+        warm_up, odd, even = page.locator(".chart").last.evaluate("each => each.data")
+    timed = [ns / 1000 for process in result.processes[::2] for _, ns in process.timeline]
+    assert [y for y in odd["y"] if y is not None] == pytest.approx(timed, rel=1e-4)
+    assert len(warm_up["y"]) == sum(len(each.warmup_timeline) for each in result.processes)
+    assert even["y"].count(None) == len(result.processes) // 2
+
+
+def test_names_stay_text(cli, browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["<script>alert(1).onnx", "=cmd()<!--<img src=x onerror=alert(2)>.onnx"]
+    node = '</script><a href="http://example.invalid">@text</a>%{x}'
+    proto = build("g (float[300, 300] x) => (float[300, 300] y) { y = MatMul(x, x) }")
+    proto.graph.node[0].name = node
+    for name in names:
+        (tmp_path / name).write_bytes(proto.SerializeToString())
+    (tmp_path / "<b>bad.onnx").write_text("no model")
+    cli("run", *names, "<b>bad.onnx", *QUICK, "--json", "sweep.json")
+    cli("profile", names[0], *QUICK, "--json", "profile.json")
+    cli("report", "sweep.json", "profile.json", "--html", "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        assert column(page, "model") == [*names, "<b>bad.onnx"]
+        assert node in page.locator("h1").last.text_content()
+        drawn = page.locator(".annotation-text").all_text_contents()
+        assert set(names) <= set(drawn) and any(
+            text.startswith("</script><a href=") for text in drawn
+        )
+        assert "<b>bad.onnx" in page.locator("p.error").text_content()
+        assert page.locator("img, svg a").count() == 0
+
+
+def test_a_report_in_which_everything_failed(cli, browser, tmp_path):
+    (tmp_path / "bad.onnx").write_text("no model")
+    assert cli("run", tmp_path / "bad.onnx", "--html", tmp_path / "r.html").status == 1
+    with opened(browser, tmp_path / "r.html") as page:
+        assert page.locator("h1").text_content() == "Nothing was measured: 1 case failed."
