@@ -5,7 +5,7 @@ CORE := $(shell find src/cpp -type f) CMakeLists.txt pyproject.toml
 CPP := $(shell find src/cpp tests/cpp bench/native -name '*.[ch]pp')
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format docs bench
+.PHONY: demo test lint format docs pictures bench
 
 demo: $(VENV)/installed
 	$(BIN)/ortbench run example:cnn
@@ -17,6 +17,7 @@ lint: $(VENV)/installed $(VENV)/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 	find src/cpp -name '*.cpp' ! -name windows.cpp | xargs -P 2 -I FILE \
 	  $(BIN)/clang-tidy --quiet FILE -- -std=c++17 -Isrc/cpp \
@@ -29,6 +30,9 @@ format: $(VENV)/extra-lint
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/update_options.py
+
+pictures: $(VENV)/installed $(VENV)/extra-test
+	$(BIN)/python docs/make_pictures.py
 
 # Then run any script in bench/ with $(BIN)/python.
 bench: $(VENV)/installed $(VENV)/extra-bench

@@ -66,13 +66,11 @@ def main() -> None:
                 with opened(browser, page) as shown:
                     opening.append(shown.evaluate(MILESTONES))
     usable, first_screen, whole = (median(each) / 1000 for each in zip(*opening, strict=True))
-    print(
-        f"its answer and tables are there after {usable:.2f} s, and every chart after {whole:.2f} s"
-    )
+    print(f"the answer and tables are there after {usable:.2f} s, every chart after {whole:.2f} s")
     conclude([
         (f"the page has {megabytes:.1f} MB (15)", megabytes < 15),
         (f"it is written in {writing:.1f} s (10)", writing < 10),
-        (f"its first screen, with charts, is drawn after {first_screen:.2f} s (3)", first_screen < 3),
+        (f"its first screen has its charts after {first_screen:.2f} s (3)", first_screen < 3),
     ])  # fmt: skip
 
 

@@ -10,6 +10,7 @@ import pytest
 import ortbench_native
 from labs import CORES, ENTRIES, SERIAL, adb, assert_old_layout, connect, write_sys
 from links import cut_midway, run_device
+from manual import device_commands
 from ortbench_native.case import Settings
 from ortbench_native.dtypes import DTYPES
 from ortbench_native.errors import BenchmarkError
@@ -28,9 +29,11 @@ ON_PHONE = ("run", "example:tiny", "--on", "adb", *QUICK)
 @pytest.fixture(scope="module", autouse=True)
 def runner(tmp_path_factory, cache):
     need(shutil.which("aarch64-linux-gnu-g++"), "there is no aarch64 cross-compiler")
-    path = tmp_path_factory.mktemp("runner") / "my runner"
-    subprocess.run([*ORTBENCH, "build-runner", "linux-aarch64", "--output", path], check=True)
-    return path
+    (words,) = (each for each in device_commands("adb") if each[0] == "build-runner")
+    subprocess.run(
+        [*ORTBENCH, *words], cwd=(folder := tmp_path_factory.mktemp("runner")), check=True
+    )
+    return folder / words[-1]
 
 
 def test_the_old_scripts_job(cli, phone, three_models, tmp_path):
@@ -141,3 +144,12 @@ def test_build_runner_refuses_what_cannot_work(cli, runner, tmp_path):
     cli("build-runner", "mips").assert_refused(2, "aarch64")
     cli("build-runner", "android-aarch64", "--ndk", tmp_path).assert_refused(2, "no NDK compiler")
     cli("build-runner", "aarch64", "--compiler", "absent++").assert_refused(2, "not found")
+
+
+def test_the_manuals_commands(cli, phone, three_models, monkeypatch):
+    monkeypatch.chdir(three_models.parent)
+    for words in device_commands("adb"):
+        if words[0] == "build-runner":
+            continue  # the fixture has run it
+        ran = cli(*words)
+        assert ran.status == 0 and ran.out, (words, ran.err)

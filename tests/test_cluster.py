@@ -14,6 +14,7 @@ import pytest
 import ortbench_native
 from hard_cases import floats
 from labs import assert_old_layout
+from manual import device_commands
 from support import QUICK, start, wait_for
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -131,6 +132,14 @@ def test_an_interrupt_stops_the_case_on_its_host(cluster):
     running.terminate()
     assert running.wait(30) == 130
     wait_for(lambda: not measuring(cluster), 20)
+
+
+def test_the_manuals_commands(cli, cluster, three_models, monkeypatch):
+    monkeypatch.chdir(three_models.parent)
+    for words in device_commands("dask"):
+        words[words.index("--on") + 1] = cluster.on
+        ran = cli(*words)
+        assert ran.status == 0 and ran.out, (words, ran.err)
 
 
 def test_refusals(cli, cluster):

@@ -6,26 +6,19 @@ from importlib.metadata import requires
 
 import pytest
 
+from manual import PAGES, blocks, commands
 from ortbench_native import Comparison, Report, Result
 from ortbench_native.analysis import stopping
 from ortbench_native.cli.compat.perf_test import flags as perf_test_flags
 from ortbench_native.cli.main import build_parser
+from ortbench_native.records import Conditions, Peak, Profile, ProfiledNode
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+LOCAL_PAGES = [page for page in PAGES if blocks(page) and page.name != "devices.md"]
 
 
-def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S)
-
-
-def commands(block):
-    lines = block.splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("ortbench ")]
-
-
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", LOCAL_PAGES, ids=lambda page: page.name)
 def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(stopping, "BUDGET_NS", 30_000_000)
@@ -41,6 +34,13 @@ def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
             assert ran.out
 
 
+def test_a_command_that_takes_ten_minutes_is_at_least_planned(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ((_, block),) = [found for page in PAGES for found in blocks(page, "console")]
+    (words,) = commands(block)
+    assert cli(*words, "--dry-run").status == 0
+
+
 def test_the_manual_and_the_parser_have_the_same_flags():
     parsers = build_parser()[1].values()
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
@@ -54,17 +54,18 @@ def test_the_options_of_perf_test_are_the_parsers():
 
 
 def test_every_field_of_the_result_file_is_described():
-    fields = {name for record in (Report, Result, Comparison) for name in record.__struct_fields__}
+    records = Report, Result, Comparison, Conditions, Profile, ProfiledNode, Peak
+    fields = {name for record in records for name in record.__struct_fields__}
     assert fields <= set(re.findall(r"`(\w+)`", (ROOT / "docs/results.md").read_text("utf-8")))
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", page.read_text("utf-8")):
-            headings = re.findall(
-                r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.M
-            )
-            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings]
+        for target, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            text = (page.parent / (target or page.name)).read_text("utf-8", "replace")
+            titles = re.findall(r"^#+ (.*)", text.lower(), re.M)
+            anchors = [re.sub(r"[^\w-]", "", title.replace(" ", "-")) for title in titles]
+            assert not anchor or anchor in anchors
 
 
 def test_the_install_line_for_gpu_users_has_every_other_dependency():

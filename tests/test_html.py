@@ -11,7 +11,6 @@ from support import QUICK, ROOT, need
 
 SAMPLES = ROOT / "tests" / "samples"
 EVERY_REPORT = ["Latency distribution", "Latency over time"]
-BRIEF = ("--duration", 0.05, "--processes", 3)
 
 
 @pytest.fixture(scope="module")
@@ -47,29 +46,26 @@ def assert_sorts_and_filters(page):
     assert len(column(page, "p50")) == len(before)
 
 
+BRIEFLY = "--duration 0.05 --processes 3"
+SWEEP = "run example:encoder --threads 1,2 --batch 1,8 --dim sequence=4,256 --runs 9"
+SCALING = [f"Scaling over {name}" for name in ("threads", "batch", "sequence")]
+
+
 @pytest.mark.parametrize(
     ("command", "answer", "charts"),
     [
-        (("run", "example:cnn", *BRIEF), r"example:cnn takes .+ a run", []),
-        (
-            ("run", "example:encoder", "--threads", "1,2", "--batch", "1,8", "--dim", "sequence=4,256", "--runs", 9),
-            r"Over 8 cases of example:encoder",
-            ["Scaling over threads", "Scaling over batch", "Scaling over sequence"],
-        ),
-        (
-            ("compare", "example:cnn", "--optimization", "none,all", *BRIEF),
-            r"optimization=all against optimization=none: ",
-            ["Comparisons"],
-        ),
-        (("tune", "example:tiny", "--budget", 1), r"example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
-        (("conv", "2d", "--runs", 3), r"8 convolutions ran at .+ GFLOP/s", ["Convolutions on a roofline"]),
-        (("profile", "example:cnn", *QUICK), r"example:cnn takes .+: Conv has", ["Time by operator"]),
-        (("overhead", *BRIEF), r"On example:tiny, ", ["The Python overhead ladder"]),
+        (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ a run", []),
+        (SWEEP, "Over 8 cases of example:encoder", SCALING),
+        (f"compare example:cnn --arena on,off {BRIEFLY}", "arena=off against", ["Comparisons"]),
+        ("tune example:tiny --budget 1", "example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
+        ("conv 2d --runs 3", "8 convolutions ran at .+ GFLOP/s", ["Convolutions on a roofline"]),
+        ("profile example:cnn --runs 3", "example:cnn takes .+: Conv has", ["Time by operator"]),
+        (f"overhead {BRIEFLY}", "On example:tiny, ", ["The Python overhead ladder"]),
     ],
     ids=["run", "sweep", "compare", "tune", "conv", "profile", "overhead"],
-)  # fmt: skip
+)
 def test_each_commands_page(cli, browser, tmp_path, command, answer, charts):
-    assert cli(*command, "--html", tmp_path / "r.html").status == 0
+    assert cli(*command.split(), "--html", tmp_path / "r.html").status == 0
     with opened(browser, tmp_path / "r.html") as page:
         assert re.match(answer, page.locator("h1").text_content())
         assert {*charts, *EVERY_REPORT} <= set(page.locator("figure h2").all_text_contents())

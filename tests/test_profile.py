@@ -101,7 +101,8 @@ def test_two_settings_and_two_saved_profiles(cli, brief, tmp_path):
 
 
 LOOP = """g (float[192, 192] x) => (float[192, 192] y) <int64 n = {5}, bool go = {1}> {
-    y = Loop(n, go, x) <body = b (int64 i, bool c, float[192, 192] v) => (bool d, float[192, 192] o) {
+    y = Loop(n, go, x) <body = b (int64 i, bool c, float[192, 192] v)
+                                 => (bool d, float[192, 192] o) {
         d = Identity(c)
         t = MatMul(v, w)
         o = Tanh(t)
@@ -184,7 +185,7 @@ def test_denormals_are_advised_where_flushing_helps(cli, model):
         options = {"denormals": ["keep", "flush"], "threads": 1, "duration": 0.3, "processes": 6}
         ratio = ortbench_native.compare(path, **options).comparisons[0].ratio
         flags = [each["flag"] for each in profile["advice"]]
-        if scale == 1 or ratio < 0.7:  # some processors barely slow down
+        if scale == 1 or ratio < 0.9:  # some processors barely slow down
             assert ("--denormals flush" in flags) == (scale != 1), ratio
 
 
@@ -198,6 +199,8 @@ def test_advice_needs_the_whole_interval():
         "denormals"
     ]
     assert not list(advice.about_denormals(measured(0.9, 0.8, 1.01)))
+    assert advice.may_be_denormals(measured(0.97, 0.93, 1.01))
+    assert not advice.may_be_denormals(measured(0.5, 0.4, 0.6))
     fewer = [(1, measured(3, 2.9, 3.1)), (4, measured(1.02, 0.99, 1.05))]
     assert [each.flag for each in advice.about_threads(8, fewer)] == ["--threads 4"]
     assert not list(advice.about_threads(2, [(1, measured(1.02, 0.8, 1.3))]))

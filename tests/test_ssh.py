@@ -15,6 +15,7 @@ import ortbench_native
 from hard_cases import build, floats
 from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
+from manual import device_commands
 from ortbench_native.measure.sites import open_target
 from ortbench_native.measure.targets import relay
 from ortbench_native.measure.targets.facts import detect_abi
@@ -230,3 +231,10 @@ def test_device_refuses_before_it_connects(cli, three_models, tmp_path):
     ):
         cli("device", "auto", *words).assert_refused(2, word)
     assert result.read_text() == "an earlier result"
+
+
+def test_the_manuals_commands(cli, board, three_models, monkeypatch):
+    monkeypatch.chdir(three_models.parent)
+    for words in device_commands("ssh"):
+        ran = cli(*words)
+        assert ran.status == 0 and ran.out, (words, ran.err)

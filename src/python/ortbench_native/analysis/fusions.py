@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
 
-from ..models.pretrained import Facts
 from ..records import Notice
 
 COUNTED = (
@@ -16,8 +16,19 @@ COUNTED = (
 _WITH_PLAIN_EMBEDDINGS = ("bert", "distilbert")
 
 
+class Architecture(Protocol):
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def activation(self) -> str: ...
+    @property
+    def layers(self) -> int: ...
+    @property
+    def heads(self) -> int: ...
+
+
 def about_fusions(
-    counts: Mapping[str, int], facts: Facts, switches: Collection[str], optimizer: str
+    counts: Mapping[str, int], facts: Architecture, switches: Collection[str], optimizer: str
 ) -> Iterator[Notice]:
     # Each with how many there should be, and the switch that turns it off.
     expected = {

@@ -10,7 +10,8 @@ from ..models.source import Source
 from .comparison import Comparer, Rules
 from .listener import Listener
 from .paired import Pairing
-from .prepare import Prepared, Preparer
+from .prepare import Preparer
+from .prepared import Prepared
 from .targets.target import Target
 from .trial import Trial
 

@@ -14,7 +14,7 @@ from onnx import helper
 from ..case import Settings
 from ..files import link_or_copy
 from ..tensors import Shape, to_array
-from .prepare import Prepared
+from .prepared import Prepared
 from .runtimes import RuntimeFiles
 from .worker import Worker, worker_command
 

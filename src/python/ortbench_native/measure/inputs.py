@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..records import Input
 from ..tensors import Feed, Port, to_array
 from ..text import printable
-from .prepare import Prepared
+from .prepared import Prepared
 
 
 def describe_inputs(prepared: Prepared) -> tuple[Input, ...]:

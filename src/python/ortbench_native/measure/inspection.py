@@ -11,7 +11,8 @@ from ..records import Declared, Inspection
 from ..tensors import Port
 from ..text import printable
 from .inputs import describe_inputs
-from .prepare import Prepared, Preparer
+from .prepare import Preparer
+from .prepared import Prepared
 from .targets.target import Target
 
 

@@ -11,7 +11,7 @@ from ..case import TORCH_ENGINES, Case
 from ..errors import BenchmarkError
 from ..records import Notice, Output
 from ..tensors import Port, Value
-from .prepare import Prepared
+from .prepared import Prepared
 from .process import WorkerRefusal
 from .worker import Worker
 

@@ -18,7 +18,8 @@ from ..text import printable
 from .inputs import describe_inputs
 from .outputs import OutputCheck
 from .placement import default_threads, find_layout
-from .prepare import Prepared, Preparer
+from .prepare import Preparer
+from .prepared import Prepared
 from .prober import check_memory
 from .process import WorkerRefusal
 from .protocol import Fields

@@ -12,7 +12,7 @@ from ..text import duration, figure, listing, plural
 from .comparison_view import finding, method_line
 from .document import Line, Pairs, Part, Table
 from .labels import case_names, shared_conditions
-from .results_view import percentile_text
+from .results_view import UNSUPPORTED_NOTE, percentile_text
 
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14
@@ -46,7 +46,7 @@ def headline(report: Report) -> str:
     (result, profile), *others = sides_of(report)
     if others:
         return _difference_headline(report, profile, others[0][1])
-    start = f"{result.model} takes {percentile_text(result, 'p50')}"
+    start = f"{result.model} takes {percentile_text(result, 'p50').rstrip('*')}"
     if not profile.nodes:
         return f"{start}, and has no kernel left to run."
     whole, top = breakdown.total_ns(profile), breakdown.by_operator(profile)[0]
@@ -121,6 +121,10 @@ def _slowdown_text(profile: Profile) -> str:
     )
 
 
+def _few_runs(report: Report) -> list[Line]:
+    return [UNSUPPORTED_NOTE] * any("p50" in r.unsupported_percentiles for r in report.results)
+
+
 def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterator[Part]:
     whole, peak = breakdown.total_ns(profile), breakdown.peak_for(report, result)
     facts = [("Median", f"{percentile_text(result, 'p50')}, not profiled")]
@@ -129,6 +133,7 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
         threads = plural(peak.threads, "thread")
         facts.append(("Peak", f"{figure(peak.gflops_per_s)} GFLOP/s in float32, on {threads}"))
     yield Pairs(facts)
+    yield from _few_runs(report)
     if not profile.nodes:
         return
     groups, cost = breakdown.by_operator(profile), breakdown.call_cost_ns(profile)
@@ -194,6 +199,7 @@ def _two(report: Report, most: int) -> Iterator[Part]:
         facts.append((letter, f"{name}: {percentile_text(result, 'p50')}, not profiled"))
         facts.append((f"{letter} profiled", _slowdown_text(profile)))
     yield Pairs(facts)
+    yield from _few_runs(report)
     one, other = report.profiles
     operators, nodes = (
         breakdown.operator_differences(one, other),

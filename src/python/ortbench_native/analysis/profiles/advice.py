@@ -9,7 +9,8 @@ from ...records import CPU_PROVIDER, Advice, Comparison, Profile, ProfiledNode
 from ...text import listing, plural
 from .breakdown import Group, call_cost_ns
 
-_SURELY_HELPS = 0.98  # the whole interval must lie below this ratio
+_WORTH_A_LOOK = 0.985
+_SURELY_HELPS = 0.99  # the whole interval must lie below this ratio
 _BARELY_SLOWER = 1.10
 _LARGE_SHARE, _FALLBACK_SHARE = 0.15, 0.01
 _LEAST_NS = 10_000  # a run; the trace cannot resolve less
@@ -21,6 +22,12 @@ def _ratio_text(comparison: Comparison) -> str:
     assert comparison.interval is not None
     low, high = comparison.interval
     return f"{comparison.ratio:.2f}× the time ({low:.2f} to {high:.2f})"
+
+
+def may_be_denormals(flushed: Comparison) -> bool:
+    """A gain that is small or unsure must be measured again, for longer."""
+    is_plain = flushed.interval is not None and flushed.interval[1] < 0.95
+    return flushed.ratio < _WORTH_A_LOOK and not is_plain
 
 
 def about_denormals(flushed: Comparison) -> Iterator[Advice]:

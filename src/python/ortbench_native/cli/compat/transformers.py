@@ -19,15 +19,15 @@ from ...measure.comparison import Rules
 from ...measure.given import GivenComparer
 from ...measure.listener import Collector, Listener
 from ...measure.machine import describe_environment
+from ...measure.transformers.cache import Cache, package_versions
+from ...measure.transformers.suite import Suite, preparer_for
 from ...provider_names import short_name
 from ...records import Environment, Report, Result
 from ...report import terminal, transformers_csv
 from ...report.appended_csv import AppendedCsv
 from ...report.document import Line, Pairs, Part, Table
 from ...report.recorder import is_whole, superseded_name
-from ...suites.transformers.cache import Cache, package_versions
-from ...suites.transformers.matrix import GPU_PROVIDERS, Matrix, check
-from ...suites.transformers.suite import Suite, preparer_for
+from ...suites.transformers import GPU_PROVIDERS, Matrix, check
 from ...text import plural, printable
 from ..outputs import Outputs, check_writable
 from ..status import OK

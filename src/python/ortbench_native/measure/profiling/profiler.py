@@ -13,7 +13,7 @@ from ...analysis.profiles.fused import fusions, operator_counts
 from ...analysis.profiles.tally import ProfileTally
 from ...analysis.profiles.trace import Run
 from ...analysis.profiles.work import NodeFinder
-from ...case import Case, Plan
+from ...case import Case, Plan, Settings
 from ...errors import BenchmarkError
 from ...records import Advice, Comparison, Notice, Profile, Report, Result
 from ..comparison import Rules, share_inputs
@@ -21,7 +21,8 @@ from ..given import GivenComparer
 from ..listener import Collector, Listener
 from ..peaks import measure_peaks
 from ..placement import CONTEXT_SWITCH, optimized_graph
-from ..prepare import Prepared, Preparer
+from ..prepare import Preparer
+from ..prepared import Prepared
 from ..targets.target import Target
 from ..trial import Trial
 from .traced import Tracer, events_a_run
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
     from onnx import GraphProto
 
 TIMED_SECONDS, TIMED_PROCESSES = 1.0, 8
-_EVENTS_A_PROCESS, _NS_A_PROCESS, _MOST_RUNS = 8000, 150_000_000, 200
+_EVENTS_A_PROCESS, _NS_A_PROCESS, _MOST_RUNS = 8000, 300_000_000, 200
+_QUICK_TRY, _CAREFUL_TRY = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
 _SLOW_RUN_NS = 200_000_000
 _QUEUED = Notice(
     "queued_times",
@@ -174,20 +176,30 @@ class Profiler:
         )
         fewer = [] if settings.affinity else sorted({1, threads // 2} - {0, threads})
         changed = [replace(settings, threads=count) for count in fewer]
-        changed += [replace(settings, denormals="flush")] * can_flush
-        if not changed:
-            return
-        # The verdicts must not depend on how briefly the user asked to time the model.
-        plan = replace(case.plan, runs=None, duration=TIMED_SECONDS / 2, processes=TIMED_PROCESSES)
-        self._measure([Case(case.workload, each, plan) for each in (settings, *changed)], stage)
-        rows = {row.id: row.settings for row in stage.report.results}
-        found: dict[str, Comparison] = {
-            repr(rows[each.candidate]): each
-            for each in stage.report.comparisons
-            if rows[each.baseline] == settings
-        }
-        outcomes = [found.get(repr(each)) for each in changed]
-        if can_flush and outcomes[-1]:
-            yield from advice.about_denormals(outcomes[-1])
+        flushed = [replace(settings, denormals="flush")] * can_flush
+        outcomes = self._against(case, changed + flushed, _QUICK_TRY, stage)
+        flushing = outcomes[-1] if can_flush else None
+        if flushing and advice.may_be_denormals(flushing):
+            (flushing,) = self._against(case, flushed, _CAREFUL_TRY, stage)
+        if flushing:
+            yield from advice.about_denormals(flushing)
         tried = [(count, each) for count, each in zip(fewer, outcomes, strict=False) if each]
         yield from advice.about_threads(threads, tried)
+
+    def _against(
+        self, case: Case, changed: Sequence[Settings], effort: Plan, stage: _Stage
+    ) -> list[Comparison | None]:
+        """The effort is ours: advice must not depend on how briefly the user timed the model."""
+        if not changed:
+            return []
+        plan = replace(case.plan, runs=None, duration=effort.duration, processes=effort.processes)
+        self._measure(
+            [Case(case.workload, each, plan) for each in (case.settings, *changed)], stage
+        )
+        rows = {row.id: row for row in stage.report.results if row.plan == plan}
+        found = {
+            repr(rows[each.candidate].settings): each
+            for each in stage.report.comparisons
+            if each.baseline in rows and rows[each.baseline].settings == case.settings
+        }
+        return [found.get(repr(each)) for each in changed]

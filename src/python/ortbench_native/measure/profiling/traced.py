@@ -16,7 +16,8 @@ from ..comparison import Rules
 from ..given import GivenComparer
 from ..listener import Listener
 from ..paired import Pairing
-from ..prepare import Prepared, Preparer
+from ..prepare import Preparer
+from ..prepared import Prepared
 from ..protocol import Fields
 from ..targets.target import Target
 from ..trial import Trial

@@ -19,9 +19,9 @@ from msgspec.structs import replace
 
 from ...errors import BenchmarkError
 from ...files import cannot_write
-from ...measure.process import WorkerLost
-from ...measure.protocol import Fields, Message
-from ...measure.worker import Worker, python_command
+from ..process import WorkerLost
+from ..protocol import Fields, Message
+from ..worker import Worker, python_command
 from .jobs import Job
 
 _EDITION = 1  # of the steps

@@ -17,17 +17,17 @@ from ...analysis.agreement import agreement
 from ...case import TORCH_ENGINES, Case, Transformer, Workload
 from ...errors import BenchmarkError
 from ...files import write_atomically
-from ...measure.given import GivenPreparer
-from ...measure.placement import optimized_operators
-from ...measure.trial import Trial
 from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
 from ...records import Agreement, Variant
+from ...suites.transformers import Matrix
+from ..given import GivenPreparer
+from ..placement import optimized_operators
+from ..trial import Trial
 from .cache import Cache, receipt_of
 from .inputs import prepared_with, validation_sample
 from .jobs import FACTS, MODEL, REFERENCE, Job
-from .matrix import Matrix
 
 _MULTIPLYING = (
     "MatMul",

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator
 
 from ...case import TORCH_ENGINES, Case, Transformer, Workload
 from ...errors import BenchmarkError, UsageError
-from ...measure.given import GivenPreparer
-from ...measure.machine import available_memory
-from ...measure.prepare import Prepared
-from ...measure.targets.target import Target
 from ...models.pretrained import Facts
 from ...models.source import Source
 from ...records import Environment, Notice, Variant
+from ...suites.transformers import Matrix
 from ...text import listing, plural
+from ..given import GivenPreparer
+from ..machine import available_memory
+from ..prepared import Prepared
+from ..targets.target import Target
 from . import variants
 from .cache import Cache
 from .inputs import prepared_with, timed_arrays
 from .jobs import SEQUENCE
-from .matrix import Matrix
 
 
 def preparer_for(matrix: Matrix, environment: Environment) -> GivenPreparer:

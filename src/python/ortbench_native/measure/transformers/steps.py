@@ -18,9 +18,9 @@ import transformers
 
 from ... import _core
 from ...errors import BenchmarkError
-from ...measure.protocol import Message, encode
 from ...models.pretrained import Facts, Pretrained
 from ...models.torch_model import Positional, hub_options, load
+from ..protocol import Message, encode
 from .jobs import BATCH, FACTS, MODEL, REFERENCE, SEQUENCE, Job, output_name, reference_key
 
 _EXPORTED, _VALIDATED = (2, 8), (3, 21)  # batch and length, which must differ in both

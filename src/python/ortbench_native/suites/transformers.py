@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ...case import FAST_MATH, TORCH_ENGINES, Plan, Settings, Transformer
-from ...errors import UsageError
-from ...options import MOST_CASES
+from ..case import FAST_MATH, TORCH_ENGINES, Plan, Settings, Transformer
+from ..errors import UsageError
+from ..options import MOST_CASES
 
 GPU_PROVIDERS = ("cuda", "tensorrt", "nvtensorrtrtx", "dml", "migraphx", "rocm", "webgpu")
 _CPU_PROVIDERS = ("cpu", "xnnpack", "dnnl", "acl")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ...case import Transformer, Workload
-from ...measure.prepare import Prepared
 from ...models.pretrained import Facts
 from ...models.source import Source
 from ...tensors import Array, Feed, Port, Tensor, Value, from_array, to_array
+from ..prepared import Prepared
 from .jobs import BATCH, SEQUENCE, output_name, reference_key
 
 _REASONS = {
