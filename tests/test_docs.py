@@ -46,7 +46,7 @@ def test_the_manual_and_the_parser_have_the_same_flags():
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
     real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
     named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
-    assert named - {"--no-deps", "--body-file"} == real
+    assert named - {"--no-deps", "--body-file", "--relay"} == real
 
 
 def test_the_options_of_perf_test_are_the_parsers():

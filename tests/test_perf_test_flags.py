@@ -12,7 +12,7 @@ from hard_cases import DENSE, build, floats
 from ortbench_native.cli.compat.perf_test import providers as provider_flags
 from ortbench_native.cli.compat.perf_test.flags import FLAGS, parse, spelled
 from ortbench_native.measure import providers
-from ortbench_native.measure.process import WorkerProcess
+from ortbench_native.measure.local_process import LocalProcess
 from ortbench_native.measure.providers import CUDA, TENSORRT, Offer
 
 QUICK = ("perf-test", "-I", "-r", "2")
@@ -23,9 +23,9 @@ FUSES = "g (float[1, 4] x) => (float[1, 300] y) { h = Gemm(x, w)  y = Relu(h) }"
 @pytest.fixture
 def opened(cli, dense, monkeypatch):
     """Runs for real, and returns the output and the request that opened the timed session."""
-    requests, send = [], WorkerProcess.send
+    requests, send = [], LocalProcess.send
     monkeypatch.setattr(
-        WorkerProcess, "send", lambda self, r: (requests.append(r), send(self, r))[1]
+        LocalProcess, "send", lambda self, r: (requests.append(r), send(self, r))[1]
     )
 
     def call(flags, path=dense):
@@ -189,7 +189,7 @@ def test_compiling(cli, opened, dense, tmp_path, monkeypatch):
     assert onnx.load("model_ctx.onnx").graph.input[0].name == "x"
     Path("other.onnx").write_text("overwritten")
     _, request = opened("--compile_ep_context --compile_model_path other.onnx")
-    assert request["model"] == str(tmp_path / "other.onnx")
+    assert request["model"] == tmp_path / "other.onnx"
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from ortbench_native.analysis.profiles.kernels import calls_in
 from ortbench_native.analysis.profiles.trace import Event
 from ortbench_native.analysis.profiles.work import NodeFacts, flops
 from ortbench_native.measure.profiling import profiler
-from ortbench_native.records import Comparison
+from ortbench_native.records import Comparison, Profile, ProfiledNode
+from ortbench_native.report import profile_view
 
 BRIEF = ("--threads", 1, "--duration", 0.2, "--processes", 4)
 
@@ -97,7 +98,44 @@ def test_two_settings_and_two_saved_profiles(cli, brief, tmp_path):
         alone = {"results": report["results"][side:][:1], "profiles": report["profiles"][side:][:1]}
         (tmp_path / f"{side}.json").write_text(json.dumps(report | alone | {"comparisons": []}))
     out = cli("profile", tmp_path / "0.json", tmp_path / "1.json").out
-    assert "UNPAIRED" in out and "FusedConv" in out
+    assert ", unpaired: " in out and "FusedConv" in out
+
+
+def profile_of(*nodes):
+    """Each is a name, an operator, its work and its time."""
+    fields = {"is_named": True, "provider": "CPUExecutionProvider", "calls": 1}
+    nodes = [ProfiledNode(name=n, operator=o, flops=f, ns=ns, **fields) for n, o, f, ns in nodes]
+    return Profile(
+        result="",
+        runs=1,
+        processes=1,
+        slowdown=1,
+        slowdown_interval=None,
+        outside_ns=0,
+        nodes=nodes,
+    )
+
+
+def test_a_renumbered_export_does_not_move_the_blame():
+    before = profile_of(("/Conv", "Conv", 1, 1e5), ("/Conv_1", "Conv", 40, 4e6))
+    after = profile_of(
+        ("/Conv", "Conv", 1, 1e5), ("/Conv_1", "Conv", 20, 2e6), ("/Conv_2", "Conv", 40, 4e6)
+    )
+    assert profile_view._explanation(before, after, 1).endswith("among nodes, /Conv_1 (+2.00 ms)")
+
+
+def test_work_that_only_moved_is_shown_on_both_sides():
+    fused = profile_of(("a", "FusedConv", 1, 4e6))
+    apart = profile_of(("a", "Conv", 1, 4e6), ("b", "Relu", None, 3e5))
+    assert profile_view._explanation(fused, apart, 1).endswith("against -4.00 ms in FusedConv")
+
+
+def test_data_sets_are_weighed_evenly(profiled, dense, tmp_path):
+    (tmp_path / "data").mkdir()
+    for rows in (1, 9):
+        np.savez(tmp_path / f"data/{rows}.npz", x=floats(rows, 4))
+    (node,) = profiled(dense, "--data", tmp_path / "data")["nodes"]
+    assert (node["shapes_vary"], node["flops"]) == (True, 2 * 5 * 4 * 3)
 
 
 LOOP = """g (float[192, 192] x) => (float[192, 192] y) <int64 n = {5}, bool go = {1}> {
@@ -153,6 +191,11 @@ def test_every_microsecond_is_counted_once():
             "(float[1, 6, 9] x) => (float[1, 4, 7] y) { y = Conv <group = 2> (x, w) }",
             (4, 3, 3),
             28 * 9,
+        ),
+        (
+            "(float[1, 3, 6, 6] x) => (float[1, 5, 4, 4] y) { c = Conv(x, w)  y = Relu(c) }",
+            (5, 3, 3, 3),  # the blocked layout pads these five filters
+            5 * 16 * 27,
         ),
         ("(float[1, 2, 5] x) => (float[1, 3, 7] y) { y = ConvTranspose(x, w) }", (2, 3, 3), 10 * 9),
         (

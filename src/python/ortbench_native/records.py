@@ -238,6 +238,7 @@ class ProfiledNode(Struct, frozen=True, kw_only=True):
     within: str | None = None  # the node that holds its subgraph
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    shapes_vary: bool = False  # from those of its first call, above
     dtype: str = ""
     calls: _Amount
     ns: _Amount

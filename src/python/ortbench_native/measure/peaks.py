@@ -19,21 +19,20 @@ _ROWS_A_THREAD = 256
 
 
 def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, ...]:
-    """One for each number of threads. A machine that cannot run the yardsticks has none."""
-    peaks: dict[int, Peak] = {}
-    for each in settings:
-        plain = Settings(runtime=each.runtime, threads=each.threads, cores=each.cores)
+    """The best of any runtime, for each number of threads that can run the yardsticks."""
+    rates: dict[int, list[tuple[float, float]]] = {}
+    for runtime, asked, cores in dict.fromkeys((s.runtime, s.threads, s.cores) for s in settings):
+        plain = Settings(runtime=runtime, threads=asked, cores=cores)
         with suppress(BenchmarkError):
-            threads = each.threads or default_threads(target, target.runtime(each.runtime), plain)
-            if threads not in peaks:
-                peaks[threads] = Peak(
-                    threads=threads,
-                    gflops_per_s=_best_rate(
-                        target, plain, yardsticks.product(_ROWS_A_THREAD * threads)
-                    ),
-                    gigabytes_per_s=_best_rate(target, plain, yardsticks.stream()),
-                )
-    return tuple(peaks.values())
+            threads = asked or default_threads(target, target.runtime(runtime), plain)
+            work, bytes_moved = yardsticks.product(_ROWS_A_THREAD * threads), yardsticks.stream()
+            found = _best_rate(target, plain, work), _best_rate(target, plain, bytes_moved)
+            rates.setdefault(threads, []).append(found)
+    return tuple(
+        Peak(threads=threads, gflops_per_s=max(speeds), gigabytes_per_s=max(bandwidths))
+        for threads, pairs in rates.items()
+        for speeds, bandwidths in [zip(*pairs, strict=True)]
+    )
 
 
 def _best_rate(target: Target, settings: Settings, yardstick: Yardstick) -> float:

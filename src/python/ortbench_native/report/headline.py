@@ -9,7 +9,7 @@ from ..records import Report, Result
 from ..text import duration, figure, listing, plural
 from . import profile_view, tuning_view
 from .comparison_view import CALLS, finding, pair_names
-from .labels import case_names, varying
+from .labels import case_names, name_of, varying
 from .results_view import percentile_text
 
 
@@ -80,12 +80,14 @@ def _verdicts(report: Report) -> str:
 
 def _overhead(report: Report) -> str:
     by_id = {result.id: result for result in report.results}
-    most = max(report.comparisons, key=lambda each: each.ratio)
+    most = max(report.comparisons, key=lambda each: (each.verdict == "slower", each.ratio))
     native, call = by_id[most.baseline], CALLS.get(by_id[most.candidate].engine, "Python")
     if most.verdict != "slower":
-        return f"On {native.model}, what Python costs is within the noise"
+        return f"On {native.model}, no cost of Python shows beyond the noise"
+    rest = [name for name in varying(report.results) if name != "engine"]
+    case = native.model + f" at {name_of(native, rest)}" * bool(rest)
     return (
-        f"On {native.model}, {call} adds {duration((most.ratio - 1) * _median(native))} to the C++ "
+        f"On {case}, {call} adds {duration((most.ratio - 1) * _median(native))} to the C++ "
         f"loop's {percentile_text(native, 'p50')}, which is {1 - 1 / most.ratio:.0%} of a call"
     )
 

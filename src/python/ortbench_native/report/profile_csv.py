@@ -6,21 +6,22 @@ from collections.abc import Iterator
 
 from ..analysis.profiles.breakdown import Group, total_ns
 from ..records import Report
-from .profile_view import side_names
+from .profile_view import side_names, sides_of
 
 COLUMNS = (
-    "id", "side", "node", "within", "operator", "provider", "dtype", "inputs", "outputs", "calls",
-    "ns", "error_ns", "share", "flops", "gflops_per_s",
+    "id", "model", "side", "node", "within", "operator", "provider", "dtype", "inputs", "outputs",
+    "calls", "ns", "error_ns", "share", "flops", "gflops_per_s",
 )  # fmt: skip
 _AS_THEY_ARE = ("within", "operator", "provider", "dtype", "calls", "ns", "error_ns", "flops")
 
 
 def rows(report: Report) -> Iterator[dict[str, object]]:
-    for side, profile in zip(side_names(report), report.profiles, strict=True):
+    for side, (result, profile) in zip(side_names(report), sides_of(report), strict=True):
         whole = total_ns(profile)
         for node in profile.nodes:
             yield {name: getattr(node, name) for name in _AS_THEY_ARE} | {
                 "id": profile.result,
+                "model": result.model,
                 "side": side,
                 "node": node.name,
                 "inputs": " ".join(node.inputs),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..analysis.profiles import breakdown
-from ..analysis.profiles.breakdown import Difference, Group
+from ..analysis.profiles import breakdown, differences
+from ..analysis.profiles.breakdown import Group
+from ..analysis.profiles.differences import Difference
 from ..provider_names import short_name
 from ..records import Peak, Profile, ProfiledNode, Report, Result
 from ..text import duration, figure, listing, plural
@@ -16,6 +18,7 @@ from .results_view import UNSUPPORTED_NOTE, percentile_text
 
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14
+_OFFSETTING = 0.25
 
 
 def sides_of(report: Report) -> list[tuple[Result, Profile]]:
@@ -34,10 +37,6 @@ def node_name(nodes: Sequence[ProfiledNode]) -> str:
     return f"{name} and {others:,} like it" if others else name
 
 
-def slower_side(difference: Difference) -> Sequence[ProfiledNode]:
-    return max(difference, key=lambda side: (bool(side.nodes), side.ns)).nodes
-
-
 def signed(nanoseconds: float) -> str:
     return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
 
@@ -49,10 +48,13 @@ def headline(report: Report) -> str:
     start = f"{result.model} takes {percentile_text(result, 'p50').rstrip('*')}"
     if not profile.nodes:
         return f"{start}, and has no kernel left to run."
-    whole, top = breakdown.total_ns(profile), breakdown.by_operator(profile)[0]
-    node = profile.nodes[0]
+    whole, by_operator = breakdown.total_ns(profile), Counter[str]()
+    for each in profile.nodes:
+        by_operator[each.operator] += round(each.ns)
+    ((operator, ns),) = by_operator.most_common(1)
+    node, time = profile.nodes[0], "profiled" if breakdown.is_on_cpu(profile) else "host's"
     return (
-        f"{start}: {top.nodes[0].operator} has {top.ns / whole:.0%} of a profiled run, and the "
+        f"{start}: {operator} has {ns / whole:.0%} of the {time} time, and the "
         f"slowest node is {node_name([node])}, with {node.ns / whole:.0%}."
     )
 
@@ -62,23 +64,30 @@ def _difference_headline(report: Report, one: Profile, other: Profile) -> str:
     if not report.comparisons:
         return f"{candidate} against {baseline}."
     comparison = report.comparisons[0]
-    text = f"{candidate} against {baseline}: {finding(comparison, sides_of(report)[0][0])}."
+    unpaired = ", unpaired" * (comparison.method == "unpaired")
+    text = (
+        f"{candidate} against {baseline}{unpaired}: {finding(comparison, sides_of(report)[0][0])}."
+    )
     if comparison.verdict not in ("faster", "slower"):
         return text
-    direction = 1 if comparison.verdict == "slower" else -1
-    operators, nodes = (
-        [each for each in ranked if each.is_clear and each.ns * direction > 0]
-        for ranked in (
-            breakdown.operator_differences(one, other),
-            breakdown.node_differences(one, other),
-        )
-    )
-    if not operators:
-        return f"{text} No operator accounts for that beyond the noise."
-    text += f" {operators[0].nodes[0].operator} changes most ({signed(operators[0].ns)} a run)"
-    if nodes:
-        text += f", and among nodes, {node_name(slower_side(nodes[0]))} ({signed(nodes[0].ns)})"
-    return f"{text}."
+    return f"{text} {_explanation(one, other, 1 if comparison.verdict == 'slower' else -1)}."
+
+
+def _explanation(one: Profile, other: Profile, direction: int) -> str:
+    operators = [each for each in differences.by_operator(one, other) if each.is_clear]
+    most = next((each for each in operators if each.ns * direction > 0), None)
+    if most is None:
+        return "No operator accounts for that beyond the noise"
+    text = f"{most.nodes[0].operator} changes most ({signed(most.ns)} a run)"
+    # Work may only have moved to other operators, and then one half of that would mislead.
+    opposed = [each for each in operators if each.ns * direction < 0]
+    if abs(offset := sum(each.ns for each in opposed)) >= _OFFSETTING * abs(most.ns):
+        names = listing((each.nodes[0].operator for each in opposed), 2)
+        return f"{text}, against {signed(offset)} in {names}"
+    nodes = (each for each in differences.by_node(one, other) if each.is_clear)
+    if node := next((each for each in nodes if each.ns * direction > 0), None):
+        text += f", and among nodes, {node_name(node.nodes)} ({signed(node.ns)})"
+    return text
 
 
 def _table(rows: Sequence[dict[str, str]], figures_from: str) -> Table:
@@ -103,7 +112,9 @@ def _figures(group: Group, whole: float, peak: Peak | None, cost: float) -> dict
 
 
 def _shapes(node: ProfiledNode) -> str:
-    return f"{listing(node.inputs, 3)} → {listing(node.outputs, 2)}"
+    return (
+        f"{listing(node.inputs, 3)} → {listing(node.outputs, 2)}" + " (varies)" * node.shapes_vary
+    )
 
 
 def _more(shown: int, count: int) -> Iterator[Line]:
@@ -119,6 +130,13 @@ def _slowdown_text(profile: Profile) -> str:
         f"{profile.slowdown:.2f}× as long{within}, in {plural(profile.runs, 'run')} of its own "
         f"over {processes}, after warm-up"
     )
+
+
+def profilers_part(profile: Profile) -> str:
+    parts = ["most of the time outside any kernel"] * breakdown.is_outside_the_profilers(profile)
+    if (cost := breakdown.call_cost_ns(profile)) >= 1000:
+        parts.append(f"about {duration(cost)} of each call")
+    return f"The profiler causes {', and '.join(parts)}." if parts else ""
 
 
 def _few_runs(report: Report) -> list[Line]:
@@ -147,8 +165,7 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
     rows.append({"operator": OUTSIDE, "time": duration(profile.outside_ns), "share": share})
     yield _table(rows, "nodes")
     yield from _more(most, len(groups))
-    each = f", and so is about {duration(cost)} of each call" * (cost >= 1000)
-    yield Line(f"Times are for one run. Most of that outside is the profiler's{each}.", "note")
+    yield Line(f"Times are for one run. {profilers_part(profile)}".strip(), "note")
     if result.settings.execution_mode == "parallel":
         yield Line("Kernels overlap in parallel mode, so they add up to more than a run.", "note")
     rows = [
@@ -202,8 +219,8 @@ def _two(report: Report, most: int) -> Iterator[Part]:
     yield from _few_runs(report)
     one, other = report.profiles
     operators, nodes = (
-        breakdown.operator_differences(one, other),
-        breakdown.node_differences(one, other),
+        differences.by_operator(one, other),
+        differences.by_node(one, other),
     )
     if not operators:
         return
@@ -217,7 +234,7 @@ def _two(report: Report, most: int) -> Iterator[Part]:
         {"node": node_name(slower), "operator": slower[0].operator, "shapes": _shapes(slower[0])}
         | _difference_cells(each)
         for each in nodes[:most]
-        for slower in [slower_side(each)]
+        for slower in [each.nodes]
     ]
     yield _table(rows, "nodes")
     yield from _more(most, len(nodes))

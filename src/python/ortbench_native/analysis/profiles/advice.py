@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...case import Settings
 from ...records import CPU_PROVIDER, Advice, Comparison, Profile, ProfiledNode
 from ...text import listing, plural
-from .breakdown import Group, call_cost_ns
+from .breakdown import Group, call_cost_ns, total_ns
 
 _WORTH_A_LOOK = 0.985
 _SURELY_HELPS = 0.99  # the whole interval must lie below this ratio
@@ -59,6 +59,27 @@ def _operators(nodes: Sequence[ProfiledNode]) -> str:
 
 
 def about_nodes(profile: Profile, settings: Settings) -> Iterator[Advice]:
+    if settings.provider == "cpu":
+        return _about_conversions(profile, settings)
+    return _about_fallback(profile, settings)
+
+
+def _about_fallback(profile: Profile, settings: Settings) -> Iterator[Advice]:
+    """A copy's time is left out: it holds the wait for all the work that was queued before it."""
+    copies = [node for node in profile.nodes if node.operator.startswith("Memcpy")]
+    left = [node for node in profile.nodes if node.provider == CPU_PROVIDER and node not in copies]
+    share = Group(left).ns / total_ns(profile)
+    if left and (copies or share >= _FALLBACK_SHARE):
+        copied = f", besides {plural(len(copies), 'copy', 'copies')} to or from the device"
+        yield Advice(
+            "cpu_fallback",
+            f"Nodes left on the CPU ({_operators(left)}) take {share:.1%} of a profiled run"
+            f"{copied * bool(copies)}; replace them, or see whether the CPU alone is faster",
+            f"--provider {settings.provider},cpu",
+        )
+
+
+def _about_conversions(profile: Profile, settings: Settings) -> Iterator[Advice]:
     nodes, cost = profile.nodes, call_cost_ns(profile)
 
     def share_of(some: Sequence[ProfiledNode]) -> float:
@@ -66,17 +87,6 @@ def about_nodes(profile: Profile, settings: Settings) -> Iterator[Advice]:
         part, whole = (each.ns - cost * each.calls for each in (Group(some), Group(nodes)))
         return part / whole if part >= _LEAST_NS else 0
 
-    left = [n for n in nodes if n.provider == CPU_PROVIDER or n.operator.startswith("Memcpy")]
-    if settings.provider != "cpu" and (share := share_of(left)) >= _FALLBACK_SHARE:
-        yield Advice(
-            "cpu_fallback",
-            f"Nodes left on the CPU, with the copies for them, take {share:.0%} of the kernels' "
-            f"time ({_operators(left)}); replace them, or see whether the CPU alone is faster",
-            f"--provider {settings.provider},cpu",
-        )
-    # Other providers' times are of queueing the work, which says little of its share.
-    if settings.provider != "cpu":
-        return
     for code, operators, doing in (("layout", _LAYOUT, "layouts"), ("casts", _CASTS, "types")):
         found = [node for node in nodes if node.operator in operators]
         if (share := share_of(found)) >= _LARGE_SHARE:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from ...records import Fusion
 from ...text import printable
-from .work import all_graphs
+from .work import BLOCKED, all_graphs
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto
 
-_BLOCKED = "com.microsoft.nchwc"
 _SUM_INPUT = 3
 
 
@@ -69,7 +68,7 @@ def fusions(original: GraphProto, optimized: GraphProto) -> Iterator[Fusion]:
     surviving |= {each.name for graph in graphs for each in graph.input}
     found = Counter[tuple[str, str]]()
     for node in (node for graph in graphs for node in graph.node):
-        if node.domain == _BLOCKED:
+        if node.domain == BLOCKED:
             name, parts = f"{node.op_type} (blocked)", _blocked_parts(node)
         else:
             name, parts = node.op_type, before.replaced_by(node, surviving)

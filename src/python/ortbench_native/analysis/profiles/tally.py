@@ -22,12 +22,17 @@ def _tensors(event: Event, side: str) -> list[tuple[str, list[int]]]:
     return [(_OUR_NAMES.get(kind, kind), shape) for each in listed for kind, shape in each.items()]
 
 
+def _shapes(event: Event) -> object:
+    return event.args.get("input_type_shape"), event.args.get("output_type_shape")
+
+
 class ProfileTally:
     """A node's time is the median over processes of its mean, so one stall cannot rank it."""
 
     def __init__(self, finder: NodeFinder) -> None:
         self._finder = finder
         self._first: dict[NodePath, Event] = {}
+        self._varying: set[NodePath] = set()
         self._calls = Counter[NodePath]()
         self._flops: dict[NodePath, int | None] = {}
         self._node_ns: list[dict[NodePath, float]] = []
@@ -40,7 +45,8 @@ class ProfileTally:
             calls, gaps_us = calls_in(run)
             outside_us += gaps_us
             for path, us, event in calls:
-                self._first.setdefault(path, event)
+                if _shapes(self._first.setdefault(path, event)) != _shapes(event):
+                    self._varying.add(path)
                 self._calls[path] += 1
                 own_us[path] += us
                 if (before := self._flops.get(path, 0)) is not None:
@@ -78,6 +84,7 @@ class ProfileTally:
                 inputs=tuple(shape_text(shape) for _, shape in inputs),
                 outputs=tuple(shape_text(shape) for _, shape in outputs),
                 dtype="quantized" if operator in QUANTIZING else inputs[0][0] if inputs else "",
+                shapes_vary=path in self._varying,
                 calls=self._calls[path] / self.runs,
                 ns=ns,
                 error_ns=_MAD_TO_ERROR * deviation / math.sqrt(len(times)),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Shape = Sequence[int]
 
+BLOCKED = "com.microsoft.nchwc"
 # Each with the position of its weights.
 _CONVOLUTIONS = {
     **dict.fromkeys(("Conv", "FusedConv", "NhwcConv", "NhwcFusedConv", "ConvInteger"), 1),
@@ -34,6 +35,7 @@ QUANTIZING = ("DynamicQuantizeMatMul", "MatMulNBits", "MatMulBnb4")
 class NodeFacts(NamedTuple):
     proto: NodeProto
     weights: dict[int, Shape]  # by position
+    unpadded: Shape | None = None  # a blocked convolution's weights, as the model has them
 
     def flag(self, name: str) -> bool:
         return any(each.name == name and each.i for each in self.proto.attribute)
@@ -69,12 +71,26 @@ class NodeFinder:
     def __init__(self, original: GraphProto | None, optimized: GraphProto | None) -> None:
         self._original, self._named = original, dict[tuple[str, str], list[NodeFacts]]()
         self._original_weights = _weight_shapes(original) if original else {}
+        nodes = [node for graph in all_graphs(original) for node in graph.node] if original else []
+        self._makers = {name: node for node in nodes for name in node.output}
         self._numbered: dict[int, tuple[GraphProto, list[NodeProto]]] = {}
         if graph := optimized or original:
             weights = _weight_shapes(graph)
             for node in (node for each in all_graphs(graph) for node in each.node):
                 key = node.name, node.op_type
-                self._named.setdefault(key, []).append(_facts(node, weights))
+                facts = _facts(node, weights)
+                if node.domain == BLOCKED and node.op_type == "Conv" and 1 in facts.weights:
+                    facts = facts._replace(unpadded=self._unpadded(node, facts.weights[1]))
+                self._named.setdefault(key, []).append(facts)
+
+    def _unpadded(self, blocked: NodeProto, padded: Shape) -> Shape | None:
+        """It is named after the output of the last node that was folded into it."""
+        node = self._makers.get(blocked.name.removesuffix("_nchwc"))
+        while node and node.op_type != "Conv":
+            varying = [name for name in node.input if name and name not in self._original_weights]
+            node = self._makers.get(varying[0]) if len(varying) == 1 else None
+        shape = self._original_weights.get(node.input[1]) if node else None
+        return shape if shape and shape[2:] == padded[2:] and shape[0] <= padded[0] else None
 
     def find(self, path: NodePath) -> NodeFacts | None:
         name, operator, _ = path[-1]
@@ -119,6 +135,8 @@ def flops(
         return 2 * made * first[-1]
     if operator in _GEMMS:
         return 2 * math.prod(first) * outputs[0][-1]
+    if node and node.unpadded:
+        return 2 * made // outputs[0][1] * math.prod(node.unpadded)
     if operator in _CONVOLUTIONS:
         weights = node.weights.get(_CONVOLUTIONS[operator]) if node else None
         if weights is None and operator != "QLinearConv" and inputs[1:]:

@@ -62,10 +62,12 @@ class TracedTrial(Trial):
         super().__init__(case, preparer, side)
         self._folder, self._profile = folder, tally
         self._is_timed: list[bool] = []  # of each run in this process, after its warm-up
+        self._probes = 0  # the first process runs every set once
         self.latest_runs: list[Run] = []
 
     def _open_fields(self) -> Fields:
-        self._is_timed = []
+        assert self.prepared is not None
+        self._is_timed, self._probes = [], 1 if self._session else len(self.prepared.sets)
         return super()._open_fields() | {"profile": f"{self._folder}/trace-{self._side}"}
 
     def run_block(self, runs: int, ns: int, lead_in: int = 0, paced: bool = False) -> Block:
@@ -77,18 +79,12 @@ class TracedTrial(Trial):
         if self.worker and self.tally.current and self._is_timed:
             runs = _end_trace(self.worker, self.target)
             # A full trace drops its last runs, and then the warm-up would pass for them.
-            if len(runs) < self.runs_in_process:
+            if len(runs) < self._probes + self.tally.current.warmup_runs + len(self._is_timed):
                 raise BenchmarkError(_TOO_LONG)
             flags = zip(runs[-len(self._is_timed) :], self._is_timed, strict=True)
             self.latest_runs = [run for run, is_timed in flags if is_timed]
             self._profile.add_process(self.latest_runs)
         super().end_process()
-
-    @property
-    def runs_in_process(self) -> int:
-        assert self.tally.current is not None and self.prepared is not None
-        checks = 1 if self.tally.processes else len(self.prepared.sets)
-        return checks + self.tally.current.warmup_runs + len(self._is_timed)
 
 
 class Tracer(GivenComparer):

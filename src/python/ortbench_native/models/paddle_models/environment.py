@@ -15,7 +15,8 @@ from filelock import FileLock
 from ...errors import BenchmarkError
 from ...files import cache_folder, user_path
 
-PACKAGES = ("paddlepaddle==3.3.1", "paddle2onnx==2.1.0", "packaging")
+# They import the last two without declaring them.
+PACKAGES = ("paddlepaddle==3.3.1", "paddle2onnx==2.1.0", "packaging", "setuptools")
 VARIABLE = "ORTBENCH_PADDLE_PYTHON"
 _OWN_ADVICE = f"set {VARIABLE} to a Python that has {' '.join(PACKAGES)}"
 _log = logging.getLogger(__name__)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...analysis.profiles import breakdown
-from ...analysis.profiles.breakdown import Difference, Group
+from ...analysis.profiles import breakdown, differences
+from ...analysis.profiles.breakdown import Group
+from ...analysis.profiles.differences import Difference
+from ...provider_names import short_name
 from ...records import Peak, Profile, Report, Result
 from ...text import duration, figure, plural
 from ..labels import case_names, varying
-from ..profile_view import OUTSIDE, node_name, side_names, signed, slower_side
+from ..profile_view import OUTSIDE, node_name, profilers_part, side_names, signed
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 
@@ -71,16 +73,16 @@ def _roof(peak: Peak, intensities: Sequence[float]) -> Json:
 def operators(report: Report) -> Iterator[Panel]:
     if report.kind != "profile" or not any(profile.nodes for profile in report.profiles):
         return
-    if len(report.profiles) == 2:
+    if not (is_alone := len(report.profiles) == 1):
         one, other = report.profiles
         note = "Right of zero, {1} takes longer than {0}. Grey bars are within the noise."
-        kinds = [(d.nodes[0].operator, d) for d in breakdown.operator_differences(one, other)]
-        nodes = [(node_name(slower_side(d)), d) for d in breakdown.node_differences(one, other)]
+        kinds = [(d.nodes[0].operator, d) for d in differences.by_operator(one, other)]
+        nodes = [(node_name(d.nodes), d) for d in differences.by_node(one, other)]
         by_kind = Chart(
             "The difference, by operator", note.format(*side_names(report)), [_changes(kinds)]
         )
         yield Panel([by_kind, Chart("The difference, by node", "", [_changes(nodes)])])
-    note = "Shares are of a profiled run. Most of the time outside any kernel is the profiler's."
+    note = "Shares are of the profiled time. " + profilers_part(report.profiles[0]) * is_alone
     charts = [
         Chart("Time by operator", note, [_by_operator(each) for each in report.profiles]),
         Chart("The slowest nodes", "", [_by_node(each) for each in report.profiles]),
@@ -90,7 +92,12 @@ def operators(report: Report) -> Iterator[Panel]:
 
 def _by_operator(profile: Profile) -> Json:
     groups = breakdown.by_operator(profile)
-    rows = [(group.nodes[0].operator, group.ns) for group in groups[:_MOST_BARS]]
+    is_mixed = len({node.provider for node in profile.nodes}) > 1
+    rows = [
+        (first.operator + f" on {short_name(first.provider)}" * is_mixed, group.ns)
+        for group in groups[:_MOST_BARS]
+        for first in group.nodes[:1]
+    ]
     rest = (
         [(plural(len(more), "other"), sum(g.ns for g in more))]
         if (more := groups[_MOST_BARS:])

@@ -33,7 +33,7 @@ function sortBy(header) {
   table.tBodies[0].replaceWith(sorted);
 }
 
-// A row must hold every word. `column=value` asks for exactly that cell.
+// A row must hold every word. `column=value` asks for that whole word in that column.
 function filterBy(input) {
   const table = input.closest(".table").querySelector("table");
   const textsOf = (row) => [...row.cells].map((cell) => cell.textContent.toLowerCase());
@@ -41,7 +41,8 @@ function filterBy(input) {
   const tests = input.value.toLowerCase().split(/\s+/).map((word) => {
     const column = titles.findIndex((title) => word.startsWith(`${title}=`));
     if (column < 0) return (cells) => cells.some((cell) => cell.includes(word));
-    return (cells) => cells[column] === word.slice(titles[column].length + 1);
+    const wanted = word.slice(titles[column].length + 1);
+    return (cells) => cells[column].split(/,? /).includes(wanted);
   });
   const rows = [...table.tBodies[0].rows];
   for (const row of rows) {

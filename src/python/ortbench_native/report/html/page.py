@@ -79,12 +79,21 @@ def _details(report: Report) -> list[Part]:
     ]
 
 
+def _failures(report: Report) -> Iterator[tuple[str, str | None]]:
+    for name, result in zip(_names(report), report.results, strict=True):
+        if result.status != "ok":
+            yield name, result.error
+    with_rows = {result.workload.transformer for result in report.results}
+    for variant in report.variants:
+        if variant.error and (form := variant.transformer) not in with_rows:
+            yield f"{form.model} ({form.label})", variant.error
+
+
 def _section(report: Report) -> dict[str, Any]:
     results = report.results
     cases: list[Part] = [facts.cases_table(results)] if results else []
     if any({"p50", "p90", "p99"} & set(each.unsupported_percentiles) for each in results):
         cases.append(UNSUPPORTED_NOTE)
-    named = list(zip(_names(report), results, strict=True))
     is_profile = report.kind == "profile"
     return {
         "kind": report.kind,
@@ -99,12 +108,7 @@ def _section(report: Report) -> dict[str, Any]:
             for line in views.problems(report)
             if line.style == "warning"
         ],
-        "failures": [(name, each.error) for name, each in named if each.status != "ok"]
-        + [
-            (f"{v.transformer.model} ({v.transformer.label})", v.error)
-            for v in report.variants
-            if v.error and not results
-        ],
+        "failures": list(_failures(report)),
         "machines": [facts.machine_facts(each, results) for each in machines_of(report)],
         "command": report.environment.command,
     }
