@@ -78,7 +78,6 @@ function withDefaults({ data, layout }) {
   return {
     data,
     layout: {
-      height: 320,
       margin: { l: 10, r: 14, t: hasLegend ? 8 : 22, b: 44 },
       font: { color: "@text", family: "system-ui, sans-serif", size: 12 },
       paper_bgcolor: "@page",
@@ -105,7 +104,11 @@ async function loadPlotly() {
   // It takes a second to start, so the answer and the tables go first.
   await new Promise((loaded) => addEventListener("load", () => setTimeout(loaded)));
   const textContent = await unpacked(document.getElementById("plotly")).text();
+  // Plotly makes an Error as it starts. For its stack, V8 would parse all of Plotly three more times.
+  const { stackTraceLimit } = Error;
+  delete Error.stackTraceLimit;
   document.head.append(Object.assign(document.createElement("script"), { textContent }));
+  Error.stackTraceLimit = stackTraceLimit;
 }
 
 async function draw(element) {

@@ -92,7 +92,7 @@ def log_axis(title: str) -> Json:
 
 
 def figure_of(traces: Sequence[Json], x: Json, y: Json, **layout: object) -> Json:
-    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, **layout}}
+    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, "height": 320, **layout}}
 
 
 def rows_figure(
