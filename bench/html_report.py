@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import random
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from common import ORTBENCH, ROOT, conclude
-from ortbench_native import Report, run
+from ortbench_native import Report, Result, run
 from ortbench_native.report.result_file import to_json
 
 sys.path.append(str(ROOT / "tests"))
@@ -28,6 +29,21 @@ MILESTONES = """() => {
 }"""
 
 
+def jittered(row: Result) -> Result:
+    """Or the copies would pack far better than real rows do."""
+
+    def moved(points: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
+        return tuple(
+            (a + random.randrange(9), round(b * random.uniform(1, 1.2))) for a, b in points
+        )
+
+    processes = tuple(
+        replace(each, timeline=moved(each.timeline), warmup_timeline=moved(each.warmup_timeline))
+        for each in row.processes
+    )
+    return replace(row, processes=processes, histogram=moved(row.histogram))
+
+
 def thousand_cases() -> Report:
     """Copies of one real row that is as large as rows get, under a sweep's labels."""
     report = run("example:encoder", threads=1, duration=24, processes=20)
@@ -35,7 +51,7 @@ def thousand_cases() -> Report:
     labels = itertools.product(range(10), (1, 2, 4, 8, 16), (16, 32, 64, 128, 256), (1, 2, 4, 8))
     rows = (
         replace(
-            row,
+            jittered(row),
             id=f"{number:016x}",
             model=f"models/encoder_{model}.onnx",
             threads=threads,

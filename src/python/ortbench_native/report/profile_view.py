@@ -135,7 +135,7 @@ def _slowdown_text(profile: Profile) -> str:
 def profilers_part(profile: Profile) -> str:
     parts = ["most of the time outside any kernel"] * breakdown.is_outside_the_profilers(profile)
     if (cost := breakdown.call_cost_ns(profile)) >= 1000:
-        parts.append(f"about {duration(cost)} of each call")
+        parts.append(f"up to {duration(cost)} of each call")
     return f"The profiler causes {', and '.join(parts)}." if parts else ""
 
 

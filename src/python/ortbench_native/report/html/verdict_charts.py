@@ -23,7 +23,7 @@ _VERDICTS = {
 def comparisons(report: Report) -> Iterator[Panel]:
     if rows := list(zip(pair_names(report), report.comparisons, strict=True)):
         titles, groups = zip(*p.pages(rows, 20), strict=True)
-        note = "Lines are 95% intervals. Left of 1 is faster, and the band counts as the same."
+        note = "Lines are 95% intervals. Left of 1 is faster, and the band is the --margin."
         yield Panel([Chart("Comparisons", note, list(map(_intervals, groups)))], titles, "Pairs")
 
 
