@@ -15,6 +15,8 @@ import ortbench_native
 from hard_cases import floats
 from labs import assert_old_layout
 from manual import device_commands
+from ortbench_native.cli.progress import ProgressListener
+from ortbench_native.measure.cluster import connection
 from support import QUICK, start, wait_for
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -140,6 +142,19 @@ def test_the_manuals_commands(cli, cluster, three_models, monkeypatch):
         words[words.index("--on") + 1] = cluster.on
         ran = cli(*words)
         assert ran.status == 0 and ran.out, (words, ran.err)
+
+
+def test_it_waits_for_a_worker_and_then_gives_up(cli, cluster, monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE_S", 0.5)
+
+    def kill_them_all(*_):
+        for worker in cluster.workers:
+            if worker.poll() is None:
+                worker.kill()
+
+    monkeypatch.setattr(ProgressListener, "started", kill_them_all)
+    ran = cli("run", "example:tiny", "--on", cluster.on)
+    assert ran.status == 1 and "waiting" in ran.err and "(no worker is left)" in ran.err
 
 
 def test_refusals(cli, cluster):

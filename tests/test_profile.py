@@ -17,6 +17,7 @@ from ortbench_native.analysis.profiles.work import NodeFacts, flops
 from ortbench_native.measure.profiling import profiler
 from ortbench_native.records import Comparison, Profile, ProfiledNode
 from ortbench_native.report import profile_view
+from support import ROOT
 
 BRIEF = ("--threads", 1, "--duration", 0.2, "--processes", 4)
 
@@ -130,11 +131,31 @@ def test_work_that_only_moved_is_shown_on_both_sides():
     assert profile_view._explanation(fused, apart, 1).endswith("against -4.00 ms in FusedConv")
 
 
-def test_data_sets_are_weighed_evenly(profiled, dense, tmp_path):
+def test_an_interrupted_profile_says_so(cli, monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(profiler.Profiler, "_profile", interrupt)
+    path = tmp_path / "p.json"
+    assert cli("profile", "example:tiny", "--runs", 9, "--json", path).status == 130
+    assert "the breakdown is missing" in cli("report", path).err
+    cli("profile", path, path).assert_refused(2, "p.json holds 0 finished profiles")
+
+
+def test_a_disturbed_profile_is_warned_of():
+    (result,) = ortbench_native.load_results(ROOT / "tests/samples/format-1-run.json").results
+    for factor, warnings in ((1, 0), (2, 1)):
+        profile = profile_of(("a", "Conv", 1, factor * result.latency_ns.mean))
+        assert len(list(advice.about_disturbance(profile, result))) == warnings
+
+
+def test_data_sets_are_weighed_evenly(cli, brief, dense, tmp_path):
     (tmp_path / "data").mkdir()
     for rows in (1, 9):
         np.savez(tmp_path / f"data/{rows}.npz", x=floats(rows, 4))
-    (node,) = profiled(dense, "--data", tmp_path / "data")["nodes"]
+    flags = ("--data", tmp_path / "data", "--runs", 6, "--json", tmp_path / "p.json")
+    assert "on average over 2 data sets: MatMul" in cli("profile", dense, *flags).out
+    (node,) = json.loads((tmp_path / "p.json").read_text())["profiles"][0]["nodes"]
     assert (node["shapes_vary"], node["flops"]) == (True, 2 * 5 * 4 * 3)
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import time
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
@@ -32,7 +33,14 @@ def pushed(ran):
 
 
 def busy_runner(lab):
-    return wait_for(lambda: [each for each in lab.runners() if sum(each.cpu_times()[:2]) > 0.4])[0]
+    def find():
+        for each in lab.runners():
+            with suppress(psutil.NoSuchProcess):
+                if "--relay" not in each.cmdline() and sum(each.cpu_times()[:2]) > 0.4:
+                    return each
+        return None
+
+    return wait_for(find)
 
 
 def test_the_sweep_and_then_only_what_changed(cli, board, three_models, tmp_path):
@@ -81,7 +89,7 @@ def test_a_cut_link_loses_no_finished_row(cli, board, three_models, tmp_path):
 
 
 def test_a_silent_link_ends_on_both_sides(board, monkeypatch):
-    monkeypatch.setattr(relay, "HEARTBEAT_S", 0.1)
+    monkeypatch.setattr(relay, "HEARTBEAT_S", 0.3)
     with open_target(Options(on="ssh://board")) as (target, _):
         runtime = target.runtime("installed")
         worker = target.start(runtime)
@@ -183,6 +191,13 @@ def test_a_folder_of_the_users_is_left_alone(cli, board, tmp_path):
 )
 def test_abis_are_detected(said, abi):
     assert str(detect_abi(Greeting(**dict.fromkeys(Greeting._fields, "") | said))) == abi
+
+
+def test_saved_results_differ_only_in_what_differs(cli, board, tmp_path):
+    for name, place in (("here", ()), ("there", ON)):
+        cli("run", "example:tiny", *place, *QUICK, "--json", tmp_path / f"{name}.json")
+    said = cli("compare", tmp_path / "here.json", tmp_path / "there.json").err
+    assert "target: this machine against ssh://board" in said and "available_cores" not in said
 
 
 def test_cooldown_comes_between_cases(board, monkeypatch):

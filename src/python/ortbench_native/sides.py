@@ -16,6 +16,7 @@ from .models.discovery import find_models
 from .options import SWEPT_SETTINGS, Options
 from .records import Report
 from .report.result_file import load_results
+from .text import plural
 
 _MOST_SIDES = 32
 
@@ -75,7 +76,13 @@ def compare_files(names: Sequence[str], options: Options, margin: float) -> Repo
 
 
 def compare_profiles(names: Sequence[str], options: Options) -> Report:
+    if len(names) != 2:
+        raise UsageError("saved profiles are compared in twos; show one with 'ortbench report'")
     report = compare_files(names, options, DEFAULT_MARGIN)
-    if (len(names), len(report.results), len(report.profiles)) != (2, 2, 2):
-        raise UsageError("give two files, each saved by 'ortbench profile' for one model")
+    for name in names:
+        if (count := len(load_results(name).profiles)) != 1:
+            raise UsageError(
+                f"{name} holds {plural(count, 'finished profile')}; "
+                "give a file that 'ortbench profile' saved for one model"
+            )
     return replace(report, kind="profile")

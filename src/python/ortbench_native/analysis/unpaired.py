@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict, replace
 
 from ..errors import UsageError
-from ..records import Comparison, Notice, Report, Result
+from ..records import Comparison, Notice, Report, Result, machines_of
 from ..text import listing, plural, printable
 from .verdicts import LAST_ALPHA, judge, unpaired_log_ratio
 
@@ -66,9 +66,11 @@ def _rows(name: str, side: int, report: Report) -> list[Result]:
 
 
 def _differences(name: str, one: Report, other: Report) -> Iterator[Notice]:
-    facts = [asdict(report.environment.machine()) for report in (one, other)]
+    facts = [asdict(machines_of(report)[0]) for report in (one, other)]
     for each, report in zip(facts, (one, other), strict=True):
-        each |= each.pop("versions")
+        for passing in ("load_average", "command", "date", "device_id"):
+            del each[passing]
+        each |= each.pop("versions") | {"target": each["target"] or "this machine"}
         each["runtime"] = listing(sorted({r.runtime.version for r in report.results if r.runtime}))
     changed = [
         f"{k}: {v} against {facts[1].get(k)}" for k, v in facts[0].items() if v != facts[1].get(k)

@@ -29,7 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trace", metavar="FILE", help="where to keep the trace for Perfetto (default: the cache)"
     )
-    flags.add_flags(parser, *flags.EVERY_GROUP, without=_LEFT_OUT)
+    flags.add_flags(
+        parser,
+        ("inputs", flags.INPUTS[1]),
+        ("session (two values give two sides)", flags.SESSION[1]),
+        *flags.EVERY_GROUP[2:],
+        without=_LEFT_OUT,
+    )
 
 
 def execute(arguments: Namespace) -> int:
@@ -70,16 +76,14 @@ def _sides(names: list[str], options: Options) -> list[Case]:
         processes = options.processes or TIMED_PROCESSES
         options = replace(options, duration=TIMED_SECONDS, processes=processes)
     cases = options.cases([model for name in names for model in find_models([name])])
-    if len(cases) > 2 or (len(cases) == 2 and len(names) == 1 and _differ_in_size(*cases)):
+    if len(list(options.workloads(""))) > 1:
+        raise UsageError("both sides need the same inputs; give each size one value")
+    if len(cases) > 2:
         raise UsageError(
-            "profile takes one case or two sides, on the same inputs; name at most two models, "
-            "or give one setting two values"
+            "profile takes one case or two sides; name at most two models, or give one session "
+            "setting two values"
         )
     return groups_of(names, options)[0] if len(cases) == 2 else cases
-
-
-def _differ_in_size(one: Case, other: Case) -> bool:
-    return one.workload.model == other.workload.model and one.workload != other.workload
 
 
 def _with_trace(profiler: Profiler, path: Path | None) -> Report:

@@ -96,7 +96,9 @@ def _target(options: Options) -> Target:
     if options.on is None:
         return Target()
     if options.on.startswith("dask://"):
-        raise UsageError("this command has one machine's work; name that with --on ssh://HOST")
+        raise UsageError(
+            "this command cannot use a cluster; name one machine, with --on ssh://HOST"
+        )
     from .targets.abi import parse_abi
     from .targets.adb import adb_link
     from .targets.device import Device

@@ -42,7 +42,7 @@ def interval_text(comparison: Comparison) -> str:
     return f"{low:.{digits}f} to {high:.{digits}f}"
 
 
-def _agreement_text(outputs: Agreement | None) -> str:
+def agreement_text(outputs: Agreement | None) -> str:
     if outputs is None:
         return "not compared"
     if outputs.status in ("identical", "random", "incomparable") or outputs.max_abs_error is None:
@@ -145,7 +145,7 @@ def comparisons(report: Report) -> Iterator[Part]:
             size(result.peak_memory_bytes or 0),
             size(result.model_bytes or 0),
             *[fallback_text(result)] * has_devices,
-            _agreement_text(each.outputs) if each else "",
+            agreement_text(each.outputs) if each else "",
         ])  # fmt: skip
     titles = [*map(column_title, columns)]
     yield Table([*titles, "p50", "runs/s", "ratio", "95% interval", "verdict"], speed, len(titles))

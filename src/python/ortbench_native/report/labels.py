@@ -121,7 +121,7 @@ def name_of(
 ) -> str:
     labels = labels_of(result) | dict(shortened or {})
     parts = [labels["model"]] if "model" in names or not names else []
-    others = (name for name in names if name != "model")
+    others = (name for name in names if name != "model" and (name != "host" or result.host))
     return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
 
 

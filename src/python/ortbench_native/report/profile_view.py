@@ -11,7 +11,7 @@ from ..analysis.profiles.differences import Difference
 from ..provider_names import short_name
 from ..records import Peak, Profile, ProfiledNode, Report, Result
 from ..text import duration, figure, listing, plural
-from .comparison_view import finding, method_line
+from .comparison_view import agreement_text, finding, interval_text, method_line
 from .document import Line, Pairs, Part, Table
 from .labels import case_names, shared_conditions
 from .results_view import UNSUPPORTED_NOTE, percentile_text
@@ -41,11 +41,24 @@ def signed(nanoseconds: float) -> str:
     return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
 
 
+def _mean_text(result: Result) -> str:
+    assert result.latency_ns is not None
+    sets = f" over {result.data_sets:,} data sets" * (result.data_sets > 1)
+    return f"{duration(result.latency_ns.mean)} on average{sets}"
+
+
+def _timed_text(result: Result) -> str:
+    return f"median {percentile_text(result, 'p50')}, {_mean_text(result)}"
+
+
 def headline(report: Report) -> str:
     (result, profile), *others = sides_of(report)
     if others:
         return _difference_headline(report, profile, others[0][1])
-    start = f"{result.model} takes {percentile_text(result, 'p50').rstrip('*')}"
+    assert result.latency_ns is not None
+    start = f"{result.model} takes {duration(result.latency_ns.p50)}"
+    if result.data_sets > 1:  # the breakdown is of their mean
+        start = f"{result.model} takes {_mean_text(result)}"
     if not profile.nodes:
         return f"{start}, and has no kernel left to run."
     whole, by_operator = breakdown.total_ns(profile), Counter[str]()
@@ -78,12 +91,14 @@ def _explanation(one: Profile, other: Profile, direction: int) -> str:
     most = next((each for each in operators if each.ns * direction > 0), None)
     if most is None:
         return "No operator accounts for that beyond the noise"
-    text = f"{most.nodes[0].operator} changes most ({signed(most.ns)} a run)"
+    operator = most.nodes[0].operator
     # Work may only have moved to other operators, and then one half of that would mislead.
     opposed = [each for each in operators if each.ns * direction < 0]
     if abs(offset := sum(each.ns for each in opposed)) >= _OFFSETTING * abs(most.ns):
         names = listing((each.nodes[0].operator for each in opposed), 2)
-        return f"{text}, against {signed(offset)} in {names}"
+        moved = f"{signed(most.ns)} a run in {operator}, against {signed(offset)} in {names}"
+        return f"Time moved between operators: {moved}"
+    text = f"{operator} changes most ({signed(most.ns)} a run)"
     nodes = (each for each in differences.by_node(one, other) if each.is_clear)
     if node := next((each for each in nodes if each.ns * direction > 0), None):
         text += f", and among nodes, {node_name(node.nodes)} ({signed(node.ns)})"
@@ -145,7 +160,7 @@ def _few_runs(report: Report) -> list[Line]:
 
 def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterator[Part]:
     whole, peak = breakdown.total_ns(profile), breakdown.peak_for(report, result)
-    facts = [("Median", f"{percentile_text(result, 'p50')}, not profiled")]
+    facts = [("Not profiled", _timed_text(result))]
     facts.append(("Profiled", _slowdown_text(profile)))
     if peak:
         threads = plural(peak.threads, "thread")
@@ -165,7 +180,7 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
     rows.append({"operator": OUTSIDE, "time": duration(profile.outside_ns), "share": share})
     yield _table(rows, "nodes")
     yield from _more(most, len(groups))
-    yield Line(f"Times are for one run. {profilers_part(profile)}".strip(), "note")
+    yield Line(f"Times are means for one run. {profilers_part(profile)}".strip(), "note")
     if result.settings.execution_mode == "parallel":
         yield Line("Kernels overlap in parallel mode, so they add up to more than a run.", "note")
     rows = [
@@ -192,9 +207,9 @@ def _optimization(profile: Profile, whose: str = "") -> Iterator[Part]:
     if not ranked and not profile.fusions:
         yield Line(f"{whose}Graph optimisation changed no operator.")
         return
-    counts = f"{plural(sum(after.values()), 'node')} of {sum(before.values()):,}"
+    counts = f"{plural(sum(before.values()), 'node')} into {sum(after.values()):,}"
     listed = listing((f"{change:+,} {name}" for name, change in ranked), _MOST_CHANGES)
-    yield Line(f"{whose}Graph optimisation made {counts}: {listed or 'the same operators'}.")
+    yield Line(f"{whose}Graph optimisation turned {counts}: {listed or 'the same operators'}.")
     if profile.fusions:
         rows = [(each.operator, each.parts, f"{each.count:,}") for each in profile.fusions]
         yield Table(("fused into", "from", "nodes"), rows, 2)
@@ -213,8 +228,11 @@ def _difference_cells(difference: Difference) -> dict[str, str]:
 def _two(report: Report, most: int) -> Iterator[Part]:
     sides, facts = sides_of(report), []
     for letter, name, (result, profile) in zip("AB", side_names(report), sides, strict=True):
-        facts.append((letter, f"{name}: {percentile_text(result, 'p50')}, not profiled"))
+        facts.append((letter, f"{name}: {_timed_text(result)}"))
         facts.append((f"{letter} profiled", _slowdown_text(profile)))
+    for each in report.comparisons:
+        facts.append(("B over A", f"{each.ratio:.3f} (95% interval {interval_text(each)})"))
+        facts.append(("Outputs", agreement_text(each.outputs)))
     yield Pairs(facts)
     yield from _few_runs(report)
     one, other = report.profiles
@@ -229,7 +247,7 @@ def _two(report: Report, most: int) -> Iterator[Part]:
     outside["B - A"] = signed(other.outside_ns - one.outside_ns)
     yield _table([*rows, {"operator": OUTSIDE} | outside], "nodes")
     yield from _more(most, len(operators))
-    yield Line("Times are for one profiled run. A ? is within the noise.", "note")
+    yield Line("Times are means for one profiled run. A ? is within the noise.", "note")
     rows = [
         {"node": node_name(slower), "operator": slower[0].operator, "shapes": _shapes(slower[0])}
         | _difference_cells(each)
@@ -252,8 +270,12 @@ def details(report: Report, most: int) -> Iterator[Part]:
     yield from _one(report, *sides[0], most) if len(sides) == 1 else _two(report, most)
     for letter, profile in zip("AB", report.profiles, strict=False):
         yield from _optimization(profile, f"{letter}: " * (len(sides) > 1))
-    for trace in dict.fromkeys(filter(None, (profile.trace for profile in report.profiles))):
-        yield Line(f"The trace, for ui.perfetto.dev: {trace}")
+    traces = list(dict.fromkeys(profile.trace for profile in report.profiles))
+    for letter, trace in zip("AB", traces, strict=False):
+        if trace:
+            yield Line(
+                f"{letter}: " * (len(traces) > 1) + f"The trace, for ui.perfetto.dev: {trace}"
+            )
 
 
 def parts(report: Report, most: int = 12) -> Iterator[Part]:

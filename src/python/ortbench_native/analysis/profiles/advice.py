@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...case import Settings
-from ...records import CPU_PROVIDER, Advice, Comparison, Profile, ProfiledNode
-from ...text import listing, plural
+from ...records import CPU_PROVIDER, Advice, Comparison, Notice, Profile, ProfiledNode, Result
+from ...text import duration, listing, plural
 from .breakdown import Group, call_cost_ns, total_ns
 
 _WORTH_A_LOOK = 0.985
 _SURELY_HELPS = 0.99  # the whole interval must lie below this ratio
 _BARELY_SLOWER = 1.10
 _LARGE_SHARE, _FALLBACK_SHARE = 0.15, 0.01
+_DRIFT = 1.3
 _LEAST_NS = 10_000  # a run; the trace cannot resolve less
 _BLOCKED_LAYOUT = ("ReorderInput", "ReorderOutput")
 _LAYOUT, _CASTS = (*_BLOCKED_LAYOUT, "Transpose"), ("Cast", "CastLike")
@@ -56,6 +57,21 @@ def about_threads(threads: int, fewer: Sequence[tuple[int, Comparison]]) -> Iter
 
 def _operators(nodes: Sequence[ProfiledNode]) -> str:
     return listing(dict.fromkeys(node.operator for node in nodes), 4)
+
+
+def about_disturbance(profile: Profile, result: Result) -> Iterator[Notice]:
+    """The two are measured at different times, and the machine may change between them."""
+    if result.latency_ns is None or result.settings.execution_mode == "parallel":
+        return
+    implied, timed = total_ns(profile) / profile.slowdown, result.latency_ns
+    # For a run of microseconds, the slowdown is too large to divide out exactly.
+    if profile.slowdown < 2 and not timed.p50 / _DRIFT < implied < timed.mean * _DRIFT:
+        yield Notice(
+            "profile_disturbed",
+            f"without the profiler's cost, its runs took {duration(implied)} and the timed ones "
+            f"{duration(timed.mean)}, so trust its shares more than its times and GFLOP/s; "
+            "profile again on a quiet machine",
+        )
 
 
 def about_nodes(profile: Profile, settings: Settings) -> Iterator[Advice]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import re
 import secrets
@@ -69,15 +70,18 @@ class Connection:
         from distributed.comm import get_address_host
 
         deadline = time.monotonic() + PATIENCE_S
-        while True:
+        for attempt in itertools.count():
             with self.guarded():
                 if self.client.status != "running":
                     raise self.loss("its scheduler does not answer")
                 if workers := self.client.nthreads():
                     return set(map(get_address_host, workers))
             if time.monotonic() > deadline:
-                raise self.loss("no worker is left")
+                break
+            if attempt == 0:
+                _log.info("the cluster has no worker left; waiting %.0f s for one", PATIENCE_S)
             time.sleep(0.2)
+        raise self.loss("no worker is left")
 
     def runtime_versions(self) -> str:
         """Refuses a cluster that cannot run our tasks."""

@@ -66,6 +66,17 @@ class Profiler:
         self.traced_runs: list[list[Run]] = []  # of each profile's last process
 
     def run(self) -> None:
+        try:
+            self._run_stages()
+        except (KeyboardInterrupt, BenchmarkError):
+            missing = "advice may be" if self.report.profiles else "the breakdown is"
+            notice = Notice(
+                "unfinished", f"profiling stopped early, so {missing} missing; run again"
+            )
+            self.report = replace(self.report, warnings=(*self.report.warnings, notice))
+            raise
+
+    def _run_stages(self) -> None:
         self._target.on_transfer = self._listener.transferred
         self._preparer = Preparer(self._sides, self._target)
         trials = [Trial(case, self._preparer, side) for side, case in enumerate(self._sides)]
@@ -137,6 +148,7 @@ class Profiler:
                     fusions=tuple(fusions(original, optimized)) if original and optimized else (),
                 )
             )
+            warnings += advice.about_disturbance(profiles[-1], result)
             self.traced_runs.append(trial.latest_runs)
             warnings += [_QUEUED] * (result.settings.provider != "cpu" and _QUEUED not in warnings)
         self.report = replace(self.report, profiles=tuple(profiles), warnings=tuple(warnings))
