@@ -57,9 +57,8 @@ def execute_recorded(
     resume: bool,
 ) -> int:
     """`names` are what the user typed, under which a sweep with no --json file is kept."""
-    path = _record_path(
-        outputs, [*names, *filter(None, [empty.environment.machine().target])], cases > 1 or resume
-    )
+    place = empty.environment.machine().target
+    path = _record_path(outputs, [*names, place] if place else names, cases > 1 or resume)
     recorder = Recorder(path, empty, resume) if path else None
     listener, notes, status = _RecordingListener(empty, recorder), [], OK
     try:

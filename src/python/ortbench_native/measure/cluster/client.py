@@ -35,6 +35,7 @@ class Cluster:
         self._address = address
         self._conversions: dict[str, str | None] = {}
         self._digest = cache(lambda path: sha256_of([path]))
+        # Without the graph, which a sweep of many models would keep for nothing.
         self._source = cache(lambda name: Source(open_model(name)._replace(skeleton=None)))
 
     @cached_property
@@ -74,11 +75,8 @@ class Cluster:
             self._connection.close()
 
     def _group(self, cases: Sequence[Case], rules: Rules | None) -> Group:
-        packed, files, models = (
-            list[Case](),
-            dict[str, Path](),
-            [case.workload.model for case in cases],
-        )
+        packed, files = list[Case](), dict[str, Path]()
+        models = [case.workload.model for case in cases]
         job: Job | BenchmarkError
         try:
             for side, case in enumerate(cases):
