@@ -6,9 +6,10 @@ import hashlib
 import os
 import secrets
 import shutil
+import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import BenchmarkError
@@ -84,6 +85,24 @@ def _replace(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def drafted_folder(folder: Path) -> Iterator[Path]:
+    """An empty draft that becomes `folder` once filled. The draft's parent is scratch space."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # otherwise another command made it at the same time
+                raise
+
+
+def short_hash(key: object) -> str:
+    """Of the key as Python writes it, so a list and a tuple differ."""
+    return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
 
 
 def sha256_of(files: Iterable[Path]) -> str:

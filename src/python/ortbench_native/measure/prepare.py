@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from ..case import TORCH_ENGINES, Case, Settings, Workload
 from ..errors import BenchmarkError, UsageError
-from ..files import sha256_of
+from ..files import sha256_of, short_hash
 from ..models.data_places import files_read, find_data
 from ..models.discovery import open_model
 from ..models.source import Source
@@ -112,8 +111,8 @@ class Preparer:
         plugins = self.providers(case.settings).libraries or {}
         parts += [(path, path.stat().st_size) for path in plugins.values()]
         with suppress(BenchmarkError):  # preparing the case reports it
-            parts += contents_of(case, self.source(case.workload.model))
-        return identity_of(parts)
+            parts += _contents_of(case, self.source(case.workload.model))
+        return short_hash(parts)
 
     def prepare(self, case: Case) -> Prepared:
         key = _key(case.workload)
@@ -145,15 +144,11 @@ class Preparer:
         return Prober(self.source(case.workload.model), benches, case.plan.timeout)
 
 
-def contents_of(case: Case, source: Source) -> list[object]:
+def _contents_of(case: Case, source: Source) -> list[object]:
     """Hashes of the files that a case reads."""
     data = files_read(case.workload, find_data(case.workload, source.file.path))
     extras = [*data, *map(Path, case.settings.custom_ops)]
     return [source.sha256, [path.name for path in extras], sha256_of(extras)]
-
-
-def identity_of(parts: Sequence[object]) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def _key(workload: Workload) -> bytes:

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import zipfile
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
-from ..files import cache_folder, user_path
+from ..files import cache_folder, drafted_folder, user_path
 
 OLDEST = (1, 20)
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
@@ -102,9 +101,10 @@ def _release(choice: str, linux_machine: str = "") -> RuntimeFiles:
 
 def _fetch(version: str, root: Path, linux_machine: str) -> None:
     """Unpacks the wheel into the cache; nothing is installed."""
-    with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+    with drafted_folder(root) as unpacked:
+        scratch = unpacked.parent
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-input", "--no-deps"]
-        command += ["--only-binary=:all:", "--dest", scratch, f"onnxruntime=={version}"]
+        command += ["--only-binary=:all:", "--dest", str(scratch), f"onnxruntime=={version}"]
         if linux_machine:
             _log.info("fetching ONNX Runtime %s for linux-%s", version, linux_machine)
             command += [f"--platform=manylinux_2_{n}_{linux_machine}" for n in _GLIBC_MINORS]
@@ -119,13 +119,7 @@ def _fetch(version: str, root: Path, linux_machine: str) -> None:
                 f"cannot fetch ONNX Runtime {version} ({cause.removeprefix('ERROR: ')}); "
                 "check the version and the network, or give --runtime a library path"
             )
-        unpacked = Path(scratch, "unpacked")
-        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+        with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
             wheel.extractall(unpacked)
         if python or linux_machine:
             (unpacked / "other-python").touch()
-        try:
-            unpacked.rename(root)
-        except OSError:
-            if not root.exists():  # otherwise another command fetched it at the same time
-                raise

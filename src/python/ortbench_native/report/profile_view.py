@@ -249,10 +249,10 @@ def _two(report: Report, most: int) -> Iterator[Part]:
     yield from _more(most, len(operators))
     yield Line("Times are means for one profiled run. A ? is within the noise.", "note")
     rows = [
-        {"node": node_name(slower), "operator": slower[0].operator, "shapes": _shapes(slower[0])}
+        {"node": node_name(each.nodes), "operator": each.nodes[0].operator}
+        | {"shapes": _shapes(each.nodes[0])}
         | _difference_cells(each)
         for each in nodes[:most]
-        for slower in [each.nodes]
     ]
     yield _table(rows, "nodes")
     yield from _more(most, len(nodes))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import os
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ..files import cannot_write, expiring_cache_folder, write_atomically
+from ..files import cannot_write, expiring_cache_folder, short_hash, write_atomically
 from ..records import Comparison, Report, Result, extended, in_order
 from .result_file import journal_of, load_results, read_journal, to_json
 
@@ -22,8 +21,7 @@ _REWRITE_SHARE = 0.02  # of the sweep's time, so that its cost stays linear
 def cached_result_file(models: Iterable[str]) -> Path:
     """Where a sweep with no --json file is kept."""
     folder = expiring_cache_folder("sweeps")
-    key = ascii([Path.cwd(), *models])
-    return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+    return folder / f"{short_hash([Path.cwd(), *models])}.json"
 
 
 def superseded_name(path: Path) -> Path:

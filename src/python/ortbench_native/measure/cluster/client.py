@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...case import Case, Plan, Settings
 from ...errors import BenchmarkError, UsageError
-from ...files import sha256_of
+from ...files import sha256_of, short_hash
 from ...models.discovery import open_model
 from ...models.source import Source
 from ...records import Environment, Peak, Report
@@ -18,7 +18,6 @@ from ...text import printable
 from ..comparison import Rules, finished_part
 from ..listener import Collector, Listener
 from ..machine import describe_environment
-from ..prepare import identity_of
 from ..sweep import run_sweep
 from ..targets.target import Target
 from ..trial import failed_result, printable_workload
@@ -92,7 +91,7 @@ class Cluster:
             job, digests = error, {}
         # Not the hosts: any of them may take a case, and its row says which did.
         shared = self.environment.target, self.environment.versions, cases, [*digests.values()]
-        ids = [identity_of([shared, side]) for side in range(len(cases))]
+        ids = [short_hash([shared, side]) for side in range(len(cases))]
         return Group(cases, ids, models, job, {each: files[n] for n, each in digests.items()})
 
     def _check_conversion(self, case: Case) -> None:

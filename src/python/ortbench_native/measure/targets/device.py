@@ -74,7 +74,7 @@ class Device(Target):
         store = Store(
             relay, folder, name, greeting.host, lambda *progress: self.on_transfer(*progress)
         )
-        cores = facts.available_cores(lambda path: store.read_all([path])[0])
+        cores = facts.available_cores(store.read)
         sensors = Sensors(cores, store.listing(THERMAL_FOLDER), store.read_all)
         return _Connection(name, greeting, abi, relay, store, sensors)
 
@@ -84,7 +84,7 @@ class Device(Target):
         return facts.describe_device(name, greeting, abi, self.read, top_khz)
 
     def read(self, path: str) -> str:
-        return self._connection.store.read_all([path])[0]
+        return self._connection.store.read(path)
 
     def runtime(self, choice: str) -> RuntimeFiles:
         abi = self._connection.abi

@@ -96,10 +96,10 @@ class RelayedProcess(WorkerProcess):
         return self._log.decode(errors="replace")
 
     def resident_bytes(self) -> int:
-        return kilobytes_in(self._store.read_all([f"/proc/{self._pid}/status"])[0], "VmRSS")
+        return kilobytes_in(self._store.read(f"/proc/{self._pid}/status"), "VmRSS")
 
     def cpu_seconds(self) -> float:
-        return process_cpu_seconds(self._store.read_all([f"/proc/{self._pid}/stat"])[0])
+        return process_cpu_seconds(self._store.read(f"/proc/{self._pid}/stat"))
 
     def suspend(self) -> None:
         self._signal("stop")

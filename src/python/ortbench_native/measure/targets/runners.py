@@ -33,8 +33,8 @@ _log = logging.getLogger(__name__)
 def find_runner(abi: Abi, given: str | None) -> Path:
     if given is not None:
         return _checked(user_path(given), abi)
-    if _cached(abi).exists():  # perhaps built for an older C library than ours
-        return _cached(abi)
+    if (cached := _cached(abi)).exists():  # perhaps built for an older C library than ours
+        return cached
     if abi == host_abi():
         return SHIPPED
     try:

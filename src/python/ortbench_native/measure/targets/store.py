@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import os
 import platform
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...errors import BenchmarkError, TargetLost
-from ...files import sha256_of
+from ...files import sha256_of, short_hash
 from ...text import printable, size
 from ..process import WorkerRefusal
 from ..protocol import Message
@@ -26,10 +25,6 @@ _CHUNKS_IN_FLIGHT = 16
 _log = logging.getLogger(__name__)
 
 
-def _key(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-
 class Store:
     """Each folder of ours has its twin there, so a changed file replaces its older self."""
 
@@ -39,10 +34,10 @@ class Store:
         self._relay, self.folder, self._name, self._on_transfer = relay, folder, name, on_transfer
         self.places: dict[Path, str] = {}
         self._scratches = 0
-        scratches = f"scratch/{_key(host)}"  # several hosts may share one home
+        scratches = f"scratch/{short_hash((host,))}"  # several hosts may share one home
         self._scratch = f"{scratches}/{relay.pid()}"
         for pid in filter(str.isdigit, self.listing(scratches)):  # left by a link that was cut
-            if int(pid) == relay.pid() or not self.read_all([f"/proc/{pid}/stat"])[0]:
+            if int(pid) == relay.pid() or not self.read(f"/proc/{pid}/stat"):
                 relay.ask({"op": "remove", "path": f"{scratches}/{pid}"})
         relay.ask({"op": "remove", "path": self._scratch, "at_exit": True})
 
@@ -52,21 +47,24 @@ class Store:
         reply = self._relay.ask({"op": "read", "path": list(paths), "offset": 0})
         return [str(each, "utf-8", "replace").strip("\0 \n") for each in reply.all("contents")]
 
+    def read(self, path: str) -> str:
+        return self.read_all([path])[0]
+
     def listing(self, folder: str) -> list[str]:
         return sorted(self._relay.ask({"op": "list", "path": folder}).texts("name"))
 
     def place(self, main: Path, beside: Sequence[Path] = ()) -> str:
         """Returns where `main` is on the device, with the others as they lie beside it here."""
         if main not in self.places:
-            twin = f"files/{_key(platform.node(), main.absolute().parent)}"
+            twin = f"files/{short_hash((platform.node(), main.absolute().parent))}"
             for path in (*beside, main):
                 self._update(path, f"{twin}/{path.relative_to(main.parent).as_posix()}")
             self.places[main] = f"{self.folder}/{twin}/{main.name}"
         return self.places[main]
 
     def _update(self, path: Path, place: str) -> None:
-        digest, stamp = sha256_of([path]), f"stamps/{_key(place)}"
-        if self.read_all([stamp]) == [self._stamp(digest, place)]:
+        digest, stamp = sha256_of([path]), f"stamps/{short_hash((place,))}"
+        if self.read(stamp) == self._stamp(digest, place):
             return
         draft = f"{self._scratch}/draft"
         try:

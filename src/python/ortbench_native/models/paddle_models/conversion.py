@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import BenchmarkError
-from ...files import cache_folder, sha256_of
+from ...files import cache_folder, drafted_folder, sha256_of, short_hash
 from ...tensors import InputSet, Value, from_array, to_array
 from ...text import printable
 from ..skeleton import read_skeleton
@@ -23,18 +21,12 @@ _log = logging.getLogger(__name__)
 
 def _cached(key: object, make: Callable[[Path], None]) -> Path:
     """A folder that `make` has filled, whole or not at all."""
-    folder = cache_folder("paddle") / hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
+    folder = cache_folder("paddle") / short_hash(key)
     if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            (draft := Path(scratch, "draft")).mkdir()
+        with drafted_folder(folder) as draft:
             make(draft)
             for name in ("model.json", "model.pdmodel", "model.pdiparams", "inputs.npz"):
                 (draft / name).unlink(missing_ok=True)
-            try:
-                draft.rename(folder)
-            except OSError:
-                if not folder.exists():  # otherwise another command made it at the same time
-                    raise
     return folder
 
 

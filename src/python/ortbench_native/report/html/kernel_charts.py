@@ -130,4 +130,4 @@ def _changes(ranked: Sequence[tuple[str, Difference]]) -> Json:
     fills = [p.colour(each.ns > 0) if each.is_clear else "@muted" for _, each in rows]
     trace = p.bars([unit.of(each.ns) for _, each in rows], labels, fills)
     x = p.axis(f"change in one run ({unit.name})")
-    return p.rows_figure([trace], labels, x, shapes=[p.rule("x", 0)])
+    return p.rows_figure([trace], labels, x, shapes=[p.rule(0)])

@@ -119,7 +119,7 @@ def _step(result: Result, high: int) -> int:
 
 def _mark(name: str, nanoseconds: int, unit: Unit) -> Json:
     label = {"text": name, "textposition": "end", "textangle": 0, "yanchor": "bottom"}
-    return p.rule("x", unit.of(nanoseconds)) | {"label": label, "layer": "above"}
+    return p.rule(unit.of(nanoseconds)) | {"label": label, "layer": "above"}
 
 
 def _timeline(result: Result, stride: int) -> Json:

@@ -123,11 +123,11 @@ def bars(values: Sequence[float], texts: Iterable[str], fill: object, **more: ob
     return rows | {"width": 0.36, "marker": {"color": fill}, **hovering(texts), **more}
 
 
-def rule(on_axis: str, at: float) -> Json:
-    across = "y" if on_axis == "x" else "x"
-    ends = {f"{on_axis}0": at, f"{on_axis}1": at, f"{across}0": 0, f"{across}1": 1}
+def rule(at: float) -> Json:
+    """An upright line across the chart."""
+    ends = {"x0": at, "x1": at, "y0": 0, "y1": 1}
     line = {"color": "@muted", "width": 1, "dash": "dash"}
-    return {"type": "line", f"{across}ref": "paper", "line": line, "layer": "below", **ends}
+    return {"type": "line", "yref": "paper", "line": line, "layer": "below", **ends}
 
 
 def pages(items: Sequence[Item], size: int) -> Iterator[tuple[str, Sequence[Item]]]:

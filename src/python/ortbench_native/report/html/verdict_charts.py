@@ -48,7 +48,7 @@ def _intervals(rows: Sequence[tuple[str, Comparison]]) -> Json:
     band |= {"fillcolor": "@grid", "line": {"width": 0}, "layer": "below"}
     metric = "time an item" if rows[0][1].metric == "time_per_item" else "time"
     x = p.axis(f"{metric}, over the baseline's (×)", [1, *(each.ratio for _, each in rows)])
-    labels, shapes = [name for name, _ in rows], [band, p.rule("x", 1)]
+    labels, shapes = [name for name, _ in rows], [band, p.rule(1)]
     figure = p.rows_figure(
         traces, labels, x | {"rangemode": "normal"}, shapes=shapes, showlegend=True
     )
@@ -92,7 +92,7 @@ def tuning(report: Report) -> Iterator[Panel]:
         p.axis(text, [value for trace in traces for value in trace[key]])
         for text, key in ((f"{percentile} latency ({unit.name})", "x"), (title, "y"))
     )
-    bound = [p.rule("x", unit.of(outcome.bound.ns))] if outcome and outcome.bound else []
+    bound = [p.rule(unit.of(outcome.bound.ns))] if outcome and outcome.bound else []
     note = f"{'Up' if by_throughput else 'Down'} and to the left is better. "
     note += "The dashed line is the bound. " * bool(bound) + "Points come from different races."
     figure_ = p.figure_of(traces, x, y_axis, shapes=bound, showlegend=True)
