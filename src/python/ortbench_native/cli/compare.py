@@ -18,13 +18,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the baseline first; or one model and a swept setting; or saved .json results",
     )
     parser.add_argument(
-        "--margin", type=v.share, metavar="1%", help="a smaller difference counts as the same"
+        "--margin",
+        type=v.share,
+        metavar="PERCENT",
+        help="a smaller difference counts as the same (default: 1%%)",
     )
     parser.add_argument(
         "--fail-if-slower",
         type=v.share,
-        metavar="2%",
-        help="exit 3 if a side is surely slower than the baseline by more than this",
+        metavar="PERCENT",
+        help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
     )
     flags.add_flags(parser, *flags.EVERY_GROUP)
 
