@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 import itertools
 import os
 import subprocess
@@ -8,6 +9,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from hypothesis import settings
+
+# Or a helper's failed assertion would not show its values.
+pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manual", "support")
 
 import ortbench_native
 from hard_cases import DENSE, build, floats

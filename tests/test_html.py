@@ -104,6 +104,18 @@ def test_the_chart_shows_the_chosen_cases_figures(cli, browser, tmp_path):
     assert even["y"].count(None) == len(result.processes) // 2
 
 
+def test_a_tick_at_the_edge_leaves_the_chart_its_width(cli, browser, tmp_path):
+    """The ticks depend on the width, so Plotly would redraw until it gave up."""
+    cli("report", SAMPLES / "format-1-run.json", "--html", tmp_path / "r.html")
+    zoom = "(chart, end) => Plotly.relayout(chart, {'xaxis.range': [0, end]}).then(() => null)"
+    with opened(browser, tmp_path / "r.html") as page:
+        chart, widths = page.locator(".chart").first, set()
+        for end in (70.16, 130, 140.35, 1000, 100_000):
+            chart.evaluate(zoom, end)
+            widths.add(chart.locator(".nsewdrag").get_attribute("width"))
+    assert len(widths) == 1
+
+
 def test_names_stay_text(cli, browser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["<script>alert(1).onnx", "=cmd()<!--<img src=x onerror=alert(2)>.onnx"]

@@ -73,12 +73,13 @@ function inTheme(value) {
 }
 
 function withDefaults({ data, layout }) {
-  const axis = { gridcolor: "@grid", linecolor: "@muted", zeroline: false, automargin: true, exponentformat: "none", separatethousands: true };
+  const axis = { gridcolor: "@grid", linecolor: "@muted", zeroline: false, exponentformat: "none", separatethousands: true };
   const hasLegend = layout.showlegend ?? data.length > 1;
   return {
     data,
     layout: {
-      margin: { l: 10, r: 14, t: hasLegend ? 8 : 22, b: 44 },
+      // Wide enough for ordinary ticks, so that the chart's width is known before they are chosen.
+      margin: { l: layout.yaxis.visible === false ? 16 : 56, r: 22, t: hasLegend ? 8 : 22, b: 44 },
       font: { color: "@text", family: "system-ui, sans-serif", size: 12 },
       paper_bgcolor: "@page",
       plot_bgcolor: "@page",
@@ -88,8 +89,9 @@ function withDefaults({ data, layout }) {
       // On a touch screen, dragging must scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       ...layout,
-      xaxis: { ...axis, ...layout.xaxis },
-      yaxis: { ...axis, ...layout.yaxis },
+      // An axis that made room at its own ends would get other ticks, and be redrawn in a loop.
+      xaxis: { ...axis, automargin: "bottom", ...layout.xaxis },
+      yaxis: { ...axis, automargin: "left", ...layout.yaxis },
     },
   };
 }
