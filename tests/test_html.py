@@ -1,5 +1,6 @@
 """The HTML report, in headless Chromium."""
 
+import json
 import re
 
 import pytest
@@ -114,6 +115,19 @@ def test_a_tick_at_the_edge_leaves_the_chart_its_width(cli, browser, tmp_path):
             chart.evaluate(zoom, end)
             widths.add(chart.locator(".nsewdrag").get_attribute("width"))
     assert len(widths) == 1
+
+
+def test_a_few_runs_are_drawn_where_they_fell(cli, browser, tmp_path):
+    report = json.loads((SAMPLES / "format-1-run.json").read_text())
+    del report["results"][1:]
+    report["results"][0] |= {"runs": 3, "histogram": [[14_400, 1], [16_500, 1], [76_500, 1]]}
+    report["results"][0]["latency_ns"] |= {"min": 14_400, "p95": 76_500, "max": 76_500}
+    (tmp_path / "r.json").write_text(json.dumps(report))
+    cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        (bars,) = page.locator(".chart").first.evaluate("each => each.data")
+    middles = [bars["x0"] + n * bars["dx"] for n, share in enumerate(bars["y"]) if share]
+    assert middles == pytest.approx([14.4, 16.5, 76.5], abs=1)
 
 
 def test_names_stay_text(cli, browser, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ortbench_native.analysis import stopping, verdicts
-from ortbench_native.analysis.distribution import Distribution, unsupported_percentiles
+from ortbench_native.analysis.distribution import Distribution, bin_width, unsupported_percentiles
 from ortbench_native.analysis.intervals import Estimate, t_critical, trimmed_mean
 from ortbench_native.records import PERCENTILES
 from ortbench_native.text import duration, natural_key
@@ -44,6 +44,14 @@ def test_many_samples_stay_small_and_close(typical_ns):
     assert len(distribution._values) < 50_000
     assert len(distribution.histogram()) <= 256
     assert sum(count for _, count in distribution.histogram()) == len(samples)
+
+
+def test_a_bin_holds_whole_ticks_of_a_coarse_clock():
+    coarse, fine = [(ns, 50) for ns in range(1000, 2500, 100)], [(1003, 1), (1700, 1), (2399, 1)]
+    assert bin_width([coarse], 1000, 2400, bins=40) == 100
+    assert bin_width([coarse], 1000, 2400, bins=10) == 200
+    assert bin_width([fine], 1000, 2399, bins=40) == 35
+    assert bin_width([fine, coarse], 1000, 2400, bins=40) == 100
 
 
 def test_a_percentile_needs_ten_runs_beyond_it():

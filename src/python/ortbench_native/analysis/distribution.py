@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +31,21 @@ def unsupported_percentiles(runs: int) -> tuple[str, ...]:
         for name, share in PERCENTILES.items()
         if round(runs * (1 - share), 6) < SAMPLES_BEYOND_A_PERCENTILE
     )
+
+
+def bin_width(
+    histograms: Iterable[Sequence[tuple[int, int]]], low: int, high: int, bins: int
+) -> int:
+    """It holds whole steps of the clock or of the saved buckets, or neighbours would alternate."""
+    step = max(_step([pair for pair in each if pair[0] <= high]) for each in histograms)
+    return step * max(1, math.ceil((high - low + 1) / (step * bins)))
+
+
+def _step(histogram: Sequence[tuple[int, int]]) -> int:
+    if sum(count for _, count in histogram) < 2 * len(histogram):
+        return 1  # times that seldom repeat lie apart by chance, not by a step
+    upper = sorted({value for value, _ in histogram})[len(histogram) // 2 :]
+    return min((b - a for a, b in itertools.pairwise(upper)), default=1)
 
 
 def _rounded(values: Integers, bits: int) -> Integers:

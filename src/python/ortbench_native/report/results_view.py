@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
+from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE, bin_width
 from ..analysis.stopping import BUDGET_NS
 from ..case import Case
 from ..records import PERCENTILES, Conditions, Input, Output, Result
@@ -145,12 +145,7 @@ def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int
     values = sorted({value for value, _ in histogram})
     low = values[0]
     bulk = [value for value in values if value <= low + 1.5 * (p95 - low)] or values[:1]
-    # A bin holds a whole number of the clock's or the histogram's steps, or bars would alternate.
-    step = min(
-        (b - a for a, b in zip(bulk[len(bulk) // 2 :], bulk[len(bulk) // 2 + 1 :], strict=False)),
-        default=1,
-    )
-    width = step * max(1, -((low - bulk[-1] - 1) // (step * _BARS)))
+    width = bin_width([histogram], low, bulk[-1], _BARS)
     counts = [0] * ((bulk[-1] - low) // width + 1)
     tail = 0
     for value, count in histogram:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
+from ...analysis.distribution import bin_width
 from ...records import Process, Result
 from ...text import duration
 from ..labels import case_names
@@ -79,9 +79,7 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
     latencies = [result.latency_ns for _, result in cases if result.latency_ns]
     low = min(each.min for each in latencies)
     high = max(min(each.max, each.p95 + (each.p95 - each.min)) for each in latencies)
-    # A bin holds whole steps of the clock or of the saved buckets, or neighbours would alternate.
-    step = max(_step(result, high) for _, result in cases)
-    width = step * max(1, -((low - high - 1) // (step * _BINS)))
+    width = bin_width((result.histogram for _, result in cases), low, high, _BINS)
     unit, traces, marks = p.unit_for(high), [], []
     for index, (name, result) in enumerate(cases):
         shares = [0.0] * ((high - low) // width + 1)
@@ -109,12 +107,6 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
         p.axis("share of runs (%)", rangemode="tozero"),
     )
     return p.figure_of(traces, *axes, shapes=marks, bargap=0.05)
-
-
-def _step(result: Result, high: int) -> int:
-    values = [value for value, _ in result.histogram if value <= high]
-    upper = values[len(values) // 2 :]
-    return max(1, min((b - a for a, b in itertools.pairwise(upper)), default=1))
 
 
 def _mark(name: str, nanoseconds: int, unit: Unit) -> Json:
