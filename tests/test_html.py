@@ -130,6 +130,18 @@ def test_a_few_runs_are_drawn_where_they_fell(cli, browser, tmp_path):
     assert middles == pytest.approx([14.4, 16.5, 76.5], abs=1)
 
 
+def test_a_far_bound_does_not_squash_the_tuning_chart(cli, browser, tmp_path):
+    sample = SAMPLES / "format-1-tune.json"
+    cli("report", sample, "--html", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        chart = page.locator(".chart").first
+        assert chart.locator(".xtitle").text_content() == "p99 latency (µs), log scale"
+        assert ortbench_native.load_results(sample).tuning.bound.ns == 5e6
+        rule = chart.locator(".shapelayer path").bounding_box()
+        tick = chart.locator(".xtick text", has_text=re.compile("^5,000$")).bounding_box()
+    assert tick["x"] - 1 < rule["x"] < tick["x"] + tick["width"] + 1
+
+
 def test_names_stay_text(cli, browser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["<script>alert(1).onnx", "=cmd()<!--<img src=x onerror=alert(2)>.onnx"]

@@ -88,14 +88,14 @@ def tuning(report: Report) -> Iterator[Panel]:
         marker = {"color": colour, "symbol": symbol, "size": size}
         traces += [trace | {"marker": marker, **p.hovering(texts)}] * bool(rows)
     title = "throughput (items/s)" if by_throughput else f"CPU time an item ({unit.name})"
-    x, y_axis = (
-        p.axis(text, [value for trace in traces for value in trace[key]])
-        for text, key in ((f"{percentile} latency ({unit.name})", "x"), (title, "y"))
-    )
-    bound = [p.rule(unit.of(outcome.bound.ns))] if outcome and outcome.bound else []
+    bound = [unit.of(outcome.bound.ns)] if outcome and outcome.bound else []
+    xs, ys = ([value for trace in traces for value in trace[key]] for key in "xy")
+    x = p.axis(f"{percentile} latency ({unit.name})", [*xs, *bound])
     note = f"{'Up' if by_throughput else 'Down'} and to the left is better. "
     note += "The dashed line is the bound. " * bool(bound) + "Points come from different races."
-    figure_ = p.figure_of(traces, x, y_axis, shapes=bound, showlegend=True)
+    figure_ = p.figure_of(
+        traces, x, p.axis(title, ys), shapes=list(map(p.rule, bound)), showlegend=True
+    )
     yield Panel([Chart("The tuning trade-off", note, [figure_])])
 
 
