@@ -16,7 +16,7 @@ from hard_cases import floats
 from labs import assert_old_layout
 from manual import device_commands
 from ortbench_native.cli.progress import ProgressListener
-from ortbench_native.measure.cluster import connection
+from ortbench_native.measure.cluster import connection, tasks
 from support import QUICK, start, wait_for
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -25,9 +25,9 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 class Dask:
     def __init__(self, folder):
         self.folder, self.workers, self._started = folder, [], 0
-        listening = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard")
+        listening = ("--dashboard-address", "127.0.0.1:0", "--no-dashboard")
         self._flags = (*listening, "--scheduler-file", folder / "scheduler.json")
-        self.scheduler = self._start("scheduler", "--port", 0)
+        self.scheduler = self._start("scheduler", "--host", "127.0.0.1", "--port", 0)
         address = wait_for(lambda: self._address())
         self.on = address.replace("tcp://", "dask://")
 
@@ -41,7 +41,7 @@ class Dask:
         command = map(str, [sys.executable, "-m", "dask", *words, *self._flags])
         return psutil.Popen(list(command), cwd=self.folder, env=os.environ | variables, **QUIET)
 
-    def with_workers(self, count):
+    def with_workers(self, count, host="127.0.0.1"):
         """Each has a cache of its own, as on two hosts."""
         from distributed import Client
 
@@ -49,7 +49,7 @@ class Dask:
         while len(self.workers) < count:
             self._started += 1
             cache = str(self.folder / f"cache{self._started}")
-            flags = ("--no-nanny", "--nthreads", 2)
+            flags = ("--host", host, "--no-nanny", "--nthreads", 2)
             self.workers.append(self._start("worker", *flags, ORTBENCH_CACHE=cache))
         with Client(self._address(), set_as_default=False) as client:
             wait_for(lambda: len(client.nthreads()) == count)
@@ -118,6 +118,32 @@ def test_two_commands_take_turns_on_a_host(cluster):
     ends = sorted(datetime.fromisoformat(row["date"]) for row in rows)
     assert len(ends) == 4
     assert min(np.diff(ends)) >= timedelta(seconds=0.4)
+
+
+def test_a_file_waits_while_its_host_measures(cli, cluster, model, monkeypatch):
+    path = model("g (float[11] x) => (float[11] y) { y = Neg(x) }")
+    measurement, progress = tasks._host_lock(), []
+
+    def end_it_on_the_second_wait(_, name, sent, size):
+        progress.append(sent)
+        if sent or len(progress) == 2:
+            measurement.release()
+
+    monkeypatch.setattr(ProgressListener, "transferred", end_it_on_the_second_wait)
+    with measurement:
+        assert cli("run", path, *QUICK, "--on", cluster.on).status == 0
+    assert progress[:3] == [0, 0, path.stat().st_size]
+
+
+def test_every_host_gets_cases(cli, cluster, model):
+    """A host is known by its address."""
+    path = model("g (float[13] x) => (float[13] y) { y = Neg(x) }")
+    other = cluster.with_workers(3, host="127.0.0.2").workers[-1]
+    ran = cli("run", path, "--threads", "1,2,3", "--runs", 3, "--on", cluster.on, "--json", "-")
+    other.kill()
+    other.wait()
+    assert [row["status"] for row in ran.report["results"]] == ["ok"] * 3
+    assert set(re.findall(r"^sent .* to tcp://(.*):", ran.err, re.M)) == {"127.0.0.1", "127.0.0.2"}
 
 
 def test_a_comparison_keeps_its_sides_together(cli, cluster, chain):
