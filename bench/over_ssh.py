@@ -13,7 +13,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
 from ortbench_native.case import Case, Plan, Settings, Workload
@@ -51,9 +51,10 @@ def main() -> None:
         rounds = [{s: p50(s) for s in random.sample([here, there], 2)} for _ in range(ROUNDS)]
         sweep = [*ORTBENCH, "run", mul_1(), "example:cnn", "--runs", "9", "--on", address]
         said = [subprocess.run(sweep, capture_output=True, check=True).stderr for _ in range(2)]
-    ratio, pushes = median(each[there] / each[here] for each in rounds), said[1].count(b"pushed ")
-    print(f"local {median(each[here] for each in rounds):.0f} ns, ", end="")
-    print(f"over ssh {median(each[there] for each in rounds):.0f} ns")
+    # Only ratios within a round are shown: the machine's speed may change between rounds.
+    low, ratio, high = quantiles([each[there] / each[here] for each in rounds], n=4)
+    pushes = said[1].count(b"pushed ")
+    print(f"the middle half of {ROUNDS} rounds: {low:.3f}× to {high:.3f}×")
     conclude([
         (f"p50 over ssh is {ratio:.3f}× the local one (within 5%)", abs(ratio - 1) <= 0.05),
         (f"a second sweep pushed {pushes} files (0)", pushes == 0),
