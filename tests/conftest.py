@@ -14,13 +14,13 @@ from hypothesis import settings
 pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manual", "support")
 
 import ortbench_native
-from hard_cases import DENSE, build, floats
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.cli.main import main
 from ortbench_native.measure.providers import plan_for
 from ortbench_native.measure.runtimes import find_runtime
 from ortbench_native.models.discovery import open_model
 from support import ROOT, Ran, need
+from tiny_models import DENSE, build, floats
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
-from hard_cases import DENSE, build, floats
 from support import ROOT, need, wait_for
+from tiny_models import DENSE, build, floats
 
 LAB = ROOT / "tests" / "lab"
 SERIAL = "127.0.0.1:5601"

@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 import ortbench_native
-from hard_cases import floats
 from labs import assert_old_layout
 from manual import device_commands
 from ortbench_native.cli.progress import ProgressListener
 from ortbench_native.measure.cluster import connection, tasks
 from support import QUICK, start, wait_for
+from tiny_models import floats
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from hard_cases import DENSE, floats
 from ortbench_native import compare
 from ortbench_native.measure.trial import Trial
 from support import codes
+from tiny_models import DENSE, floats
 
 FEW = ("--threads", 1, "--runs", 60)
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 import ortbench_native
-from hard_cases import floats
 from ortbench_native.conv_shape import ConvShape, checked_shape, shape_named
 from ortbench_native.errors import UsageError
 from ortbench_native.models import conv_model
@@ -19,6 +18,7 @@ from ortbench_native.models.discovery import open_model
 from ortbench_native.models.source import Source
 from ortbench_native.suites.conv.cases import TABLES, rows_named
 from ortbench_native.suites.conv.from_model import rows_of
+from tiny_models import floats
 
 SMALL = "Cpg=3,Fpg=6,I=12x10,K=3"
 FIRST = ConvShape(1, 1, 3, 64, (224, 224), (7, 7), (3, 3, 3, 3), (2, 2), (1, 1))

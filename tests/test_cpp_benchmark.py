@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from hard_cases import floats
 from ortbench_native.measure.worker import Worker
 from ortbench_native.models.examples import build
+from tiny_models import floats
 
 TIMES = (
     r"=======================\n======= Results =======\n=======================\n"

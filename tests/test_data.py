@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from hard_cases import CASES, PAIR, floats, put_tensor
+from hard_cases import CASES
 from ortbench_native import compare, run
 from ortbench_native.measure.worker import Worker
 from support import QUICK, codes
+from tiny_models import PAIR, floats, put_tensor
 
 X = floats(2, 4)
 Y = X @ floats(4, 3)

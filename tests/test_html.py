@@ -7,8 +7,8 @@ import pytest
 
 import ortbench_native
 from browsers import chromium, find_chromium, opened
-from hard_cases import build
 from support import QUICK, ROOT, need
+from tiny_models import build
 
 SAMPLES = ROOT / "tests" / "samples"
 EVERY_REPORT = ["Latency distribution", "Latency over time"]

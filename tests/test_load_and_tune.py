@@ -6,11 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from hard_cases import floats, ints
 from ortbench_native.analysis import tuning
 from ortbench_native.case import Settings
 from ortbench_native.measure.trial import Trial
 from ortbench_native.report.snippets import cpp_snippet, python_snippet
+from tiny_models import floats, ints
 
 EVERYTHING = Settings(
     threads=3, inter_threads=2, execution_mode="parallel", optimization="basic", arena=False,

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-from hard_cases import floats
 from ortbench_native.cli.compat.perf_test import command
 from ortbench_native.measure.worker import Block, Worker
 from support import UNDER_TSAN, busy_worker, hard_case, start
+from tiny_models import floats
 
 NUMBER = r"[\d.e+-]+"
 BLOCK_A = [

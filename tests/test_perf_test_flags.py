@@ -8,12 +8,12 @@ from pathlib import Path
 import onnx
 import pytest
 
-from hard_cases import DENSE, build, floats
 from ortbench_native.cli.compat.perf_test import providers as provider_flags
 from ortbench_native.cli.compat.perf_test.flags import FLAGS, parse, spelled
 from ortbench_native.measure import providers
 from ortbench_native.measure.local_process import LocalProcess
 from ortbench_native.measure.providers import CUDA, TENSORRT, Offer
+from tiny_models import DENSE, build, floats
 
 QUICK = ("perf-test", "-I", "-r", "2")
 WEBGPU = "WebGpuExecutionProvider"

@@ -6,12 +6,12 @@ import numpy as np
 import onnx
 import pytest
 
-from hard_cases import build, floats, ints, put_tensor
 from ortbench_native.dtypes import DTYPES
 from ortbench_native.models.planning.expressions import evaluate, operands_of
 from ortbench_native.models.skeleton import read_skeleton
 from ortbench_native.tensors import numpy_dtype
 from support import codes, need
+from tiny_models import build, floats, ints, put_tensor
 
 F = np.float32
 ZERO, ONE = ints(0), ints(1)

@@ -9,7 +9,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ortbench_native
-from hard_cases import build, floats
 from ortbench_native.analysis.profiles import advice
 from ortbench_native.analysis.profiles.kernels import calls_in
 from ortbench_native.analysis.profiles.trace import Event
@@ -18,6 +17,7 @@ from ortbench_native.measure.profiling import profiler
 from ortbench_native.records import Comparison, Profile, ProfiledNode
 from ortbench_native.report import profile_view
 from support import ROOT
+from tiny_models import build, floats
 
 BRIEF = ("--threads", 1, "--duration", 0.2, "--processes", 4)
 

@@ -10,7 +10,6 @@ import pytest
 from msgspec.structs import replace
 
 import ortbench_native
-from hard_cases import floats
 from ortbench_native.case import Settings
 from ortbench_native.errors import BenchmarkError
 from ortbench_native.measure import plugins, providers
@@ -21,6 +20,7 @@ from ortbench_native.options import parse_options
 from ortbench_native.report.snippets import python_snippet
 from ortbench_native.tensors import Feed, Tensor, to_array
 from support import QUICK, codes
+from tiny_models import floats
 
 WEBGPU = "WebGpuExecutionProvider"
 RELU = "g (float[batch, 8] x) => (float[batch, 8] y) { y = Relu(x) }"

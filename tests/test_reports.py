@@ -11,9 +11,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ortbench_native
-from hard_cases import build
 from ortbench_native.report.result_file import to_json
 from support import QUICK, ROOT
+from tiny_models import build
 
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("*.json"))
 SAMPLE = ROOT / "tests" / "samples" / "format-1-run.json"

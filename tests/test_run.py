@@ -11,11 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 import ortbench_native
-from hard_cases import floats
 from ortbench_native.analysis import notices, stopping
 from ortbench_native.measure import machine
 from ortbench_native.measure.runtimes import find_runtime
 from support import QUICK, codes, need
+from tiny_models import floats
 
 ENGINES = ["native", "python-binding", "python-iobinding", "python"]
 

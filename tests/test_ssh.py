@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import ortbench_native
-from hard_cases import build, floats
 from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
 from manual import device_commands
@@ -24,6 +23,7 @@ from ortbench_native.measure.targets.shell import Greeting
 from ortbench_native.measure.targets.ssh import parse_address
 from ortbench_native.options import Options
 from support import QUICK, start, wait_for
+from tiny_models import build, floats
 
 ON = ("--on", "ssh://board")
 

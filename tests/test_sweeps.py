@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from hard_cases import DENSE, build, floats, put_tensor
 from ortbench_native import load_results
 from ortbench_native.measure.trial import Trial
 from support import QUICK, start, wait_for
+from tiny_models import DENSE, build, floats, put_tensor
 
 
 @pytest.fixture

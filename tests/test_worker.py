@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from hard_cases import floats
 from ortbench_native import _core
 from ortbench_native.case import Settings
 from ortbench_native.dtypes import DTYPES
@@ -19,6 +18,7 @@ from ortbench_native.measure.runtimes import find_runtime
 from ortbench_native.measure.worker import Worker, worker_command
 from ortbench_native.tensors import Feed, Port, Tensor, from_array, to_array
 from support import UNDER_TSAN, hard_case
+from tiny_models import floats
 
 SECOND = 10**9
 RANDOM_X = Feed("x", (Tensor("float32", (2, 4), (-1, 1), 7),))
