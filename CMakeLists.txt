@@ -25,7 +25,7 @@ if(MSVC)
 else()
   # A fused multiply-add would round the fill differently from one machine to the next.
   # Without traps, the compiler may vectorise its comparisons; results are unchanged.
-  # measure/targets/runners.py gives both flags to cross-compilers.
+  # targets/runners.py gives both flags to cross-compilers.
   target_compile_options(ortbench_flags INTERFACE
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -ffp-contract=off -fno-trapping-math
     $<$<BOOL:${ORTBENCH_WERROR}>:-Werror>)

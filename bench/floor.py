@@ -9,7 +9,7 @@ from statistics import median
 
 from common import CORE, build_native, conclude, mul_1
 from ortbench_native import run
-from ortbench_native.measure.runtimes import find_runtime
+from ortbench_native.workers.runtimes import find_runtime
 
 ROUNDS, RUNS = 61, 50_000
 

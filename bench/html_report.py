@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from common import ORTBENCH, ROOT, conclude
 from ortbench_native import Report, Result, run
-from ortbench_native.report.result_file import to_json
+from ortbench_native.store.result_file import to_json
 
 sys.path.append(str(ROOT / "tests"))
 from browsers import chromium, opened

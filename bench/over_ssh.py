@@ -16,11 +16,11 @@ from pathlib import Path
 from statistics import quantiles
 
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
-from ortbench_native.case import Case, Plan, Settings, Workload
+from ortbench_native.core.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.listener import Collector
-from ortbench_native.measure.sites import Site, open_site
 from ortbench_native.options import Options
 from ortbench_native.records import Report
+from ortbench_native.sites import Site, open_site
 
 ROUNDS, RUNS = 61, 50_000
 

@@ -18,9 +18,9 @@ from common import conclude, footprint
 # Everything between knowing the cases and starting the first measuring process.
 PLAN = """
 import sys, time
-from ortbench_native.case import Case, Workload
-from ortbench_native.measure.targets.target import Target
-from ortbench_native.measure.prepare import Preparer
+from ortbench_native.core.case import Case, Workload
+from ortbench_native.targets.target import Target
+from ortbench_native.measure.resolve import Preparer
 from ortbench_native.measure.trial import Trial
 case, target = Case(Workload(model=sys.argv[1])), Target()
 start = time.monotonic()

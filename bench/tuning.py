@@ -11,11 +11,11 @@ import msgspec
 from msgspec.structs import replace
 
 from common import MINILM, conclude, ortbench
-from ortbench_native.case import Case, Plan, Settings, Workload
-from ortbench_native.measure.comparison import Comparer, Rules
+from ortbench_native.core.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.listener import Collector
-from ortbench_native.measure.targets.target import Target
 from ortbench_native.records import Report
+from ortbench_native.studies.compare import Comparer, Rules
+from ortbench_native.targets.target import Target
 
 GROUP, FINALISTS = 12, 6
 

@@ -16,9 +16,9 @@ pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manua
 import ortbench_native
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.cli.main import main
-from ortbench_native.measure.providers import plan_for
-from ortbench_native.measure.runtimes import find_runtime
 from ortbench_native.models.discovery import open_model
+from ortbench_native.providers.plan import plan_for
+from ortbench_native.workers.runtimes import find_runtime
 from support import ROOT, Ran, need
 from tiny_models import DENSE, build, floats
 

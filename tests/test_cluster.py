@@ -15,7 +15,7 @@ import ortbench_native
 from labs import assert_old_layout
 from manual import device_commands
 from ortbench_native.cli.progress import ProgressListener
-from ortbench_native.measure.cluster import connection, tasks
+from ortbench_native.cluster import connection, tasks
 from support import QUICK, start, wait_for
 from tiny_models import floats
 

@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 import ortbench_native
 from ortbench_native.conv_shape import ConvShape, checked_shape, shape_named
-from ortbench_native.errors import UsageError
+from ortbench_native.core.errors import UsageError
 from ortbench_native.models import conv_model
 from ortbench_native.models.discovery import open_model
 from ortbench_native.models.source import Source

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ortbench_native.measure.worker import Worker
 from ortbench_native.models.examples import build
+from ortbench_native.workers.worker import Worker
 from tiny_models import floats
 
 TIMES = (

@@ -8,7 +8,7 @@ import pytest
 
 from hard_cases import CASES
 from ortbench_native import compare, run
-from ortbench_native.measure.worker import Worker
+from ortbench_native.workers.worker import Worker
 from support import QUICK, codes
 from tiny_models import PAIR, floats, put_tensor
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ortbench_native import BenchmarkError, _core, fill
-from ortbench_native.dtypes import DTYPES
-from ortbench_native.tensors import Tensor, from_array, numpy_dtype, to_array
+from ortbench_native.core.dtypes import DTYPES
+from ortbench_native.core.tensors import Tensor, from_array, numpy_dtype, to_array
 
 NUMERIC = [name for name in DTYPES if name != "string"]
 FLOATS = [n for n in NUMERIC if DTYPES[n].family == "float" and "complex" not in n]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ortbench_native
-from ortbench_native.errors import BenchmarkError
+from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.models.discovery import entries_of, open_model
 from ortbench_native.models.paddle_models.environment import VARIABLE, paddle_python
 from support import QUICK, ROOT, need

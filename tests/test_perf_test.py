@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from ortbench_native.cli.compat.perf_test import command
-from ortbench_native.measure.worker import Block, Worker
+from ortbench_native.workers.worker import Block, Worker
 from support import UNDER_TSAN, busy_worker, hard_case, start
 from tiny_models import floats
 

@@ -10,9 +10,9 @@ import pytest
 
 from ortbench_native.cli.compat.perf_test import providers as provider_flags
 from ortbench_native.cli.compat.perf_test.flags import FLAGS, parse, spelled
-from ortbench_native.measure import providers
-from ortbench_native.measure.local_process import LocalProcess
-from ortbench_native.measure.providers import CUDA, TENSORRT, Offer
+from ortbench_native.providers import plan as providers
+from ortbench_native.providers.plan import CUDA, TENSORRT, Offer
+from ortbench_native.workers.local_process import LocalProcess
 from tiny_models import DENSE, build, floats
 
 QUICK = ("perf-test", "-I", "-r", "2")

@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
-from ortbench_native.dtypes import DTYPES
+from ortbench_native.core.dtypes import DTYPES
+from ortbench_native.core.tensors import numpy_dtype
 from ortbench_native.models.planning.expressions import evaluate, operands_of
 from ortbench_native.models.skeleton import read_skeleton
-from ortbench_native.tensors import numpy_dtype
 from support import codes, need
 from tiny_models import build, floats, ints, put_tensor
 

@@ -10,15 +10,16 @@ import pytest
 from msgspec.structs import replace
 
 import ortbench_native
-from ortbench_native.case import Settings
-from ortbench_native.errors import BenchmarkError
-from ortbench_native.measure import plugins, providers
-from ortbench_native.measure.providers import CUDA, TENSORRT, Choice, Offer, ProviderPlan
-from ortbench_native.measure.runtimes import find_runtime
-from ortbench_native.measure.worker import Worker, worker_command
+from ortbench_native.core.case import Settings
+from ortbench_native.core.errors import BenchmarkError
+from ortbench_native.core.tensors import Feed, Tensor, to_array
 from ortbench_native.options import parse_options
+from ortbench_native.providers import plan as providers
+from ortbench_native.providers import plugins
+from ortbench_native.providers.plan import CUDA, TENSORRT, Choice, Offer, ProviderPlan
 from ortbench_native.report.snippets import python_snippet
-from ortbench_native.tensors import Feed, Tensor, to_array
+from ortbench_native.workers.runtimes import find_runtime
+from ortbench_native.workers.worker import Worker, worker_command
 from support import QUICK, codes
 from tiny_models import floats
 

@@ -6,7 +6,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ortbench_native.measure.protocol import encode, framed, read_exactly, read_frame
+from ortbench_native.workers.protocol import encode, framed, read_exactly, read_frame
 
 
 def replies_to(sanitized, folder, bodies):

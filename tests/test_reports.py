@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ortbench_native
-from ortbench_native.report.result_file import to_json
+from ortbench_native.store.result_file import to_json
 from support import QUICK, ROOT
 from tiny_models import build
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 import ortbench_native
 from ortbench_native.analysis import notices, stopping
-from ortbench_native.measure import machine
-from ortbench_native.measure.runtimes import find_runtime
+from ortbench_native.targets import machine
+from ortbench_native.workers.runtimes import find_runtime
 from support import QUICK, codes, need
 from tiny_models import floats
 

@@ -16,12 +16,12 @@ import ortbench_native
 from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
 from manual import device_commands
-from ortbench_native.measure.sites import open_target
-from ortbench_native.measure.targets import relay
-from ortbench_native.measure.targets.facts import detect_abi
-from ortbench_native.measure.targets.shell import Greeting
-from ortbench_native.measure.targets.ssh import parse_address
 from ortbench_native.options import Options
+from ortbench_native.sites import open_target
+from ortbench_native.targets import relay
+from ortbench_native.targets.facts import detect_abi
+from ortbench_native.targets.shell import Greeting
+from ortbench_native.targets.ssh import parse_address
 from support import QUICK, start, wait_for
 from tiny_models import build, floats
 

@@ -9,8 +9,8 @@ from scipy import stats
 from ortbench_native.analysis import stopping, verdicts
 from ortbench_native.analysis.distribution import Distribution, bin_width, unsupported_percentiles
 from ortbench_native.analysis.intervals import Estimate, t_critical, trimmed_mean
+from ortbench_native.core.text import duration, natural_key
 from ortbench_native.records import PERCENTILES
-from ortbench_native.text import duration, natural_key
 
 
 def distribution_of(samples, pieces):

@@ -113,7 +113,7 @@ def test_resume_runs_only_what_is_missing_or_changed(cli, folder, tmp_path):
 def test_resume_notices_another_machine(cli, folder, tmp_path, monkeypatch):
     flags = ("run", folder(2), *QUICK, "--json", tmp_path / "r.json", "--resume")
     cli(*flags)
-    monkeypatch.setattr("ortbench_native.measure.machine._cpu_name", lambda: "another")
+    monkeypatch.setattr("ortbench_native.targets.machine._cpu_name", lambda: "another")
     assert "0 cases already done" in cli(*flags).err
     assert len(load_results(tmp_path / "r.json").results) == 2
     assert load_results(tmp_path / "r.superseded-1.json").environment.cpu != "another"

@@ -12,9 +12,9 @@ import onnx
 import pytest
 
 import ortbench_native
-from ortbench_native.measure.worker import Worker
+from ortbench_native.core.tensors import to_array
 from ortbench_native.report.transformers_csv import DETAIL, FUSION, RESULT
-from ortbench_native.tensors import to_array
+from ortbench_native.workers.worker import Worker
 from support import need, start, wait_for
 
 SAVE_MODELS = """

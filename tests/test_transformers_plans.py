@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from ortbench_native.analysis import validation
 from ortbench_native.analysis.fusions import about_fusions
 from ortbench_native.cli.compat import transformers as command
-from ortbench_native.measure.transformers.cache import Cache
-from ortbench_native.measure.transformers.jobs import Job
 from ortbench_native.models import hub
 from ortbench_native.models.pretrained import Facts, locate
 from ortbench_native.records import Agreement
 from ortbench_native.report.appended_csv import AppendedCsv
+from ortbench_native.suites.transformers.cache import Cache
+from ortbench_native.suites.transformers.jobs import Job
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +107,7 @@ def test_everything_that_affects_a_file_is_in_its_key(tmp_path, monkeypatch):
     monkeypatch.setattr(Cache, "ask", lambda _, request: made.append(request["op"]))
     for torch in ("1", "1", "2"):
         monkeypatch.setattr(
-            "ortbench_native.measure.transformers.cache.package_versions",
+            "ortbench_native.suites.transformers.cache.package_versions",
             lambda v=torch: {"torch": v},
         )
         cache = Cache(tmp_path / "onnx", False, False, lambda _: None)

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ortbench_native import _core
-from ortbench_native.case import Settings
-from ortbench_native.dtypes import DTYPES
-from ortbench_native.errors import BenchmarkError
-from ortbench_native.measure.process import WorkerRefusal
-from ortbench_native.measure.protocol import FRAME_HEADER, MAGIC, Message, encode
-from ortbench_native.measure.runtimes import find_runtime
-from ortbench_native.measure.worker import Worker, worker_command
-from ortbench_native.tensors import Feed, Port, Tensor, from_array, to_array
+from ortbench_native.core.case import Settings
+from ortbench_native.core.dtypes import DTYPES
+from ortbench_native.core.errors import BenchmarkError
+from ortbench_native.core.tensors import Feed, Port, Tensor, from_array, to_array
+from ortbench_native.workers.process import WorkerRefusal
+from ortbench_native.workers.protocol import FRAME_HEADER, MAGIC, Message, encode
+from ortbench_native.workers.runtimes import find_runtime
+from ortbench_native.workers.worker import Worker, worker_command
 from support import UNDER_TSAN, hard_case
 from tiny_models import floats
 

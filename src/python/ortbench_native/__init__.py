@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .api import compare, run
-    from .errors import BenchmarkError
+    from .core.errors import BenchmarkError
+    from .core.tensors import fill
     from .records import Comparison, Report, Result
-    from .report.result_file import load_results
-    from .tensors import fill
+    from .store.result_file import load_results
 
 __all__ = [
     "BenchmarkError",
@@ -23,13 +23,13 @@ __all__ = [
 
 # Imported on first use, so that `--help` and workers start quickly.
 _HOMES = {
-    "BenchmarkError": "errors",
+    "BenchmarkError": "core.errors",
     "Comparison": "records",
     "Report": "records",
     "Result": "records",
     "compare": "api",
-    "fill": "tensors",
-    "load_results": "report.result_file",
+    "fill": "core.tensors",
+    "load_results": "store.result_file",
     "run": "api",
 }
 

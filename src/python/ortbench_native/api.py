@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from .analysis.verdicts import DEFAULT_MARGIN
-from .errors import TargetLost, UsageError
-from .measure.comparison import Rules
+from .core.errors import TargetLost, UsageError
 from .measure.listener import Collector, Listener
-from .measure.sites import Site, open_site
 from .models.discovery import find_models
 from .options import parse_options
 from .records import Report
 from .sides import are_result_files, compare_files, groups_of
+from .sites import Site, open_site
+from .studies.compare import Rules
 
 Model = str | os.PathLike[str]
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from .errors import UsageError
+from .core.errors import UsageError
 
 Sizes = tuple[int, ...]
 SCALARS, LISTS = ("N", "G", "Cpg", "Fpg"), ("I", "K", "P", "S", "D")

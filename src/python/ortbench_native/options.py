@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from .case import Case, Plan, Settings, Workload
-from .errors import UsageError
-from .provider_names import short_name
+from .core.case import Case, Plan, Settings, Workload
+from .core.errors import UsageError
+from .core.provider_names import short_name
 
 MOST_CASES = 20_000
 

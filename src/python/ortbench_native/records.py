@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from .case import Plan, Settings, Transformer, Workload
+from .core.case import Plan, Settings, Transformer, Workload
 
 SCHEMA_VERSION = 1
 CPU_PROVIDER = "CPUExecutionProvider"

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from .analysis.unpaired import compare_reports
 from .analysis.verdicts import DEFAULT_MARGIN
-from .case import Case
-from .errors import BenchmarkError, UsageError
-from .measure.machine import command_line
+from .core.case import Case
+from .core.errors import BenchmarkError, UsageError
+from .core.text import plural
 from .models.discovery import find_models
 from .options import SWEPT_SETTINGS, Options
 from .records import Report
-from .report.result_file import load_results
-from .text import plural
+from .store.result_file import load_results
+from .targets.machine import command_line
 
 _MOST_SIDES = 32
 

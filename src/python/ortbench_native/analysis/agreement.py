@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..dtypes import DTYPES
+from ..core.dtypes import DTYPES
+from ..core.tensors import Tensor, Value, to_array
 from ..records import Agreement
-from ..tensors import Tensor, Value, to_array
 from .verification import widened
 
 Outputs = Mapping[str, Value]

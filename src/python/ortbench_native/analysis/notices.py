@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from ..core.tensors import Value
+from ..core.text import duration, figure, listing, plural
 from ..records import Environment, Notice, Provider, Result
-from ..tensors import Value
-from ..text import duration, figure, listing, plural
 from .distribution import SAMPLES_BEYOND_A_PERCENTILE
 
 _DISAGREEMENT = 0.10

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..case import Settings
+from ..core.case import Settings
 from .intervals import trimmed_mean
 
 # A change must be likely to gain this much, or the simpler setting stays.

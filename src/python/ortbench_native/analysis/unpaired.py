@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import asdict, replace
 
-from ..errors import UsageError
+from ..core.errors import UsageError
+from ..core.text import listing, plural, printable
 from ..records import Comparison, Notice, Report, Result, machines_of
-from ..text import listing, plural, printable
 from .verdicts import LAST_ALPHA, judge, unpaired_log_ratio
 
 _WEAKER = Notice(

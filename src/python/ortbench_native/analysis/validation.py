@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..case import Transformer
+from ..core.case import Transformer
 from ..records import Agreement, Notice
 
 RELATIVE_ERROR = 1e-3  # of the greatest output, for exact arithmetic

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..dtypes import DTYPES
-from ..tensors import Array, Tensor, Value, to_array
-from ..text import shape_text
+from ..core.dtypes import DTYPES
+from ..core.tensors import Array, Tensor, Value, to_array
+from ..core.text import shape_text
 
 _CHUNK = 1 << 20  # bounds the memory of the float64 copies
 

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UsageError
-from . import values as v
+from ..core import values as v
+from ..core.errors import UsageError
 
 if TYPE_CHECKING:
     from ..options import Options

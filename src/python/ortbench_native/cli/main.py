@@ -11,11 +11,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ..errors import BenchmarkError, UsageError
-from . import (
+from ..core.errors import BenchmarkError, UsageError
+from .commands import (
     build_runner,
     compare,
     conv,
+    cpp_benchmark,
     device,
     inspect,
     overhead,
@@ -26,7 +27,7 @@ from . import (
     transformers,
     tune,
 )
-from .compat import cpp_benchmark, perf_test
+from .compat import perf_test
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = {

@@ -9,15 +9,15 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..errors import BenchmarkError, UsageError
-from ..files import is_stream, user_path, write_atomically
+from ..core.errors import BenchmarkError, UsageError
+from ..core.files import is_stream, user_path, write_atomically
 from ..records import Report
 from ..report import terminal, views
 from ..report.csv_view import to_csv
 from ..report.document import Line
 from ..report.html.page import to_html
 from ..report.markdown import to_markdown
-from ..report.result_file import journal_of, to_json
+from ..store.result_file import journal_of, to_json
 from .status import FAILED, OK
 
 _FORMATS: dict[str, Callable[..., bytes]] = {

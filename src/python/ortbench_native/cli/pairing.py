@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 
-from ..errors import BenchmarkError, TargetLost
-from ..measure.comparison import Rules
-from ..measure.sites import Groups, Site
+from ..core.errors import BenchmarkError, TargetLost
 from ..records import Report
+from ..sites import Groups, Site
+from ..studies.compare import Rules
 from .outputs import Outputs
 from .progress import ProgressListener
 from .status import INTERRUPTED

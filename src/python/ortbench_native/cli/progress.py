@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
+from ..core.text import printable
+from ..core.text import size as size_text
 from ..measure.listener import Collector
 from ..records import Report, Result
-from ..text import printable
-from ..text import size as size_text
 
 _REDRAW_S = 0.2
 

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..errors import BenchmarkError, TargetLost, UsageError
-from ..files import is_stream
+from ..core.errors import BenchmarkError, TargetLost, UsageError
+from ..core.files import is_stream
+from ..core.text import plural
 from ..measure.listener import Listener
 from ..records import Report, Result
 from ..report import terminal
 from ..report.document import Line
-from ..report.recorder import Recorder, cached_result_file
-from ..text import plural
+from ..store.journal import Recorder, cached_result_file
 from .outputs import Outputs
 from .progress import ProgressListener
 from .status import FAILED, INTERRUPTED, OK

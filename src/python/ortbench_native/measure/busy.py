@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..errors import TargetLost
+from ..core.errors import TargetLost
 from .trial import Trial
 
 _SHORTEST_BUSY_READING_S = 0.4  # the system counts CPU time in ticks of 10 ms

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ..core.tensors import Feed, Port, to_array
+from ..core.text import printable
 from ..records import Input
-from ..tensors import Feed, Port, to_array
-from ..text import printable
-from .prepared import Prepared
+from ..workloads.single_call import Prepared
 
 
 def describe_inputs(prepared: Prepared) -> tuple[Input, ...]:

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from ..analysis.agreement import agreement
 from ..analysis.notices import about_outputs
 from ..analysis.verification import mismatch
-from ..case import TORCH_ENGINES, Case
-from ..errors import BenchmarkError
+from ..core.case import TORCH_ENGINES, Case
+from ..core.errors import BenchmarkError
+from ..core.tensors import Port, Value
 from ..records import Notice, Output
-from ..tensors import Port, Value
-from .prepared import Prepared
-from .process import WorkerRefusal
-from .worker import Worker
+from ..workers.process import WorkerRefusal
+from ..workers.worker import Worker
+from ..workloads.single_call import Prepared
 
 
 class OutputCheck:

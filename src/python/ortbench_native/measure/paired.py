@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
 
-from ..errors import BenchmarkError
+from ..core.errors import BenchmarkError
+from ..workers.worker import Block
 from .busy import BusyMeter
 from .solo import next_block
 from .trial import BLOCK_RUNS, Trial
-from .worker import Block
 
 # A shared core changes speed within milliseconds; still shorter blocks only add overhead.
 _BLOCK_NS = 5_000_000

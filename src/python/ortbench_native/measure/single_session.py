@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..workers.worker import Block, Worker
 from .trial import BLOCK_RUNS
-from .worker import Block, Worker
 
 _BLOCK_NS = 500_000_000
 

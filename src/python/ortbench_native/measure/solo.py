@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 
 from ..analysis import stopping
-from ..case import Case
+from ..core.case import Case
+from ..workers.worker import Block
 from .busy import BusyMeter
 from .trial import BLOCK_RUNS, Trial
-from .worker import Block
 
 OnProgress = Callable[[float], None]  # takes the share that is done
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..analysis.distribution import Distribution, median, unsupported_percentiles
 from ..analysis.intervals import median_precision
-from ..case import Settings
+from ..core.case import Settings
 from ..records import Load, Process
-from .worker import Block
+from ..workers.worker import Block
 
 _TIMELINE_POINTS = 24
 _OVERLOADED_FROM = 0.98

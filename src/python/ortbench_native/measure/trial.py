@@ -11,21 +11,21 @@ from msgspec.structs import replace
 
 from ..analysis import notices
 from ..analysis.stopping import is_steady, is_still_speeding_up
-from ..case import TORCH_ENGINES, Case, Workload
-from ..errors import BenchmarkError
+from ..core.case import TORCH_ENGINES, Case, Workload
+from ..core.errors import BenchmarkError
+from ..core.text import printable
+from ..providers.placement import default_threads, find_layout
 from ..records import ConvFigures, Environment, Notice, Result, Runtime
-from ..text import printable
+from ..targets.sensors import Reading, conditions_of
+from ..workers.process import WorkerRefusal
+from ..workers.protocol import Fields
+from ..workers.worker import Block, Session, Worker
+from ..workloads.probe import check_memory
+from ..workloads.single_call import Prepared
 from .inputs import describe_inputs
 from .outputs import OutputCheck
-from .placement import default_threads, find_layout
-from .prepare import Preparer
-from .prepared import Prepared
-from .prober import check_memory
-from .process import WorkerRefusal
-from .protocol import Fields
+from .resolve import Preparer
 from .tally import ProcessTally, Tally
-from .targets.sensors import Reading, conditions_of
-from .worker import Block, Session, Worker
 
 BLOCK_RUNS = 1 << 16
 _WARMUP_BLOCK_NS = 2_000_000

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..conv_shape import ConvShape, shape_named
-from ..errors import BenchmarkError
-from ..files import cache_folder, cannot_write
-from ..tensors import Array, Tensor, to_array
+from ..core.errors import BenchmarkError
+from ..core.files import cache_folder, cannot_write
+from ..core.tensors import Array, Tensor, to_array
 
 PREFIX = "conv:"
 _EDITION = 1  # of the files in the cache

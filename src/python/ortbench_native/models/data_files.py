@@ -11,10 +11,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from ..dtypes import DTYPES
-from ..errors import BenchmarkError
-from ..tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
-from ..text import axes_text
+from ..core.dtypes import DTYPES
+from ..core.errors import BenchmarkError
+from ..core.tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
+from ..core.text import axes_text
 
 
 @contextmanager

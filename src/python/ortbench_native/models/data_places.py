@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ..case import Workload
-from ..errors import BenchmarkError, UsageError
-from ..files import user_path
-from ..text import natural_key
+from ..core.case import Workload
+from ..core.errors import BenchmarkError, UsageError
+from ..core.files import user_path
+from ..core.text import natural_key
 
 _SET_FOLDER = re.compile(r"test_data_set_?\d+", re.I)
 _TENSOR_FILE = re.compile(r"(input|output)_?(\d+)\.(?:pb|npy)", re.I)

@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ..errors import BenchmarkError, UsageError
-from ..files import cannot_write, write_atomically
-from ..tensors import Feed, InputSet, Port, Value, from_array
-from ..text import listing
+from ..core.errors import BenchmarkError, UsageError
+from ..core.files import cannot_write, write_atomically
+from ..core.tensors import Feed, InputSet, Port, Value, from_array
+from ..core.text import listing
 from .data_files import (
     check_fit,
     feed_of_array,

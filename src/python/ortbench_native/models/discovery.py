@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import BenchmarkError, UsageError
-from ..files import user_path
-from ..text import natural_key, printable
+from ..core.errors import BenchmarkError, UsageError
+from ..core.files import user_path
+from ..core.text import natural_key, printable
 from . import conv_model, examples, hub
 from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton

@@ -6,10 +6,10 @@ import hashlib
 import math
 from pathlib import Path
 
-from ..errors import UsageError
-from ..files import cache_folder, write_atomically
-from ..tensors import Tensor, to_array
-from ..text import listing
+from ..core.errors import UsageError
+from ..core.files import cache_folder, write_atomically
+from ..core.tensors import Tensor, to_array
+from ..core.text import listing
 
 PREFIX = "example:"
 

@@ -16,8 +16,8 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from ..dtypes import NAMES_IN_ONNX
-from ..tensors import Array, Port
+from ..core.dtypes import NAMES_IN_ONNX
+from ..core.tensors import Array, Port
 from .skeleton import KEPT_TENSOR_BYTES, Skeleton, external_place
 
 # Our own nodes, which carry a value into or out of a subgraph, with or without its shape.

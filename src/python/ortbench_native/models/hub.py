@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import BenchmarkError, UsageError
-from ..text import listing
+from ..core.errors import BenchmarkError, UsageError
+from ..core.text import listing
 
 PREFIX = "hf:"
 _USUAL_FILES = ("model.onnx", "onnx/model.onnx")

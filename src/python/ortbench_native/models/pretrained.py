@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from ..errors import BenchmarkError
-from ..files import sha256_of, user_path
+from ..core.errors import BenchmarkError
+from ..core.files import sha256_of, user_path
 from . import hub
 
 _OWNERS = {

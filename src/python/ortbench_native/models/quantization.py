@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..errors import BenchmarkError
+from ..core.errors import BenchmarkError
+from ..core.text import printable
 from ..records import Notice
-from ..text import printable
 from .discovery import open_model
 from .source import Source
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..dtypes import DTYPES
-from ..errors import BenchmarkError
-from ..tensors import Feed, InputSet, Port, Tensor, from_array, numpy_dtype, to_array
+from ..core.dtypes import DTYPES
+from ..core.errors import BenchmarkError
+from ..core.tensors import Feed, InputSet, Port, Tensor, from_array, numpy_dtype, to_array
 from .data_files import check_fit
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..files import sha256_of
+from ..core.files import sha256_of
 from .discovery import ModelFile
 
 if TYPE_CHECKING:
-    from ..tensors import InputSet, Value
+    from ..core.tensors import InputSet, Value
     from .graph import Graph
 
 

@@ -12,7 +12,7 @@ import transformers
 from transformers.models.auto import modeling_auto
 from transformers.pytorch_utils import Conv1D
 
-from ..errors import BenchmarkError
+from ..core.errors import BenchmarkError
 from .pretrained import Pretrained, check_converted
 
 

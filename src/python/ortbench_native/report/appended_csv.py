@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..errors import BenchmarkError, UsageError
-from ..files import is_stream, write_atomically
-from ..text import decoded
+from ..core.errors import BenchmarkError, UsageError
+from ..core.files import is_stream, write_atomically
+from ..core.text import decoded
 from .csv_view import safe_cell
 
 Row = Mapping[str, object]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ..core.text import duration, figure, plural, size
 from ..records import Agreement, Comparison, Report, Result
-from ..text import duration, figure, plural, size
 from .document import Line, Part, Table
 from .labels import (
     case_names,

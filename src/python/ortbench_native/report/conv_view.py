@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..case import Case
 from ..conv_shape import ConvRow
+from ..core.case import Case
+from ..core.text import duration, figure, plural
 from ..records import Comparison, Report, Result
-from ..text import duration, figure, plural
 from .comparison_view import interval_text, method_line
 from .document import Line, Part, Table
 from .labels import labels_of, shared_conditions, varying

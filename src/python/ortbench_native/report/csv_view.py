@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from ..core.text import printable, shape_text
 from ..records import Comparison, Report, Result
-from ..text import printable, shape_text
 from . import profile_csv
 from .labels import setting_text
 

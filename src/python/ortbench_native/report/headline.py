@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from ..core.text import duration, figure, listing, plural
 from ..records import Report, Result
-from ..text import duration, figure, listing, plural
 from . import profile_view, tuning_view
 from .comparison_view import CALLS, finding, pair_names
 from .labels import case_names, name_of, varying

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..core.text import axes_text, plural, size
 from ..records import Declared, Inspection
-from ..text import axes_text, plural, size
 from .document import Line, Pairs, Part, Table
 from .results_view import inputs_table
 

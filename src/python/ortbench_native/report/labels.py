@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from ..case import TORCH_ENGINES, Case, Settings, Workload
+from ..core.case import TORCH_ENGINES, Case, Settings, Workload
+from ..core.text import plural, shape_text
 from ..records import Environment, Result
-from ..text import plural, shape_text
 
 Row = Result | Case
 

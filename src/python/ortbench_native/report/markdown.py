@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from ..core.text import printable
 from ..records import Report, machines_of
-from ..text import printable
 from . import views
 from .document import Code, Line, Pairs, Part, Table
 from .labels import machine_text

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from ..analysis.profiles import breakdown, differences
 from ..analysis.profiles.breakdown import Group
 from ..analysis.profiles.differences import Difference
-from ..provider_names import short_name
+from ..core.provider_names import short_name
+from ..core.text import duration, figure, listing, plural
 from ..records import Peak, Profile, ProfiledNode, Report, Result
-from ..text import duration, figure, listing, plural
 from .comparison_view import agreement_text, finding, interval_text, method_line
 from .document import Line, Pairs, Part, Table
 from .labels import case_names, shared_conditions

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE, bin_width
 from ..analysis.stopping import BUDGET_NS
-from ..case import Case
+from ..core.case import Case
+from ..core.text import duration, figure, listing, plural, shape_text, size
 from ..records import PERCENTILES, Conditions, Input, Output, Result
-from ..text import duration, figure, listing, plural, shape_text, size
 from .document import Histogram, Line, Pairs, Part, Table
 from .labels import (
     case_names,

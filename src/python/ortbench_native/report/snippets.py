@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from ..case import Settings
+from ..core.case import Settings
 from ..records import CPU_PROVIDER, Provider
 
 _LEVELS = {

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from ..text import printable
+from ..core.text import printable
 from .document import Code, Histogram, Line, Pairs, Part, Table
 
 _STYLES = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from ..analysis.fusions import COUNTED
-from ..case import FAST_MATH, TORCH_ENGINES
+from ..core.case import FAST_MATH, TORCH_ENGINES
 from ..records import Report, Result
 from .appended_csv import Row
 

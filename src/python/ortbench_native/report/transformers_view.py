@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..analysis.validation import is_astray
-from ..case import FAST_MATH, TORCH_ENGINES, Transformer
+from ..core.case import FAST_MATH, TORCH_ENGINES, Transformer
+from ..core.text import figure, listing, plural
 from ..records import Comparison, Report, Result, Variant
-from ..text import figure, listing, plural
 from .comparison_view import METHODS
 from .document import Line, Part, Table
 from .labels import fallback_text

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..case import Case
+from ..core.case import Case
+from ..core.text import duration, figure
 from ..records import Report, Result, Tuning
-from ..text import duration, figure
 from .comparison_view import interval_text
 from .document import Code, Line, Part, Table
 from .labels import name_of, shared_conditions, varying

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...case import Settings
+from ...core.case import Settings
+from ...core.text import duration, listing, plural
 from ...records import CPU_PROVIDER, Advice, Comparison, Notice, Profile, ProfiledNode, Result
-from ...text import duration, listing, plural
 from .breakdown import Group, call_cost_ns, total_ns
 
 _WORTH_A_LOOK = 0.985

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ...core.text import printable
 from ...records import Fusion
-from ...text import printable
 from .work import BLOCKED, all_graphs
 
 if TYPE_CHECKING:

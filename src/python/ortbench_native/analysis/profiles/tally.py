@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import mean, median
 
+from ...core.text import printable, shape_text
 from ...records import ProfiledNode
-from ...text import printable, shape_text
 from .kernels import NodePath, calls_in
 from .trace import Event, Run
 from .work import QUANTIZING, NodeFinder, flops

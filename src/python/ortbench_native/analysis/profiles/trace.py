@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...errors import BenchmarkError
+from ...core.errors import BenchmarkError
 
 RUN = "model_run"
 # ONNX Runtime does not escape names, so a quote in one breaks its JSON.

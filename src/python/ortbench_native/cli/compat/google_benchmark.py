@@ -14,14 +14,14 @@ from pathlib import Path
 
 import msgspec
 
-from ...case import Case
-from ...errors import BenchmarkError, UsageError
-from ...files import write_atomically
-from ...measure import gbench_host
-from ...measure.prepare import Preparer
-from ...measure.targets.target import Target
-from ...measure.worker import python_command
+from ...core.case import Case
+from ...core.errors import BenchmarkError, UsageError
+from ...core.files import write_atomically
+from ...measure.resolve import Preparer
 from ...records import Notice
+from ...suites.conv import gbench_host
+from ...targets.target import Target
+from ...workers.worker import python_command
 from ..outputs import check_writable
 from ..status import BAD_USAGE, FAILED, INTERRUPTED
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...case import Case
-from ...errors import UsageError
-from ...files import write_atomically
+from ...core.case import Case
+from ...core.errors import UsageError
+from ...core.files import write_atomically
+from ...core.text import listing, printable
 from ...measure.listener import Collector, Listener
-from ...measure.sites import open_site
 from ...models.discovery import entries_of
 from ...models.quantization import about_quantization
 from ...options import Options
 from ...records import Notice, Report, Result
 from ...report import results_view, terminal
 from ...report.paddle_lite_view import result_text
-from ...text import listing, printable
+from ...sites import open_site
 from .. import flags
 from ..outputs import Outputs
 from ..status import OK

@@ -13,22 +13,22 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ...errors import UsageError
-from ...files import cannot_write, is_stream, user_path
-from ...measure.comparison import Rules
-from ...measure.given import GivenComparer
+from ...core.errors import UsageError
+from ...core.files import cannot_write, is_stream, user_path
+from ...core.provider_names import short_name
+from ...core.text import plural, printable
 from ...measure.listener import Collector, Listener
-from ...measure.machine import describe_environment
-from ...measure.transformers.cache import Cache, package_versions
-from ...measure.transformers.suite import Suite, preparer_for
-from ...provider_names import short_name
 from ...records import Environment, Report, Result
 from ...report import terminal, transformers_csv
 from ...report.appended_csv import AppendedCsv
 from ...report.document import Line, Pairs, Part, Table
-from ...report.recorder import is_whole, superseded_name
-from ...suites.transformers import GPU_PROVIDERS, Matrix, check
-from ...text import plural, printable
+from ...store.journal import is_whole, superseded_name
+from ...studies.compare import Rules
+from ...studies.given import GivenComparer
+from ...suites.transformers.cache import Cache, package_versions
+from ...suites.transformers.matrix import GPU_PROVIDERS, Matrix, check
+from ...suites.transformers.suite import Suite, preparer_for
+from ...targets.machine import describe_environment
 from ..outputs import Outputs, check_writable
 from ..status import OK
 from ..sweeping import execute_recorded

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import BenchmarkError
-from ...files import cache_folder, drafted_folder, sha256_of, short_hash
-from ...tensors import InputSet, Value, from_array, to_array
-from ...text import printable
+from ...core.errors import BenchmarkError
+from ...core.files import cache_folder, drafted_folder, sha256_of, short_hash
+from ...core.tensors import InputSet, Value, from_array, to_array
+from ...core.text import printable
 from ..skeleton import read_skeleton
 from .environment import PACKAGES, call_helper
 from .layouts import Layout

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ...errors import BenchmarkError
-from ...files import cache_folder, user_path
+from ...core.errors import BenchmarkError
+from ...core.files import cache_folder, user_path
 
 # They import the last two without declaring them.
 PACKAGES = ("paddlepaddle==3.3.1", "paddle2onnx==2.1.0", "packaging", "setuptools")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import BenchmarkError
+from ...core.errors import BenchmarkError
 
 LITE_SUFFIX = ".nb"
 NOT_CONVERTIBLE = (

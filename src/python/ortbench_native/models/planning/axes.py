@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...tensors import Port
+from ...core.tensors import Port
 from ..graph import Node
 from .expressions import evaluate, operands_of
 from .facts import CARRIERS, Dims, Facts, Inference

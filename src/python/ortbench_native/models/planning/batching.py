@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...tensors import InputSet, Port
+from ...core.tensors import InputSet, Port
 from ..graph import Graph
 from .axes import Axes
 from .size_rules import RECURRENCES

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import DTYPES, DType
-from ...tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtype
+from ...core.dtypes import DTYPES, DType
+from ...core.tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtype
 from .demands import GRAPH, NAME, Demand, Use
 from .extent_rules import EXTENT_RULES
 from .facts import UNFORESEEN, Facts

@@ -15,8 +15,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, shape_inference
 
-from ...dtypes import DTYPES
-from ...tensors import Array, Port
+from ...core.dtypes import DTYPES
+from ...core.tensors import Array, Port
 from ..graph import LINK, OUR_OWN, Graph, Node, tensor_part
 from .folding import can_fold, fold
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from ...tensors import Array
+from ...core.tensors import Array
 from ..graph import Node
 
 LARGEST = 128

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ...case import Workload
-from ...dtypes import DTYPES
-from ...errors import BenchmarkError, UsageError, unknown_name
-from ...tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
-from ...text import axes_text, shape_text
+from ...core.case import Workload
+from ...core.dtypes import DTYPES
+from ...core.errors import BenchmarkError, UsageError, unknown_name
+from ...core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
+from ...core.text import axes_text, shape_text
 from ..data_files import check_fit, read_single
 from ..data_places import FILE_SUFFIXES
 from .axes import Axes, Size

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ... import _core
-from ...case import Workload
-from ...dtypes import NAMES_IN_ONNX
-from ...errors import BenchmarkError, NoBatchAxis, UsageError
-from ...tensors import Feed, InputSet, Port, Shape
-from ...text import listing
+from ...core.case import Workload
+from ...core.dtypes import NAMES_IN_ONNX
+from ...core.errors import BenchmarkError, NoBatchAxis, UsageError
+from ...core.tensors import Feed, InputSet, Port, Shape
+from ...core.text import listing
 from ..graph import Graph, Node
 from .axes import BATCH, Axes, Size
 from .choices import Choice, choices_for

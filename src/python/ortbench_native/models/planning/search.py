@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...errors import BenchmarkError, UsageError
+from ...core.errors import BenchmarkError, UsageError
 from ..graph import Node
 from .planner import Decisions, Planner, Proposal
 from .solver import sizes_that_close_a_gap

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from ...tensors import Array
+from ...core.tensors import Array
 from ..graph import Node
 from .facts import CARRIERS, Facts
 from .folding import MOVES, fold

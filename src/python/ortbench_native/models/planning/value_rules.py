@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx import GraphProto
 
-from ...dtypes import DTYPES
-from ...text import plural
+from ...core.dtypes import DTYPES
+from ...core.text import plural
 from ..graph import COUNTER
 from .demands import EXACT, GUESS, Demand, DemandRule, RuleTable, Use, always, table
 from .size_rules import CONVOLUTIONS, PRODUCTS, RECURRENCES

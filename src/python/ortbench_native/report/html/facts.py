@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...core.text import duration, figure, listing, size
 from ...records import Environment, Result
-from ...text import duration, figure, listing, size
 from ..document import Pairs, Table
 from ..labels import column_title, fallback_text, label_columns, varying
 from ..results_view import percentile_text

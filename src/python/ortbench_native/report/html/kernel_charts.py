@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from ...analysis.profiles import breakdown, differences
 from ...analysis.profiles.breakdown import Group
 from ...analysis.profiles.differences import Difference
-from ...provider_names import short_name
+from ...core.provider_names import short_name
+from ...core.text import duration, figure, plural
 from ...records import Peak, Profile, Report, Result
-from ...text import duration, figure, plural
 from ..labels import case_names, varying
 from ..profile_view import OUTSIDE, node_name, profilers_part, side_names, signed
 from . import plotting as p

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...analysis.distribution import bin_width
+from ...core.text import duration
 from ...records import Process, Result
-from ...text import duration
 from ..labels import case_names
 from . import plotting as p
 from .plotting import Chart, Json, Panel, Unit

@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
-from ...errors import BenchmarkError
+from ...core.errors import BenchmarkError
+from ...core.text import printable
 from ...records import Report, machines_of
-from ...text import printable
 from .. import profile_view, tuning_view, views
 from ..document import Histogram, Line, Part
 from ..headline import headline

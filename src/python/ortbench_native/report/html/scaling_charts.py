@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...core.text import duration, figure
 from ...records import Result
-from ...text import duration, figure
 from ..labels import case_names, column_title, labels_of, varying
 from . import plotting as p
 from .plotting import Chart, Json, Panel

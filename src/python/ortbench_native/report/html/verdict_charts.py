@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...core.text import duration, figure
 from ...records import Comparison, Report, Result
-from ...text import duration, figure
 from ..comparison_view import CALLS, interval_text, pair_names
 from ..labels import case_names, varying
 from ..tuning_view import latest_by_setting, tail_of

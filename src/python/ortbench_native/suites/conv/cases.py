@@ -10,13 +10,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...case import Case, Workload
 from ...conv_shape import ConvRow
-from ...errors import UsageError
-from ...files import user_path
+from ...core.case import Case, Workload
+from ...core.errors import UsageError
+from ...core.files import user_path
+from ...core.text import listing
 from ...models import conv_model
 from ...options import Options
-from ...text import listing
 from .fields import is_typed_shape, typed_row
 from .table_file import read_table
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from ...conv_shape import LISTS, ConvRow, checked_shape
-from ...errors import UsageError
+from ...core.errors import UsageError
 
 # The columns under "" are read past.
 _SPELLINGS = {

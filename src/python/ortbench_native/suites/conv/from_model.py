@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from ...conv_shape import ConvRow, ConvShape, checked_shape
-from ...errors import UsageError
+from ...core.errors import UsageError
+from ...core.tensors import InputSet, Port, Shape
+from ...core.text import listing, plural
 from ...models.graph import Graph, Node
 from ...models.planning.facts import Inference
 from ...records import Notice
-from ...tensors import InputSet, Port, Shape
-from ...text import listing, plural
 
 # With the place of each one's weights. The quantised ones are timed in float32 too.
 _CONVOLUTIONS = {"Conv": 1, "FusedConv": 1, "ConvInteger": 1, "QLinearConv": 3}

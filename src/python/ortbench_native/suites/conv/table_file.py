@@ -7,8 +7,8 @@ import io
 from pathlib import Path
 
 from ...conv_shape import ConvRow
-from ...errors import UsageError
-from ...text import decoded
+from ...core.errors import UsageError
+from ...core.text import decoded
 from .fields import KNOWN, field_named, row_of
 
 Lines = list[tuple[int, list[str]]]  # each with its number in the file

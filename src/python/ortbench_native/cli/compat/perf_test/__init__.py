@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from ....errors import BenchmarkError
+from ....core.errors import BenchmarkError
 from .flags import Unparsed, help_text, parse
 
 _PARSER_EXIT, _FAILURE = 1, 255

@@ -11,22 +11,22 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ....errors import BenchmarkError, UsageError
-from ....files import cannot_write
-from ....measure.machine import describe_environment
-from ....measure.placement import CONTEXT_SWITCH, find_placement
-from ....measure.prober import check_memory
-from ....measure.process import WorkerLost, WorkerRefusal
-from ....measure.protocol import Fields, session_fields
-from ....measure.providers import ask_runtime
-from ....measure.runtimes import RuntimeFiles, find_runtime
+from ....core.errors import BenchmarkError, UsageError
+from ....core.files import cannot_write
+from ....core.tensors import InputSet
 from ....measure.single_session import blocks
-from ....measure.targets.target import Target
-from ....measure.worker import Session, Worker, worker_command
 from ....models.discovery import SUFFIXES, open_model
 from ....models.planning.planner import with_unknown_ranks
 from ....models.source import Source
-from ....tensors import InputSet
+from ....providers.placement import CONTEXT_SWITCH, find_placement
+from ....providers.plan import ask_runtime
+from ....targets.machine import describe_environment
+from ....targets.target import Target
+from ....workers.process import WorkerLost, WorkerRefusal
+from ....workers.protocol import Fields, session_fields
+from ....workers.runtimes import RuntimeFiles, find_runtime
+from ....workers.worker import Session, Worker, worker_command
+from ....workloads.probe import check_memory
 from ...outputs import NEVER_OVERWRITTEN
 from . import inputs
 from .figures import Figures, creation_line, iteration_lines

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ....analysis.distribution import Distribution
-from ....measure.worker import Block
+from ....workers.worker import Block
 from .inputs import Group
 
 _PERCENTILES = {"P50": 0.5, "P90": 0.9, "P95": 0.95, "P99": 0.99, "P999": 0.999}

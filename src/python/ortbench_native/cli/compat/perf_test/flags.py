@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ....errors import UsageError
+from ....core.errors import UsageError
 
 SEE_HELP = "see 'ortbench perf-test --help'"
 _NUMBER = "N"

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ....errors import BenchmarkError
+from ....core.errors import BenchmarkError
+from ....core.tensors import Feed, InputSet, Port, Shape, Tensor
+from ....core.text import axes_text, listing, natural_key
 from ....models.data_files import check_fit, read_single, stored_name
-from ....tensors import Feed, InputSet, Port, Shape, Tensor
-from ....text import axes_text, listing, natural_key
 from .flags import Given, rejected
 from .session import warn
 

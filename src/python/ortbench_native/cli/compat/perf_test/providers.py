@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ....errors import UsageError
-from ....measure.plugins import installed_plugins
-from ....measure.providers import CUDA, Choice, Device, Offer, ProviderPlan, ask_runtime, plan_for
-from ....measure.runtimes import RuntimeFiles
-from ....provider_names import short_name
-from ....text import listing
+from ....core.errors import UsageError
+from ....core.provider_names import short_name
+from ....core.text import listing
+from ....providers.plan import CUDA, Choice, Device, Offer, ProviderPlan, ask_runtime, plan_for
+from ....providers.plugins import installed_plugins
+from ....workers.runtimes import RuntimeFiles
 from .flags import Given, rejected, spelled
 from .session import warn
 

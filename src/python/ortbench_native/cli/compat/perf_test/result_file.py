@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ....analysis.distribution import Integers
-from ....files import is_stream
+from ....core.files import is_stream
 from .figures import Figures
 
 _CHUNK_BYTES = 8 << 14

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from ....case import Settings
-from ....errors import UsageError
-from ....measure.machine import check_affinity
-from ....measure.protocol import Fields, pairs
+from ....core.case import Settings
+from ....core.errors import UsageError
+from ....core.provider_names import short_name
 from ....models.discovery import ModelFile
-from ....provider_names import short_name
+from ....targets.machine import check_affinity
+from ....workers.protocol import Fields, pairs
 from ...outputs import check_writable
 from .flags import Given, rejected, spelled
 

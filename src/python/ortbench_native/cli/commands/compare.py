@@ -1,0 +1,64 @@
+"""Say whether B is faster than A: two or more models, one model's settings, or saved results."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ...core import values as v
+from .. import flags
+from ..status import REGRESSION
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help="the baseline first; or one model and a swept setting; or saved .json results",
+    )
+    parser.add_argument(
+        "--margin",
+        type=v.share,
+        metavar="PERCENT",
+        help="a smaller difference counts as the same (default: 1%%)",
+    )
+    parser.add_argument(
+        "--fail-if-slower",
+        type=v.share,
+        metavar="PERCENT",
+        help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
+    )
+    flags.add_flags(parser, *flags.EVERY_GROUP)
+
+
+def execute(arguments: Namespace) -> int:
+    from ...analysis.verdicts import DEFAULT_MARGIN, is_regression
+    from ...sides import are_result_files, compare_files, groups_of
+    from ...sites import open_site
+    from ...studies.compare import Rules
+    from ..outputs import Outputs
+    from ..pairing import run_groups
+
+    options, threshold = flags.options_from(arguments), arguments.fail_if_slower
+    outputs = Outputs(arguments, arguments.models)
+    rules = Rules(DEFAULT_MARGIN if arguments.margin is None else arguments.margin, threshold)
+    if are_result_files(arguments.models):
+        report = compare_files(arguments.models, options, rules.margin)
+        status = outputs.deliver(report)
+    else:
+        with open_site(options) as (site, options):
+            groups = groups_of(arguments.models, options)
+            report, status = run_groups(site, groups, rules, outputs, "compare")
+    if threshold is None or status:
+        return status
+    if any(is_regression(comparison, threshold) for comparison in report.comparisons):
+        print(f"regression: slower by more than {threshold * 100:g}%", file=sys.stderr)
+        return REGRESSION
+    if any(not each.interval or each.interval[1] > 1 + threshold for each in report.comparisons):
+        print(
+            f"warning: a slowdown of {threshold * 100:g}% is neither shown nor ruled out; "
+            "give a longer --duration",
+            file=sys.stderr,
+        )
+    return status

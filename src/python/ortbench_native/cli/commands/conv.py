@@ -1,0 +1,141 @@
+"""Time single convolutions: the MLAS benchmark's tables, your own shapes, or a model's."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...core.errors import BenchmarkError, UsageError
+from .. import flags
+from ..status import OK
+
+if TYPE_CHECKING:
+    from ...conv_shape import ConvRow
+    from ...options import Options
+    from ...records import Notice
+
+FOREIGN_PREFIX = "--benchmark_"
+# Short, so that 45 shapes take under a minute; a verdict needs more processes than a time does.
+_SECONDS, _PAIRED_SECONDS, _PAIRED_PROCESSES = 0.4, 0.8, 10
+_SIZES = flags.only("sizes of the inputs of --from-model", "--batch", "--dim", "--shape")
+_SESSION = flags.only(
+    "session (a list of runtimes or providers is compared; other lists sweep)",
+    *("--runtime", "--provider", "--provider-option", "--tensors", "--threads"),
+    *("--spinning", "--denormals", "--cores", "--config"),
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Shapes run on one thread unless --threads is given. With any --benchmark_* flag, such as "
+        "--benchmark_filter=ResNet50, Google Benchmark runs them and writes its own formats."
+    )
+    parser.add_argument(
+        "shapes",
+        nargs="*",
+        metavar="SHAPES",
+        help="ResNet50, TeamsModel or 2d (default: all three); a CSV table; "
+        "or a shape such as Cpg=3,Fpg=64,I=224x224,K=7,P=3,S=2",
+    )
+    parser.add_argument(
+        "--from-model", action="append", metavar="MODEL", help="every distinct Conv of this model"
+    )
+    parser.add_argument(
+        "--blocked", action="store_true", help="also time ONNX Runtime's blocked (NCHWc) layout"
+    )
+    flags.add_flags(
+        parser, flags.SWEEPING, _SIZES, _SESSION, flags.MEASURING, flags.ELSEWHERE, flags.FORMATS
+    )
+
+
+def execute(arguments: Namespace) -> int:
+    from ...records import Report
+    from ...report import conv_view, terminal
+    from ...sides import groups_across
+    from ...sites import open_site
+    from ...studies.compare import Rules
+    from ...suites.conv.cases import TABLES, cases_of, rows_named, with_distinct_tables
+    from ..outputs import Outputs
+    from ..sweeping import execute_recorded
+
+    models = arguments.from_model or []
+    options, across = _options(arguments)
+    outputs = Outputs(arguments, [*arguments.shapes, *models])
+    rows = rows_named(arguments.shapes or ([] if models else TABLES))
+    warnings: list[Notice] = []
+    for model in models:
+        found, notices = _rows_of_model(model, options)
+        rows, warnings = rows + found, warnings + notices
+    with open_site(options) as (site, options):
+        cases = cases_of(with_distinct_tables(rows), options)
+        if arguments.foreign_flags:
+            from ..compat.google_benchmark import run_suite
+
+            return run_suite(cases, arguments, warnings)
+        if arguments.dry_run:
+            terminal.show(conv_view.planned(cases), sys.stdout)
+            return OK
+        empty = Report(
+            kind="conv",
+            environment=site.environment,
+            peaks=site.peaks(each for each in options.settings() if each.provider == "cpu"),
+            warnings=tuple(warnings),
+        )
+        measure = partial(site.sweep, cases)
+        if across:
+            measure = partial(site.compare, groups_across(cases, across), Rules())
+        names = ["conv:", *arguments.shapes, *models]
+        return execute_recorded(measure, len(cases), empty, outputs, names, arguments.resume)
+
+
+def _options(arguments: Namespace) -> tuple[Options, str | None]:
+    """With the setting whose values are compared, if there is one."""
+    from msgspec.structs import replace
+
+    # The blocked layout is all that the top level adds to a lone Conv.
+    levels = ["extended", "all"] if arguments.blocked else ["extended"]
+    options = flags.options_from(arguments, threads=1, optimization=levels)
+    settings = options.settings()
+    varied = (n for n in ("runtime", "provider") if len({getattr(s, n) for s in settings}) > 1)
+    across = next(varied, None)
+    if arguments.blocked and any(each.provider != "cpu" for each in settings):
+        raise UsageError("--blocked is a layout of the CPU provider; leave out one of them")
+    if (options.batch or options.dim or options.shape) and not arguments.from_model:
+        raise UsageError(
+            "--batch, --dim and --shape size the inputs of --from-model; "
+            "write a shape of your own with no flag, as N=8,Cpg=3,Fpg=64,I=224x224,K=7"
+        )
+    if not (options.runs or options.duration):
+        processes = options.processes or (_PAIRED_PROCESSES if across else None)
+        options = replace(
+            options, duration=_PAIRED_SECONDS if across else _SECONDS, processes=processes
+        )
+    return options, across
+
+
+def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
+    from ...core.case import Case, Settings
+    from ...measure.resolve import Preparer
+    from ...sides import one_model
+    from ...suites.conv.from_model import operand_shapes, rows_of
+    from ...suites.conv.inner_shapes import observe_shapes
+    from ...targets.target import Target
+
+    workload, *others = options.workloads(one_model(name))
+    if others:
+        raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
+    runtime = "installed" if options.on else options.settings()[0].runtime
+    case = Case(workload, Settings(runtime=runtime), options.plan())
+    preparer = Preparer([case], Target())
+    try:
+        prepared = preparer.prepare(case)
+        if (graph := prepared.source.graph) is None:
+            raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
+        shapes = operand_shapes(graph, prepared.inputs, prepared.sets[0])
+        unknown = [value for value, shape in shapes.items() if shape is None]
+        shapes |= observe_shapes(prepared, unknown, preparer.runtime(case.settings), case.settings)
+    except BenchmarkError as error:
+        raise type(error)(f"{name}: {error}") from error
+    return rows_of(prepared.source.file.name, graph, shapes)

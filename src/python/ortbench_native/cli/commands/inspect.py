@@ -1,0 +1,61 @@
+"""Show a model's inputs, outputs and operators, and the inputs that `run` would give it."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from ...core.errors import BenchmarkError, UsageError
+from ...core.files import user_path
+from .. import flags
+from ..status import OK
+
+_LOADING = flags.only("loading", "--runtime", "--provider", "--config", "--custom-ops")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=flags.MODEL_HELP)
+    parser.add_argument(
+        "--save-inputs", metavar="FOLDER", help="write the inputs to FOLDER/test_data_set_0"
+    )
+    parser.add_argument("--json", metavar="FILE", help="the same facts as JSON; - for stdout")
+    flags.add_flags(parser, ("inputs", flags.INPUTS[1]), _LOADING, without=("--rtol", "--atol"))
+
+
+def execute(arguments: Namespace) -> int:
+    import msgspec
+
+    from ...core.files import write_atomically
+    from ...models.discovery import find_models
+    from ...report import inspection_view, terminal
+    from ...studies.inspect import inspect_model
+    from ..outputs import check_writable
+
+    cases = flags.options_from(arguments).cases(find_models([arguments.model]))
+    if len(cases) > 1:
+        raise UsageError("inspect shows one model at one size; name one file and give no lists")
+    name, piped = cases[0].workload.model, arguments.json == "-"
+    path = (
+        None
+        if arguments.json is None or piped
+        else check_writable("--json", arguments.json, [name])
+    )
+    try:
+        inspection, prepared = inspect_model(cases[0])
+    except BenchmarkError as error:
+        raise type(error)(f"{name}: {error}") from error
+    content = msgspec.json.format(msgspec.json.encode(inspection)) + b"\n"
+    if path:
+        write_atomically(path, content)
+    if piped:
+        sys.stdout.buffer.write(content)
+    else:
+        terminal.show(inspection_view.parts(inspection), sys.stdout)
+    if inspection.error or prepared is None:
+        raise BenchmarkError(f"{name}: {inspection.error}")
+    if arguments.save_inputs is not None:
+        from ...models.data_sets import save_set
+
+        folder = save_set(user_path(arguments.save_inputs), prepared.sets[0], prepared.inputs)
+        print(f"saved the inputs in {folder}", file=sys.stderr)
+    return OK

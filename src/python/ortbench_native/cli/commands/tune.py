@@ -1,0 +1,78 @@
+"""Find a model's best settings within a time budget, and confirm them against the defaults."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from ...core import values as v
+from ...core.errors import TargetLost, UsageError
+from .. import flags
+from ..status import FAILED
+
+_CHOSEN_BY_TUNE = (
+    "--engine",
+    "--streams",
+    "--rate",
+    "--runs",
+    "--duration",
+    "--processes",
+    "--cooldown",
+)
+
+
+def _bound(text: str) -> tuple[str, int]:
+    match = re.fullmatch(
+        r"(p50|p90|p95|p99|p99\.?9)(?:<=|<|≤|=)([\d.]+(?:s|ms|us|µs))",
+        "".join(text.lower().split()),
+    )
+    if not match:
+        raise ArgumentTypeError(f"needs a percentile and a time, such as p99=20ms, not '{text}'")
+    return match[1].replace(".", ""), max(1, round(v.seconds(match[2]) * 1e9))
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=flags.MODEL_HELP)
+    parser.add_argument(
+        "--objective",
+        choices=("latency", "throughput"),
+        help="lowest latency (the default), or most items a second (the default with --bound)",
+    )
+    parser.add_argument("--bound", type=_bound, metavar="p99=20ms", help="latency to stay within")
+    parser.add_argument(
+        "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
+    )
+    flags.add_flags(parser, *flags.EVERY_GROUP, without=_CHOSEN_BY_TUNE)
+
+
+def execute(arguments: Namespace) -> int:
+    from ...options import SWEPT_SETTINGS
+    from ...records import Bound, Report
+    from ...sides import one_model
+    from ...sites import open_target
+    from ...studies.tune import Goal, Tuner
+    from ..outputs import Outputs
+    from ..pairing import deliver_partial
+    from ..progress import ProgressListener
+
+    options = flags.options_from(arguments)
+    bases = options.cases(models := [one_model(arguments.model)])
+    bound = Bound(*arguments.bound) if arguments.bound else None
+    objective = arguments.objective or ("throughput" if bound else "latency")
+    if len(bases) > max(len(options.batch), 1):
+        raise UsageError("tune takes a list only for --batch; give other flags one value each")
+    if len(bases) > 1 and objective == "latency":
+        raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
+    outputs = Outputs(arguments, [arguments.model])
+    fixed = [name for name in SWEPT_SETTINGS if getattr(options, name)]
+    with open_target(options) as (target, options):
+        listener = ProgressListener(Report(environment=target.environment))
+        tuner = Tuner(target, listener, Goal(objective, bound, arguments.budget, fixed))
+        try:
+            with listener:
+                tuner.run(options.cases(models))
+        except (KeyboardInterrupt, TargetLost) as stop:
+            return deliver_partial(tuner.report(), outputs, stop)
+    report = tuner.report()
+    status = outputs.deliver(report)
+    return status if report.tuning and report.tuning.meets_bound else FAILED

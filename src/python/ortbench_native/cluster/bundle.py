@@ -1,0 +1,112 @@
+"""The files that a group of cases reads, and their copies on a host."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..core.case import Case
+from ..core.errors import UsageError
+from ..core.files import cache_folder, link_or_copy, user_path
+from ..core.provider_names import is_library
+from ..models import conv_model, examples
+from ..models.data_places import FILE_SUFFIXES, files_read, find_data
+from ..models.source import Source
+from ..workers.runtimes import find_runtime, is_release
+
+# Stands for the folder in which a host rebuilds our files, at their own paths.
+ROOT = "<ortbench files>"
+
+
+class Bundle(NamedTuple):
+    cases: tuple[Case, ...]  # with every path below ROOT
+    files: Mapping[str, str]  # the hash of each, by its path below ROOT
+
+
+def is_built_in(model: str) -> bool:
+    """Each host makes these for itself."""
+    return model.startswith((examples.PREFIX, conv_model.PREFIX + "Rank:"))
+
+
+def _below_root(path: Path) -> str:
+    whole = Path(os.path.abspath(path))  # noqa: PTH100  (must not follow links)
+    return "/".join([ROOT, *filter(None, [re.sub(r"\W", "", whole.drive)]), *whole.parts[1:]])
+
+
+def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
+    """The case as a host is to see it, and the files that it names."""
+    files: dict[str, Path] = {}
+
+    def sent(path: Path) -> str:
+        if not path.is_file():
+            raise UsageError(f"{path} does not exist; check the path")
+        files[_below_root(path)] = path
+        return _below_root(path)
+
+    workload, settings = case.workload, case.settings
+    sets = (
+        find_data(workload, source.file.path if source else Path())
+        if source or workload.data
+        else []
+    )
+    for path in [*files_read(workload, sets), *(source.file.files if source else ())]:
+        sent(path)
+    overrides = {
+        name: sent(user_path(text)) if text.lower().endswith(FILE_SUFFIXES) else text
+        for name, text in workload.overrides.items()
+    }
+    workload = replace(
+        workload,
+        model=sent(source.file.path) if source else workload.model,
+        data=workload.data and _below_root(user_path(workload.data)),
+        overrides=overrides,
+    )
+    settings = replace(settings, custom_ops=tuple(sent(Path(each)) for each in settings.custom_ops))
+    if settings.runtime != "installed" and not is_release(settings.runtime):
+        runtime = find_runtime(settings.runtime)
+        for provider in runtime.provider_libraries() if settings.provider != "cpu" else ():
+            sent(provider)
+        settings = replace(settings, runtime=sent(runtime.library))
+    library, device = re.split(r"(@[0-9]+)?\Z", settings.provider, maxsplit=1)[:2]
+    if is_library(library):
+        settings = replace(settings, provider=sent(user_path(library)) + (device or ""))
+    return Case(workload, settings, case.plan), files
+
+
+def stored(digest: str) -> Path:
+    return cache_folder("cluster") / digest
+
+
+def unpack(bundle: Bundle, folder: Path) -> Sequence[Case]:
+    """On a host that has every file."""
+
+    def here(text: str) -> str:
+        return text.replace(ROOT, str(folder), 1) if text.startswith(ROOT) else text
+
+    for name, digest in bundle.files.items():
+        link_or_copy(stored(digest), Path(here(name)))
+    return [_with_paths(case, here) for case in bundle.cases]
+
+
+def _with_paths(case: Case, change: Callable[[str], str]) -> Case:
+    workload, settings = case.workload, case.settings
+    return Case(
+        replace(
+            workload,
+            model=change(workload.model),
+            data=workload.data and change(workload.data),
+            overrides={name: change(text) for name, text in workload.overrides.items()},
+        ),
+        replace(
+            settings,
+            custom_ops=tuple(map(change, settings.custom_ops)),
+            runtime=change(settings.runtime),
+            provider=change(settings.provider),
+        ),
+        case.plan,
+    )

@@ -1,0 +1,1 @@
+"""What every layer shares: cases, the schema of settings, keys, metrics and tensors."""

@@ -1,0 +1,173 @@
+"""What goes into a model and comes out of it, and conversions to and from NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from .. import _core
+from .dtypes import DTYPES, DType
+from .errors import BenchmarkError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Bounds = tuple[float, float]
+SEED_MASK = (1 << 64) - 1
+
+
+class Tensor(Struct, frozen=True):
+    """Random within `bounds`, or exactly `contents`; with neither, only a description."""
+
+    dtype: str
+    shape: Shape
+    bounds: Bounds | None = None
+    seed: int = 0
+    contents: bytes | tuple[bytes, ...] | None = None
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def byte_size(self) -> int:
+        return DTYPES[self.dtype].byte_size(self.count)
+
+
+class Feed(Struct, frozen=True):
+    """One input. An optional input that is left out has no tensors."""
+
+    name: str
+    tensors: tuple[Tensor, ...]
+    sequence: bool = False
+    reason: str = ""
+
+
+InputSet = tuple[Feed, ...]
+
+
+class Value(Struct, frozen=True):
+    """One output. A map's items are its keys and its values."""
+
+    kind: str  # tensor, sequence, map, none or other
+    tensor: Tensor | None = None
+    items: tuple[Value, ...] = ()
+    non_finite: int = 0
+
+    def leaves(self) -> Iterator[Value]:
+        if self.tensor:
+            yield self
+        for item in self.items:
+            yield from item.leaves()
+
+    @property
+    def is_empty(self) -> bool:
+        counts = (leaf.tensor.count for leaf in self.leaves() if leaf.tensor)
+        return self.kind in ("tensor", "sequence", "map") and not any(counts)
+
+    @property
+    def non_finite_count(self) -> int:
+        return sum(leaf.non_finite for leaf in self.leaves())
+
+
+class Port(Struct, frozen=True):
+    """An input or output as the model declares it. A dynamic axis is its name, or ''."""
+
+    name: str
+    kind: str
+    dtype: str
+    shape: tuple[int | str, ...] | None  # None where even the rank is unknown
+    optional: bool = False
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if not DTYPES[name].in_numpy:
+        import ml_dtypes  # noqa: F401  (slow; it teaches NumPy the name)
+    return np.dtype(object if name == "string" else name)
+
+
+def dtype_of(array: Array) -> DType:
+    name = "string" if array.dtype.kind in "OSUT" else array.dtype.name
+    if name not in DTYPES:
+        raise BenchmarkError(f"ONNX has no element type {array.dtype}; convert the array")
+    return DTYPES[name]
+
+
+def from_array(array: Array) -> Tensor:
+    dtype = dtype_of(array)
+    if dtype.family == "string":
+        texts = (item if isinstance(item, bytes) else str(item).encode() for item in array.flat)
+        return Tensor(dtype.name, array.shape, contents=tuple(bytes(text) for text in texts))
+    contents = array.astype(numpy_dtype(dtype.name), copy=False).tobytes()
+    if dtype.bits < 8:
+        loose = np.frombuffer(contents, np.uint8)[:, None]
+        bits = np.unpackbits(loose, axis=1, count=dtype.bits, bitorder="little")
+        contents = np.packbits(bits, bitorder="little").tobytes()
+    return Tensor(dtype.name, array.shape, contents=contents)
+
+
+def to_array(tensor: Tensor) -> Array:
+    """The very values that a worker makes from the same tensor."""
+    dtype = DTYPES[tensor.dtype]
+    if isinstance(tensor.contents, tuple):
+        texts = [text.decode(errors="replace") for text in tensor.contents]
+        return np.array(texts, object).reshape(tensor.shape)
+    if tensor.contents is not None:
+        packed = np.frombuffer(tensor.contents, np.uint8)
+    else:
+        assert tensor.bounds is not None
+        limits = _core_range(dtype, tensor.bounds)
+        if dtype.family == "string":
+            words = _core.random_words(tensor.count, limits, tensor.seed)
+            return np.array(words, object).reshape(tensor.shape)
+        packed = np.empty(tensor.byte_size, np.uint8)
+        _core.fill(packed, dtype.number, tensor.count, limits, tensor.seed)
+    if dtype.bits < 8:
+        bits = np.unpackbits(packed, count=tensor.count * dtype.bits, bitorder="little")
+        packed = np.packbits(bits.reshape(-1, dtype.bits), axis=1, bitorder="little")
+    return packed.view(numpy_dtype(dtype.name)).reshape(tensor.shape)
+
+
+def as_int64(value: float) -> int:
+    """The core takes a uint64 as its bit pattern."""
+    return int(value) - (1 << 64) if value >= 1 << 63 else int(value)
+
+
+def _core_range(dtype: DType, bounds: Bounds) -> _core.Range:
+    low, high = bounds
+    if dtype.family == "float":
+        return _core.Range(low, high)
+    least, greatest = dtype.limits
+    if not least <= low <= high <= greatest or low != int(low) or high != int(high):
+        raise ValueError(f"the range must be whole numbers that fit {dtype.name}, in rising order")
+    return _core.Range(first=as_int64(low), last=as_int64(high))
+
+
+def fill(
+    array: Array, seed: int = 0, *, low: float | None = None, high: float | None = None
+) -> None:
+    """Fill an array in place with uniform random values, the same on every machine.
+
+    Floats lie in [low, high), by default [0, 1). Integers lie in [low, high], by default the
+    type's whole range. Strings are lower-case words of low to high letters, by default 3 to 8.
+    """
+    if not isinstance(array, np.ndarray) or not array.flags.writeable:
+        raise BenchmarkError("fill needs a writeable NumPy array; pass a copy")
+    dtype = dtype_of(array)
+    usual = dtype.limits if dtype.is_integral else (3, 8) if dtype.family == "string" else (0, 1)
+    bounds = (usual[0] if low is None else low, usual[1] if high is None else high)
+    flags = array.flags
+    plain = dtype.bits >= 8 and dtype.family != "string" and array.dtype.isnative
+    try:
+        if plain and flags.c_contiguous and flags.aligned:
+            buffer = np.asarray(array).reshape(-1).view(np.uint8)
+            limits = _core_range(dtype, bounds)
+            _core.fill(buffer, dtype.number, array.size, limits, seed & SEED_MASK)
+        else:
+            array[...] = to_array(Tensor(dtype.name, array.shape, bounds, seed & SEED_MASK))
+    except ValueError as error:
+        raise BenchmarkError(f"cannot fill {dtype.name} within {bounds}: {error}") from error

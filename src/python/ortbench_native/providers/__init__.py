@@ -1,0 +1,1 @@
+"""Execution providers: finding them, and checking which nodes they took."""

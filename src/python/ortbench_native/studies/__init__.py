@@ -1,0 +1,1 @@
+"""A study chooses which group of cases to measure next."""

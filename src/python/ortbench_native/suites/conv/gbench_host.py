@@ -1,0 +1,177 @@
+"""The process in which Google Benchmark drives our timed loop.
+
+The loop runs on its calling thread rather than in a worker, so that its cpu_time is true.
+It reads the cases from standard input.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ... import _core
+from ...conv_shape import ConvShape
+from ...core.case import Case, Plan
+from ...core.errors import BenchmarkError
+from ...measure.busy import BusyMeter
+from ...measure.resolve import Preparer
+from ...measure.solo import measure_alone
+from ...measure.trial import Trial
+from ...records import Result
+from ...targets.machine import describe_environment
+from ...targets.target import Target
+from ...workers.protocol import Fields, Message, bind_request, encode, session_fields
+
+READY = "ready"
+
+
+def _arguments(shape: ConvShape) -> list[tuple[str, int]]:
+    """Only the first number of each field has a label."""
+    fields = shape.fields().items()
+    return [("" if n else key, size) for key, sizes in fields for n, size in enumerate(sizes)]
+
+
+def _family(case: Case) -> str:
+    assert case.workload.conv is not None
+    layout = "BLOCKED" if case.settings.optimization == "all" else "NCHW"
+    threaded = "" if case.settings.threads == 1 else "_THREADED"
+    return f"SCONV_{layout}{threaded}/{case.workload.conv.table}"
+
+
+def _label(result: Result) -> str:
+    """What the case's name does not say."""
+    settings, notes = result.settings, []
+    if settings.optimization == "all" and result.conv:
+        notes.append(f"layout={result.conv.layout}")
+    if settings.threads != 1:
+        notes.append(f"threads={result.threads}")
+    if settings.tensors:
+        notes.append(f"provider={settings.provider} tensors={settings.tensors}")
+    return " ".join(notes)
+
+
+class _Host:
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.has_failures = self.is_stopping = False
+        self._environment, self._parent = describe_environment(), os.getppid()
+        self._preparer = Preparer(cases, Target(self._environment))
+        self._core = _core.SteppedWorker()
+        self._checked: dict[int, Result] = {}
+        self._open: Case | None = None
+
+    def version(self, case: Case) -> str:
+        library = self._preparer.runtime(case.settings).library
+        return self._ask({"op": "preload", "library": str(library)}).text("version")
+
+    def run(self, by_numbers: dict[tuple[int, ...], Case], state: Any) -> None:
+        if os.getppid() != self._parent:
+            os._exit(1)
+        case = by_numbers[tuple(map(state.range, range(len(next(iter(by_numbers))))))]
+        assert case.workload.conv is not None
+        try:
+            self._stop_if_asked()
+            state.set_label(_label(self._load(case)))
+            runs = total_ns = 0
+            time_one_run, report = self._core.time_one_run, state.set_iteration_time
+            while state:
+                ns = time_one_run()
+                report(ns / 1e9)
+                runs += 1
+                total_ns += ns
+                if self.is_stopping:
+                    self._stop_if_asked()
+        except (BenchmarkError, RuntimeError) as error:
+            self.has_failures = True
+            state.skip_with_error(str(error))
+            return
+        shape = case.workload.conv.shape
+        state.counters["GFLOP/s"] = shape.flops * runs / max(total_ns, 1)
+        state.counters["FLOP/B"] = shape.flops_per_byte
+
+    def _stop_if_asked(self) -> None:
+        if self.is_stopping:
+            raise BenchmarkError("interrupted")
+
+    def _load(self, case: Case) -> Result:
+        preparer, settings = self._preparer, case.settings
+        preparer.keep_only([case.workload])
+        if id(case) not in self._checked:
+            self._checked[id(case)] = self._check(case)
+        if (result := self._checked[id(case)]).error:
+            raise BenchmarkError(result.error)
+        if self._open is not case:
+            self._open, prepared = None, preparer.prepare(case)
+            path, library = prepared.source.file.path, preparer.runtime(settings).library
+            fields = session_fields(path, library, settings) | preparer.providers(settings).fields()
+            self._ask({"op": "open", **fields})
+            self._ask(bind_request(prepared.sets, 1, False, settings.tensors == "resident"))
+            self._ask({"op": "reuse", "name": [port.name for port in prepared.outputs]})
+            self._core.time_one_run()  # the original's one warm-up call
+            self._open = case
+        return result
+
+    def _check(self, case: Case) -> Result:
+        """One run in a worker, which verifies the output and may crash without harm."""
+        trial = Trial(
+            replace(case, plan=Plan(runs=1, warmup=0, timeout=case.plan.timeout)), self._preparer
+        )
+        try:
+            trial.prepare()
+            measure_alone(trial, BusyMeter(), lambda _: None)
+        except BenchmarkError as error:
+            trial.error = error
+        return trial.result(self._environment)
+
+    def _ask(self, request: Fields) -> Message:
+        reply = Message(self._core.handle(encode(request)))
+        if "error" in reply:
+            raise BenchmarkError(reply.text("error"))
+        return reply
+
+
+def _register(cases: Sequence[Case], host: _Host) -> None:
+    import google_benchmark as library
+
+    families: dict[tuple[str, int], list[tuple[Case, list[tuple[str, int]]]]] = {}
+    for case in sorted(cases, key=lambda case: case.settings.optimization == "all"):
+        assert case.workload.conv is not None
+        arguments = _arguments(case.workload.conv.shape)
+        families.setdefault((_family(case), len(arguments)), []).append((case, arguments))
+    option: Any = library.option
+    for (name, _), members in families.items():
+        numbers = [tuple(size for _, size in arguments) for _, arguments in members]
+        by_numbers = dict(zip(numbers, (case for case, _ in members), strict=True))
+        family = option.use_manual_time()(partial(host.run, by_numbers))
+        family = option.arg_names([label for label, _ in members[0][1]])(family)
+        for each in reversed(numbers):  # as decorators, they apply from the last
+            family = option.args(each)(family)
+        library.register(family, name=name)  # type: ignore[no-untyped-call]
+
+
+def serve(flags: str) -> int:
+    """`flags` is a list in JSON."""
+    import google_benchmark as library
+
+    cases = msgspec.json.decode(sys.stdin.buffer.read(), type=list[Case])
+    if unknown := library.initialize(["ortbench conv", *msgspec.json.decode(flags)])[1:]:
+        print(f"error: Google Benchmark does not take {unknown[0]}; check it", file=sys.stderr)
+        return 2
+    host = _Host(cases)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: setattr(host, "is_stopping", True))
+    print(READY, flush=True)
+    try:
+        library.add_custom_context("onnxruntime", host.version(cases[0]))
+    except BenchmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    _register(cases, host)
+    library.run_benchmarks()
+    return int(host.has_failures)

@@ -1,0 +1,144 @@
+"""What `transformers` was asked to cross, and the combinations that cannot be."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ...core.case import FAST_MATH, TORCH_ENGINES, Plan, Settings, Transformer
+from ...core.errors import UsageError
+from ...options import MOST_CASES
+
+GPU_PROVIDERS = ("cuda", "tensorrt", "nvtensorrtrtx", "dml", "migraphx", "rocm", "webgpu")
+_CPU_PROVIDERS = ("cpu", "xnnpack", "dnnl", "acl")
+_PROCESSES = 4  # a PyTorch process takes seconds to start, and an interval needs three
+_TIMEOUT_S = 3600.0  # compiling counts against it
+
+
+class Matrix(Struct, frozen=True, kw_only=True):
+    models: tuple[str, ...]
+    engines: tuple[str, ...]
+    precisions: tuple[str, ...]
+    optimizers: tuple[str, ...]
+    input_counts: tuple[int, ...]
+    batches: tuple[int, ...]  # with none, models are only prepared
+    lengths: tuple[int, ...]
+    threads: tuple[int, ...]
+    runs: int
+    processes: int | None = None
+    seed: int = 0
+    use_gpu: bool = False
+    provider: str = "cpu"
+    io_binding: bool = True
+    fast_math: bool = False
+    switches: tuple[str, ...] = ()
+    model_class: str | None = None
+    layers: int | None = None
+    trust_remote_code: bool = False
+    download_cache: str | None = None
+
+    def forms(self, model: str, inputs: int) -> Iterator[Transformer]:
+        """PyTorch in float32 first where it is asked for, since the first is the baseline."""
+        for engine in (name for name in (*TORCH_ENGINES, "onnxruntime") if name in self.engines):
+            for precision in sorted(self.precisions, key=lambda name: name != "fp32"):
+                for optimizer in self.optimizers if engine == "onnxruntime" else (None,):
+                    yield Transformer(
+                        model=model,
+                        model_class=self.model_class,
+                        layers=self.layers,
+                        inputs=inputs,
+                        engine=engine,
+                        precision=precision,
+                        optimizer=optimizer,
+                        switches=self._switches(optimizer, precision),
+                    )
+
+    def _switches(self, optimizer: str | None, precision: str) -> tuple[str, ...]:
+        fast_gelu = ["enable_gelu_approximation"] * (precision == "fp16")  # as in the original
+        return tuple(sorted({*self.switches, *fast_gelu})) if optimizer == "by_script" else ()
+
+    def settings(self, form: Transformer, threads: int) -> Settings:
+        if form.engine in TORCH_ENGINES:
+            if self.use_gpu:
+                return Settings(
+                    engine=form.engine, threads=threads, provider="cuda", tensors="resident"
+                )
+            return Settings(engine=form.engine, threads=threads)
+        is_tensorrt_fp16 = (self.provider, form.precision) == ("tensorrt", "fp16")
+        tensors = "resident" if self.use_gpu and self.io_binding else "copied"
+        return Settings(
+            threads=threads,
+            optimization="none" if form.optimizer == "no_opt" else "all",
+            config={FAST_MATH: "1"} if self.fast_math else {},
+            provider=self.provider,
+            provider_options={"trt_fp16_enable": "1"} if is_tensorrt_fp16 else {},
+            tensors=None if self.provider == "cpu" else tensors,
+            reuse_outputs=self.io_binding,
+        )
+
+    def plan(self) -> Plan:
+        processes = self.processes or min(_PROCESSES, self.runs)
+        return Plan(runs=self.runs, processes=processes, timeout=_TIMEOUT_S)
+
+    def cell_count(self) -> int:
+        """At most: a model may have fewer inputs, or a limit on its length."""
+        lists = len(self.models) * len(self.input_counts) * len(self.threads)
+        return lists * len(list(self.forms("", 1))) * len(self.batches) * len(self.lengths)
+
+
+def check(matrix: Matrix) -> None:
+    has_torch = not set(TORCH_ENGINES).isdisjoint(matrix.engines)
+    has_runtime = "onnxruntime" in matrix.engines
+    has_int8 = any(name.startswith("int8") for name in matrix.precisions)
+    has_script = has_runtime and "by_script" in matrix.optimizers
+    masks = [name for name in matrix.switches if name.endswith(("_mask", "mask_index"))]
+    is_arm = platform.machine().lower() in ("aarch64", "arm64")
+    for is_wrong, message in (
+        ("tensorflow" in matrix.engines, "TensorFlow is not offered; leave it out of -e"),
+        ("int4" in matrix.precisions, "int4 is not offered; use -p int8"),
+        (
+            "fp16" in matrix.precisions and not matrix.use_gpu and (matrix.batches or has_torch),
+            "fp16 is for GPU only, as a CPU would compute in fp32; add -g, or -b 0 to only convert",
+        ),
+        (
+            has_int8 and matrix.use_gpu and (has_torch or matrix.provider != "migraphx"),
+            "int8 is for CPU only; leave out -g, or use another -p",
+        ),
+        (
+            matrix.use_gpu and matrix.provider in _CPU_PROVIDERS,
+            f"-g contradicts --provider {matrix.provider}; give one",
+        ),
+        (
+            has_torch and matrix.use_gpu and matrix.provider not in ("cuda", "tensorrt"),
+            f"PyTorch cannot run on {matrix.provider}; with -g, use -e onnxruntime alone",
+        ),
+        (
+            not has_runtime and not matrix.use_gpu and matrix.provider != "cpu",
+            "--provider is for ONNX Runtime; add onnxruntime to -e",
+        ),
+        (
+            has_script and matrix.provider == "tensorrt",
+            "TensorRT does not take the fused operators of by_script; use -o no_opt",
+        ),
+        (
+            matrix.switches and not has_script,
+            f"--{''.join(matrix.switches[:1])} is for -e onnxruntime with -o by_script; add those",
+        ),
+        (len(masks) > 1, f"--{' and --'.join(masks)} contradict each other; give one"),
+        (
+            matrix.fast_math and not is_arm,
+            "--enable_arm64_bfloat16_fastmath_mlas_gemm needs an Arm machine; leave it out",
+        ),
+        (
+            (matrix.processes or 0) > matrix.runs,
+            "-t is the total over all processes; raise it, or lower --processes",
+        ),
+        (
+            matrix.cell_count() > MOST_CASES,
+            f"that makes {matrix.cell_count():,} cases, of at most {MOST_CASES:,}; shorten a list",
+        ),
+    ):
+        if is_wrong:
+            raise UsageError(message)

@@ -1,0 +1,124 @@
+"""From a matrix to validated variants, and to groups of cases that share their inputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from ...core.case import TORCH_ENGINES, Case, Transformer, Workload
+from ...core.errors import BenchmarkError, UsageError
+from ...core.text import listing, plural
+from ...models.pretrained import Facts
+from ...models.source import Source
+from ...records import Environment, Notice, Variant
+from ...studies.given import GivenPreparer
+from ...targets.machine import available_memory
+from ...targets.target import Target
+from ...workloads.single_call import Prepared
+from . import variants
+from .cache import Cache
+from .inputs import prepared_with, timed_arrays
+from .jobs import SEQUENCE
+from .matrix import Matrix
+
+
+def preparer_for(matrix: Matrix, environment: Environment) -> GivenPreparer:
+    """Refuses a provider that is missing."""
+    forms = matrix.forms("", 1)
+    return GivenPreparer(
+        [Case(Workload(model=""), matrix.settings(f, 1)) for f in forms], Target(environment)
+    )
+
+
+class Suite:
+    def __init__(
+        self, matrix: Matrix, cache: Cache, preparer: GivenPreparer, announce: Callable[[str], None]
+    ) -> None:
+        self._matrix, self._cache, self._preparer, self._announce = (
+            matrix,
+            cache,
+            preparer,
+            announce,
+        )
+        self.variants: dict[Transformer, Variant] = {}
+        self.groups: list[list[Case]] = []
+        self.warnings: list[Notice] = []
+        self._sources: dict[Transformer, Source] = {}
+        self._facts: dict[str, Facts] = {}
+
+    def prepare(self) -> None:
+        matrix = self._matrix
+        needs_cuda = matrix.use_gpu and not set(TORCH_ENGINES).isdisjoint(matrix.engines)
+        if needs_cuda and not self._cache.ask({"op": "has_cuda"}).integer("answer"):
+            raise UsageError("PyTorch finds no CUDA device; install a CUDA build, or leave out -g")
+        for name in matrix.models:
+            counts = self._make_variants(name)
+            shapes = list(self._shapes(name))
+            for count, threads, (batch, dims) in itertools.product(counts, matrix.threads, shapes):
+                forms = matrix.forms(name, count)
+                self.groups.append([self._case(form, threads, batch, dims) for form in forms])
+
+    def inputs_of(self, case: Case) -> Prepared:
+        workload, form = case.workload, case.workload.transformer
+        assert form is not None
+        if error := self.variants[form].error:
+            raise BenchmarkError(error)
+        facts, length = self._facts[form.model], workload.dims.get(SEQUENCE, 0)
+        if length > (facts.longest or length):
+            raise BenchmarkError(f"it takes at most {facts.longest} tokens; lower -s")
+        # Far less than the model will need, so only sizes that cannot work are stopped here.
+        if (workload.batch or 1) * (64 * length or 1 << 20) > available_memory():
+            raise BenchmarkError("that batch does not fit in memory; lower -b")
+        return prepared_with(self._sources[form], form, facts, timed_arrays(facts, workload))
+
+    def _make_variants(self, name: str) -> list[int]:
+        """Returns the numbers of inputs that the model has."""
+        matrix, counts = self._matrix, list(self._matrix.input_counts)
+        try:
+            model = variants.examine(name, matrix, self._cache)
+        except BenchmarkError as error:
+            for form in (form for count in counts for form in matrix.forms(name, count)):
+                self.variants[form] = Variant(transformer=form, error=str(error))
+            return counts
+        self._facts[name], most = model.facts, len(model.facts.inputs)
+        if max(counts) > most:
+            message = f"{name} takes {plural(most, 'input')}, so -i {max(counts)} counts as {most}"
+            self.warnings.append(Notice("fewer_inputs", message))
+        counts = list(dict.fromkeys(min(count, most) for count in counts))
+        forms = [form for count in counts for form in matrix.forms(name, count)]
+        built = [variants.build(form, model, matrix, self._cache) for form in forms]
+        self._cache.close()  # its process holds a copy of the model
+        for form, each in zip(forms, built, strict=True):
+            if each.source:
+                self._announce(f"validate: {name}, {plural(form.inputs, 'input')}, {form.label}")
+                self._sources[form] = each.source
+            self.variants[form] = variants.validated(each, model, matrix, self._preparer)
+        return counts
+
+    def _shapes(self, name: str) -> Iterator[tuple[int, dict[str, int]]]:
+        facts, lengths = self._facts.get(name), list(self._matrix.lengths)
+        too_long = [n for n in lengths if facts and not facts.image and n > (facts.longest or n)]
+        # With no length left, they stay, and fail: a model must not vanish from the results.
+        if facts and self._matrix.batches and 0 < len(too_long) < len(lengths):
+            message = (
+                f"{name} takes at most {facts.longest} tokens, so -s {listing(too_long)} is skipped"
+            )
+            self.warnings.append(Notice("length_skipped", message))
+            lengths = [length for length in lengths if length not in too_long]
+        for batch in self._matrix.batches:
+            if facts and facts.image:
+                yield batch, {}
+            else:
+                yield from ((batch, {SEQUENCE: length}) for length in lengths)
+
+    def _case(self, form: Transformer, threads: int, batch: int, dims: dict[str, int]) -> Case:
+        source, matrix = self._sources.get(form), self._matrix
+        workload = Workload(
+            model=str(source.file.path) if source else form.model,
+            batch=batch,
+            dims=dims,
+            generate=True,
+            seed=matrix.seed,
+            transformer=form,
+        )
+        return Case(workload, matrix.settings(form, threads), matrix.plan())

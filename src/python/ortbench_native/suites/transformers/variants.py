@@ -1,0 +1,189 @@
+"""Makes each form of a model, and holds the very file that will be timed against PyTorch."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ...analysis import fusions, validation
+from ...analysis.agreement import agreement
+from ...core.case import TORCH_ENGINES, Case, Transformer, Workload
+from ...core.errors import BenchmarkError
+from ...core.files import write_atomically
+from ...measure.trial import Trial
+from ...models.discovery import ModelFile, open_model
+from ...models.pretrained import Facts, TorchForm, check_converted, locate
+from ...models.source import Source
+from ...providers.placement import optimized_operators
+from ...records import Agreement, Variant
+from ...studies.given import GivenPreparer
+from .cache import Cache, receipt_of
+from .inputs import prepared_with, validation_sample
+from .jobs import FACTS, MODEL, REFERENCE, Job
+from .matrix import Matrix
+
+_MULTIPLYING = (
+    "MatMul",
+    "MatMulInteger",
+    "Gemm",
+    "GemmFastGelu",
+    "Conv",
+    "Attention",
+    "QAttention",
+)
+
+
+class Examined(NamedTuple):
+    job: Job
+    facts: Facts
+    folder: Path
+
+
+class Built(NamedTuple):
+    record: Variant
+    source: Source | None = None
+    fused: Path | None = None  # by the script, before any change of precision
+
+
+def examine(name: str, matrix: Matrix, cache: Cache) -> Examined:
+    pretrained = replace(
+        locate(name, matrix.download_cache),
+        model_class=matrix.model_class,
+        layers=matrix.layers,
+        trust_remote_code=matrix.trust_remote_code,
+    )
+    folder = cache.entry("examine", name, Job(pretrained=pretrained))
+    facts = msgspec.json.decode((folder / FACTS).read_bytes(), type=Facts)
+    return Examined(Job(pretrained=pretrained, facts=facts), facts, folder)
+
+
+def build(form: Transformer, model: Examined, matrix: Matrix, cache: Cache) -> Built:
+    try:
+        if form.engine in TORCH_ENGINES:
+            return _describe_for_torch(form, model, "cuda" if matrix.use_gpu else "cpu")
+        job, label = replace(model.job, inputs=form.inputs), f"{form.model}_{form.inputs}"
+        folder, fused = cache.entry("export", label, job), None
+        if form.optimizer == "by_script":
+            job = replace(job, source=str(folder / MODEL), switches=form.switches)
+            folder = cache.entry("fuse", label := f"{label}_fused", job)
+            fused = folder / MODEL
+        if form.precision != "fp32":
+            job = replace(job, source=str(folder / MODEL), precision=form.precision)
+            step = "halve" if form.precision == "fp16" else "quantize"
+            folder = cache.entry(step, f"{label}_{form.precision}", job)
+        file = open_model(str(folder / MODEL))._replace(name=form.model)
+        _check_precision(file, form.precision)
+    except BenchmarkError as error:
+        return Built(Variant(transformer=form, error=str(error)))
+    receipt = receipt_of(folder)
+    record = Variant(transformer=form, file=str(file.path), date=receipt.date if receipt else None)
+    return Built(record, Source(file), fused)
+
+
+def _describe_for_torch(form: Transformer, model: Examined, device: str) -> Built:
+    path = model.folder / f"torch_{form.precision}_{device}.json"
+    write_atomically(
+        path, msgspec.json.encode(TorchForm(model.job.pretrained, form.precision, device))
+    )
+    source = Source(ModelFile(form.model, path, None, ()))
+    source.byte_size = model.facts.weight_bytes
+    return Built(Variant(transformer=form), source)
+
+
+def _check_precision(file: ModelFile, precision: str) -> None:
+    """A converter says nothing of what it leaves alone."""
+    assert file.skeleton is not None
+    graph = file.skeleton.model.graph
+    weights = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) > 1}
+    weights |= {
+        n.output[0]: weights[n.input[0]]
+        for n in graph.node
+        if n.op_type == "Identity" and n.input[0] in weights
+    }
+    used = [
+        weights[name]
+        for node in graph.node
+        if node.op_type in _MULTIPLYING
+        for name in node.input
+        if name in weights
+    ]
+    converted = sum(math.prod(each.dims) for each in used if each.data_type != each.FLOAT)
+    if precision != "fp32":
+        check_converted(converted, sum(math.prod(each.dims) for each in used), precision)
+
+
+def _operators(file: ModelFile) -> Iterable[str]:
+    assert file.skeleton is not None
+    return (node.op_type for node in file.skeleton.model.graph.node)
+
+
+def validated(built: Built, model: Examined, matrix: Matrix, preparer: GivenPreparer) -> Variant:
+    record, form = built.record, built.record.transformer
+    if built.source is None:
+        return record
+    preparer.add(built.source)
+    workload = Workload(model=str(built.source.file.path), generate=True)
+    plan, switches = replace(matrix.plan(), warmup=0), form.switches
+    case = Case(workload, matrix.settings(form, matrix.threads[-1]), plan)
+    try:
+        found = _agreement(
+            case, built.source, form, model, "no_attention_mask" not in switches, preparer
+        )
+        counts = _count_fusions(built, case, preparer)
+    except BenchmarkError as error:
+        message = str(error).replace("use --tensors copied", "add --disable_ort_io_binding")
+        return replace(record, error=message)
+    is_approximate = case.settings.provider != "cpu" or matrix.fast_math
+    is_approximate |= "enable_gelu_approximation" in switches
+    failure = validation.failure(found, form.precision, is_approximate)
+    warnings = [] if failure else validation.about_accuracy(found, form.precision)
+    if counts is not None:
+        warnings += fusions.about_fusions(counts, model.facts, switches, form.optimizer or "")
+    return replace(
+        record, error=failure, validation=found, fusions=counts, warnings=tuple(warnings)
+    )
+
+
+def _agreement(
+    case: Case,
+    source: Source,
+    form: Transformer,
+    model: Examined,
+    is_padded: bool,
+    preparer: GivenPreparer,
+) -> Agreement:
+    arrays, expected = validation_sample(
+        model.folder / REFERENCE, model.facts, form.inputs, is_padded
+    )
+    with closing(Trial(case, preparer)) as trial:
+        trial.prepare(True, prepared_with(source, form, model.facts, arrays))
+        trial.start_process()
+        assert trial.check is not None
+        return agreement([expected], trial.check.values, validation.RELATIVE_ERROR, 0)
+
+
+def _count_fusions(built: Built, case: Case, preparer: GivenPreparer) -> dict[str, int] | None:
+    optimizer, settings = built.record.transformer.optimizer, case.settings
+    if built.fused:
+        found = Counter(_operators(open_model(str(built.fused))))
+    elif optimizer != "by_ort":
+        return None
+    else:
+        try:
+            runtime, plan = preparer.runtime(settings), preparer.providers(settings)
+            names = optimized_operators(
+                preparer.target, Path(case.workload.model), runtime, settings, plan
+            )
+        except BenchmarkError:
+            if settings.provider == "cpu":
+                raise
+            return None  # a graph with compiled parts cannot be saved
+        found = Counter(name.rpartition(".")[2] for name in names)
+    return {name: found[name] for name in fusions.COUNTED}

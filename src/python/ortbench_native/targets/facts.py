@@ -1,0 +1,100 @@
+"""Reads what a Linux or Android device says of itself."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from ..core.text import printable
+from ..records import Environment
+from . import machine
+from .abi import Abi, machine_named
+from .cores import CPU_FOLDER, core_list
+from .machine import Read
+from .shell import Greeting
+
+_TICKS_A_SECOND = 100  # in /proc, on every architecture that we run on
+_ARM_PARTS = {
+    0xD03: "Cortex-A53", 0xD04: "Cortex-A35", 0xD05: "Cortex-A55", 0xD07: "Cortex-A57",
+    0xD08: "Cortex-A72", 0xD09: "Cortex-A73", 0xD0A: "Cortex-A75", 0xD0B: "Cortex-A76",
+    0xD0C: "Neoverse-N1", 0xD0D: "Cortex-A77", 0xD40: "Neoverse-V1", 0xD41: "Cortex-A78",
+    0xD42: "Cortex-A78AE", 0xD44: "Cortex-X1", 0xD46: "Cortex-A510", 0xD47: "Cortex-A710",
+    0xD48: "Cortex-X2", 0xD49: "Neoverse-N2", 0xD4D: "Cortex-A715", 0xD4E: "Cortex-X3",
+    0xD4F: "Neoverse-V2", 0xD80: "Cortex-A520", 0xD81: "Cortex-A720", 0xD82: "Cortex-X4",
+}  # fmt: skip
+
+
+def kilobytes_in(text: str, key: str) -> int:
+    """In bytes, or 0."""
+    match = re.search(rf"^{key}:\s*(\d+) kB", text, re.M)
+    return int(match[1]) * 1024 if match else 0
+
+
+def process_cpu_seconds(stat: str) -> float:
+    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / _TICKS_A_SECOND
+
+
+def busy_cpu_seconds(stat: str) -> float:
+    """User, nice, system and stolen time."""
+    ticks = stat.partition("\n")[0].split()[1:]
+    return sum(map(int, ticks[:3] + ticks[7:8])) / _TICKS_A_SECOND
+
+
+def detect_abi(greeting: Greeting) -> Abi:
+    name = machine_named(greeting.android_abi or greeting.machine)
+    if greeting.word_bits == "32" and not greeting.android_abi:  # as on many a Raspberry Pi
+        name = {"aarch64": "armv7", "x86_64": "x86"}.get(name, name)
+    return Abi("android" if greeting.linker else "linux", name)
+
+
+def _cpu_name(cpuinfo: str, chip: str) -> str:
+    parts = re.findall(r"CPU implementer\s*: (\w+).*?CPU part\s*: (\w+)", cpuinfo, re.S)
+    names = Counter(
+        (maker == "0x41" and _ARM_PARTS.get(int(part, 16))) or f"part {part} of maker {maker}"
+        for maker, part in parts
+    )
+    cores = " + ".join(f"{count}× {name}" for name, count in names.items())
+    named = re.search(r"^Hardware\s*: (.+)" if parts else r"^model name\s*: (.+)", cpuinfo, re.M)
+    return ", ".join(filter(None, (chip or (named and named[1].strip()), cores)))
+
+
+def describe_device(
+    target: str, greeting: Greeting, abi: Abi, read: Read, top_khz: Mapping[int, int]
+) -> Environment:
+    cores = available_cores(read)
+    present = core_list(read(f"{CPU_FOLDER}/present")) or cores
+    siblings = {read(f"{CPU_FOLDER}/cpu{n}/topology/thread_siblings_list") or n for n in present}
+    system = f"{greeting.kernel} {greeting.release}"
+    if greeting.android_release:
+        system = f"Android {greeting.android_release} ({system})"
+    own_id = greeting.serial or greeting.machine_id
+    return Environment(
+        host=printable(greeting.product or greeting.host),
+        cpu=printable(_cpu_name(read("/proc/cpuinfo"), greeting.chip) or abi.machine),
+        architecture=abi.machine,
+        physical_cores=len(siblings),
+        logical_cores=len(present),
+        available_cores=cores,
+        cgroup_quota_cores=machine.cpu_quota(read),
+        memory_bytes=kilobytes_in(read("/proc/meminfo"), "MemTotal"),
+        governor=read(f"{CPU_FOLDER}/cpu0/cpufreq/scaling_governor") or None,
+        os=printable(system),
+        load_average=float((read("/proc/loadavg") or "0").split()[0]),
+        versions=machine.tool_versions(),
+        command=machine.command_line(),
+        date=machine.now(),
+        target=printable(target),
+        device_id=hashlib.sha256(os.fsencode(own_id)).hexdigest()[:12] if own_id else None,
+        top_frequencies_khz=dict(top_khz),
+        # Arm and x86 each run their own older programs, but not each other's.
+        emulated=machine_named(greeting.machine)[:1] not in ("", abi.machine[0]),
+    )
+
+
+def available_cores(read: Read) -> tuple[int, ...]:
+    match = re.search(r"^Cpus_allowed_list:\s*(\S+)", read("/proc/self/status"), re.M)
+    allowed, online = core_list(match[1] if match else ""), core_list(read(f"{CPU_FOLDER}/online"))
+    return tuple(core for core in allowed if core in online) or allowed or online or (0,)

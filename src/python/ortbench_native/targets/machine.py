@@ -1,0 +1,128 @@
+"""What this machine is, what we may use of it, and what else it is doing."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from ..core.errors import UsageError
+from ..core.text import listing, printable
+from ..records import Environment
+
+Read = Callable[[str], str]  # a file of the system, or nothing where it cannot be read
+
+
+def read_local(path: str) -> str:
+    with suppress(OSError):
+        return Path(path).read_text(errors="replace").strip()
+    return ""
+
+
+def _cgroup_folders(controller: str, read: Read) -> Iterator[PurePosixPath]:
+    """Ours and its ancestors, since any of them may hold the limit; versions 1 and 2."""
+    for line in read("/proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            mount = PurePosixPath("/sys/fs/cgroup", controller if controllers else "")
+            own = PurePosixPath(group.lstrip("/"))
+            yield from (mount / folder for folder in (own, *own.parents))
+
+
+def cpu_quota(read: Read = read_local) -> float | None:
+    quotas = []
+    for folder in _cgroup_folders("cpu", read):
+        old = (read(f"{folder}/cpu.cfs_{name}_us") for name in ("quota", "period"))
+        quota, _, period = (read(f"{folder}/cpu.max") or " ".join(old)).partition(" ")
+        if quota.isdigit() and period.isdigit():
+            quotas.append(int(quota) / int(period))
+    return min(quotas, default=None)
+
+
+def memory_within_cgroups(free: int, read: Read) -> int:
+    room = [free]
+    for folder in _cgroup_folders("memory", read):
+        limit = read(f"{folder}/memory.max") or read(f"{folder}/memory.limit_in_bytes")
+        if limit.isdigit() and int(limit) < 1 << 60:
+            # Only anonymous memory counts: the page cache gives way.
+            stat = dict(line.split()[:2] for line in read(f"{folder}/memory.stat").splitlines())
+            room.append(int(limit) - int(stat.get("anon") or stat.get("total_rss") or 0))
+    return max(0, min(room))
+
+
+def available_memory(read: Read = read_local) -> int:
+    return memory_within_cgroups(int(psutil.virtual_memory().available), read)
+
+
+def available_cores() -> tuple[int, ...]:
+    process = psutil.Process()
+    if hasattr(process, "cpu_affinity"):
+        return tuple(process.cpu_affinity())
+    return tuple(range(os.cpu_count() or 1))
+
+
+def check_affinity(flag: str, groups: str, cores: Sequence[int] = ()) -> None:
+    """ONNX Runtime only logs that it could not pin a thread."""
+    ours = [core + 1 for core in cores or available_cores()]
+    for number in re.findall("[0-9]{1,9}", groups):
+        if int(number) not in ours:
+            raise UsageError(f"{flag} names processor {number}; use some of {listing(ours, 64)}")
+
+
+def _cpu_name() -> str:
+    for line in read_local("/proc/cpuinfo").splitlines():
+        key, _, value = line.partition(":")
+        if key.strip() in ("model name", "Hardware", "Model"):
+            return value.strip()
+    return platform.processor() or platform.machine()
+
+
+def tool_versions() -> dict[str, str]:
+    return {"ortbench_native": version("ortbench_native"), "python": platform.python_version()}
+
+
+def command_line() -> str:
+    program = "ortbench" if Path(sys.argv[0]).stem in ("ortbench", "__main__") else sys.argv[0]
+    return printable(shlex.join([program, *sys.argv[1:]]))
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def describe_environment() -> Environment:
+    logical = os.cpu_count() or 1
+    return Environment(
+        host=platform.node(),
+        cpu=_cpu_name(),
+        architecture=platform.machine(),
+        physical_cores=psutil.cpu_count(logical=False) or logical,
+        logical_cores=logical,
+        available_cores=available_cores(),
+        cgroup_quota_cores=cpu_quota(),
+        memory_bytes=psutil.virtual_memory().total,
+        governor=read_local("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
+        os=f"{platform.system()} {platform.release()}",
+        load_average=round(psutil.getloadavg()[0], 2),
+        versions=tool_versions(),
+        command=command_line(),
+        date=now(),
+    )
+
+
+def others_cpu_seconds() -> float:
+    """A counter of the machine's CPU time, stolen time included, less this process's own."""
+    times = psutil.cpu_times()._asdict()
+    # Guest time is already in user time.
+    busy = sum(times.get(name, 0.0) for name in ("user", "nice", "system", "steal"))
+    return float(busy) - time.process_time()

@@ -1,0 +1,202 @@
+"""The worker protocol's messages; docs/architecture.md describes them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from ..core.case import Settings
+from ..core.dtypes import DTYPES, dtype_numbered
+from ..core.tensors import Feed, InputSet, Port, Tensor, Value, as_int64
+
+MAGIC = b"OBN1"
+FRAME_HEADER = struct.Struct("<4sQ")
+_LENGTH = struct.Struct("<Q")
+
+Fields = dict[str, Any]
+
+
+def encode(fields: Fields) -> bytes:
+    """A list repeats its key, a tuple is an array of integers and a dict is a nested message.
+
+    A Path is a file of this machine, which a link first pushes to its device.
+    """
+    parts = []
+    for key, values in fields.items():
+        for value in values if isinstance(values, list) else [values]:
+            content = _encode_value(value)
+            parts += [bytes([len(key)]), key.encode(), _LENGTH.pack(len(content)), content]
+    return b"".join(parts)
+
+
+def _encode_value(value: object) -> bytes:
+    if isinstance(value, dict):
+        return encode(value)
+    if isinstance(value, str | Path):
+        return str(value).encode(errors="surrogateescape")
+    if isinstance(value, float):
+        return struct.pack("<d", value)
+    if isinstance(value, int):
+        return struct.pack("<q", as_int64(value))
+    if isinstance(value, tuple):
+        return struct.pack(f"<{len(value)}q", *value)
+    assert isinstance(value, bytes)
+    return value
+
+
+class Message:
+    def __init__(self, content: bytes | memoryview) -> None:
+        self._fields: dict[str, list[memoryview]] = {}
+        view, position = memoryview(content), 0
+        while position < len(view):
+            key_end = position + 1 + view[position]
+            start = key_end + _LENGTH.size
+            end = start + _LENGTH.unpack_from(view, key_end)[0]
+            key = str(view[position + 1 : key_end], "ascii")
+            self._fields.setdefault(key, []).append(view[start:end])
+            position = end
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._fields
+
+    def all(self, key: str) -> list[memoryview]:
+        return self._fields.get(key, [])
+
+    def view(self, key: str) -> memoryview:
+        return self._fields[key][0]
+
+    def text(self, key: str) -> str:
+        return self.texts(key)[0]
+
+    def texts(self, key: str) -> list[str]:
+        return [str(view, "utf-8", "surrogateescape") for view in self.all(key)]
+
+    def integer(self, key: str) -> int:
+        return self.integers(key)[0]
+
+    def integers(self, key: str) -> tuple[int, ...]:
+        return struct.unpack(f"<{len(self.view(key)) // 8}q", self.view(key))
+
+    def real(self, key: str) -> float:
+        return float(struct.unpack("<d", self.view(key))[0])
+
+    def messages(self, key: str) -> list[Message]:
+        return [Message(view) for view in self.all(key)]
+
+
+def framed(message: bytes) -> bytes:
+    return FRAME_HEADER.pack(MAGIC, len(message)) + message
+
+
+def read_exactly(stream: IO[bytes]) -> Callable[[int], bytes]:
+    def read(length: int) -> bytes:
+        if len(content := stream.read(length)) < length:
+            raise EOFError
+        return content
+
+    return read
+
+
+def read_frame(read: Callable[[int], bytes]) -> Message:
+    magic, length = FRAME_HEADER.unpack(read(FRAME_HEADER.size))
+    if magic != MAGIC:
+        raise EOFError
+    return Message(read(length))
+
+
+def pairs(entries: Mapping[str, object]) -> list[Fields]:
+    return [{"key": key, "value": value} for key, value in entries.items()]
+
+
+def read_pairs(message: Message, key: str) -> dict[str, str]:
+    return {entry.text("key"): entry.text("value") for entry in message.messages(key)}
+
+
+def session_fields(model: Path | str, library: Path, settings: Settings) -> Fields:
+    return {
+        "library": library,
+        "model": model,
+        "cores": settings.cores,
+        # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
+        "threads": settings.threads or len(settings.cores),
+        "inter_threads": settings.inter_threads,
+        "parallel": settings.execution_mode == "parallel",
+        "optimization": settings.optimization,
+        "arena": settings.arena,
+        "memory_pattern": settings.memory_pattern,
+        "config": pairs(settings.implied_config() | settings.config),
+        "custom_ops": [Path(library).absolute() for library in settings.custom_ops],
+    }
+
+
+def bind_request(sets: Iterable[InputSet], streams: int, refill: bool, resident: bool) -> Fields:
+    encoded = [
+        {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
+        for feeds in sets
+    ]
+    flags = {"refill": refill, "resident": resident}
+    return {"op": "bind", "set": encoded, "streams": streams, **flags}
+
+
+def tensor_fields(tensor: Tensor) -> Fields:
+    dtype = DTYPES[tensor.dtype]
+    fields: Fields = {"type": dtype.number, "shape": tensor.shape}
+    if tensor.bounds is not None:
+        low, high = tensor.bounds
+        fields["seed"] = tensor.seed
+        if dtype.family == "float":
+            fields |= {"low": float(low), "high": float(high)}
+        else:
+            fields |= {"first": int(low), "last": int(high)}
+    elif isinstance(tensor.contents, tuple):
+        fields["string"] = list(tensor.contents)
+    elif tensor.contents is not None:
+        fields["bytes"] = tensor.contents
+    return fields
+
+
+def read_tensor(message: Message) -> Tensor:
+    dtype, shape = dtype_numbered(message.integer("type")), message.integers("shape")
+    if "seed" in message:
+        seed = message.integer("seed") % (1 << 64)
+        if dtype.family == "float":
+            return Tensor(dtype.name, shape, (message.real("low"), message.real("high")), seed)
+        first, last = message.integer("first"), message.integer("last")
+        if dtype.family == "uint":
+            first, last = first % (1 << 64), last % (1 << 64)
+        return Tensor(dtype.name, shape, (first, last), seed)
+    if dtype.family == "string":
+        return Tensor(dtype.name, shape, contents=tuple(map(bytes, message.all("string"))))
+    contents = bytes(message.view("bytes")) if "bytes" in message else None
+    return Tensor(dtype.name, shape, contents=contents)
+
+
+def feed_fields(feed: Feed) -> Fields:
+    tensors = [tensor_fields(tensor) for tensor in feed.tensors]
+    return {"name": feed.name, "sequence": feed.sequence, "tensor": tensors}
+
+
+def read_feed(message: Message) -> Feed:
+    tensors = tuple(map(read_tensor, message.messages("tensor")))
+    return Feed(message.text("name"), tensors, bool(message.integer("sequence")))
+
+
+def read_value(message: Message) -> Value:
+    kind = message.text("kind")
+    if kind == "tensor":
+        return Value(kind, read_tensor(message), non_finite=message.integer("non_finite"))
+    return Value(kind, items=tuple(map(read_value, message.messages("item"))))
+
+
+def read_port(message: Message) -> Port:
+    number = message.integer("type")
+    axes = zip(message.integers("shape"), message.texts("axis"), strict=True)
+    return Port(
+        message.text("name"),
+        message.text("kind"),
+        dtype_numbered(number).name if number else "",
+        tuple(size if size >= 0 else name for size, name in axes),
+        bool(message.integer("optional")),
+    )

@@ -1,0 +1,1 @@
+"""Each workload turns a case into the program that a worker runs."""

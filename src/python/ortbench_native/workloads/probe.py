@@ -1,0 +1,103 @@
+"""Tries candidate inputs in a worker, under caps on time and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from ..core.case import Settings
+from ..core.errors import BenchmarkError, UsageError
+from ..core.tensors import InputSet
+from ..core.text import shape_text, size
+from ..models.source import Source
+from ..providers.plan import ProviderPlan
+from ..targets.target import Target
+from ..workers.process import WorkerLost, WorkerRefusal, WorkerTimeout
+from ..workers.runtimes import RuntimeFiles
+from ..workers.worker import Session, Worker
+
+if TYPE_CHECKING:
+    from ..models.planning.planner import Proposal
+    from ..models.planning.search import Outcome
+
+_TRIAL_SECONDS = 5.0
+_TRIAL_LOADS = 30  # a large model may take this many times its load time
+# Page faults are half of a large model's load time, and nothing here is measured.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
+
+def check_memory(sets: Sequence[InputSet], target: Target, copies: int = 1) -> None:
+    tensors = [(feed.name, tensor) for feeds in sets for feed in feeds for tensor in feed.tensors]
+    needed = copies * sum(tensor.byte_size for _, tensor in tensors)
+    if needed > 1 << 24 and needed > (available := target.available_memory()):
+        name, largest = max(tensors, key=lambda item: item[1].byte_size)
+        raise UsageError(
+            f"the inputs need {size(min(needed, 1 << 200))} ('{name}' is "
+            f"{shape_text(largest.shape)}), but {size(available)} of memory is available; "
+            "use a smaller shape"
+        )
+
+
+class Bench(NamedTuple):
+    """Somewhere to try a model."""
+
+    target: Target
+    runtime: RuntimeFiles
+    providers: ProviderPlan
+    settings: Settings
+
+
+class Prober:
+    def __init__(self, source: Source, benches: Sequence[Bench], timeout_s: float | None) -> None:
+        """The first bench that can load the model is used."""
+        self._source, self._benches, self._timeout_s = source, list(benches), timeout_s
+        self._worker: Worker | None = None
+        self._limit_s = _TRIAL_SECONDS
+        self._memory_cap = 0
+
+    def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
+        while len(self._benches) > 1:
+            try:
+                return self._open_on(self._benches[0], meanwhile)
+            except BenchmarkError:
+                self.close()
+                del self._benches[0]
+        return self._open_on(self._benches[0], meanwhile)
+
+    def _open_on(self, bench: Bench, meanwhile: Callable[[], object]) -> Session:
+        target, runtime, providers, settings = bench
+        timeout = self._timeout_s
+        self._worker = target.start(runtime, timeout, _HUGE_PAGES | providers.variables())
+        # Packing weights only pays over many runs, and is much of a large model's load time.
+        settings = replace(settings, config={"session.disable_prepacking": "1"} | settings.config)
+        session = self._worker.open(
+            self._source.file.path, runtime.library, settings, meanwhile, providers.fields()
+        )
+        self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
+        room = int(0.8 * target.available_memory())
+        self._memory_cap = self._worker.process.resident_bytes() + room
+        return session
+
+    def attempt(self, proposal: Proposal) -> Outcome:
+        from ..models.planning.search import Outcome
+
+        check_memory([proposal.feeds], self._benches[0].target)
+        if self._worker is None:
+            self.open()
+        assert self._worker is not None
+        try:
+            self._worker.bind([proposal.feeds])
+            outputs = self._worker.probe(0, False, self._limit_s, self._memory_cap).outputs
+        except (WorkerLost, WorkerRefusal) as error:
+            if isinstance(error, WorkerLost):
+                self.close()
+            return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout))
+        flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
+        return Outcome(flaws=flaws)
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
