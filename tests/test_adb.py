@@ -15,10 +15,9 @@ from ortbench_native.core.case import Settings
 from ortbench_native.core.dtypes import DTYPES
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.core.tensors import Feed, Tensor, from_array, to_array
-from ortbench_native.options import Options
 from ortbench_native.sites import open_target
 from ortbench_native.targets.adb import choose_device
-from ortbench_native.targets.runners import SHIPPED
+from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.runtimes import find_runtime
 from support import ORTBENCH, QUICK, codes, need, wait_for
 
@@ -72,7 +71,7 @@ def test_fill_gives_the_same_bytes_on_arm(phone, model):
     tensors = [
         Tensor(k.name, (1003,), k.limits if k.is_integral else (-0.3, 7.1), 5) for k in kinds
     ]
-    with open_target(Options(on="adb")) as (target, _):
+    with open_target({"on": "adb"}) as (target, _):
         runtime = target.runtime("installed")
         with closing(target.start(runtime)) as worker:
             worker.open(path, runtime.library, Settings(threads=1))
@@ -119,11 +118,11 @@ def test_states_that_need_usb(state, advice):
 
 
 def test_a_wrong_abi_is_named(cli, phone, tmp_path):
-    cli(*ON_PHONE, "--runner", SHIPPED).assert_refused(2, "wrong ABI", "x86_64", "linux-aarch64")
+    cli(*ON_PHONE, "--runner", RUNNER).assert_refused(2, "wrong ABI", "x86_64", "linux-aarch64")
     cli(*ON_PHONE, "--runner", "/bin/sh").assert_refused(2, "not ortbench's runner")
     library = find_runtime("installed").library
     cli(*ON_PHONE, "--runtime", library).assert_refused(2, "wrong ABI", library.name)
-    foreign = bytearray(SHIPPED.read_bytes())
+    foreign = bytearray(RUNNER.read_bytes())
     foreign[18] = 243  # the header's number for RISC-V
     (tmp_path / "riscv").write_bytes(foreign)
     mistaken = ("--abi", "riscv64", "--runner", tmp_path / "riscv")

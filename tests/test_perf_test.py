@@ -3,6 +3,7 @@
 import re
 import signal
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import onnx
@@ -325,7 +326,9 @@ def test_four_streams_on_a_changing_output_are_clean_under_tsan(
     cli, sanitized, tmp_path, monkeypatch
 ):
     runner = [*UNDER_TSAN, *sanitized("thread")("ortbench-runner")]
-    monkeypatch.setattr(command, "worker_command", lambda *_: runner)
+    monkeypatch.setattr(
+        command.Worker, "local", partial(lambda real, _, *rest: real(runner, *rest), Worker.local)
+    )
     ran = cli(
         "perf-test", "-I", "-c", 4, "-r", 2000, hard_case("output_shape_changes_each_run", tmp_path)
     )

@@ -13,13 +13,14 @@ import ortbench_native
 from ortbench_native.core.case import Settings
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.core.tensors import Feed, Tensor, to_array
-from ortbench_native.options import parse_options
+from ortbench_native.options import parse_options, settings_of
 from ortbench_native.providers import plan as providers
 from ortbench_native.providers import plugins
 from ortbench_native.providers.plan import CUDA, TENSORRT, Choice, Offer, ProviderPlan
 from ortbench_native.report.snippets import python_snippet
+from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.runtimes import find_runtime
-from ortbench_native.workers.worker import Worker, worker_command
+from ortbench_native.workers.worker import Worker
 from support import QUICK, codes
 from tiny_models import floats
 
@@ -64,7 +65,7 @@ def test_data_sets_of_several_shapes_verify_on_the_device(
 def on_device(webgpu):
     runtime = find_runtime("installed")
     worker, plan = (
-        Worker.local(worker_command("native", runtime)),
+        Worker.local([RUNNER]),
         providers.plan_for(runtime, "webgpu", {}),
     )
     yield lambda path: (
@@ -210,7 +211,7 @@ def test_each_way_of_adding_a_provider_fails_aloud_where_it_is_not_built(dense, 
         find_runtime("installed"),
         ProviderPlan([Choice(f"{name}ExecutionProvider", {})]),
     )
-    worker = Worker.local(worker_command("native", runtime))
+    worker = Worker.local([RUNNER])
     with pytest.raises(BenchmarkError, match=f"^cannot start {name}ExecutionProvider: "):
         worker.open(dense, runtime.library, Settings(), extra=plan.fields())
     assert worker.open(dense, runtime.library, Settings()).inputs
@@ -234,9 +235,9 @@ def test_tensorrt_leaves_the_rest_to_cuda_on_the_same_device(monkeypatch, tmp_pa
 
 def test_options_go_to_the_provider_that_they_name():
     given = {"cuda:a": 2, "a": 1, "TensorrtExecutionProvider:b": True}
-    cpu, cuda, tensorrt = parse_options(
-        {"provider": ["CPU", "cuda", "tensorrt"], "provider_option": given}
-    ).settings()
+    cpu, cuda, tensorrt = settings_of(
+        parse_options({"provider": ["CPU", "cuda", "tensorrt"], "provider_option": given})
+    )
     assert cpu == Settings()
     assert cuda == Settings(provider="cuda", provider_options={"a": "2"}, tensors="copied")
     assert tensorrt == replace(cuda, provider="tensorrt", provider_options={"a": "1", "b": "1"})

@@ -16,7 +16,6 @@ import ortbench_native
 from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
 from manual import device_commands
-from ortbench_native.options import Options
 from ortbench_native.sites import open_target
 from ortbench_native.targets import relay
 from ortbench_native.targets.facts import detect_abi
@@ -90,7 +89,7 @@ def test_a_cut_link_loses_no_finished_row(cli, board, three_models, tmp_path):
 
 def test_a_silent_link_ends_on_both_sides(board, monkeypatch):
     monkeypatch.setattr(relay, "HEARTBEAT_S", 0.3)
-    with open_target(Options(on="ssh://board")) as (target, _):
+    with open_target({"on": "ssh://board"}) as (target, _):
         runtime = target.runtime("installed")
         worker = target.start(runtime)
         worker.preload(runtime.library)()

@@ -13,10 +13,11 @@ from ortbench_native.core.case import Settings
 from ortbench_native.core.dtypes import DTYPES
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.core.tensors import Feed, Port, Tensor, from_array, to_array
+from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.process import WorkerRefusal
 from ortbench_native.workers.protocol import FRAME_HEADER, MAGIC, Message, encode
 from ortbench_native.workers.runtimes import find_runtime
-from ortbench_native.workers.worker import Worker, worker_command
+from ortbench_native.workers.worker import Worker
 from support import UNDER_TSAN, hard_case
 from tiny_models import floats
 
@@ -29,7 +30,7 @@ def opened(request, sanitized):
     """Opens a model in a worker that must exit cleanly afterwards."""
     is_old = "1.20" in request.param
     runtime = find_runtime(request.getfixturevalue("oldest_runtime") if is_old else "installed")
-    command = worker_command("native", runtime)
+    command = [RUNNER]
     if "runner" in request.param:
         command = sanitized("address,undefined")("ortbench-runner")
     yield from opener(command, runtime)

@@ -11,7 +11,7 @@ from .analysis.verdicts import DEFAULT_MARGIN
 from .core.errors import TargetLost, UsageError
 from .measure.listener import Collector, Listener
 from .models.discovery import find_models
-from .options import parse_options
+from .options import cases_of, parse_options
 from .records import Report
 from .sides import are_result_files, compare_files, groups_of
 from .sites import Site, open_site
@@ -46,7 +46,7 @@ def run(models: Model | Iterable[Model], /, **options: Any) -> Report:
     """
     parsed, found = parse_options(options), find_models(_names(models))
     with open_site(parsed) as (site, resolved):
-        return _collected(site, "run", partial(site.sweep, resolved.cases(found)))
+        return _collected(site, "run", partial(site.sweep, cases_of(resolved, found)))
 
 
 def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> Report:

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from .core.case import Plan, Settings, Transformer, Workload
+from .conv_shape import ConvRow
+from .core.case import Plan, Settings, Workload
 
 SCHEMA_VERSION = 1
+FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"  # a config entry that lowers the precision
 CPU_PROVIDER = "CPUExecutionProvider"
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999}
 
@@ -47,6 +49,42 @@ class Environment(Struct, frozen=True, kw_only=True):
         # A phone comes back under another port, and switches cores off as it likes.
         cores: dict[str, Any] = {"available_cores": (), "physical_cores": 0, "cpu": ""}
         return replace(steady, target=self.device_id, top_frequencies_khz={}, **cores)
+
+
+class Transformer(Struct, frozen=True, kw_only=True):
+    """One form of a Hugging Face model."""
+
+    model: str
+    model_class: str | None = None
+    layers: int | None = None  # where the model's own number is overridden
+    inputs: int
+    engine: str
+    precision: str
+    optimizer: str | None  # None on PyTorch's engines
+    switches: tuple[str, ...] = ()  # of the script optimiser
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.engine, self.precision, self.optimizer)))
+
+
+class SuiteWorkload(Workload, frozen=True, kw_only=True):
+    """The format gives two suites a field of their own. Any other suite uses `tags`."""
+
+    conv: ConvRow | None = None
+    transformer: Transformer | None = None
+
+    @property
+    def label(self) -> str:
+        if self.conv:
+            return self.conv.label
+        return self.transformer.model if self.transformer else self.model
+
+    def labels(self) -> dict[str, str]:
+        if (form := self.transformer) is None:
+            return dict(self.tags)
+        optimizer = form.optimizer or "-"
+        return {"inputs": str(form.inputs), "precision": form.precision, "optimizer": optimizer}
 
 
 class Runtime(Struct, frozen=True):
@@ -96,6 +134,12 @@ class Latency(Struct, frozen=True):
     max: int
 
 
+class MetricValue(Struct, frozen=True, kw_only=True):
+    value: float
+    unit: str
+    interval: tuple[float, float] | None = None  # 95%, across processes
+
+
 class Notice(Struct, frozen=True):
     code: str
     message: str
@@ -138,6 +182,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
 
 class Result(Struct, frozen=True, kw_only=True):
     id: str
+    key: str | None = None  # of the case alone; None in files from before it was recorded
     model: str
     engine: str
     status: str
@@ -152,7 +197,7 @@ class Result(Struct, frozen=True, kw_only=True):
     cores: tuple[int, ...] = ()
     model_sha256: str | None = None
     model_bytes: int | None = None
-    workload: Workload
+    workload: SuiteWorkload
     settings: Settings
     plan: Plan
     inputs: tuple[Input, ...] = ()
@@ -164,6 +209,7 @@ class Result(Struct, frozen=True, kw_only=True):
     runs: int = 0
     timed_ns: int = 0
     stop_reason: str | None = None
+    rank: int | None = None  # among the survivors of its race in `tune`, from 1
     date: str | None = None  # when it ended
     latency_ns: Latency | None = None
     unsupported_percentiles: tuple[str, ...] = ()
@@ -176,6 +222,7 @@ class Result(Struct, frozen=True, kw_only=True):
     load_ns: int | None = None
     first_run_ns: int | None = None
     clock_ns: int | None = None
+    metrics: dict[str, MetricValue] = field(default_factory=dict)
     load: Load | None = None
     conv: ConvFigures | None = None
     warnings: tuple[Notice, ...] = ()
@@ -270,6 +317,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     operators_after: dict[str, int] | None = None
     fusions: tuple[Fusion, ...] = ()
     advice: tuple[Advice, ...] = ()
+    is_finished: bool = True  # False until the changes that might help have been tried
     trace: str | None = None
 
 

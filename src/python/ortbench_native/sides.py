@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from .analysis.unpaired import compare_reports
 from .analysis.verdicts import DEFAULT_MARGIN
-from .core.case import Case
+from .core.case import Case, Workload
 from .core.errors import BenchmarkError, UsageError
+from .core.schema import SWEPT_SETTINGS
 from .core.text import plural
 from .models.discovery import find_models
-from .options import SWEPT_SETTINGS, Options
+from .options import Options, cases_of, settings_of, workloads_of
 from .records import Report
 from .store.result_file import load_results
 from .targets.machine import command_line
@@ -31,13 +32,13 @@ def one_model(name: str) -> str:
 def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[list[Case]]:
     """Several models are the sides. With one, the first swept setting gives them."""
     models = [model for name in names for model in find_models([name])]  # A against A is allowed
-    cases = options.cases(models or find_models([]))
+    cases = cases_of(options, models or find_models([]))
     if len(models) > 1:
         each = len(cases) // len(models)
         groups = [cases[start::each] for start in range(each)]
     else:
-        swept = [name for name in SWEPT_SETTINGS if len(getattr(options, name)) > 1]
-        if not swept or len(options.settings()) < 2:
+        swept = [name for name in SWEPT_SETTINGS if len(options.get(name, ())) > 1]
+        if not swept or len(settings_of(options)) < 2:
             raise UsageError(
                 "there is nothing to compare; give a second model, or a list such as --threads 1,2"
             )
@@ -65,7 +66,9 @@ def are_result_files(names: Sequence[str]) -> bool:
 def compare_files(names: Sequence[str], options: Options, margin: float) -> Report:
     if len(names) < 2 or not all(are_result_files([name]) for name in names):
         raise UsageError("a result file is compared with other result files; give two or more")
-    if options != Options():
+    if options.keys() - {"seed", "rtol", "atol"} or workloads_of(options, "") != [
+        Workload(model="")
+    ]:
         raise UsageError("saved results are not measured again; leave out the measuring flags")
     try:
         reports = [(name, load_results(name)) for name in names]

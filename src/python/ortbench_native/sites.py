@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from .core.case import Case, Settings
 from .core.errors import UsageError
 from .measure.listener import Listener
@@ -71,10 +69,10 @@ class OneMachine:
 @contextmanager
 def open_site(options: Options) -> Iterator[tuple[Site, Options]]:
     """With the options as they apply there. Nothing is connected before it is needed."""
-    if options.on and options.on.startswith("dask://"):
+    if options.get("on", "").startswith("dask://"):
         from .cluster.client import Cluster
 
-        with closing(Cluster(options.on)) as cluster:
+        with closing(Cluster(options["on"])) as cluster:
             yield cluster, options
     else:
         with open_target(options) as (target, resolved):
@@ -86,16 +84,16 @@ def open_target(options: Options) -> Iterator[tuple[Target, Options]]:
     with closing(_target(options)) as target:
         cores = [
             core
-            for each in options.cores
+            for each in options.get("cores", ())
             for core in (target.cores_of_class(each) if isinstance(each, str) else (each,))
         ]
-        yield target, replace(options, cores=tuple(cores))
+        yield target, options | {"cores": tuple(cores)}
 
 
 def _target(options: Options) -> Target:
-    if options.on is None:
+    if "on" not in options:
         return Target()
-    if options.on.startswith("dask://"):
+    if options["on"].startswith("dask://"):
         raise UsageError(
             "this command cannot use a cluster; name one machine, with --on ssh://HOST"
         )
@@ -104,11 +102,11 @@ def _target(options: Options) -> Target:
     from .targets.device import Device
     from .targets.ssh import parse_address, ssh_link
 
-    if options.abi:
-        parse_abi(options.abi, "linux")
-    if options.on.startswith("ssh://"):
-        parse_address(options.on)
-        link = partial(ssh_link, options.on)
+    if options.get("abi"):
+        parse_abi(options["abi"], "linux")
+    if options["on"].startswith("ssh://"):
+        parse_address(options["on"])
+        link = partial(ssh_link, options["on"])
     else:
-        link = partial(adb_link, options.on.partition(":")[2])
-    return Device(link, options.abi, options.runner, options.device_folder)
+        link = partial(adb_link, options["on"].partition(":")[2])
+    return Device(link, options.get("abi"), options.get("runner"), options.get("device_folder"))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..core.case import Transformer
-from ..records import Agreement, Notice
+from ..records import Agreement, Notice, Transformer
 
 RELATIVE_ERROR = 1e-3  # of the greatest output, for exact arithmetic
 _SOUND_COSINE = 0.99

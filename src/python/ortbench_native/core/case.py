@@ -4,27 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct, field
 
-from ..conv_shape import ConvRow
-
-FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"  # a config entry that lowers the precision
-TORCH_ENGINES = ("torch", "torchscript", "torch2")
-
-
-class Transformer(Struct, frozen=True, kw_only=True):
-    """One form of a Hugging Face model."""
-
-    model: str
-    model_class: str | None = None
-    layers: int | None = None  # where the model's own number is overridden
-    inputs: int
-    engine: str
-    precision: str
-    optimizer: str | None  # None on PyTorch's engines
-    switches: tuple[str, ...] = ()  # of the script optimiser
-
-    @property
-    def label(self) -> str:
-        return " ".join(filter(None, (self.engine, self.precision, self.optimizer)))
+from . import schema
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -38,15 +18,16 @@ class Workload(Struct, frozen=True, kw_only=True):
     seed: int = 0
     rtol: float = 1e-3
     atol: float = 1e-7
-    conv: ConvRow | None = None
-    transformer: Transformer | None = None
+    tags: dict[str, str] = field(default_factory=dict)  # a suite's own labels for the case
 
     @property
     def label(self) -> str:
-        """What to call it, where `model` is only a suite's own name for a file."""
-        if self.conv:
-            return self.conv.label
-        return self.transformer.model if self.transformer else self.model
+        """What to call the model. A suite may know a better name than its file's."""
+        return self.model
+
+    def labels(self) -> dict[str, str]:
+        """What tells this case from the others of its suite."""
+        return dict(self.tags)
 
     @property
     def shapes_its_inputs(self) -> bool:
@@ -73,23 +54,19 @@ class Settings(Struct, frozen=True, kw_only=True):
     provider: str = "cpu"
     provider_options: dict[str, str] = field(default_factory=dict)
     tensors: str | None = None  # copied or resident; None on the CPU, where nothing moves
-    reuse_outputs: bool = True  # those of a fixed shape
+    reuse_outputs: bool = True  # outputs of a fixed shape stay allocated between runs
     saved_optimized: bool = False  # the optimised model is saved first, and that file is timed
-
-    @property
-    def is_load(self) -> bool:
-        return self.streams > 1 or self.rate is not None
+    run_config: dict[str, str] = field(default_factory=dict)
+    free_dims: dict[str, int] = field(default_factory=dict)
+    free_denotations: dict[str, int] = field(default_factory=dict)
 
     def implied_config(self) -> dict[str, str]:
         """The settings that ONNX Runtime takes as session config entries."""
-        entries = {}
-        if self.spinning is not None:
-            entries["session.intra_op.allow_spinning"] = str(int(self.spinning))
-            entries["session.inter_op.allow_spinning"] = str(int(self.spinning))
-        if self.denormals == "flush":
-            entries["session.set_denormal_as_zero"] = "1"
-        if self.affinity:
-            entries["session.intra_op_thread_affinities"] = self.affinity
+        entries: dict[str, str] = {}
+        for option in schema.SESSION:
+            value = getattr(self, option.field or option.name)
+            if option.config and value is not None:
+                entries |= option.config(value)
         return entries
 
 

@@ -8,38 +8,42 @@ from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 from msgspec.structs import replace
 
 from .. import _core
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import Array, Feed, to_array
-from ..workers.protocol import Fields, Message, read_feed
-from .requests import RequestHandler
-from .values import describe
+from ..workers.protocol import Fields, Message, read_pairs
+from .engine import Engine
+from .python_loop import PythonCaller, describe, sets_of_only_step
 
 _LEVELS = {
-    "none": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
-    "basic": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
-    "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
-    "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
 }
 _ALIGNMENT = 64  # that of ONNX Runtime's own buffers, which the native engine uses
 
 
-def _session_options(request: Message) -> Any:
+def _session_options(ort: Any, request: Message) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = request.integer("threads")
     options.inter_op_num_threads = request.integer("inter_threads")
     if request.integer("parallel"):
         options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
-    options.graph_optimization_level = _LEVELS[request.text("optimization")]
+    level = _LEVELS[request.text("optimization")]
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     options.enable_cpu_mem_arena = bool(request.integer("arena"))
     options.enable_mem_pattern = bool(request.integer("memory_pattern"))
-    for entry in request.messages("config"):
-        options.add_session_config_entry(entry.text("key"), entry.text("value"))
+    for key, value in read_pairs(request, "config").items():
+        options.add_session_config_entry(key, value)
+    for kind in ("name", "denotation"):
+        override = getattr(options, f"add_free_dimension_override_by_{kind}")
+        for entry in request.messages(f"dim_{kind}"):
+            override(entry.text("key"), entry.integer("value"))
     for library in request.texts("custom_ops"):
         options.register_custom_ops_library(library)
     return options
@@ -58,7 +62,8 @@ def _aligned_copy(array: Array) -> Array:
 class _BoundSet:
     """One set of inputs, and the call that runs it."""
 
-    def __init__(self, session: Any, feeds: list[Feed], io_binding: bool) -> None:
+    def __init__(self, caller: SessionCaller, feeds: list[Feed]) -> None:
+        session, io_binding = caller.session, caller.io_binding
         for feed in feeds:
             for tensor in feed.tensors:
                 unbindable = io_binding and (feed.sequence or tensor.dtype == "string")
@@ -66,7 +71,7 @@ class _BoundSet:
                     raise BenchmarkError(
                         f"this Python engine cannot pass input '{feed.name}'; use --engine native"
                     )
-        self._session, self._feeds = session, feeds
+        self._feeds = feeds
         self._arrays = [[_aligned_copy(to_array(t)) for t in feed.tensors] for feed in feeds]
         self._values = {
             feed.name: arrays if feed.sequence else arrays[0]
@@ -75,11 +80,12 @@ class _BoundSet:
         self._outputs = [output.name for output in session.get_outputs()]
         self._fresh = self._outputs
         self._binding = session.io_binding() if io_binding else None
-        self.call: Callable[[], Any] = partial(session.run, None, self._values)
+        self.call: Callable[[], Any] = partial(session.run, None, self._values, caller.run_options)
         if self._binding:
             for name, array in self._values.items():
-                self._binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array))
-            self.call = partial(session.run_with_iobinding, self._binding)
+                value = caller.ort.OrtValue.ortvalue_from_numpy(array)
+                self._binding.bind_ortvalue_input(name, value)
+            self.call = partial(session.run_with_iobinding, self._binding, caller.run_options)
             self.release_fresh_outputs()
 
     def probe(self) -> tuple[int, list[object]]:
@@ -107,15 +113,18 @@ class _BoundSet:
                 array[...] = to_array(replace(tensor, seed=seed))
 
 
-class PythonEngine(RequestHandler):
+class SessionCaller(PythonCaller):
     def __init__(self, io_binding: bool) -> None:
-        self._io_binding = io_binding
-        self._session: Any = None
+        import onnxruntime  # only a worker may load it
+
+        self.ort, self.io_binding = onnxruntime, io_binding
+        self.session: Any = None
+        self.run_options: Any = None
         self._sets: list[_BoundSet] = []
         self._refill = False
         self._runs = self._next_set = 0
 
-    def continue_from(self, index: int, /) -> None:
+    def continue_from(self, index: int) -> None:
         self._next_set = index
 
     def prepare(self) -> Callable[[], object]:
@@ -129,35 +138,51 @@ class PythonEngine(RequestHandler):
     def finish(self) -> None:
         self._current.release_fresh_outputs()
 
-    def _open(self, request: Message) -> Fields:
+    def on_open(self, request: Message) -> Fields:
         if cores := request.integers("cores"):
             _core.pin_to_cores(cores)
+        ort = self.ort
         ort.disable_telemetry_events()
         ort.set_default_logger_severity(3)
-        options = _session_options(request)
+        options = _session_options(ort, request)
+        if entries := read_pairs(request, "run_config"):
+            self.run_options = ort.RunOptions()
+            for key, value in entries.items():
+                self.run_options.add_run_config_entry(key, value)
         threads_before, start = _core.thread_count(), perf_counter_ns()
-        self._session = ort.InferenceSession(
+        self.session = ort.InferenceSession(
             request.text("model"), options, providers=["CPUExecutionProvider"]
         )
         load_ns = perf_counter_ns() - start
-        self._session.disable_fallback()
+        self.session.disable_fallback()
         pool_threads = _core.thread_count() - threads_before
         return {"version": ort.__version__, "load_ns": load_ns, "pool_threads": pool_threads}
 
-    def _bind(self, request: Message) -> Fields:
+    def on_bind(self, request: Message) -> None:
         self._refill = bool(request.integer("refill"))
-        self._sets = [
-            _BoundSet(self._session, list(map(read_feed, feeds.messages("feed"))), self._io_binding)
-            for feeds in request.messages("set")
-        ]
-        return {}
+        self._sets = [_BoundSet(self, feeds) for feeds in sets_of_only_step(request)]
 
-    def _probe(self, request: Message) -> Fields:
+    def on_probe(self, request: Message) -> Fields:
         elapsed, outputs = self._sets[request.integer("set")].probe()
         contents = bool(request.integer("contents"))
         return {"ns": elapsed, "output": [describe(output, contents) for output in outputs]}
 
-    def _reuse(self, request: Message) -> Fields:
+    def on_reuse(self, request: Message) -> None:
         for bound in self._sets:
             bound.reuse(request.texts("name"))
-        return {}
+
+
+ENGINES = [
+    Engine(
+        name,
+        f"Python {method}",
+        partial(SessionCaller, io_binding),
+        imports_runtime=True,
+        takes_providers=False,
+        reuses_outputs=io_binding,
+    )
+    for name, method, io_binding in (
+        ("python-iobinding", "run_with_iobinding", True),
+        ("python", "session.run", False),
+    )
+]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from .. import engines
 from ..analysis.agreement import agreement
 from ..analysis.notices import about_outputs
 from ..analysis.verification import mismatch
-from ..core.case import TORCH_ENGINES, Case
+from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.tensors import Port, Value
 from ..records import Notice, Output
@@ -32,7 +33,7 @@ class OutputCheck:
         prepared = self._prepared
         names = [port.name for port in prepared.outputs]
         settings = self._case.settings
-        can_reuse = settings.reuse_outputs and settings.engine not in ("python", *TORCH_ENGINES)
+        can_reuse = settings.reuse_outputs and engines.find(settings.engine).reuses_outputs
         reusable = set(names) if can_reuse else set()
         times, first = list[int](), dict[str, Value]()
         graph = prepared.source.graph

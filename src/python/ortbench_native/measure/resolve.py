@@ -8,10 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..core.case import TORCH_ENGINES, Case, Settings, Workload
+from ..core.case import Case, Settings, Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import sha256_of, short_hash
+from ..core.keys import case_key
 from ..core.text import listing
+from ..engines import PYTORCH
 from ..models.data_places import files_read, find_data
 from ..models.discovery import open_model
 from ..models.source import Source
@@ -49,7 +51,7 @@ class Preparer:
         return self._runtimes[settings.runtime]
 
     def providers(self, settings: Settings) -> ProviderPlan:
-        if settings.engine in TORCH_ENGINES:
+        if settings.engine in PYTORCH:
             return ProviderPlan()
         choice = settings.provider, settings.provider_options
         if (key := repr((settings.runtime, choice))) not in self._plans:
@@ -107,7 +109,7 @@ class Preparer:
     def identify(self, case: Case, salt: object = None) -> str:
         """Changes with anything that could change the result."""
         library = self.runtime(case.settings).library
-        parts: list[object] = [case, self._machine, library, library.stat().st_size, salt]
+        parts: list[object] = [case_key(case), self._machine, library, library.stat().st_size, salt]
         plugins = self.providers(case.settings).libraries or {}
         parts += [(path, path.stat().st_size) for path in plugins.values()]
         with suppress(BenchmarkError):  # preparing the case reports it

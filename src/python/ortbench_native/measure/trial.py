@@ -7,15 +7,17 @@ from collections.abc import Callable
 from datetime import datetime, timezone
 from functools import cached_property
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..analysis import notices
 from ..analysis.stopping import is_steady, is_still_speeding_up
-from ..core.case import TORCH_ENGINES, Case, Workload
+from ..core.case import Case
 from ..core.errors import BenchmarkError
+from ..core.keys import case_key
 from ..core.text import printable
+from ..engines import PYTORCH
 from ..providers.placement import default_threads, find_layout
-from ..records import ConvFigures, Environment, Notice, Result, Runtime
+from ..records import ConvFigures, Environment, Notice, Result, Runtime, SuiteWorkload
 from ..targets.sensors import Reading, conditions_of
 from ..workers.process import WorkerRefusal
 from ..workers.protocol import Fields
@@ -68,7 +70,7 @@ class Trial:
         settings, runtime = self.case.settings, self._preparer.runtime(self.case.settings)
         if settings.provider != "cpu":
             self._threads = settings.threads or default_threads(self.target, runtime, settings)
-        elif self.case.workload.conv:
+        elif printable_workload(self.case).conv:
             self._layout = find_layout(
                 self.target, self.prepared.source.file.path, runtime, settings
             )
@@ -185,9 +187,10 @@ class Trial:
     def result(self, environment: Environment, other_cores: float | None = None) -> Result:
         self.close()
         case = self.case
-        is_torch = case.settings.engine in TORCH_ENGINES
+        is_torch = case.settings.engine in PYTORCH
         result = Result(
             id=self.identity,
+            key=case_key(case),
             model=printable(case.workload.model),
             engine=case.settings.engine,
             status="failed" if self.error else "ok",
@@ -209,7 +212,7 @@ class Trial:
             result = replace(result, runtime=runtime, threads=threads, clock_ns=clock_ns)
         if self.prepared and self.check:
             result = self._with_measurements(result, self.prepared, self.check)
-        if (conv := case.workload.conv) and result.latency_ns:
+        if (conv := printable_workload(case).conv) and result.latency_ns:
             figures = ConvFigures(
                 layout=self._layout,
                 gflops_per_s=conv.shape.flops / result.latency_ns.p50,
@@ -266,8 +269,10 @@ def failed_result(identity: str, case: Case, error: BenchmarkError) -> Result:
     )
 
 
-def printable_workload(case: Case) -> Workload:
+def printable_workload(case: Case) -> SuiteWorkload:
     data = case.workload.data
     return replace(
-        case.workload, model=printable(case.workload.model), data=data and printable(data)
+        SuiteWorkload(**asdict(case.workload)),
+        model=printable(case.workload.model),
+        data=data and printable(data),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from .. import engines
 from ..core.text import duration, figure, plural, size
 from ..records import Agreement, Comparison, Report, Result
 from .document import Line, Part, Table
@@ -21,12 +22,6 @@ METHODS = {
     "blocks": "alternating blocks",
     "processes": "alternating whole processes",
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
-}
-CALLS = {
-    "native": "C++ loop",
-    "python-binding": "Python loop over our binding",
-    "python-iobinding": "Python run_with_iobinding",
-    "python": "Python session.run",
 }
 
 
@@ -164,7 +159,7 @@ def overhead(report: Report) -> Iterator[Part]:
     rows = []
     for result, label in zip(results, label_columns(results, rest)[0], strict=True):
         assert result.latency_ns is not None
-        row = [*label, CALLS.get(result.engine, result.engine), duration(result.latency_ns.p50)]
+        row = [*label, engines.find(result.engine).title, duration(result.latency_ns.p50)]
         if (each := verdicts.get(result.id)) and (native := by_id[each.baseline].latency_ns):
             extra = (each.ratio - 1) * native.p50
             found = each.verdict in ("faster", "slower")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import asdict
+
 from ..conv_shape import ConvRow
 from ..core.case import Case
 from ..core.text import duration, figure, plural
-from ..records import Comparison, Report, Result
+from ..records import Comparison, Report, Result, SuiteWorkload
 from .comparison_view import interval_text, method_line
 from .document import Line, Part, Table
 from .labels import labels_of, shared_conditions, varying
@@ -124,5 +126,5 @@ def planned(cases: Sequence[Case]) -> Iterator[Part]:
     yield _table([
         {"table": row.table} | _shape_cells(row) | _setting_cells(case, names)
         for case in cases
-        if (row := case.workload.conv)
+        if (row := SuiteWorkload(**asdict(case.workload)).conv)
     ])._replace(figures_from=None)  # fmt: skip

@@ -28,6 +28,7 @@ _COLUMNS = (
     "provider", "provider_options", "tensors", "cpu_nodes",
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
     "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
+    "run_config", "free_dims", "free_denotations",
 )  # fmt: skip
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from .. import engines
 from ..core.text import duration, figure, listing, plural
 from ..records import Report, Result
 from . import profile_view, tuning_view
-from .comparison_view import CALLS, finding, pair_names
+from .comparison_view import finding, pair_names
 from .labels import case_names, name_of, varying
 from .results_view import percentile_text
 
@@ -81,7 +82,7 @@ def _verdicts(report: Report) -> str:
 def _overhead(report: Report) -> str:
     by_id = {result.id: result for result in report.results}
     most = max(report.comparisons, key=lambda each: (each.verdict == "slower", each.ratio))
-    native, call = by_id[most.baseline], CALLS.get(by_id[most.candidate].engine, "Python")
+    native, call = by_id[most.baseline], engines.find(by_id[most.candidate].engine).title
     if most.verdict != "slower":
         return f"On {native.model}, no cost of Python shows beyond the noise"
     rest = [name for name in varying(report.results) if name != "engine"]

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from ..core.case import TORCH_ENGINES, Case, Settings, Workload
+from .. import engines
+from ..core.case import Case, Settings, Workload
 from ..core.text import plural, shape_text
 from ..records import Environment, Result
 
@@ -26,10 +27,7 @@ def setting_text(value: object) -> str:
 
 
 def _workload_labels(workload: Workload) -> dict[str, str]:
-    labels = {}
-    if form := workload.transformer:
-        labels = {"inputs": str(form.inputs), "precision": form.precision}
-        labels["optimizer"] = form.optimizer or "-"
+    labels = workload.labels()
     labels |= {"batch": str(workload.batch)} if workload.batch else {}
     labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
     return labels | {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
@@ -88,7 +86,7 @@ def shared_conditions(results: Sequence[Result]) -> str:
     differing, first = varying(results), results[0]
     versions = {result.runtime.version for result in results if result.runtime}
     threads = {result.threads for result in results if result.threads}
-    library = "PyTorch" if first.engine in TORCH_ENGINES else "ONNX Runtime"
+    library = engines.find(first.engine).library
     parts = [f"{library} {versions.pop()}"] if len(versions) == 1 else []
     if "engine" not in differing:
         parts.append(f"{first.engine} engine")

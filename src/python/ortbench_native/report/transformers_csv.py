@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from ..analysis.fusions import COUNTED
-from ..core.case import FAST_MATH, TORCH_ENGINES
-from ..records import Report, Result
+from ..engines import PYTORCH
+from ..records import FAST_MATH, Report, Result
 from .appended_csv import Row
 
 DETAIL = (
@@ -31,7 +31,7 @@ def _conditions(result: Result, report: Report, provider: str) -> dict[str, obje
     """`provider` is as it was typed."""
     form, settings = result.workload.transformer, result.settings
     assert form is not None
-    is_torch = form.engine in TORCH_ENGINES
+    is_torch = form.engine in PYTORCH
     # A case that failed early has no version, but belongs in the row of those that ran.
     kin = (each.runtime for each in report.results if each.engine == result.engine)
     runtime = result.runtime or next(filter(None, kin), None)

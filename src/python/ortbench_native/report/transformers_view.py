@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..analysis.validation import is_astray
-from ..core.case import FAST_MATH, TORCH_ENGINES, Transformer
 from ..core.text import figure, listing, plural
-from ..records import Comparison, Report, Result, Variant
+from ..engines import PYTORCH
+from ..records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
 from .comparison_view import METHODS
 from .document import Line, Part, Table
 from .labels import fallback_text
@@ -96,7 +96,7 @@ def _title(form: Transformer, threads: int | None) -> str:
 def _conditions(report: Report) -> Iterator[Line]:
     results = [result for result in report.results if result.runtime]
     used = {
-        f"{'PyTorch' if result.engine in TORCH_ENGINES else 'ONNX Runtime'} {runtime.version} on "
+        f"{'PyTorch' if result.engine in PYTORCH else 'ONNX Runtime'} {runtime.version} on "
         + (
             f"{result.settings.provider}, tensors {result.settings.tensors}"
             if result.settings.tensors
@@ -115,7 +115,7 @@ def _conditions(report: Report) -> Iterator[Line]:
         yield Line("ONNX Runtime multiplies in bfloat16 where it can.", "note")
     if any(result.settings.provider in ("cuda", "tensorrt") for result in results):
         yield Line("On CUDA, every engine may multiply fp32 in TF32.", "note")
-    if any(result.engine in TORCH_ENGINES for result in results):
+    if any(result.engine in PYTORCH for result in results):
         yield Line("PyTorch's rows include Python's call cost; ONNX Runtime's do not.", "note")
     if any("p50" in result.unsupported_percentiles for result in results):
         yield UNSUPPORTED_NOTE

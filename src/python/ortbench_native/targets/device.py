@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import engines
 from ..core.case import Settings
 from ..core.errors import UsageError
 from ..models.discovery import ModelFile, open_model
@@ -98,7 +99,7 @@ class Device(Target):
         return find_runtime_for_linux(choice, abi.machine)
 
     def check(self, settings: Settings, runtime: RuntimeFiles) -> None:
-        if settings.engine != "native":
+        if not engines.find(settings.engine).is_native:
             raise UsageError(f"a device has no Python for the {settings.engine} engine; use native")
         if settings.provider != "cpu":
             for library in runtime.provider_libraries():

@@ -14,14 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-from .. import _core
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import cache_folder, sha256_of, user_path
+from ..workers.commands import RUNNER
 from .abi import Abi, check_binary, host_abi
 
-_PACKAGE = Path(_core.__file__).parent
-SHIPPED = _PACKAGE / ("ortbench-runner" + ".exe" * (os.name == "nt"))
-_SOURCES = _PACKAGE / "runner_source"
+_SOURCES = RUNNER.with_name("runner_source")
 # The two floating-point flags keep the fill the same on every machine; see CMakeLists.txt.
 _FLAGS = ("-std=c++17", "-DNDEBUG", "-fPIE", "-pthread", "-ffp-contract=off", "-fno-trapping-math")
 _LINUX_TRIPLES = {"armv7": "arm-linux-gnueabihf", "x86": "i686-linux-gnu"}
@@ -36,7 +34,7 @@ def find_runner(abi: Abi, given: str | None) -> Path:
     if (cached := _cached(abi)).exists():  # perhaps built for an older C library than ours
         return cached
     if abi == host_abi():
-        return SHIPPED
+        return RUNNER
     try:
         compiler = find_compiler(abi)
     except UsageError as error:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from .. import engines
 from ..core.case import Settings
 from ..models.discovery import ModelFile
 from ..records import Environment
 from ..workers.runtimes import RuntimeFiles, find_runtime
-from ..workers.worker import Worker, worker_command
+from ..workers.worker import Worker
 from . import machine
 from .cores import cores_for, cores_of_class
 from .sensors import Reading
@@ -45,7 +46,7 @@ class Target:
 
     def check(self, settings: Settings, runtime: RuntimeFiles) -> None:
         """Refuses an engine or a runtime that cannot run here."""
-        worker_command(settings.engine, runtime)
+        engines.find(settings.engine).command(runtime)
 
     def receive(self, model: ModelFile) -> None:
         """Gets a model ready ahead of its first worker."""
@@ -57,7 +58,7 @@ class Target:
         variables: Mapping[str, str] | None = None,
         engine: str = "native",
     ) -> Worker:
-        return Worker.local(worker_command(engine, runtime), timeout_s, variables)
+        return Worker.local(engines.find(engine).command(runtime), timeout_s, variables)
 
     @contextmanager
     def scratch(self) -> Iterator[str]:

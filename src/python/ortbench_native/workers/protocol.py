@@ -127,6 +127,9 @@ def session_fields(model: Path | str, library: Path, settings: Settings) -> Fiel
         "arena": settings.arena,
         "memory_pattern": settings.memory_pattern,
         "config": pairs(settings.implied_config() | settings.config),
+        "run_config": pairs(settings.run_config),
+        "dim_name": pairs(settings.free_dims),
+        "dim_denotation": pairs(settings.free_denotations),
         "custom_ops": [Path(library).absolute() for library in settings.custom_ops],
     }
 

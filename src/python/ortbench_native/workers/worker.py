@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,15 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _core
 from ..analysis.distribution import Integers
 from ..core.case import Settings
-from ..core.errors import BenchmarkError, UsageError
+from ..core.errors import BenchmarkError
 from ..core.tensors import InputSet, Port, Value
 from .local_process import LocalProcess
 from .process import WorkerProcess, WorkerRefusal
 from .protocol import Fields, Message, bind_request, read_port, read_value, session_fields
-from .runtimes import RuntimeFiles
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -47,32 +44,6 @@ class Block(NamedTuple):
     runs_per_s: float
     unserved: int = 0
     submissions: Integers | None = None  # with resident tensors: each sample, less the wait
-
-
-def worker_command(engine: str, runtime: RuntimeFiles) -> list[str]:
-    if engine == "native":
-        # Without site packages, the worker starts in milliseconds and stays small.
-        start = "import sys; sys.path.append(sys.argv[1]); import _core; _core.serve_native()"
-        return [sys.executable, "-I", "-S", "-c", start, str(Path(_core.__file__).parent)]
-    path = []
-    if engine in ("python", "python-iobinding"):
-        if runtime.package_root is None:
-            raise UsageError(
-                f"the {engine} engine needs ONNX Runtime's Python package for this Python, and "
-                f"{runtime.library} comes without one; use another --runtime or --engine native"
-            )
-        if str(runtime.package_root) not in sys.path:
-            path.append(str(runtime.package_root))
-    return python_command("ortbench_native.engines.main", engine, path)
-
-
-def python_command(module: str, argument: str, first_on_path: Sequence[str] = ()) -> list[str]:
-    """Calls a module's `serve`, with our own import path and not the working folder."""
-    start = (
-        f"import sys; sys.path[:] = sys.argv[2:]; from {module} import serve; "
-        "sys.exit(serve(sys.argv[1]))"
-    )
-    return [sys.executable, "-c", start, argument, *first_on_path, *filter(None, sys.path)]
 
 
 def _without_source_locations(message: str) -> str:

@@ -29,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PERCENT",
         help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
     )
-    flags.add_flags(parser, *flags.EVERY_GROUP)
+    flags.add_options(parser, *flags.EVERY_SECTION)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:

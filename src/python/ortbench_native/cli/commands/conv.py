@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 FOREIGN_PREFIX = "--benchmark_"
 # Short, so that 45 shapes take under a minute; a verdict needs more processes than a time does.
 _SECONDS, _PAIRED_SECONDS, _PAIRED_PROCESSES = 0.4, 0.8, 10
-_SIZES = flags.only("sizes of the inputs of --from-model", "--batch", "--dim", "--shape")
+_SIZES = flags.only("sizes of the inputs of --from-model", "batch", "dim", "shape")
 _SESSION = flags.only(
     "session (a list of runtimes or providers is compared; other lists sweep)",
-    *("--runtime", "--provider", "--provider-option", "--tensors", "--threads"),
-    *("--spinning", "--denormals", "--cores", "--config"),
+    *("runtime", "provider", "provider_option", "tensors", "threads"),
+    *("spinning", "denormals", "cores", "config"),
 )
 
 
@@ -45,18 +45,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--blocked", action="store_true", help="also time ONNX Runtime's blocked (NCHWc) layout"
     )
-    flags.add_flags(
-        parser, flags.SWEEPING, _SIZES, _SESSION, flags.MEASURING, flags.ELSEWHERE, flags.FORMATS
-    )
+    flags.add_resume(parser, with_dry_run=True)
+    flags.add_options(parser, _SIZES, _SESSION, flags.MEASURING, flags.TARGET)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
+    from ...options import settings_of
     from ...records import Report
     from ...report import conv_view, terminal
     from ...sides import groups_across
     from ...sites import open_site
     from ...studies.compare import Rules
-    from ...suites.conv.cases import TABLES, cases_of, rows_named, with_distinct_tables
+    from ...suites.conv.cases import TABLES, conv_cases, rows_named, with_distinct_tables
     from ..outputs import Outputs
     from ..sweeping import execute_recorded
 
@@ -69,7 +70,7 @@ def execute(arguments: Namespace) -> int:
         found, notices = _rows_of_model(model, options)
         rows, warnings = rows + found, warnings + notices
     with open_site(options) as (site, options):
-        cases = cases_of(with_distinct_tables(rows), options)
+        cases = conv_cases(with_distinct_tables(rows), options)
         if arguments.foreign_flags:
             from ..compat.google_benchmark import run_suite
 
@@ -80,7 +81,7 @@ def execute(arguments: Namespace) -> int:
         empty = Report(
             kind="conv",
             environment=site.environment,
-            peaks=site.peaks(each for each in options.settings() if each.provider == "cpu"),
+            peaks=site.peaks(each for each in settings_of(options) if each.provider == "cpu"),
             warnings=tuple(warnings),
         )
         measure = partial(site.sweep, cases)
@@ -92,42 +93,41 @@ def execute(arguments: Namespace) -> int:
 
 def _options(arguments: Namespace) -> tuple[Options, str | None]:
     """With the setting whose values are compared, if there is one."""
-    from msgspec.structs import replace
+    from ...options import settings_of
 
     # The blocked layout is all that the top level adds to a lone Conv.
     levels = ["extended", "all"] if arguments.blocked else ["extended"]
     options = flags.options_from(arguments, threads=1, optimization=levels)
-    settings = options.settings()
+    settings = settings_of(options)
     varied = (n for n in ("runtime", "provider") if len({getattr(s, n) for s in settings}) > 1)
     across = next(varied, None)
     if arguments.blocked and any(each.provider != "cpu" for each in settings):
         raise UsageError("--blocked is a layout of the CPU provider; leave out one of them")
-    if (options.batch or options.dim or options.shape) and not arguments.from_model:
+    if options.keys() & {"batch", "dim", "shape"} and not arguments.from_model:
         raise UsageError(
             "--batch, --dim and --shape size the inputs of --from-model; "
             "write a shape of your own with no flag, as N=8,Cpg=3,Fpg=64,I=224x224,K=7"
         )
-    if not (options.runs or options.duration):
-        processes = options.processes or (_PAIRED_PROCESSES if across else None)
-        options = replace(
-            options, duration=_PAIRED_SECONDS if across else _SECONDS, processes=processes
-        )
+    if "runs" not in options and "duration" not in options:
+        paired = {"duration": _PAIRED_SECONDS, "processes": _PAIRED_PROCESSES}
+        options = (paired if across else {"duration": _SECONDS}) | options
     return options, across
 
 
 def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
     from ...core.case import Case, Settings
     from ...measure.resolve import Preparer
+    from ...options import plan_of, settings_of, workloads_of
     from ...sides import one_model
     from ...suites.conv.from_model import operand_shapes, rows_of
     from ...suites.conv.inner_shapes import observe_shapes
     from ...targets.target import Target
 
-    workload, *others = options.workloads(one_model(name))
+    workload, *others = workloads_of(options, one_model(name))
     if others:
         raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
-    runtime = "installed" if options.on else options.settings()[0].runtime
-    case = Case(workload, Settings(runtime=runtime), options.plan())
+    runtime = "installed" if "on" in options else settings_of(options)[0].runtime
+    case = Case(workload, Settings(runtime=runtime), plan_of(options))
     preparer = Preparer([case], Target())
     try:
         prepared = preparer.prepare(case)

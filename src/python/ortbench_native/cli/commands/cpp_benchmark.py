@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...options import parse_options
+    from ...options import cases_of, parse_options
 
     path = arguments.onnxfilepath
     if not os.path.isfile(path):  # noqa: PTH113  (does not raise on a name that is too long)
@@ -57,7 +57,7 @@ def execute(arguments: Namespace) -> int:
         "generate": True,
         "refill": True,
     }
-    (case,) = parse_options(options).cases([os.path.abspath(path)])  # noqa: PTH100
+    (case,) = cases_of(parse_options(options), [os.path.abspath(path)])  # noqa: PTH100
     try:
         _run(case, arguments)
     except BenchmarkError as error:  # the original's status for all of these is 1

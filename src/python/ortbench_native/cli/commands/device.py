@@ -8,7 +8,7 @@ from ...core import values as v
 from .. import flags
 
 _LEFT_OUT = (
-    "--runner", "--engine", "--streams", "--rate", "--duration", "--tensors", "--data", "--input",
+    "runner", "engine", "streams", "rate", "duration", "tensors", "data", "input",
 )  # fmt: skip
 
 
@@ -27,7 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         ("quantized", "true: the models are quantised, so warn of one that is not"),
     ):
         add(name, nargs="?", type=_truth, default=False, metavar=name.upper(), help=meaning)
-    flags.add_flags(parser, flags.SWEEPING, *flags.EVERY_GROUP, without=_LEFT_OUT)
+    flags.add_resume(parser, with_dry_run=True)
+    flags.add_options(parser, *flags.EVERY_SECTION, without=_LEFT_OUT)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:

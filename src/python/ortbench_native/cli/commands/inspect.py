@@ -10,7 +10,7 @@ from ...core.files import user_path
 from .. import flags
 from ..status import OK
 
-_LOADING = flags.only("loading", "--runtime", "--provider", "--config", "--custom-ops")
+_LOADING = flags.only("loading", "runtime", "provider", "config", "custom_ops")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--save-inputs", metavar="FOLDER", help="write the inputs to FOLDER/test_data_set_0"
     )
     parser.add_argument("--json", metavar="FILE", help="the same facts as JSON; - for stdout")
-    flags.add_flags(parser, ("inputs", flags.INPUTS[1]), _LOADING, without=("--rtol", "--atol"))
+    flags.add_options(parser, ("inputs", flags.INPUTS[1]), _LOADING, without=("rtol", "atol"))
 
 
 def execute(arguments: Namespace) -> int:
@@ -27,11 +27,12 @@ def execute(arguments: Namespace) -> int:
 
     from ...core.files import write_atomically
     from ...models.discovery import find_models
+    from ...options import cases_of
     from ...report import inspection_view, terminal
     from ...studies.inspect import inspect_model
     from ..outputs import check_writable
 
-    cases = flags.options_from(arguments).cases(find_models([arguments.model]))
+    cases = cases_of(flags.options_from(arguments), find_models([arguments.model]))
     if len(cases) > 1:
         raise UsageError("inspect shows one model at one size; name one file and give no lists")
     name, piped = cases[0].workload.model, arguments.json == "-"

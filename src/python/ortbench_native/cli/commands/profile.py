@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ...records import Report
     from ...studies.profile.profiler import Profiler
 
-_LEFT_OUT = ("--engine", "--streams", "--rate", "--cooldown")
+_LEFT_OUT = ("engine", "streams", "rate", "cooldown")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,13 +29,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trace", metavar="FILE", help="where to keep the trace for Perfetto (default: the cache)"
     )
-    flags.add_flags(
-        parser,
+    inputs, session = (
         ("inputs", flags.INPUTS[1]),
         ("session (two values give two sides)", flags.SESSION[1]),
-        *flags.EVERY_GROUP[2:],
-        without=_LEFT_OUT,
     )
+    flags.add_options(parser, inputs, session, *flags.EVERY_SECTION[2:], without=_LEFT_OUT)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -66,17 +65,16 @@ def execute(arguments: Namespace) -> int:
 
 
 def _sides(names: list[str], options: Options) -> list[Case]:
-    from msgspec.structs import replace
 
     from ...models.discovery import find_models
+    from ...options import cases_of, workloads_of
     from ...sides import groups_of
     from ...studies.profile.profiler import TIMED_PROCESSES, TIMED_SECONDS
 
-    if not (options.runs or options.duration):
-        processes = options.processes or TIMED_PROCESSES
-        options = replace(options, duration=TIMED_SECONDS, processes=processes)
-    cases = options.cases([model for name in names for model in find_models([name])])
-    if len(list(options.workloads(""))) > 1:
+    if "runs" not in options and "duration" not in options:
+        options = {"duration": TIMED_SECONDS, "processes": TIMED_PROCESSES} | options
+    cases = cases_of(options, [model for name in names for model in find_models([name])])
+    if len(workloads_of(options, "")) > 1:
         raise UsageError("both sides need the same inputs; give each size one value")
     if len(cases) > 2:
         raise UsageError(

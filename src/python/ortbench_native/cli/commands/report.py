@@ -10,7 +10,7 @@ from .. import flags
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="RESULT", help="a file saved by --json")
-    flags.add_flags(parser, flags.FORMATS)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:

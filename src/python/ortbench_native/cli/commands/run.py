@@ -14,11 +14,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "models", nargs="+", metavar="MODEL", help=f"{flags.MODEL_HELP}; folders and globs sweep"
     )
-    flags.add_flags(parser, flags.SWEEPING, *flags.EVERY_GROUP)
+    flags.add_resume(parser, with_dry_run=True)
+    flags.add_options(parser, *flags.EVERY_SECTION)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
     from ...models.discovery import find_models
+    from ...options import cases_of
     from ...records import Report
     from ...report import results_view, terminal
     from ...sites import open_site
@@ -26,9 +29,9 @@ def execute(arguments: Namespace) -> int:
     from ..sweeping import execute_recorded
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
-    outputs = Outputs(arguments, [*models, *options.custom_ops])
+    outputs = Outputs(arguments, [*models, *options.get("custom_ops", ())])
     with open_site(options) as (site, options):
-        cases = options.cases(models)
+        cases = cases_of(options, models)
         if arguments.dry_run:
             terminal.show(results_view.planned(cases), sys.stdout)
             return OK

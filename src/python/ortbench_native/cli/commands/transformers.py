@@ -114,7 +114,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-r", "--result_csv", default="result.csv", metavar="FILE", help="default result.csv")
     add("-f", "--fusion_csv", default="fusion.csv", metavar="FILE", help="default fusion.csv")
     # fmt: on
-    flags.add_flags(parser, flags.SWEEPING, flags.FORMATS)
+    flags.add_resume(parser, with_dry_run=True)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:

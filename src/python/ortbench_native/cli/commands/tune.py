@@ -11,13 +11,13 @@ from .. import flags
 from ..status import FAILED
 
 _CHOSEN_BY_TUNE = (
-    "--engine",
-    "--streams",
-    "--rate",
-    "--runs",
-    "--duration",
-    "--processes",
-    "--cooldown",
+    "engine",
+    "streams",
+    "rate",
+    "runs",
+    "duration",
+    "processes",
+    "cooldown",
 )
 
 
@@ -42,11 +42,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
     )
-    flags.add_flags(parser, *flags.EVERY_GROUP, without=_CHOSEN_BY_TUNE)
+    flags.add_options(parser, *flags.EVERY_SECTION, without=_CHOSEN_BY_TUNE)
+    flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from ...options import SWEPT_SETTINGS
+    from ...core.schema import SWEPT_SETTINGS
+    from ...options import cases_of
     from ...records import Bound, Report
     from ...sides import one_model
     from ...sites import open_target
@@ -56,21 +58,21 @@ def execute(arguments: Namespace) -> int:
     from ..progress import ProgressListener
 
     options = flags.options_from(arguments)
-    bases = options.cases(models := [one_model(arguments.model)])
+    bases = cases_of(options, models := [one_model(arguments.model)])
     bound = Bound(*arguments.bound) if arguments.bound else None
     objective = arguments.objective or ("throughput" if bound else "latency")
-    if len(bases) > max(len(options.batch), 1):
+    if len(bases) > max(len(options.get("batch", ())), 1):
         raise UsageError("tune takes a list only for --batch; give other flags one value each")
     if len(bases) > 1 and objective == "latency":
         raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
     outputs = Outputs(arguments, [arguments.model])
-    fixed = [name for name in SWEPT_SETTINGS if getattr(options, name)]
+    fixed = [name for name in SWEPT_SETTINGS if name in options]
     with open_target(options) as (target, options):
         listener = ProgressListener(Report(environment=target.environment))
         tuner = Tuner(target, listener, Goal(objective, bound, arguments.budget, fixed))
         try:
             with listener:
-                tuner.run(options.cases(models))
+                tuner.run(cases_of(options, models))
         except (KeyboardInterrupt, TargetLost) as stop:
             return deliver_partial(tuner.report(), outputs, stop)
     report = tuner.report()

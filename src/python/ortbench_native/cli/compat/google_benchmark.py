@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -12,8 +13,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-
 from ...core.case import Case
 from ...core.errors import BenchmarkError, UsageError
 from ...core.files import write_atomically
@@ -21,7 +20,7 @@ from ...measure.resolve import Preparer
 from ...records import Notice
 from ...suites.conv import gbench_host
 from ...targets.target import Target
-from ...workers.worker import python_command
+from ...workers.commands import python_command
 from ..outputs import check_writable
 from ..status import BAD_USAGE, FAILED, INTERRUPTED
 
@@ -104,7 +103,7 @@ def _run_host(cases: Sequence[Case], words: Sequence[str], variables: dict[str, 
     pipe, environment = subprocess.PIPE, os.environ | variables
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as host:
         assert host.stdin is not None and host.stdout is not None
-        host.stdin.write(msgspec.json.encode(cases))
+        host.stdin.write(pickle.dumps(cases))
         host.stdin.close()
         if host.stdout.readline().strip() != gbench_host.READY.encode():
             host.stdout.read()

@@ -16,7 +16,7 @@ from ...core.text import listing, printable
 from ...measure.listener import Collector, Listener
 from ...models.discovery import entries_of
 from ...models.quantization import about_quantization
-from ...options import Options
+from ...options import Options, cases_of
 from ...records import Notice, Report, Result
 from ...report import results_view, terminal
 from ...report.paddle_lite_view import result_text
@@ -80,12 +80,12 @@ class _OldScript(Collector):
 
 
 def _cases(options: Options, models: Sequence[str], optimize: bool) -> list[Case]:
-    cases = options.cases(models)
-    if len(cases) > len(models) * len(options.threads):
+    cases = cases_of(options, models)
+    if len(cases) > len(models) * len(options["threads"]):
         raise UsageError("the old layout has a place for a list of --threads alone; use 'run'")
-    if 0 in options.threads:
+    if 0 in options["threads"]:
         raise UsageError("the old layout names each thread count; give --threads numbers")
-    cases.sort(key=lambda case: options.threads.index(case.settings.threads))
+    cases.sort(key=lambda case: options["threads"].index(case.settings.threads))
     return [replace(c, settings=replace(c.settings, saved_optimized=optimize)) for c in cases]
 
 
@@ -95,7 +95,12 @@ def run(arguments: Namespace) -> int:
         arguments, on="adb", runner=runner, threads=(1, 2, 4), warmup=10, runs=30, processes=1
     )
     entries, others = entries_of(arguments.models_dir)
-    inputs = [*entries, *filter(None, [runner]), *options.custom_ops, *options.runtime]
+    inputs = [
+        *entries,
+        *filter(None, [runner]),
+        *options.get("custom_ops", ()),
+        *options.get("runtime", ()),
+    ]
     outputs = Outputs(arguments, inputs, shows_answer=False)
     path = outputs.another("RESULT_FILE", arguments.result_file)
     with open_site(options) as (site, options):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ... import engines
 from ...core.text import duration, figure
 from ...records import Comparison, Report, Result
-from ..comparison_view import CALLS, interval_text, pair_names
+from ..comparison_view import interval_text, pair_names
 from ..labels import case_names, varying
 from ..tuning_view import latest_by_setting, tail_of
 from . import plotting as p
@@ -110,7 +111,7 @@ def overhead(report: Report) -> Iterator[Panel]:
         each = ratios.get(result.id)
         native = by_id[each.baseline].latency_ns if each else result.latency_ns
         if native and (each or result.id in baselines):
-            label = CALLS.get(result.engine, result.engine) + f", {name}" * bool(rest)
+            label = engines.find(result.engine).title + f", {name}" * bool(rest)
             rungs.append((label, native.p50, (each.ratio - 1) * native.p50 if each else 0))
     if not rungs:
         return

@@ -11,12 +11,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...conv_shape import ConvRow
-from ...core.case import Case, Workload
+from ...core.case import Case
 from ...core.errors import UsageError
 from ...core.files import user_path
 from ...core.text import listing
 from ...models import conv_model
-from ...options import Options
+from ...options import Options, cases_of
+from ...records import SuiteWorkload
 from .fields import is_typed_shape, typed_row
 from .table_file import read_table
 
@@ -56,20 +57,27 @@ def with_distinct_tables(rows: Sequence[ConvRow]) -> list[ConvRow]:
     return renamed
 
 
-def cases_of(rows: Sequence[ConvRow], options: Options) -> list[Case]:
+def conv_cases(rows: Sequence[ConvRow], options: Options) -> list[Case]:
     """The options give the settings and the plan; a shape fixes its own inputs."""
-    plain = replace(options, batch=(), dim={}, shape={})
-    cases = plain.cases([conv_model.PREFIX + row.shape.name for row in rows])
+    plain = {
+        name: value for name, value in options.items() if name not in ("batch", "dim", "shape")
+    }
+    cases = cases_of(plain, [conv_model.PREFIX + row.shape.name for row in rows])
     on_cpu = all(case.settings.provider == "cpu" for case in cases)
     error = _ERROR_A_TERM if on_cpu else _ERROR_A_TERM_ON_A_DEVICE
     each = len(cases) // len(rows)
     return [
         replace(
             case,
-            workload=Workload(
+            workload=SuiteWorkload(
                 model=case.workload.model, atol=error * math.sqrt(row.shape.terms), conv=row
             ),
         )
         for index, row in enumerate(rows)
         for case in cases[index * each : (index + 1) * each]
     ]
+
+
+def row_of(case: Case) -> ConvRow:
+    assert isinstance(case.workload, SuiteWorkload) and case.workload.conv
+    return case.workload.conv

@@ -7,6 +7,7 @@ It reads the cases from standard input.
 from __future__ import annotations
 
 import os
+import pickle
 import signal
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ from ...records import Result
 from ...targets.machine import describe_environment
 from ...targets.target import Target
 from ...workers.protocol import Fields, Message, bind_request, encode, session_fields
+from .cases import row_of
 
 READY = "ready"
 
@@ -39,10 +41,9 @@ def _arguments(shape: ConvShape) -> list[tuple[str, int]]:
 
 
 def _family(case: Case) -> str:
-    assert case.workload.conv is not None
     layout = "BLOCKED" if case.settings.optimization == "all" else "NCHW"
     threaded = "" if case.settings.threads == 1 else "_THREADED"
-    return f"SCONV_{layout}{threaded}/{case.workload.conv.table}"
+    return f"SCONV_{layout}{threaded}/{row_of(case).table}"
 
 
 def _label(result: Result) -> str:
@@ -74,7 +75,6 @@ class _Host:
         if os.getppid() != self._parent:
             os._exit(1)
         case = by_numbers[tuple(map(state.range, range(len(next(iter(by_numbers))))))]
-        assert case.workload.conv is not None
         try:
             self._stop_if_asked()
             state.set_label(_label(self._load(case)))
@@ -91,7 +91,7 @@ class _Host:
             self.has_failures = True
             state.skip_with_error(str(error))
             return
-        shape = case.workload.conv.shape
+        shape = row_of(case).shape
         state.counters["GFLOP/s"] = shape.flops * runs / max(total_ns, 1)
         state.counters["FLOP/B"] = shape.flops_per_byte
 
@@ -141,8 +141,7 @@ def _register(cases: Sequence[Case], host: _Host) -> None:
 
     families: dict[tuple[str, int], list[tuple[Case, list[tuple[str, int]]]]] = {}
     for case in sorted(cases, key=lambda case: case.settings.optimization == "all"):
-        assert case.workload.conv is not None
-        arguments = _arguments(case.workload.conv.shape)
+        arguments = _arguments(row_of(case).shape)
         families.setdefault((_family(case), len(arguments)), []).append((case, arguments))
     option: Any = library.option
     for (name, _), members in families.items():
@@ -159,7 +158,7 @@ def serve(flags: str) -> int:
     """`flags` is a list in JSON."""
     import google_benchmark as library
 
-    cases = msgspec.json.decode(sys.stdin.buffer.read(), type=list[Case])
+    cases = pickle.load(sys.stdin.buffer)
     if unknown := library.initialize(["ortbench conv", *msgspec.json.decode(flags)])[1:]:
         print(f"error: Google Benchmark does not take {unknown[0]}; check it", file=sys.stderr)
         return 2

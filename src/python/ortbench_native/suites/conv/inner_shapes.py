@@ -14,8 +14,9 @@ from onnx import helper
 from ...core.case import Settings
 from ...core.files import link_or_copy
 from ...core.tensors import Shape, to_array
+from ...workers.commands import RUNNER
 from ...workers.runtimes import RuntimeFiles
-from ...workers.worker import Worker, worker_command
+from ...workers.worker import Worker
 from ...workloads.single_call import Prepared
 
 
@@ -35,7 +36,7 @@ def observe_shapes(
     )
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Worker.local(worker_command("native", runtime))) as worker,
+        closing(Worker.local([str(RUNNER)])) as worker,
     ):
         copy = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
         # Protobuf merges messages that follow each other, so the weights need not be parsed.

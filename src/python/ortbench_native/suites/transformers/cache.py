@@ -19,9 +19,10 @@ from msgspec.structs import replace
 
 from ...core.errors import BenchmarkError
 from ...core.files import cannot_write
+from ...workers.commands import python_command
 from ...workers.process import WorkerLost
 from ...workers.protocol import Fields, Message
-from ...workers.worker import Worker, python_command
+from ...workers.worker import Worker
 from .jobs import Job
 
 _EDITION = 1  # of the steps

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.case import Transformer, Workload
+from ...core.case import Workload
 from ...core.tensors import Array, Feed, Port, Tensor, Value, from_array, to_array
 from ...models.pretrained import Facts
 from ...models.source import Source
+from ...records import Transformer
 from ...workloads.single_call import Prepared
 from .jobs import BATCH, SEQUENCE, output_name, reference_key
 

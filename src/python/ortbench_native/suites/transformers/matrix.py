@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ...core.case import FAST_MATH, TORCH_ENGINES, Plan, Settings, Transformer
+from ...core.case import Plan, Settings
 from ...core.errors import UsageError
+from ...engines import PYTORCH
 from ...options import MOST_CASES
+from ...records import FAST_MATH, Transformer
 
 GPU_PROVIDERS = ("cuda", "tensorrt", "nvtensorrtrtx", "dml", "migraphx", "rocm", "webgpu")
 _CPU_PROVIDERS = ("cpu", "xnnpack", "dnnl", "acl")
@@ -41,7 +43,7 @@ class Matrix(Struct, frozen=True, kw_only=True):
 
     def forms(self, model: str, inputs: int) -> Iterator[Transformer]:
         """PyTorch in float32 first where it is asked for, since the first is the baseline."""
-        for engine in (name for name in (*TORCH_ENGINES, "onnxruntime") if name in self.engines):
+        for engine in (name for name in (*PYTORCH, "onnxruntime") if name in self.engines):
             for precision in sorted(self.precisions, key=lambda name: name != "fp32"):
                 for optimizer in self.optimizers if engine == "onnxruntime" else (None,):
                     yield Transformer(
@@ -60,7 +62,7 @@ class Matrix(Struct, frozen=True, kw_only=True):
         return tuple(sorted({*self.switches, *fast_gelu})) if optimizer == "by_script" else ()
 
     def settings(self, form: Transformer, threads: int) -> Settings:
-        if form.engine in TORCH_ENGINES:
+        if form.engine in PYTORCH:
             if self.use_gpu:
                 return Settings(
                     engine=form.engine, threads=threads, provider="cuda", tensors="resident"
@@ -89,7 +91,7 @@ class Matrix(Struct, frozen=True, kw_only=True):
 
 
 def check(matrix: Matrix) -> None:
-    has_torch = not set(TORCH_ENGINES).isdisjoint(matrix.engines)
+    has_torch = not set(PYTORCH).isdisjoint(matrix.engines)
     has_runtime = "onnxruntime" in matrix.engines
     has_int8 = any(name.startswith("int8") for name in matrix.precisions)
     has_script = has_runtime and "by_script" in matrix.optimizers

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from ...core.case import TORCH_ENGINES, Case, Transformer, Workload
+from ...core.case import Case, Workload
 from ...core.errors import BenchmarkError, UsageError
 from ...core.text import listing, plural
+from ...engines import PYTORCH
 from ...models.pretrained import Facts
 from ...models.source import Source
-from ...records import Environment, Notice, Variant
+from ...records import Environment, Notice, SuiteWorkload, Transformer, Variant
 from ...studies.given import GivenPreparer
 from ...targets.machine import available_memory
 from ...targets.target import Target
@@ -48,7 +49,7 @@ class Suite:
 
     def prepare(self) -> None:
         matrix = self._matrix
-        needs_cuda = matrix.use_gpu and not set(TORCH_ENGINES).isdisjoint(matrix.engines)
+        needs_cuda = matrix.use_gpu and not set(PYTORCH).isdisjoint(matrix.engines)
         if needs_cuda and not self._cache.ask({"op": "has_cuda"}).integer("answer"):
             raise UsageError("PyTorch finds no CUDA device; install a CUDA build, or leave out -g")
         for name in matrix.models:
@@ -59,8 +60,9 @@ class Suite:
                 self.groups.append([self._case(form, threads, batch, dims) for form in forms])
 
     def inputs_of(self, case: Case) -> Prepared:
-        workload, form = case.workload, case.workload.transformer
-        assert form is not None
+        workload = case.workload
+        assert isinstance(workload, SuiteWorkload) and workload.transformer
+        form = workload.transformer
         if error := self.variants[form].error:
             raise BenchmarkError(error)
         facts, length = self._facts[form.model], workload.dims.get(SEQUENCE, 0)
@@ -113,7 +115,7 @@ class Suite:
 
     def _case(self, form: Transformer, threads: int, batch: int, dims: dict[str, int]) -> Case:
         source, matrix = self._sources.get(form), self._matrix
-        workload = Workload(
+        workload = SuiteWorkload(
             model=str(source.file.path) if source else form.model,
             batch=batch,
             dims=dims,

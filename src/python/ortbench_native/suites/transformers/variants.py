@@ -14,15 +14,16 @@ from msgspec.structs import replace
 
 from ...analysis import fusions, validation
 from ...analysis.agreement import agreement
-from ...core.case import TORCH_ENGINES, Case, Transformer, Workload
+from ...core.case import Case, Workload
 from ...core.errors import BenchmarkError
 from ...core.files import write_atomically
+from ...engines import PYTORCH
 from ...measure.trial import Trial
 from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
 from ...providers.placement import optimized_operators
-from ...records import Agreement, Variant
+from ...records import Agreement, Transformer, Variant
 from ...studies.given import GivenPreparer
 from .cache import Cache, receipt_of
 from .inputs import prepared_with, validation_sample
@@ -66,7 +67,7 @@ def examine(name: str, matrix: Matrix, cache: Cache) -> Examined:
 
 def build(form: Transformer, model: Examined, matrix: Matrix, cache: Cache) -> Built:
     try:
-        if form.engine in TORCH_ENGINES:
+        if form.engine in PYTORCH:
             return _describe_for_torch(form, model, "cuda" if matrix.use_gpu else "cpu")
         job, label = replace(model.job, inputs=form.inputs), f"{form.model}_{form.inputs}"
         folder, fused = cache.entry("export", label, job), None

@@ -22,10 +22,11 @@ from ....providers.placement import CONTEXT_SWITCH, find_placement
 from ....providers.plan import ask_runtime
 from ....targets.machine import describe_environment
 from ....targets.target import Target
+from ....workers.commands import RUNNER
 from ....workers.process import WorkerLost, WorkerRefusal
 from ....workers.protocol import Fields, session_fields
 from ....workers.runtimes import RuntimeFiles, find_runtime
-from ....workers.worker import Session, Worker, worker_command
+from ....workers.worker import Session, Worker
 from ....workloads.probe import check_memory
 from ...outputs import NEVER_OVERWRITTEN
 from . import inputs
@@ -132,7 +133,7 @@ class _PerfTest:
         return True
 
     def _worker(self) -> Worker:
-        command = worker_command("native", self._runtime)
+        command = [str(RUNNER)]
         return Worker.local(command, _NO_TIMEOUT_S, self._plan.variables(), self._given.has("v"))
 
     def _open(self, worker: Worker, further: Fields) -> Session:

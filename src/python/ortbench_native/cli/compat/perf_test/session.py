@@ -12,7 +12,7 @@ from ....core.errors import UsageError
 from ....core.provider_names import short_name
 from ....models.discovery import ModelFile
 from ....targets.machine import check_affinity
-from ....workers.protocol import Fields, pairs
+from ....workers.protocol import Fields
 from ...outputs import check_writable
 from .flags import Given, rejected, spelled
 
@@ -116,7 +116,6 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
     extra: Fields = {"extension_ops": given.has("X"), "from_memory": given.has("l")}
     for name, kind in (("f", "name"), ("F", "denotation")):
         sizes = dict(sorted(sizes_of(given, name).items()))
-        extra[f"dim_{kind}"] = pairs(sizes)
         notices += [f"Overriding dimension with {kind}, {k}, to {n}" for k, n in sizes.items()]
         _check_dimensions(name, set(sizes), model)
     run_config = {}
@@ -125,7 +124,6 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
     # Run then returns once it has submitted. The wait after it is for the whole device.
     if given.has("g") and short_name(given.text("e")) == "cuda" and given.number("c", 1) == 1:
         run_config["disable_synchronize_execution_providers"] = "1"
-    extra["run_config"] = pairs(run_config)
     settings = Settings(
         threads=threads,
         inter_threads=inter_threads,
@@ -134,6 +132,9 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
         arena=not given.has("A"),
         memory_pattern=not (given.has("M") or given.has("P")),
         config=config,
+        run_config=run_config,
+        free_dims=sizes_of(given, "f"),
+        free_denotations=sizes_of(given, "F"),
         custom_ops=(given.text("R"),) * given.has("R"),
     )
     return SessionFlags(settings, extra, _products(given, model), notices)

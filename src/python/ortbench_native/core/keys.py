@@ -1,0 +1,65 @@
+"""A case's key, which is the same on every machine and day, however its flags were typed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import PurePath
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from .case import Case, Plan, Settings
+from .provider_names import is_library
+
+TENSOR_FILE_SUFFIXES = (".npy", ".pb")
+
+
+def digest(value: object) -> str:
+    """Hashes canonical JSON, in which the order of a dictionary does not count."""
+    plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def plain_path(text: str) -> str:
+    """Drops `./` and doubled slashes. `..` stays, since it may follow a link."""
+    return PurePath(text).as_posix()
+
+
+def with_paths(case: Case, change: Callable[[str], str]) -> Case:
+    """Applies `change` to every field that may name a file."""
+    workload, settings = case.workload, case.settings
+    overrides = {
+        name: change(text) if text.lower().endswith(TENSOR_FILE_SUFFIXES) else text
+        for name, text in workload.overrides.items()
+    }
+    data = workload.data and change(workload.data)
+    return Case(
+        replace(workload, model=change(workload.model), data=data, overrides=overrides),
+        replace(
+            settings,
+            custom_ops=tuple(map(change, settings.custom_ops)),
+            runtime=change(settings.runtime),
+            provider=change(settings.provider)
+            if is_library(settings.provider)
+            else settings.provider,
+        ),
+        case.plan,
+    )
+
+
+def case_key(case: Case) -> str:
+    """Defaults are left out, so that adding a setting changes no existing key."""
+    case = with_paths(case, plain_path)
+    settings = replace(case.settings, custom_ops=tuple(sorted(case.settings.custom_ops)))
+    return digest([
+        _changed_fields(case.workload, type(case.workload)(model="")),
+        _changed_fields(settings, Settings()),
+        _changed_fields(case.plan, Plan()),
+    ])  # fmt: skip
+
+
+def _changed_fields(record: msgspec.Struct, default: msgspec.Struct) -> dict[str, object]:
+    usual = asdict(default)
+    return {name: value for name, value in asdict(record).items() if value != usual[name]}

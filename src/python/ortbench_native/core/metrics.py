@@ -1,0 +1,48 @@
+"""Every metric. Each is worked out from one block, so any of them can be paired and compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+
+class Block(NamedTuple):
+    """What a worker measured in one turn."""
+
+    samples: memoryview  # of int64 nanoseconds
+    median_ns: int
+    total_ns: int  # the sum of the samples
+    elapsed_ns: int
+    cpu_ns: int
+    service_ns: int  # the time inside Run; under --rate, the samples also hold the wait
+    runs_per_s: float
+    unserved: int = 0
+    parts: Mapping[str, memoryview] = {}  # by name, a part of each sample, such as a phase
+
+    @property
+    def runs(self) -> int:
+        return len(self.samples)
+
+
+class Metric(NamedTuple):
+    name: str
+    title: str
+    unit: str  # "ns" and "bytes" are scaled for reading; any other is shown as it is
+    of_block: Callable[[Block], float | None]  # None where the block did not measure it
+    higher_is_better: bool = False
+
+
+def mean_of_part(name: str) -> Callable[[Block], float | None]:
+    return lambda block: sum(block.parts[name]) / block.runs if name in block.parts else None
+
+
+# A result has fields of its own for these three, so they are only used to compare.
+MEDIAN = Metric("median", "Median", "ns", lambda block: block.median_ns)
+MEAN = Metric("mean", "Mean", "ns", lambda block: block.total_ns / block.runs)
+TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9 / block.runs_per_s)
+
+# A result records each of these that its blocks measured, and every view shows it.
+METRICS = (
+    Metric("cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs),
+    Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
+)

@@ -1,0 +1,146 @@
+"""The one list of options. Flags, checks, the Python API and CSV columns all come from it.
+
+It imports nothing heavy, so that `--help` is quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from . import values as v
+
+
+class Kind(NamedTuple):
+    """What one value is: how it is written, and what the Python API accepts for it."""
+
+    metavar: str
+    parse: Callable[[str], Any]
+    type: Any
+    limits: dict[str, Any] = {}  # noqa: RUF012  (the arguments of msgspec's Meta; never changed)
+
+
+class Option(NamedTuple):
+    name: str
+    kind: Kind
+    help: str
+    sweeps: bool = False  # it takes a list, and each value gives a case
+    repeats: bool = False  # it takes a list, which every case gets whole
+    key: str = ""  # what to call the KEY, where it is written KEY=VALUE
+    field: str = ""  # of the case's record, where that has another name
+    config: Callable[[Any], dict[str, str]] | None = None  # the session config entries it sets
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+
+def whole(least: int, most: int = 1 << 62) -> Kind:
+    return Kind("N", v.count if least else v.whole, int, {"ge": least, "le": most})
+
+
+def seconds(most: float) -> Kind:
+    return Kind("SECONDS", v.seconds, float, {"gt": 0, "le": most})
+
+
+def text(metavar: str, **limits: object) -> Kind:
+    return Kind(metavar, str, str, limits)
+
+
+def choice(*words: str) -> Kind:
+    return Kind("|".join(words), v.one_of(*words), Literal[words])
+
+
+SWITCH = Kind("", bool, bool)  # a flag with no value
+ON_OFF = Kind("on|off", v.switch, bool)
+_THREADS = whole(0, 4096)._replace(parse=v.threads)
+_TOLERANCE = Kind("X", v.non_negative, float, {"ge": 0})
+_RATE = Kind("QPS", v.positive, float, {"ge": 0.01, "le": 1e7})
+_SHAPE = Kind("1x3x224x224", v.shape, tuple, whole(0).limits)
+_CORES = Kind("LIST", v.cores, int | Literal["big", "little"])
+
+
+def _spinning(spins: bool) -> dict[str, str]:
+    return {f"session.{pool}_op.allow_spinning": str(int(spins)) for pool in ("intra", "inter")}
+
+
+def _denormals(treatment: str) -> dict[str, str]:
+    return {"session.set_denormal_as_zero": "1"} if treatment == "flush" else {}
+
+
+def _affinity(groups: str) -> dict[str, str]:
+    return {"session.intra_op_thread_affinities": groups} if groups else {}
+
+
+# fmt: off
+INPUTS = (  # the fields of a Workload
+    Option("batch", whole(1), "size of the batch axis (default 1)", sweeps=True),
+    Option("dim", whole(0), "size of a dynamic dimension", sweeps=True, key="NAME", field="dims"),
+    Option("shape", _SHAPE, "whole shape of an input", sweeps=True, key="INPUT", field="shapes"),
+    Option("input", text("VALUES"),
+           "a range (0..9), a constant, a list ([1,2]), an .npy or .pb file, or 'none'",
+           key="INPUT", field="overrides"),
+    Option("data", text("PATH"), "an .npz or .npy file, or test_data_set_N folders"),
+    Option("generate", SWITCH, "generate inputs even where data lies beside the model"),
+    Option("seed", whole(0), "seed of the generated inputs (default 0)"),
+    Option("rtol", _TOLERANCE, "relative tolerance for outputs (default 1e-3)"),
+    Option("atol", _TOLERANCE, "absolute tolerance for outputs (default 1e-7)"),
+)
+SESSION = (  # the fields of Settings
+    Option("runtime", text("VERSION|PATH", min_length=1),
+           "ONNX Runtime to use (default: installed)", sweeps=True),
+    Option("provider", text("NAME|LIBRARY", min_length=1),
+           "execution provider, as 'ortbench providers' lists them (default cpu)", sweeps=True),
+    Option("tensors", choice("copied", "resident"),
+           "on a device: copy inputs and outputs in each run (default), or keep them there",
+           sweeps=True),
+    Option("engine", Kind("NAME", str.lower, str), "who calls Run (default native)", sweeps=True),
+    Option("threads", _THREADS, "intra-op threads, or 'default' for ONNX Runtime's choice",
+           sweeps=True),
+    Option("inter_threads", _THREADS, "inter-op threads, in parallel mode", sweeps=True),
+    Option("execution_mode", choice("sequential", "parallel"),
+           "how nodes run (default sequential)", sweeps=True),
+    Option("optimization", choice("none", "basic", "extended", "all"),
+           "graph optimisation (default all)", sweeps=True),
+    Option("arena", ON_OFF, "the CPU memory arena (default on)", sweeps=True),
+    Option("memory_pattern", ON_OFF, "memory pattern planning (default on)", sweeps=True),
+    Option("spinning", ON_OFF, "idle threads spin (default: ONNX Runtime's choice)", sweeps=True,
+           config=_spinning),
+    Option("denormals", choice("keep", "flush"),
+           "flush treats denormal floats as zero (default keep)", sweeps=True, config=_denormals),
+    Option("streams", whole(1, 1024), "callers that share the session (default 1)", sweeps=True),
+    Option("rate", _RATE, "Poisson arrivals per second; latency includes queueing", sweeps=True),
+    Option("cores", _CORES, "confine the process to cores: 0,2 or 0-3, big or little"),
+    Option("affinity", text("GROUPS"),
+           "ONNX Runtime's affinity for each pool thread, such as '2;3-4' (counted from 1)",
+           config=_affinity),
+    Option("config", text("VALUE"), "any session config entry", key="KEY"),
+    Option("run_config", text("VALUE"), "any config entry of a run", key="KEY"),
+    Option("free_dim", whole(1), "fix a dynamic dimension before the graph is optimised",
+           key="NAME", field="free_dims"),
+    Option("free_denotation", whole(1), "the same for every dimension with this denotation",
+           key="DENOTATION", field="free_denotations"),
+    Option("provider_option", text("VALUE"),
+           "an option of the provider, or of the one that is named", key="[PROVIDER:]KEY",
+           field="provider_options"),
+    Option("custom_ops", text("LIBRARY"), "a library of custom operators", repeats=True),
+)
+MEASURING = (  # the fields of a Plan
+    Option("runs", whole(1), "timed runs of a case, over all its processes"),
+    Option("duration", seconds(1e9), "timed seconds for a case"),
+    Option("warmup", whole(0), "warm-up runs in each process (default: until steady)"),
+    Option("processes", whole(1, 1000), "fresh processes for a case"),
+    Option("refill", SWITCH, "write new inputs before each run, outside the sample"),
+    Option("timeout", seconds(1e6), "longest wait for a load or a run (default 300)"),
+    Option("cooldown", seconds(1e5), "stay idle for this long between cases"),
+)
+TARGET = (
+    Option("on", text("PLACE"), "adb[:SERIAL], ssh://[USER@]HOST[:PORT] or dask://HOST:PORT"),
+    Option("abi", text("ABI"), "the device's, such as linux-aarch64 (default: detected)"),
+    Option("runner", text("FILE"), "a runner from 'ortbench build-runner' (default: ours)"),
+    Option("device_folder", text("FOLDER", pattern=r"^[^\n\0]+\Z"),
+           "where our folder goes on the device"),
+)
+# fmt: on
+OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET)}
+SWEPT_SETTINGS = tuple(option.name for option in SESSION if option.sweeps)

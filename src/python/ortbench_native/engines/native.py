@@ -1,0 +1,5 @@
+"""The C++ loop, in the runner."""
+
+from .engine import Engine
+
+ENGINES = [Engine("native", "C++ loop")]

@@ -1,0 +1,31 @@
+"""The native worker, called one run at a time from a Python loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .. import _core
+from .engine import Engine
+from .python_loop import PythonCaller
+
+
+class BindingCaller(PythonCaller):
+    def __init__(self) -> None:
+        self._worker = _core.SteppedWorker()
+        self._run = self._worker.run
+
+    def handle(self, request: bytes) -> bytes:
+        return self._worker.handle(request)
+
+    def continue_from(self, index: int) -> None:
+        self._worker.continue_from(index)
+
+    def prepare(self) -> Callable[[], object]:
+        self._worker.prepare()
+        return self._run
+
+    def finish(self) -> None:
+        self._worker.finish()
+
+
+ENGINES = [Engine("python-binding", "Python loop over our binding", BindingCaller)]
