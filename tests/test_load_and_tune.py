@@ -9,7 +9,7 @@ import pytest
 from ortbench_native.analysis import tuning
 from ortbench_native.core.case import Settings
 from ortbench_native.measure.trial import Trial
-from ortbench_native.report.snippets import cpp_snippet, python_snippet
+from ortbench_native.report.sections.snippets import cpp_snippet, python_snippet
 from tiny_models import floats, ints
 
 EVERYTHING = Settings(

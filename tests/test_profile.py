@@ -14,7 +14,7 @@ from ortbench_native.analysis.profiles.kernels import calls_in
 from ortbench_native.analysis.profiles.trace import Event
 from ortbench_native.analysis.profiles.work import NodeFacts, flops
 from ortbench_native.records import Comparison, Profile, ProfiledNode
-from ortbench_native.report import profile_view
+from ortbench_native.report.sections import profile as profile_view
 from ortbench_native.studies.profile import profiler
 from support import ROOT
 from tiny_models import build, floats

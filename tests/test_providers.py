@@ -17,7 +17,7 @@ from ortbench_native.options import parse_options, settings_of
 from ortbench_native.providers import plan as providers
 from ortbench_native.providers import plugins
 from ortbench_native.providers.plan import CUDA, TENSORRT, Choice, Offer, ProviderPlan
-from ortbench_native.report.snippets import python_snippet
+from ortbench_native.report.sections.snippets import python_snippet
 from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.runtimes import find_runtime
 from ortbench_native.workers.worker import Worker

@@ -13,7 +13,7 @@ import pytest
 
 import ortbench_native
 from ortbench_native.core.tensors import to_array
-from ortbench_native.report.transformers_csv import DETAIL, FUSION, RESULT
+from ortbench_native.report.old_tools.transformers_csv import DETAIL, FUSION, RESULT
 from ortbench_native.workers.worker import Worker
 from support import need, start, wait_for
 

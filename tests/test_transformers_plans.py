@@ -12,7 +12,7 @@ from ortbench_native.cli.compat import transformers as command
 from ortbench_native.models import hub
 from ortbench_native.models.pretrained import Facts, locate
 from ortbench_native.records import Agreement
-from ortbench_native.report.appended_csv import AppendedCsv
+from ortbench_native.report.old_tools.appended_csv import AppendedCsv
 from ortbench_native.suites.transformers.cache import Cache
 from ortbench_native.suites.transformers.jobs import Job
 

@@ -13,10 +13,10 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import is_stream, user_path, write_atomically
 from ..records import Report
 from ..report import terminal, views
-from ..report.csv_view import to_csv
 from ..report.document import Line
+from ..report.formats.csv import to_csv
+from ..report.formats.markdown import to_markdown
 from ..report.html.page import to_html
-from ..report.markdown import to_markdown
 from ..store.result_file import journal_of, to_json
 from .status import FAILED, OK
 

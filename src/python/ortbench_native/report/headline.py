@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from .. import engines
 from ..core.text import duration, figure, listing, plural
 from ..records import Report, Result
-from . import profile_view, tuning_view
-from .comparison_view import finding, pair_names
 from .labels import case_names, name_of, varying
-from .results_view import percentile_text
+from .sections import profile as profile_view
+from .sections import tuning as tuning_view
+from .sections.comparison import finding, pair_names
+from .sections.results import percentile_text
 
 
 def headline(report: Report) -> str:

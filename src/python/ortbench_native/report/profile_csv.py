@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..analysis.profiles.breakdown import Group, total_ns
 from ..records import Report
-from .profile_view import side_names, sides_of
+from .sections.profile import side_names, sides_of
 
 COLUMNS = (
     "id", "model", "side", "node", "within", "operator", "provider", "dtype", "inputs", "outputs",

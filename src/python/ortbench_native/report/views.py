@@ -5,8 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..records import Report
-from . import comparison_view, conv_view, profile_view, results_view, transformers_view, tuning_view
 from .document import Line, Part
+from .sections import comparison as comparison_view
+from .sections import conv as conv_view
+from .sections import profile as profile_view
+from .sections import results as results_view
+from .sections import transformers as transformers_view
+from .sections import tuning as tuning_view
 
 
 def answer(report: Report) -> Iterator[Part]:

@@ -53,7 +53,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from ...options import settings_of
     from ...records import Report
-    from ...report import conv_view, terminal
+    from ...report import terminal
+    from ...report.sections import conv as conv_view
     from ...sides import groups_across
     from ...sites import open_site
     from ...studies.compare import Rules

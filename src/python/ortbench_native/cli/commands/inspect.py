@@ -28,7 +28,8 @@ def execute(arguments: Namespace) -> int:
     from ...core.files import write_atomically
     from ...models.discovery import find_models
     from ...options import cases_of
-    from ...report import inspection_view, terminal
+    from ...report import terminal
+    from ...report.sections import inspection as inspection_view
     from ...studies.inspect import inspect_model
     from ..outputs import check_writable
 

@@ -94,7 +94,7 @@ def _with_trace(profiler: Profiler, path: Path | None) -> Report:
     from ...core.files import expiring_cache_folder, write_atomically
     from ...core.text import printable
     from ...records import Notice
-    from ...report.profile_view import side_names
+    from ...report.sections.profile import side_names
 
     report = profiler.report
     if not report.profiles:

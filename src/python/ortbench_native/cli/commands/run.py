@@ -23,7 +23,8 @@ def execute(arguments: Namespace) -> int:
     from ...models.discovery import find_models
     from ...options import cases_of
     from ...records import Report
-    from ...report import results_view, terminal
+    from ...report import terminal
+    from ...report.sections import results as results_view
     from ...sites import open_site
     from ..outputs import Outputs
     from ..sweeping import execute_recorded

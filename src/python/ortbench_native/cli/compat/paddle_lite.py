@@ -18,8 +18,9 @@ from ...models.discovery import entries_of
 from ...models.quantization import about_quantization
 from ...options import Options, cases_of
 from ...records import Notice, Report, Result
-from ...report import results_view, terminal
-from ...report.paddle_lite_view import result_text
+from ...report import terminal
+from ...report.old_tools.paddle_lite import result_text
+from ...report.sections import results as results_view
 from ...sites import open_site
 from .. import flags
 from ..outputs import Outputs

@@ -19,9 +19,10 @@ from ...core.provider_names import short_name
 from ...core.text import plural, printable
 from ...measure.listener import Collector, Listener
 from ...records import Environment, Report, Result
-from ...report import terminal, transformers_csv
-from ...report.appended_csv import AppendedCsv
+from ...report import terminal
 from ...report.document import Line, Pairs, Part, Table
+from ...report.old_tools import transformers_csv
+from ...report.old_tools.appended_csv import AppendedCsv
 from ...store.journal import is_whole, superseded_name
 from ...studies.compare import Rules
 from ...studies.given import GivenComparer

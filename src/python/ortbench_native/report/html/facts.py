@@ -8,7 +8,7 @@ from ...core.text import duration, figure, listing, size
 from ...records import Environment, Result
 from ..document import Pairs, Table
 from ..labels import column_title, fallback_text, label_columns, varying
-from ..results_view import percentile_text
+from ..sections.results import percentile_text
 
 
 def _figures(result: Result) -> dict[str, str]:

@@ -11,7 +11,7 @@ from ...core.provider_names import short_name
 from ...core.text import duration, figure, plural
 from ...records import Peak, Profile, Report, Result
 from ..labels import case_names, varying
-from ..profile_view import OUTSIDE, node_name, profilers_part, side_names, signed
+from ..sections.profile import OUTSIDE, node_name, profilers_part, side_names, signed
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 

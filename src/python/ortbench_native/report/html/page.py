@@ -16,11 +16,13 @@ import msgspec
 from ...core.errors import BenchmarkError
 from ...core.text import printable
 from ...records import Report, machines_of
-from .. import profile_view, tuning_view, views
+from .. import views
 from ..document import Histogram, Line, Part
 from ..headline import headline
 from ..labels import case_names, shared_conditions
-from ..results_view import UNSUPPORTED_NOTE
+from ..sections import profile as profile_view
+from ..sections import tuning as tuning_view
+from ..sections.results import UNSUPPORTED_NOTE
 from . import facts, kernel_charts, latency_charts, scaling_charts, verdict_charts
 from .plotting import Panel
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from ... import engines
 from ...core.text import duration, figure
 from ...records import Comparison, Report, Result
-from ..comparison_view import interval_text, pair_names
 from ..labels import case_names, varying
-from ..tuning_view import latest_by_setting, tail_of
+from ..sections.comparison import interval_text, pair_names
+from ..sections.tuning import latest_by_setting, tail_of
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from ..core.text import printable, shape_text
-from ..records import Comparison, Report, Result
-from . import profile_csv
-from .labels import setting_text
+from ...core.text import printable, shape_text
+from ...records import Comparison, Report, Result
+from .. import profile_csv
+from ..labels import setting_text
 
 _FIGURES = (
     "median_precision", "per_item_ns", "throughput_per_s", "items_per_s", "cpu_cores",

@@ -6,15 +6,15 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from ..analysis.validation import is_astray
-from ..core.text import figure, listing, plural
-from ..engines import PYTORCH
-from ..records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
-from .comparison_view import METHODS
-from .document import Line, Part, Table
-from .labels import fallback_text
-from .results_view import UNSUPPORTED_NOTE, percentile_text
-from .transformers_csv import shape_title
+from ...analysis.validation import is_astray
+from ...core.text import figure, listing, plural
+from ...engines import PYTORCH
+from ...records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
+from ..document import Line, Part, Table
+from ..labels import fallback_text
+from ..old_tools.transformers_csv import shape_title
+from .comparison import METHODS
+from .results import UNSUPPORTED_NOTE, percentile_text
 
 _TITLES = ("engine", "precision", "optimizer")
 

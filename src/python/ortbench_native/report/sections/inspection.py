@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..core.text import axes_text, plural, size
-from ..records import Declared, Inspection
-from .document import Line, Pairs, Part, Table
-from .results_view import inputs_table
+from ...core.text import axes_text, plural, size
+from ...records import Declared, Inspection
+from ..document import Line, Pairs, Part, Table
+from .results import inputs_table
 
 
 def _declared(title: str, ports: Sequence[Declared]) -> Table:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .. import engines
-from ..core.text import duration, figure, plural, size
-from ..records import Agreement, Comparison, Report, Result
-from .document import Line, Part, Table
-from .labels import (
+from ... import engines
+from ...core.text import duration, figure, plural, size
+from ...records import Agreement, Comparison, Report, Result
+from ..document import Line, Part, Table
+from ..labels import (
     case_names,
     column_title,
     fallback_text,

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict
 
-from ..conv_shape import ConvRow
-from ..core.case import Case
-from ..core.text import duration, figure, plural
-from ..records import Comparison, Report, Result, SuiteWorkload
-from .comparison_view import interval_text, method_line
-from .document import Line, Part, Table
-from .labels import labels_of, shared_conditions, varying
-from .results_view import UNSUPPORTED_NOTE, percentile_text
+from ...conv_shape import ConvRow
+from ...core.case import Case
+from ...core.text import duration, figure, plural
+from ...records import Comparison, Report, Result, SuiteWorkload
+from ..document import Line, Part, Table
+from ..labels import labels_of, shared_conditions, varying
+from .comparison import interval_text, method_line
+from .results import UNSUPPORTED_NOTE, percentile_text
 
 _LAYOUTS = {"nchw": "plain", "nchwc": "blocked", "nhwc": "channels last"}
 _USUAL = {"N": "1", "G": "1", "D": "1", "count": "", "name": ""}  # left out where all rows agree

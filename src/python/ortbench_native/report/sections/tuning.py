@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..core.case import Case
-from ..core.text import duration, figure
-from ..records import Report, Result, Tuning
-from .comparison_view import interval_text
-from .document import Code, Line, Part, Table
-from .labels import name_of, shared_conditions, varying
-from .results_view import UNSUPPORTED_NOTE, percentile_text
+from ...core.case import Case
+from ...core.text import duration, figure
+from ...records import Report, Result, Tuning
+from ..document import Code, Line, Part, Table
+from ..labels import name_of, shared_conditions, varying
+from .comparison import interval_text
+from .results import UNSUPPORTED_NOTE, percentile_text
 from .snippets import cpp_snippet, python_snippet
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}

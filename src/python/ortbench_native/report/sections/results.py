@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE, bin_width
-from ..analysis.stopping import BUDGET_NS
-from ..core.case import Case
-from ..core.text import duration, figure, listing, plural, shape_text, size
-from ..records import PERCENTILES, Conditions, Input, Output, Result
-from .document import Histogram, Line, Pairs, Part, Table
-from .labels import (
+from ...analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE, bin_width
+from ...analysis.stopping import BUDGET_NS
+from ...core.case import Case
+from ...core.text import duration, figure, listing, plural, shape_text, size
+from ...records import PERCENTILES, Conditions, Input, Output, Result
+from ..document import Histogram, Line, Pairs, Part, Table
+from ..labels import (
     case_names,
     column_title,
     fallback_text,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 
-from ..core.text import listing
-from ..records import Report, Result
+from ...core.text import listing
+from ...records import Report, Result
 
 
 def _outcome(result: Result, names_host: bool) -> str:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..core.text import printable
-from ..records import Report, machines_of
-from . import views
-from .document import Code, Line, Pairs, Part, Table
-from .labels import machine_text
+from ...core.text import printable
+from ...records import Report, machines_of
+from .. import views
+from ..document import Code, Line, Pairs, Part, Table
+from ..labels import machine_text
 
 # An underscore inside a word starts nothing, and a backslash before it would only be noise.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")

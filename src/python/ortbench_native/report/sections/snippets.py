@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 
-from ..core.case import Settings
-from ..records import CPU_PROVIDER, Provider
+from ...core.case import Settings
+from ...records import CPU_PROVIDER, Provider
 
 _LEVELS = {
     "none": "ORT_DISABLE_ALL",

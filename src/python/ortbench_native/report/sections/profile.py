@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..analysis.profiles import breakdown, differences
-from ..analysis.profiles.breakdown import Group
-from ..analysis.profiles.differences import Difference
-from ..core.provider_names import short_name
-from ..core.text import duration, figure, listing, plural
-from ..records import Peak, Profile, ProfiledNode, Report, Result
-from .comparison_view import agreement_text, finding, interval_text, method_line
-from .document import Line, Pairs, Part, Table
-from .labels import case_names, shared_conditions
-from .results_view import UNSUPPORTED_NOTE, percentile_text
+from ...analysis.profiles import breakdown, differences
+from ...analysis.profiles.breakdown import Group
+from ...analysis.profiles.differences import Difference
+from ...core.provider_names import short_name
+from ...core.text import duration, figure, listing, plural
+from ...records import Peak, Profile, ProfiledNode, Report, Result
+from ..document import Line, Pairs, Part, Table
+from ..labels import case_names, shared_conditions
+from .comparison import agreement_text, finding, interval_text, method_line
+from .results import UNSUPPORTED_NOTE, percentile_text
 
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from ..analysis.fusions import COUNTED
-from ..engines import PYTORCH
-from ..records import FAST_MATH, Report, Result
+from ...analysis.fusions import COUNTED
+from ...engines import PYTORCH
+from ...records import FAST_MATH, Report, Result
 from .appended_csv import Row
 
 DETAIL = (

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..core.errors import BenchmarkError, UsageError
-from ..core.files import is_stream, write_atomically
-from ..core.text import decoded
-from .csv_view import safe_cell
+from ...core.errors import BenchmarkError, UsageError
+from ...core.files import is_stream, write_atomically
+from ...core.text import decoded
+from ..formats.csv import safe_cell
 
 Row = Mapping[str, object]
 

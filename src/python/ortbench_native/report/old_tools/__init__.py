@@ -1,0 +1,1 @@
+"""The files that the tools which we replace wrote."""
