@@ -33,9 +33,7 @@ endif()
 
 find_package(Threads REQUIRED)
 add_library(ortbench_core STATIC
-  src/cpp/loop/caller.cpp
-  src/cpp/loop/device_caller.cpp
-  src/cpp/loop/host_caller.cpp
+  src/cpp/measure/distribution.cpp
   src/cpp/ort/device_memory.cpp
   src/cpp/ort/environment.cpp
   src/cpp/ort/provider.cpp
@@ -43,14 +41,22 @@ add_library(ortbench_core STATIC
   src/cpp/ort/session.cpp
   src/cpp/ort/settings.cpp
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
+  src/cpp/program/caller.cpp
+  src/cpp/program/device_caller.cpp
+  src/cpp/program/host_caller.cpp
+  src/cpp/program/program.cpp
+  src/cpp/runner/codec.cpp
+  src/cpp/runner/frames.cpp
+  src/cpp/runner/message.cpp
+  src/cpp/runner/serve.cpp
+  src/cpp/runner/supervisor.cpp
+  src/cpp/runner/worker.cpp
   src/cpp/tensor/element_type.cpp
   src/cpp/tensor/feed.cpp
-  src/cpp/tensor/fill.cpp
-  src/cpp/worker/codec.cpp
-  src/cpp/worker/frames.cpp
-  src/cpp/worker/message.cpp
-  src/cpp/worker/serve.cpp
-  src/cpp/worker/worker.cpp)
+  src/cpp/tensor/fill.cpp)
+if(NOT WIN32)
+  target_sources(ortbench_core PRIVATE src/cpp/runner/piped_turn.cpp)
+endif()
 target_include_directories(ortbench_core PUBLIC src/cpp)
 target_link_libraries(ortbench_core PUBLIC ortbench_flags Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -58,7 +64,8 @@ add_executable(ortbench-runner src/cpp/runner.cpp)
 target_link_libraries(ortbench-runner PRIVATE ortbench_core)
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
   target_sources(ortbench-runner PRIVATE
-    src/cpp/relay/child.cpp src/cpp/relay/files.cpp src/cpp/relay/relay.cpp)
+    src/cpp/runner/child.cpp src/cpp/runner/files.cpp src/cpp/runner/forks.cpp
+    src/cpp/runner/relay.cpp)
 endif()
 
 if(SKBUILD)

@@ -1,16 +1,26 @@
 // The Python extension: the only file that knows of Python.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
-#include "loop/timed_loop.hpp"
+#include "measure/distribution.hpp"
+#include "measure/timed_loop.hpp"
+#include "runner/piped_turn.hpp"
+#include "runner/worker.hpp"
 #include "tensor/fill.hpp"
 #include "tensor/random.hpp"
-#include "worker/worker.hpp"
+
+#ifndef _WIN32
+#include <poll.h>
+#endif
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -38,6 +48,81 @@ std::size_t count_non_finite_in(const ConstBytes& buffer, int type, std::size_t 
   return count_non_finite(element_type(type), buffer.data(), count);
 }
 
+// The bytes of any contiguous Python buffer, without a copy.
+class Buffer {
+ public:
+  explicit Buffer(const nb::handle& object) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  [[nodiscard]] std::string_view bytes() const {
+    return {static_cast<const char*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+nb::bytes to_python(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+// Both supervisors append to `blocks`, so that Ctrl-C loses none that were finished.
+nb::bytes supervise_calls(const nb::bytes& request, const nb::callable& take_turn,
+                          nb::list& blocks) {
+  const auto in_python = [&](const Turn& turn, std::string& reply) {
+    const auto answer = nb::cast<nb::bytes>(
+        take_turn(turn.worker, to_python(turn.request), turn.patience_ns, turn.suspends));
+    reply.assign(answer.c_str(), answer.size());
+    return Outcome::kAnswered;
+  };
+  const auto keep = [&](const std::string& block) { blocks.append(to_python(block)); };
+  return to_python(supervise(Reader({request.c_str(), request.size()}), in_python, keep).buffer());
+}
+
+using Pipes = std::map<std::int64_t, std::tuple<int, int, int>>;  // a pid and two descriptors
+
+#ifdef _WIN32
+nb::bytes supervise_pipes(const nb::bytes& /*request*/, const Pipes& /*workers*/,
+                          nb::list& /*blocks*/) {
+  throw std::runtime_error("Windows cannot wait for a pipe with a timeout");
+}
+#else
+nb::bytes supervise_pipes(const nb::bytes& request, const Pipes& workers, nb::list& blocks) {
+  const Reader fields({request.c_str(), request.size()});
+  // Python is woken only by a signal, or about once a second in case one came between two waits.
+  constexpr std::int64_t kCheckNs = 1'000'000'000;
+  std::int64_t checked_at = platform::now_ns();
+  std::optional<nb::python_error> interrupt;
+  const Wait wait = [&](int descriptor, int milliseconds) {
+    pollfd watched{descriptor, POLLIN, 0};
+    const int ready = poll(&watched, 1, milliseconds);
+    if (ready < 0 || platform::now_ns() - checked_at > kCheckNs) {
+      checked_at = platform::now_ns();
+      const nb::gil_scoped_acquire locked;
+      if (PyErr_CheckSignals() != 0) interrupt.emplace();
+    }
+    if (interrupt) return Waited::kInterrupted;
+    return ready > 0 ? Waited::kReadable : Waited::kNothing;
+  };
+  const auto take_turn = [&](const Turn& turn, std::string& reply) {
+    const auto [pid, requests, replies] = workers.at(turn.worker);
+    return take_piped_turn({pid, requests, replies}, turn, wait, reply);
+  };
+  std::vector<std::string> finished;
+  Writer reply;
+  {
+    const nb::gil_scoped_release unlocked;
+    reply = supervise(fields, take_turn,
+                      [&](std::string block) { finished.push_back(std::move(block)); });
+  }
+  for (const std::string& block : finished) blocks.append(to_python(block));
+  if (interrupt) throw std::move(*interrupt);
+  return to_python(reply.buffer());
+}
+#endif
+
 // A worker whose runs Python can call one at a time.
 struct SteppedWorker {
   Worker worker;
@@ -49,7 +134,7 @@ struct SteppedWorker {
       static std::int64_t cpu() { return 0; }
     };
     std::int64_t sample = 0;
-    run_block<WallClock>(worker.caller(), {}, {&sample});
+    run_block<WallClock>(worker.program(), {}, {&sample, {}});
     return sample;
   }
 };
@@ -69,11 +154,23 @@ NB_MODULE(_core, module) {
   module.def("thread_count", &platform::thread_count);
   module.def("pin_to_cores", &platform::pin_to_cores);
 
-  module.def("serve_native", [] {
-    const nb::gil_scoped_release unlocked;
-    Worker worker;
-    return serve([&worker](std::string_view request) { return worker.handle(request); });
-  });
+  module.def("supervise_pipes", &supervise_pipes);
+  module.def("supervise_calls", &supervise_calls);
+  module.def("median_and_total",
+             [](const nb::handle& samples) { return median_and_total(Buffer(samples).bytes()); });
+
+  nb::class_<Distribution>(module, "Distribution")
+      .def(nb::init<>())
+      .def("add",
+           [](Distribution& self, const nb::handle& samples) { self.add(Buffer(samples).bytes()); })
+      .def("ranked", &Distribution::ranked)
+      .def("buckets", &Distribution::histogram)
+      .def_prop_ro("count", &Distribution::count)
+      .def_prop_ro("total", &Distribution::total)
+      .def_prop_ro("least", &Distribution::least)
+      .def_prop_ro("greatest", &Distribution::greatest)
+      .def_prop_ro("squared_deviations", &Distribution::squared_deviations);
+
   module.def("serve", [](const nb::callable& handle) {
     return serve([&handle](std::string_view request) {
       const auto reply = nb::cast<nb::bytes>(handle(nb::bytes(request.data(), request.size())));
@@ -85,15 +182,14 @@ NB_MODULE(_core, module) {
       .def(nb::init<>())
       .def("handle",
            [](SteppedWorker& self, const nb::bytes& request) {
-             const std::string reply = self.worker.handle({request.c_str(), request.size()});
-             return nb::bytes(reply.data(), reply.size());
+             return to_python(self.worker.handle({request.c_str(), request.size()}));
            })
       .def("continue_from",
-           [](SteppedWorker& self, std::size_t set) { self.worker.caller().continue_from(set); })
+           [](SteppedWorker& self, std::size_t set) { self.worker.program().continue_from(set); })
       .def("time_one_run", &SteppedWorker::time_one_run)
-      .def("prepare", [](SteppedWorker& self) { self.worker.caller().prepare(); })
-      .def("run", [](SteppedWorker& self) { self.status = self.worker.caller().run(); })
+      .def("prepare", [](SteppedWorker& self) { self.worker.program().prepare(); })
+      .def("run", [](SteppedWorker& self) { self.status = self.worker.program().run(); })
       .def("finish", [](SteppedWorker& self) {
-        self.worker.caller().finish(std::exchange(self.status, nullptr));
+        self.worker.program().finish(std::exchange(self.status, nullptr));
       });
 }

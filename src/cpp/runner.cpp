@@ -1,8 +1,9 @@
 // The worker as a plain executable, with no Python.
 #include <cstdio>
 
-#include "relay/relay.hpp"
-#include "worker/worker.hpp"
+#include "runner/forks.hpp"
+#include "runner/relay.hpp"
+#include "runner/worker.hpp"
 
 #ifndef ORTBENCH_VERSION
 #define ORTBENCH_VERSION "unreleased"
@@ -15,6 +16,9 @@ int main(int count, char** arguments) {
   }
   const std::string_view mode = count == 2 ? arguments[1] : "";
 #ifdef __linux__
+  if (count == 3 && std::string_view(arguments[1]) == "--forks") {
+    return ortbench::serve_forks(arguments[2]);
+  }
   if (mode == "--relay") return ortbench::relay::serve(arguments[0]);
 #endif
   // The host looks for this text in the file, before it sends it anywhere.

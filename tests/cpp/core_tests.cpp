@@ -5,10 +5,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "loop/load.hpp"
-#include "loop/timed_loop.hpp"
+#include "measure/load.hpp"
+#include "measure/timed_loop.hpp"
+#include "runner/message.hpp"
 #include "tensor/fill.hpp"
-#include "worker/message.hpp"
 
 namespace {
 
@@ -38,7 +38,9 @@ struct ScriptedClock {
 struct ScriptedCaller {
   std::int64_t runs = 0;
   static void continue_from(std::size_t /*set*/) {}
-  static std::int64_t submitted_at() { return ScriptedClock::time - 101; }
+  static std::int64_t part_ns(std::size_t /*part*/, std::int64_t start) {
+    return ScriptedClock::time - 101 - start;
+  }
   static void prepare() { ScriptedClock::time += 1000; }
   int run() {
     ScriptedClock::time += ++runs;
@@ -52,7 +54,7 @@ void a_sample_is_the_run_and_nothing_else() {
   std::vector<std::int64_t> samples(3);
   std::vector<std::int64_t> submissions(3);
   const Block block =
-      run_block<ScriptedClock>(caller, {3, 1'000'000, 2}, {samples.data(), submissions.data()});
+      run_block<ScriptedClock>(caller, {3, 1'000'000, 2}, {samples.data(), {submissions.data()}});
   CHECK((submissions == std::vector<std::int64_t>{2, 3, 4}));
   CHECK((samples == std::vector<std::int64_t>{3, 4, 5}));
   CHECK(block.runs == 3 && block.elapsed_ns == 3212 && block.cpu_ns == 6624);
@@ -61,8 +63,8 @@ void a_sample_is_the_run_and_nothing_else() {
 void a_block_ends_on_time_but_is_never_empty() {
   ScriptedCaller caller;
   std::vector<std::int64_t> samples(100);
-  CHECK(run_block<ScriptedClock>(caller, {100, 2000, 0}, {samples.data()}).runs == 2);
-  CHECK(run_block<ScriptedClock>(caller, {100, 0, 0}, {samples.data()}).runs == 1);
+  CHECK(run_block<ScriptedClock>(caller, {100, 2000, 0}, {samples.data(), {}}).runs == 2);
+  CHECK(run_block<ScriptedClock>(caller, {100, 0, 0}, {samples.data(), {}}).runs == 1);
 }
 
 void every_path_fills_the_same_bytes_and_no_more() {
@@ -106,7 +108,7 @@ struct StallingCaller {
   int runs = 0;
   std::vector<std::size_t> sets{};
   void continue_from(std::size_t set) { sets.push_back(set); }
-  static std::int64_t submitted_at() { return 0; }
+  static std::int64_t part_ns(std::size_t /*part*/, std::int64_t /*start*/) { return 0; }
   static void prepare() {}
   int run() {
     if (++runs == stalls_at) std::this_thread::sleep_for(std::chrono::milliseconds(100));
@@ -120,7 +122,7 @@ struct StallingCaller {
 void streams_share_an_exact_number_of_runs() {
   std::vector<StallingCaller> callers(4);
   std::vector<std::int64_t> samples(5000, -1);
-  const LoadBlock block = Load<StallingCaller>({5000, INT64_MAX / 4, 0}, {}, {samples.data()})
+  const LoadBlock block = Load<StallingCaller>({5000, INT64_MAX / 4, 0}, {}, {samples.data(), {}})
                               .run({callers.data(), &callers[1], &callers[2], &callers[3]});
   CHECK(block.runs == 5000 && *std::min_element(samples.begin(), samples.end()) >= 0);
   CHECK(callers[0].runs + callers[1].runs + callers[2].runs + callers[3].runs == 5000);
@@ -136,7 +138,7 @@ void a_failure_in_any_stream_fails_the_block() {
     std::vector<StallingCaller> callers(2);
     callers[failing].fails_at = 1;
     std::vector<std::int64_t> samples(100);
-    Load<StallingCaller> load({100, INT64_MAX / 4, 1}, {}, {samples.data()});
+    Load<StallingCaller> load({100, INT64_MAX / 4, 1}, {}, {samples.data(), {}});
     CHECK(throws([&] { load.run({callers.data(), &callers[1]}); }));
   }
 }
@@ -147,7 +149,7 @@ void a_stall_delays_the_arrivals_behind_it() {
                 [time = 0]() mutable { return time += 1'000'000; });
   StallingCaller caller{10};
   std::vector<std::int64_t> samples(100);
-  CHECK(Load<StallingCaller>({}, arrivals, {samples.data()}).run({&caller}).runs == 100);
+  CHECK(Load<StallingCaller>({}, arrivals, {samples.data(), {}}).run({&caller}).runs == 100);
   // One run took 100 ms, so the next 50 arrivals each waited at least 50 ms.
   CHECK(*std::min_element(samples.begin() + 9, samples.begin() + 60) >= 50'000'000);
 }

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "platform/failure.hpp"
+
 namespace ortbench::ort {
 namespace {
 
@@ -140,7 +142,10 @@ void append_provider(const Environment& environment, OrtSessionOptions* options,
     }
     if (!provider.cuda_arena.empty()) share_cuda_arena(environment, options, provider);
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error("cannot start " + provider.name + ": " + error.what());
+    const auto* failure = dynamic_cast<const Failure*>(&error);
+    const bool has_next_step = failure != nullptr && failure->cause() == Cause::kSetup;
+    throw Failure(has_next_step ? Cause::kSetup : Cause::kProvider,
+                  "cannot start " + provider.name + ": " + error.what());
   }
 }
 

@@ -5,6 +5,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "platform/failure.hpp"
+
 namespace ortbench::ort {
 namespace {
 
@@ -35,16 +37,16 @@ void* open_library(const std::string& path) {
   try {
     return platform::load_library(path);
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(std::string("cannot load the runtime library (") + error.what() +
-                             "); give --runtime a library built for this machine");
+    throw Failure(Cause::kSetup, std::string("cannot load the runtime library (") + error.what() +
+                                     "); give --runtime a library built for this machine");
   }
 }
 
 const EntryPoints& find_entry_points(void* library, const std::string& path) {
   void* symbol = platform::find_symbol(library, "OrtGetApiBase");
   if (symbol == nullptr) {
-    throw std::runtime_error(path + " is not ONNX Runtime (it has no OrtGetApiBase); " +
-                             "give --runtime the libonnxruntime library or a version");
+    throw Failure(Cause::kSetup, path + " is not ONNX Runtime (it has no OrtGetApiBase); " +
+                                     "give --runtime the libonnxruntime library or a version");
   }
   return *reinterpret_cast<const EntryPoints*(ORTBENCH_CALL*)()>(symbol)();
 }
@@ -89,9 +91,9 @@ std::string load_runtime(const std::string& library_path) {
   const void* table =
       is_at_least(version, kOldestMinorVersion) ? entry.table_for(kApiVersion) : nullptr;
   if (table == nullptr) {
-    throw std::runtime_error("ONNX Runtime " + version + " at " + library_path +
-                             " is too old; use 1." + std::to_string(kOldestMinorVersion) +
-                             " or newer");
+    throw Failure(Cause::kSetup, "ONNX Runtime " + version + " at " + library_path +
+                                     " is too old; use 1." + std::to_string(kOldestMinorVersion) +
+                                     " or newer");
   }
   // Asking an older runtime for the table would make it print a complaint.
   const void* newer =
@@ -113,9 +115,9 @@ bool has_newer_api() { return loaded().newer.has_value(); }
 const NewerApi& newer_api(const char* feature) {
   const Loaded& runtime = loaded();
   if (runtime.newer) return *runtime.newer;
-  throw std::runtime_error("ONNX Runtime " + runtime.version + " is too old for " + feature +
-                           "; use 1." + std::to_string(kNewerApiVersion) +
-                           " or newer, with --runtime");
+  throw Failure(Cause::kSetup, "ONNX Runtime " + runtime.version + " is too old for " + feature +
+                                   "; use 1." + std::to_string(kNewerApiVersion) +
+                                   " or newer, with --runtime");
 }
 
 CompileApi compile_api() {
@@ -133,7 +135,7 @@ std::string take_text(char* text) {
 void check(Status status) {
   if (status == nullptr) return;
   const Handle<OrtStatus> owned(status);
-  throw std::runtime_error(api().GetErrorMessage(status));
+  throw Failure(Cause::kOnnxRuntime, api().GetErrorMessage(status));
 }
 
 }  // namespace ortbench::ort

@@ -29,6 +29,18 @@ std::int64_t process_id();
 // Confines the calling thread, and the threads that it starts later.
 void pin_to_cores(const std::vector<std::int64_t>& cores);
 
+// While it lives, the calling thread stays off these cores, if it has others. Only on Linux.
+class AwayFromCores {
+ public:
+  explicit AwayFromCores(const std::vector<std::int64_t>& cores);
+  AwayFromCores(const AwayFromCores&) = delete;
+  AwayFromCores& operator=(const AwayFromCores&) = delete;
+  ~AwayFromCores();
+
+ private:
+  std::vector<std::int64_t> earlier_;
+};
+
 // `path` holds the file system's own bytes, or UTF-8 on Windows.
 std::basic_string<PathChar> native_path(const std::string& path);
 // The library stays loaded: ONNX Runtime does not survive being unloaded.

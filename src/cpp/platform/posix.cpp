@@ -10,6 +10,7 @@
 #include <ctime>
 #include <stdexcept>
 
+#include "platform/failure.hpp"
 #include "platform/platform.hpp"
 
 #ifdef __APPLE__
@@ -41,8 +42,11 @@ std::int64_t thread_count() {
 }
 
 void pin_to_cores(const std::vector<std::int64_t>& /*cores*/) {
-  throw std::runtime_error("macOS cannot pin a process to cores; leave out --cores");
+  throw Failure(Cause::kSetup, "macOS cannot pin a process to cores; leave out --cores");
 }
+
+AwayFromCores::AwayFromCores(const std::vector<std::int64_t>& /*cores*/) {}
+AwayFromCores::~AwayFromCores() = default;
 
 static void end_with_parent() {
   std::thread([parent = getppid()] {
@@ -91,8 +95,30 @@ void pin_to_cores(const std::vector<std::int64_t>& cores) {
   cpu_set_t granted;
   if (sched_setaffinity(0, sizeof wanted, &wanted) != 0 ||
       sched_getaffinity(0, sizeof granted, &granted) != 0 || !CPU_EQUAL(&wanted, &granted)) {
-    throw std::runtime_error("not all of the requested cores are available; change --cores");
+    throw Failure(Cause::kSetup, "not all of the requested cores are available; change --cores");
   }
+}
+
+AwayFromCores::AwayFromCores(const std::vector<std::int64_t>& cores) {
+  cpu_set_t ours;
+  if (cores.empty() || sched_getaffinity(0, sizeof ours, &ours) != 0) return;
+  std::vector<std::int64_t> allowed;
+  for (std::size_t core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &ours)) continue;
+    allowed.push_back(static_cast<std::int64_t>(core));
+    if (std::find(cores.begin(), cores.end(), allowed.back()) != cores.end()) CPU_CLR(core, &ours);
+  }
+  if (CPU_COUNT(&ours) > 0 && sched_setaffinity(0, sizeof ours, &ours) == 0) {
+    earlier_ = std::move(allowed);
+  }
+}
+
+AwayFromCores::~AwayFromCores() {
+  if (earlier_.empty()) return;
+  cpu_set_t earlier;
+  CPU_ZERO(&earlier);
+  for (const std::int64_t core : earlier_) CPU_SET(static_cast<std::size_t>(core), &earlier);
+  sched_setaffinity(0, sizeof earlier, &earlier);
 }
 
 #endif

@@ -13,6 +13,7 @@
 #include <system_error>
 #include <thread>
 
+#include "platform/failure.hpp"
 #include "platform/platform.hpp"
 
 namespace ortbench::platform {
@@ -74,9 +75,12 @@ void pin_to_cores(const std::vector<std::int64_t>& cores) {
     mask |= DWORD_PTR{1} << core;
   }
   if (!SetProcessAffinityMask(GetCurrentProcess(), mask)) {
-    throw std::runtime_error("not all of the requested cores are available; change --cores");
+    throw Failure(Cause::kSetup, "not all of the requested cores are available; change --cores");
   }
 }
+
+AwayFromCores::AwayFromCores(const std::vector<std::int64_t>& /*cores*/) {}
+AwayFromCores::~AwayFromCores() = default;
 
 std::wstring native_path(const std::string& path) {
   const int bytes = static_cast<int>(path.size());

@@ -41,7 +41,10 @@ class PythonCaller:
 
 def sets_of_only_step(request: Message) -> list[list[Feed]]:
     """Reads the sets of inputs in a `bind` request."""
-    return [list(map(read_feed, each.messages("feed"))) for each in request.messages("set")]
+    step, *others = request.messages("step")
+    if others or step.integer("repeat") > 1 or "link" in step:
+        raise ValueError("this engine runs a single call only; use --engine native")
+    return [list(map(read_feed, each.messages("feed"))) for each in step.messages("set")]
 
 
 def describe(value: object, contents: bool) -> Fields:

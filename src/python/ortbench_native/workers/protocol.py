@@ -134,13 +134,28 @@ def session_fields(model: Path | str, library: Path, settings: Settings) -> Fiel
     }
 
 
-def bind_request(sets: Iterable[InputSet], streams: int, refill: bool, resident: bool) -> Fields:
-    encoded = [
-        {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
-        for feeds in sets
-    ]
-    flags = {"refill": refill, "resident": resident}
-    return {"op": "bind", "set": encoded, "streams": streams, **flags}
+def step_fields(
+    sets: Iterable[InputSet],
+    session: int = 0,
+    repeat: int = 1,
+    phase: str = "",
+    links: Iterable[tuple[int, str, str]] = (),
+) -> Fields:
+    """One step of a `bind` request. A link is a step's number, its output, and our input."""
+    return {
+        "set": [
+            {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
+            for feeds in sets
+        ],
+        "session": session,
+        "repeat": repeat,
+        "phase": phase,
+        "link": [{"step": step, "output": output, "input": name} for step, output, name in links],
+    }
+
+
+def bind_request(steps: list[Fields], streams: int, refill: bool, resident: bool) -> Fields:
+    return {"op": "bind", "step": steps, "streams": streams, "refill": refill, "resident": resident}
 
 
 def tensor_fields(tensor: Tensor) -> Fields:

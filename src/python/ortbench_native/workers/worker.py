@@ -16,7 +16,15 @@ from ..core.errors import BenchmarkError
 from ..core.tensors import InputSet, Port, Value
 from .local_process import LocalProcess
 from .process import WorkerProcess, WorkerRefusal
-from .protocol import Fields, Message, bind_request, read_port, read_value, session_fields
+from .protocol import (
+    Fields,
+    Message,
+    bind_request,
+    read_port,
+    read_value,
+    session_fields,
+    step_fields,
+)
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -129,7 +137,7 @@ class Worker:
         refill: bool = False,
         resident: bool = False,
     ) -> None:
-        self.ask(bind_request(sets, streams, refill, resident), "making the inputs")
+        self.ask(bind_request([step_fields(sets)], streams, refill, resident), "making the inputs")
 
     def probe(
         self,
@@ -172,7 +180,7 @@ class Worker:
         else:
             service_ns = max(1, int(samples.sum()))
             load = service_ns, len(samples) * 1e9 / service_ns, 0
-        submissions = _array(reply, "submissions") if "submissions" in reply else None
+        submissions = next((_array(part, "samples") for part in reply.messages("part")), None)
         return Block(samples, elapsed_ns, cpu_ns, *load, submissions)
 
     def peak_memory(self) -> int:

@@ -28,7 +28,7 @@ from ...measure.trial import Trial
 from ...records import Result
 from ...targets.machine import describe_environment
 from ...targets.target import Target
-from ...workers.protocol import Fields, Message, bind_request, encode, session_fields
+from ...workers.protocol import Fields, Message, bind_request, encode, session_fields, step_fields
 from .cases import row_of
 
 READY = "ready"
@@ -111,7 +111,9 @@ class _Host:
             path, library = prepared.source.file.path, preparer.runtime(settings).library
             fields = session_fields(path, library, settings) | preparer.providers(settings).fields()
             self._ask({"op": "open", **fields})
-            self._ask(bind_request(prepared.sets, 1, False, settings.tensors == "resident"))
+            self._ask(
+                bind_request([step_fields(prepared.sets)], 1, False, settings.tensors == "resident")
+            )
             self._ask({"op": "reuse", "name": [port.name for port in prepared.outputs]})
             self._core.time_one_run()  # the original's one warm-up call
             self._open = case

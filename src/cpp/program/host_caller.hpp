@@ -1,7 +1,9 @@
 // Calls Run with tensors in host memory. On a device, Run copies them there and back.
 #pragma once
 
-#include "loop/caller.hpp"
+#include <utility>
+
+#include "program/caller.hpp"
 
 namespace ortbench {
 
@@ -12,6 +14,15 @@ class HostCaller final : public Caller {
 
   [[nodiscard]] ort::Status run() override;
   void finish(ort::Status status) override;
+
+  // These act on the current set. A replaced input must live until it is restored or replaced.
+  void replace_input(std::size_t index, const OrtValue* value) {
+    arguments_[current_].inputs[index] = value;
+  }
+  void restore_inputs() { take_inputs(current_); }
+  ort::Handle<OrtValue> take_output(std::size_t index) {
+    return ort::Handle<OrtValue>(std::exchange(outputs_of(current_)[index], nullptr));
+  }
 
  private:
   struct Arguments {

@@ -1,4 +1,4 @@
-#include "relay/child.hpp"
+#include "runner/child.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -76,8 +76,13 @@ Child::~Child() {
   reap();
 }
 
+PipedWorker Child::begin_turn() {
+  is_in_turn_ = true;
+  return {pid_, input_.get(), output_.get()};
+}
+
 void Child::watch(std::vector<pollfd>& watched) const {
-  watched.push_back({output_.get(), POLLIN, 0});
+  if (!is_in_turn_) watched.push_back({output_.get(), POLLIN, 0});
   watched.push_back({log_.get(), POLLIN, 0});
   if (!unsent_.empty()) watched.push_back({input_.get(), POLLOUT, 0});
 }
@@ -85,7 +90,7 @@ void Child::watch(std::vector<pollfd>& watched) const {
 Writer Child::pump() {
   send_some();
   // The log is read last and sent first, so all that came before a reply arrives before it.
-  const std::string output = read_available(output_);
+  const std::string output = is_in_turn_ ? std::string() : read_available(output_);
   const std::string log = read_available(log_);
   Writer news;
   if (!log.empty()) news.bytes("log", log);

@@ -2,7 +2,7 @@
 // can be changed.
 #pragma once
 
-#include "worker/message.hpp"
+#include "runner/message.hpp"
 
 namespace ortbench::relay {
 

@@ -1,4 +1,4 @@
-#include "worker/codec.hpp"
+#include "runner/codec.hpp"
 
 #include <stdexcept>
 
@@ -61,6 +61,20 @@ TensorRecipe read_tensor(const Reader& message) {
   return recipe;
 }
 
+std::vector<InputSet> read_input_sets(const Reader& step) {
+  std::vector<InputSet> sets;
+  for (const Reader& set : step.messages("set")) {
+    InputSet& feeds = sets.emplace_back();
+    for (const Reader& feed : set.messages("feed")) {
+      feeds.push_back({feed.text("name"), feed.flag("sequence"), {}});
+      for (const Reader& tensor : feed.messages("tensor")) {
+        feeds.back().tensors.push_back(read_tensor(tensor));
+      }
+    }
+  }
+  return sets;
+}
+
 void describe_strings(const OrtValue* tensor, std::size_t count, Writer& out) {
   for (std::size_t i = 0; i < count; ++i) {
     std::string text(ort::get<std::size_t>(api().GetStringTensorElementLength, tensor, i), '\0');
@@ -119,18 +133,23 @@ ort::SessionSettings read_settings(const Reader& request) {
   return settings;
 }
 
-std::vector<InputSet> read_input_sets(const Reader& request) {
-  std::vector<InputSet> sets;
-  for (const Reader& set : request.messages("set")) {
-    InputSet& feeds = sets.emplace_back();
-    for (const Reader& feed : set.messages("feed")) {
-      feeds.push_back({feed.text("name"), feed.flag("sequence"), {}});
-      for (const Reader& tensor : feed.messages("tensor")) {
-        feeds.back().tensors.push_back(read_tensor(tensor));
-      }
+std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions) {
+  const auto index = [](const Reader& message, std::string_view key, std::size_t count) {
+    return static_cast<std::size_t>(message.integer(key, 0, static_cast<std::int64_t>(count) - 1));
+  };
+  std::vector<StepRecipe> steps;
+  for (const Reader& step : request.messages("step")) {
+    StepRecipe& recipe = steps.emplace_back();
+    recipe.session = sessions[index(step, "session", sessions.size())].get();
+    recipe.sets = read_input_sets(step);
+    recipe.repeat = static_cast<std::size_t>(step.integer("repeat", 1, INT32_MAX));
+    recipe.phase = step.text("phase");
+    for (const Reader& link : step.messages("link")) {
+      recipe.links.push_back(
+          {index(link, "step", steps.size()), link.text("output"), link.text("input")});
     }
   }
-  return sets;
+  return steps;
 }
 
 Writer describe_device(const ort::Device& device) {

@@ -1,4 +1,4 @@
-#include "loop/device_caller.hpp"
+#include "program/device_caller.hpp"
 
 namespace ortbench {
 

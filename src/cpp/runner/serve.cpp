@@ -1,11 +1,14 @@
-#include "worker/frames.hpp"
-#include "worker/worker.hpp"
+#include "runner/frames.hpp"
+#include "runner/worker.hpp"
 
 namespace ortbench {
 
-int serve(const std::function<std::string(std::string_view)>& handle) {
+int serve(const Handler& handle) {
   platform::follow_parent();
-  const platform::Channel channel;
+  return serve(platform::Channel(), handle);
+}
+
+int serve(const platform::Channel& channel, const Handler& handle) {
   if (!send_frame(channel, Writer().integer("pid", platform::process_id()).buffer())) return 1;
   for (;;) {
     std::string request;

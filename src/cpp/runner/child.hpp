@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/message.hpp"
+#include "runner/piped_turn.hpp"
 
 namespace ortbench::relay {
 
@@ -37,6 +37,9 @@ class Child {
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] bool has_ended() const { return has_ended_; }
   void queue(std::string_view bytes) { unsent_.append(bytes); }
+  // While it takes a turn, the supervisor reads its output, and the relay only its log.
+  PipedWorker begin_turn();
+  void end_turn() { is_in_turn_ = false; }
   void watch(std::vector<pollfd>& watched) const;
   // Moves what can be moved now, and returns the news: "log", "output" and at last "status".
   Writer pump();
@@ -47,6 +50,7 @@ class Child {
 
   pid_t pid_ = -1;
   bool has_ended_ = false;
+  bool is_in_turn_ = false;
   Descriptor input_;
   Descriptor output_;
   Descriptor log_;

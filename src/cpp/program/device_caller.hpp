@@ -1,8 +1,8 @@
 // Calls a session whose inputs and outputs stay in device memory, and waits for the device.
 #pragma once
 
-#include "loop/caller.hpp"
 #include "ort/device_memory.hpp"
+#include "program/caller.hpp"
 
 namespace ortbench {
 

@@ -1,13 +1,12 @@
-#include "worker/worker.hpp"
+#include "runner/worker.hpp"
 
 #include <new>
 #include <stdexcept>
 
-#include "loop/device_caller.hpp"
-#include "loop/host_caller.hpp"
-#include "loop/load.hpp"
-#include "loop/timed_loop.hpp"
-#include "worker/codec.hpp"
+#include "measure/load.hpp"
+#include "measure/timed_loop.hpp"
+#include "platform/failure.hpp"
+#include "runner/codec.hpp"
 
 namespace ortbench {
 namespace {
@@ -17,26 +16,32 @@ constexpr std::int64_t kMostStreams = 1024;
 constexpr double kLeastRate = 1e-3;
 constexpr std::int64_t kLongestBlockNs = INT64_MAX / 4;
 
+std::string refusal(const char* code, const char* message) {
+  return Writer().bytes("error", message).bytes("code", code).buffer();
+}
+
 }  // namespace
 
 std::string Worker::handle(std::string_view request) {
   try {
     return dispatch(Reader(request)).buffer();
   } catch (const std::bad_alloc&) {
-    return Writer().bytes("error", "the worker ran out of memory").buffer();
+    return refusal("memory", "the worker ran out of memory");
+  } catch (const Failure& failure) {
+    return refusal(failure.code(), failure.what());
   } catch (const std::exception& error) {
-    return Writer().bytes("error", error.what()).buffer();
+    return refusal("request", error.what());
   }
 }
 
-Caller& Worker::caller() {
-  if (callers_.empty()) throw std::logic_error("no inputs are bound");
-  return *callers_.front();
+Program& Worker::program() {
+  if (streams_.empty()) throw std::logic_error("no inputs are bound");
+  return *streams_.front();
 }
 
 const ort::Session& Worker::session() const {
-  if (!session_) throw std::logic_error("no model is open");
-  return *session_;
+  if (sessions_.empty()) throw std::logic_error("no model is open");
+  return *sessions_.back();
 }
 
 Writer Worker::dispatch(const Reader& request) {
@@ -86,16 +91,18 @@ Writer Worker::open(const Reader& request) {
   const ort::SessionSettings settings = read_settings(request);
   const std::string model = request.text("model");
   const std::vector<std::int64_t> cores = request.integers("cores");
-  callers_.clear();
+  streams_.clear();
   device_memory_.reset();
-  session_.reset();
+  // A program of several models opens them one after another.
+  if (!request.has_flag("further")) sessions_.clear();
   if (!cores.empty()) platform::pin_to_cores(cores);
   Writer reply = preload(request);
-  session_ = std::make_unique<ort::Session>(*environment_, model, settings);
-  reply.integer("load_ns", session_->load_ns()).integer("pool_threads", session_->pool_threads());
-  reply.integer("setup_ns", session_->setup_ns()).integer("clock_ns", clock_cost_ns());
-  for (const ort::Port& port : session_->inputs()) reply.message("input", describe_port(port));
-  for (const ort::Port& port : session_->outputs()) reply.message("output", describe_port(port));
+  sessions_.push_back(std::make_unique<ort::Session>(*environment_, model, settings));
+  const ort::Session& opened = session();
+  reply.integer("load_ns", opened.load_ns()).integer("pool_threads", opened.pool_threads());
+  reply.integer("setup_ns", opened.setup_ns()).integer("clock_ns", clock_cost_ns());
+  for (const ort::Port& port : opened.inputs()) reply.message("input", describe_port(port));
+  for (const ort::Port& port : opened.outputs()) reply.message("output", describe_port(port));
   return reply;
 }
 
@@ -103,28 +110,23 @@ Writer Worker::bind(const Reader& request) {
   const ort::Session& opened = session();
   const std::int64_t streams = request.integer("streams", 1, kMostStreams);
   const bool refill = request.flag("refill");
-  callers_.clear();
+  streams_.clear();
   device_memory_.reset();
-  sets_ = read_input_sets(request);
+  steps_ = read_steps(request, sessions_);
   if (request.has_flag("resident")) {
     device_memory_ = std::make_unique<ort::DeviceMemory>(*environment_, opened, streams > 1);
   }
-  std::vector<std::unique_ptr<Caller>> callers(static_cast<std::size_t>(streams));
-  for (auto& each : callers) {
-    if (device_memory_) {
-      each = std::make_unique<DeviceCaller>(opened, *device_memory_, sets_, refill);
-    } else {
-      each = std::make_unique<HostCaller>(opened, sets_, refill);
-    }
-  }
-  callers_ = std::move(callers);
+  std::vector<std::unique_ptr<Program>> programs(static_cast<std::size_t>(streams));
+  for (auto& each : programs)
+    each = std::make_unique<Program>(steps_, device_memory_.get(), refill);
+  streams_ = std::move(programs);
   return {};
 }
 
 Writer Worker::probe(const Reader& request) {
   const bool with_contents = request.flag("contents");
   const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
-  const Caller::Probe result = caller().probe(set);
+  const Caller::Probe result = program().probe(set);
   Writer reply;
   reply.integer("ns", result.ns);
   for (const auto& output : result.outputs) {
@@ -134,9 +136,9 @@ Writer Worker::probe(const Reader& request) {
 }
 
 Writer Worker::reuse(const Reader& request) {
-  caller();
+  program();
   const std::vector<std::string> names = request.texts("name");
-  for (const auto& each : callers_) each->reuse_outputs(names, request.has_flag("shared"));
+  for (const auto& each : streams_) each->reuse_outputs(names, request.has_flag("shared"));
   return {};
 }
 
@@ -148,28 +150,36 @@ Writer Worker::block(const Reader& request) {
   const double rate = request.real("rate");
   if (rate != 0 && !(rate >= kLeastRate))
     throw std::invalid_argument("malformed request: the rate is out of range");
-  Caller& first = caller();
+  Program& first = program();
   // Resizing touches the pages, so the loop takes no page fault of ours.
   if (samples_.size() < limits.runs) samples_.resize(limits.runs);
-  if (device_memory_) submissions_.resize(samples_.size());
-  const Samples samples{samples_.data(), device_memory_ ? submissions_.data() : nullptr};
+  Samples samples{samples_.data(), {}};
+  parts_.resize(first.part_names().size());
+  for (auto& part : parts_) {
+    part.resize(samples_.size());
+    samples.parts.push_back(part.data());
+  }
   Writer reply;
   Block result;
-  if (callers_.size() == 1 && rate == 0) {
+  if (streams_.size() == 1 && rate == 0) {
     result = run_block(first, limits, samples);
   } else {
     const auto seed = static_cast<std::uint64_t>(request.integer("seed"));
-    std::vector<Caller*> callers;
-    callers.reserve(callers_.size());
-    for (const auto& each : callers_) callers.push_back(each.get());
+    std::vector<Program*> callers;
+    callers.reserve(streams_.size());
+    for (const auto& each : streams_) callers.push_back(each.get());
     auto arrivals = rate > 0 ? poisson_arrivals(rate, limits, seed) : std::vector<std::int64_t>();
-    const LoadBlock load = Load<Caller>(limits, std::move(arrivals), samples).run(callers);
+    const LoadBlock load = Load<Program>(limits, std::move(arrivals), samples).run(callers);
     reply.integer("service_ns", load.service_ns).real("runs_per_s", load.runs_per_s);
     reply.integer("unserved", static_cast<std::int64_t>(load.unserved));
     result = {load.runs, load.elapsed_ns, load.cpu_ns};
   }
   reply.integers("samples", samples_.data(), result.runs);
-  if (device_memory_) reply.integers("submissions", submissions_.data(), result.runs);
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    Writer part;
+    part.bytes("name", first.part_names()[i]).integers("samples", parts_[i].data(), result.runs);
+    reply.message("part", part);
+  }
   reply.integer("elapsed_ns", result.elapsed_ns).integer("cpu_ns", result.cpu_ns);
   return reply;
 }

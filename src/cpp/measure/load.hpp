@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "loop/timed_loop.hpp"
+#include "measure/timed_loop.hpp"
 #include "tensor/random.hpp"
 
 namespace ortbench {
@@ -41,8 +41,10 @@ class Load {
   // With no arrivals, each caller starts a run as soon as its last one ends. With them, a
   // sample counts from the scheduled time, so time spent queueing is in it.
   Load(const BlockLimits& limits, std::vector<std::int64_t> arrivals, Samples samples)
-      : limits_(limits), arrivals_(std::move(arrivals)), samples_(samples) {
+      : limits_(limits), arrivals_(std::move(arrivals)), samples_(std::move(samples)) {
     if (arrivals_.empty()) return;
+    // Where the arrivals ended by time, the quiet after the last one belongs to the block too.
+    if (arrivals_.size() < limits_.runs) least_elapsed_ns_ = limits_.ns;
     limits_.runs = arrivals_.size();
     // Drain the queue after the last arrival, or a late stall would go unrecorded.
     limits_.ns = arrivals_.back() + std::max(arrivals_.back(), kLeastDrainNs);
@@ -153,6 +155,7 @@ class Load {
       block.runs_per_s += static_cast<double>(stream.runs) * 1e9 / static_cast<double>(elapsed);
     }
     if (!arrivals_.empty()) {
+      block.elapsed_ns = std::max(block.elapsed_ns, least_elapsed_ns_);
       block.unserved = arrivals_.size() - block.runs;
       block.runs_per_s =
           static_cast<double>(block.runs) * 1e9 / static_cast<double>(block.elapsed_ns);
@@ -163,6 +166,7 @@ class Load {
   BlockLimits limits_;
   std::vector<std::int64_t> arrivals_;
   Samples samples_;
+  std::int64_t least_elapsed_ns_ = 0;
   std::int64_t begin_ = 0;
   std::int64_t cpu_before_ = 0;
   std::atomic<std::size_t> ready_{0};

@@ -1,4 +1,4 @@
-#include "loop/host_caller.hpp"
+#include "program/host_caller.hpp"
 
 #include <utility>
 

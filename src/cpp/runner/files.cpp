@@ -1,4 +1,4 @@
-#include "relay/files.hpp"
+#include "runner/files.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,7 +11,7 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "relay/child.hpp"
+#include "runner/child.hpp"
 
 namespace ortbench::relay {
 namespace {

@@ -10,7 +10,7 @@ namespace ortbench {
 
 using InputSet = std::vector<FeedRecipe>;
 
-// A run has three steps, so that a loop can time the middle one alone.
+// A call has three parts, so that a loop can time the middle one alone.
 class Caller {
  public:
   Caller(const Caller&) = delete;
@@ -20,6 +20,10 @@ class Caller {
   virtual ~Caller() = default;
 
   void continue_from(std::size_t set) { next_set_ = set % feeds_.size(); }
+
+  [[nodiscard]] std::size_t current_set() const { return current_; }
+  // Makes this set the current one, with none of its outputs allocated.
+  void select(std::size_t set);
 
   // Moves on to the next set, and refills it if asked to.
   void prepare();

@@ -1,4 +1,4 @@
-#include "worker/message.hpp"
+#include "runner/message.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "loop/caller.hpp"
+#include "program/caller.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -27,10 +27,14 @@ void Caller::prepare() {
   take_inputs(current_);
 }
 
-Caller::Probe Caller::probe(std::size_t set) {
+void Caller::select(std::size_t set) {
   if (set >= feeds_.size()) throw std::invalid_argument("there is no such set of inputs");
   current_ = set;
   release_outputs(set);
+}
+
+Caller::Probe Caller::probe(std::size_t set) {
+  select(set);
   return probe_current();
 }
 

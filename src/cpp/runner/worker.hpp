@@ -7,19 +7,18 @@
 #include <string_view>
 #include <vector>
 
-#include "loop/caller.hpp"
-#include "ort/device_memory.hpp"
-#include "worker/message.hpp"
+#include "program/program.hpp"
+#include "runner/codec.hpp"
 
 namespace ortbench {
 
 class Worker {
  public:
-  // A request that fails is answered with an "error" field, and the worker goes on.
+  // A request that fails is answered with an "error" and its "code", and the worker goes on.
   std::string handle(std::string_view request);
 
-  // The first stream's caller, for loops that live outside the core.
-  Caller& caller();
+  // The first stream's program, for loops that live outside the core.
+  Program& program();
 
  private:
   Writer dispatch(const Reader& request);
@@ -35,16 +34,19 @@ class Worker {
 
   // Each member refers to those above it.
   std::unique_ptr<ort::Environment> environment_;
-  std::unique_ptr<ort::Session> session_;
+  Sessions sessions_;
   std::unique_ptr<ort::DeviceMemory> device_memory_;  // only with resident tensors
-  std::vector<InputSet> sets_;
-  std::vector<std::unique_ptr<Caller>> callers_;
+  std::vector<StepRecipe> steps_;
+  std::vector<std::unique_ptr<Program>> streams_;
   std::vector<std::int64_t> samples_;
-  std::vector<std::int64_t> submissions_;
+  std::vector<std::vector<std::int64_t>> parts_;
 };
+
+using Handler = std::function<std::string(std::string_view)>;
 
 // Greets on standard output, then answers requests from standard input until it closes.
 // Returns the exit status.
-int serve(const std::function<std::string(std::string_view)>& handle);
+int serve(const Handler& handle);
+int serve(const platform::Channel& channel, const Handler& handle);
 
 }  // namespace ortbench

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "platform/platform.hpp"
 
@@ -19,12 +20,14 @@ struct BlockLimits {
 // Each array must have room for the block's most runs.
 struct Samples {
   std::int64_t* whole = nullptr;
-  std::int64_t* submission = nullptr;  // the part before waiting for the device, if wanted
+  std::vector<std::int64_t*> parts;  // one array for each named part of a sample
 
   template <class Caller>
   void store(std::size_t index, const Caller& caller, std::int64_t start, std::int64_t end) const {
     whole[index] = end - start;
-    if (submission != nullptr) submission[index] = caller.submitted_at() - start;
+    for (std::size_t part = 0; part < parts.size(); ++part) {
+      parts[part][index] = caller.part_ns(part, start);
+    }
   }
 };
 
@@ -49,7 +52,7 @@ void run_lead_in(Caller& caller, const BlockLimits& limits) {
 }
 
 template <class Clock = SystemClock, class Caller>
-Block run_block(Caller& caller, const BlockLimits& limits, Samples samples) {
+Block run_block(Caller& caller, const BlockLimits& limits, const Samples& samples) {
   run_lead_in(caller, limits);
   Block block;
   const std::int64_t cpu_before = Clock::cpu();

@@ -1,14 +1,16 @@
 // Between protocol messages and the core's records.
 #pragma once
 
-#include "loop/caller.hpp"
-#include "worker/message.hpp"
+#include "program/program.hpp"
+#include "runner/message.hpp"
 
 namespace ortbench {
 
+using Sessions = std::vector<std::unique_ptr<ort::Session>>;
+
 ort::Pairs read_pairs(const Reader& message, std::string_view key);
 ort::SessionSettings read_settings(const Reader& request);
-std::vector<InputSet> read_input_sets(const Reader& request);
+std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions);
 
 Writer describe_device(const ort::Device& device);
 Writer describe_port(const ort::Port& port);

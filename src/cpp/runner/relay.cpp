@@ -1,17 +1,19 @@
-#include "relay/relay.hpp"
+#include "runner/relay.hpp"
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
 
-#include "relay/child.hpp"
-#include "relay/files.hpp"
-#include "worker/frames.hpp"
+#include "runner/child.hpp"
+#include "runner/files.hpp"
+#include "runner/frames.hpp"
 
 namespace ortbench::relay {
 namespace {
@@ -41,19 +43,33 @@ class Relay {
   int serve_requests() {
     if (!send(Writer().integer("pid", platform::process_id()))) return 1;
     renew_lease();
-    for (;;) {
-      std::vector<pollfd> watched{{channel_.input(), POLLIN, 0}};
-      for (const auto& entry : children_) entry.second.watch(watched);
-      if (poll(watched.data(), watched.size(), -1) < 0 && errno != EINTR) return 1;
-      if (watched.front().revents != 0) {
-        std::string request;
-        const Received received = receive_frame(channel_, request);
-        if (received == Received::kEnd) return 0;
-        if (received == Received::kBroken || !answer(request)) return 1;
-        renew_lease();
-      }
-      if (!pump_children()) return 1;
+    while (!exit_status_) wait(-1, -1);
+    return *exit_status_;
+  }
+
+  // Serves the link and the workers until something happens. During a round, that keeps the link
+  // alive while the supervisor waits for `descriptor`.
+  Waited wait(int descriptor, int milliseconds) {
+    std::vector<pollfd> watched{{channel_.input(), POLLIN, 0}, {descriptor, POLLIN, 0}};
+    for (const auto& entry : children_) entry.second.watch(watched);
+    if (poll(watched.data(), watched.size(), milliseconds) < 0 && errno != EINTR) exit_status_ = 1;
+    const bool others_have_news = std::any_of(watched.begin() + 2, watched.end(),
+                                              [](const pollfd& each) { return each.revents != 0; });
+    if (watched.front().revents != 0) serve_one_request();
+    if ((others_have_news || descriptor < 0) && !pump_children()) exit_status_ = 1;
+    if (exit_status_ || is_round_stopped_) return Waited::kInterrupted;
+    return watched[1].revents != 0 ? Waited::kReadable : Waited::kNothing;
+  }
+
+  void serve_one_request() {
+    std::string request;
+    const Received received = receive_frame(channel_, request);
+    if (received == Received::kEnd) {
+      exit_status_ = 0;
+    } else if (received == Received::kBroken || !answer(request)) {
+      exit_status_ = 1;
     }
+    renew_lease();
   }
 
   // A link can die without closing. The alarm then ends us, even in a blocked write.
@@ -84,6 +100,11 @@ class Relay {
     const std::string operation = request.text("op");
     if (operation == "start") return start(request);
     if (operation == "forward" || operation == "signal") return reach(operation, request);
+    if (operation == "round") return run_round(request);
+    if (operation == "stop_round") {
+      is_round_stopped_ = true;
+      return {};
+    }
     if (operation == "read") return read_files(request);
     if (operation == "list") return list_folder(request);
     if (operation == "stat") return describe_file(request);
@@ -117,6 +138,38 @@ class Relay {
     return {};
   }
 
+  // The blocks are sent only afterwards, so that the link is quiet while they are timed.
+  Writer run_round(const Reader& request) {
+    if (is_in_round_) throw std::invalid_argument("malformed request: a round is under way");
+    is_in_round_ = true;
+    is_round_stopped_ = false;
+    std::vector<std::string> blocks;
+    Writer reply;
+    try {
+      reply = supervise(
+          request, [this](const Turn& turn, std::string& block) { return take_turn(turn, block); },
+          [&blocks](std::string block) { blocks.push_back(std::move(block)); });
+    } catch (...) {
+      is_in_round_ = false;
+      throw;
+    }
+    is_in_round_ = false;
+    for (const std::string& block : blocks) {
+      if (!send(Writer().bytes("block", block))) exit_status_ = 1;
+      renew_lease();
+    }
+    return reply;
+  }
+
+  Outcome take_turn(const Turn& turn, std::string& block) {
+    const auto entry = children_.find(turn.worker);
+    if (entry == children_.end()) return Outcome::kLost;
+    const Wait serving = [this](int descriptor, int most) { return wait(descriptor, most); };
+    const Outcome outcome = take_piped_turn(entry->second.begin_turn(), turn, serving, block);
+    entry->second.end_turn();
+    return outcome;
+  }
+
   bool pump_children() {
     for (auto entry = children_.begin(); entry != children_.end();) {
       Writer news = entry->second.pump();
@@ -131,6 +184,9 @@ class Relay {
   platform::Channel channel_;
   std::map<std::int64_t, Child> children_;
   std::int64_t lease_seconds_ = kFirstLeaseSeconds;
+  std::optional<int> exit_status_;
+  bool is_in_round_ = false;
+  bool is_round_stopped_ = false;
 };
 
 }  // namespace
