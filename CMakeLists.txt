@@ -74,8 +74,9 @@ if(SKBUILD)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS src/cpp/module.cpp)
   target_link_libraries(_core PRIVATE ortbench_core)
-  target_compile_definitions(ortbench-runner PRIVATE
-    ORTBENCH_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+  foreach(target _core ortbench-runner)
+    target_compile_definitions(${target} PRIVATE ORTBENCH_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+  endforeach()
   install(TARGETS _core LIBRARY DESTINATION ortbench_native)
   install(TARGETS ortbench-runner RUNTIME DESTINATION ortbench_native)
   # For cross-building the runner from an installed package.

@@ -19,6 +19,7 @@ from ortbench_native.cli.main import main
 from ortbench_native.models.discovery import open_model
 from ortbench_native.providers.plan import plan_for
 from ortbench_native.workers.runtimes import find_runtime
+from scripted import Machine
 from support import ROOT, Ran, need
 from tiny_models import DENSE, build, floats
 
@@ -70,6 +71,12 @@ def chain(model):
         return model(graph, w=floats(width, width) * (1.8 / width))
 
     return save
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """From this call on, every worker is a scripted one."""
+    return lambda *script, **more: Machine(*script, **more).install(monkeypatch)
 
 
 @pytest.fixture

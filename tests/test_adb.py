@@ -11,11 +11,11 @@ import ortbench_native
 from labs import CORES, ENTRIES, SERIAL, adb, assert_old_layout, connect, write_sys
 from links import cut_midway, run_device
 from manual import device_commands
+from ortbench_native.connect import open_target
 from ortbench_native.core.case import Settings
 from ortbench_native.core.dtypes import DTYPES
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.core.tensors import Feed, Tensor, from_array, to_array
-from ortbench_native.sites import open_target
 from ortbench_native.targets.adb import choose_device
 from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.runtimes import find_runtime

@@ -14,8 +14,8 @@ import pytest
 import ortbench_native
 from labs import assert_old_layout
 from manual import device_commands
-from ortbench_native.cli.progress import ProgressListener
 from ortbench_native.cluster import connection, tasks
+from ortbench_native.measure.events import Collector, Started, Transferred
 from support import QUICK, start, wait_for
 from tiny_models import floats
 
@@ -120,16 +120,27 @@ def test_two_commands_take_turns_on_a_host(cluster):
     assert min(np.diff(ends)) >= timedelta(seconds=0.4)
 
 
+def on_event(monkeypatch, kind, action):
+    real = Collector.__call__
+
+    def call(collector, event):
+        real(collector, event)
+        if isinstance(event, kind):
+            action(*event)
+
+    monkeypatch.setattr(Collector, "__call__", call)
+
+
 def test_a_file_waits_while_its_host_measures(cli, cluster, model, monkeypatch):
     path = model("g (float[11] x) => (float[11] y) { y = Neg(x) }")
     measurement, progress = tasks._host_lock(), []
 
-    def end_it_on_the_second_wait(_, name, sent, size):
+    def end_it_on_the_second_wait(name, sent, size):
         progress.append(sent)
         if sent or len(progress) == 2:
             measurement.release()
 
-    monkeypatch.setattr(ProgressListener, "transferred", end_it_on_the_second_wait)
+    on_event(monkeypatch, Transferred, end_it_on_the_second_wait)
     with measurement:
         assert cli("run", path, *QUICK, "--on", cluster.on).status == 0
     assert progress[:3] == [0, 0, path.stat().st_size]
@@ -178,7 +189,7 @@ def test_it_waits_for_a_worker_and_then_gives_up(cli, cluster, monkeypatch):
             if worker.poll() is None:
                 worker.kill()
 
-    monkeypatch.setattr(ProgressListener, "started", kill_them_all)
+    on_event(monkeypatch, Started, kill_them_all)
     ran = cli("run", "example:tiny", "--on", cluster.on)
     assert ran.status == 1 and "waiting" in ran.err and "(no worker is left)" in ran.err
 

@@ -7,37 +7,20 @@ import numpy as np
 import pytest
 
 from ortbench_native import compare
-from ortbench_native.measure.trial import Trial
 from support import codes
 from tiny_models import DENSE, floats
 
 FEW = ("--threads", 1, "--runs", 60)
 
 
-@pytest.fixture
-def drifting_machine(monkeypatch):
-    """Real workers, with scripted times: the machine keeps slowing under both sides."""
-    real, order = Trial.run_block, []
-
-    def script(speeds):
-        def run_block(trial, runs, ns, lead_in=0, paced=False):
-            block = real(trial, 1, 0)
-            if ns > 4_000_000:  # not warm-up
-                order.append(trial.case.workload.model)
-            sample = round(1e5 * speeds[trial.case.workload.model] * (1 + len(order) / 2000))
-            return block._replace(samples=np.array([sample]), elapsed_ns=100_000_000)
-
-        monkeypatch.setattr(Trial, "run_block", run_block)
-        return order
-
-    return script
-
-
 @pytest.mark.parametrize(("speed", "verdict"), [(1.02, "slower"), (0.98, "faster")])
-def test_drift_cancels_and_a_clear_verdict_stops_early(drifting_machine, chain, speed, verdict):
+def test_drift_cancels_and_a_clear_verdict_stops_early(scripted, chain, speed, verdict):
     one, other = str(chain(1)), str(chain(1))
-    order = drifting_machine({one: 1, other: speed})
-    report = compare(one, other, threads=1)
+    speeds = {one: 1, other: speed}
+    # The machine keeps slowing under both sides.
+    machine = scripted(lambda each: 2e7 * speeds[each.model] * (1 + len(machine.blocks) / 2000))
+    report = compare(one, other, threads=1, warmup=0)
+    order = [block.model for block in machine.blocks]
     (comparison,) = report.comparisons
     assert comparison.ratio == pytest.approx(speed, abs=0.001)
     assert (comparison.verdict, report.results[0].stop_reason) == (verdict, "decided")

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from ortbench_native.models.examples import build
-from ortbench_native.workers.worker import Worker
 from tiny_models import floats
 
 TIMES = (
@@ -28,15 +27,8 @@ def test_the_lines(cli, dense):
     assert each == pytest.approx(mean / 10, rel=1e-4)
 
 
-def test_times_are_in_seconds(cli, dense, monkeypatch):
-    def scripted(self, *arguments, real=Worker.run_block):
-        block = real(self, *arguments)
-        block.samples[:] = [1_000_000, 2_000_000, 3_000_000, *block.samples[3:]][
-            : len(block.samples)
-        ]
-        return block
-
-    monkeypatch.setattr(Worker, "run_block", scripted)
+def test_times_are_in_seconds(cli, dense, scripted):
+    scripted(lambda process: 1e6 * (process.runs % 3 + 1))
     ran = cli("cpp-benchmark", dense, "--iterations=3", "--batch_size", 4)
     assert re.search(TIMES, ran.err).groups() == ("0.002", "0.001", "0.0005")
 

@@ -8,7 +8,6 @@ import pytest
 
 from hard_cases import CASES
 from ortbench_native import compare, run
-from ortbench_native.workers.worker import Worker
 from support import QUICK, codes
 from tiny_models import PAIR, floats, put_tensor
 
@@ -93,16 +92,10 @@ def test_a_partial_cycle_counts_only_the_items_that_ran(dense, run_one, uneven):
 
 
 @pytest.mark.parametrize("job", [run, partial(compare, optimization=["basic", "all"])])
-def test_sets_are_cycled_across_blocks_and_processes(dense, uneven, monkeypatch, job):
-    real, timed = Worker.run_block, []
-
-    def spy(worker, runs, ns, lead_in, rate, seed, first_set):
-        block = real(worker, runs, ns, lead_in, rate, seed, first_set)
-        timed.extend((first_set + lead_in + n) % 3 for n in range(len(block.samples)))
-        return block
-
-    monkeypatch.setattr(Worker, "run_block", spy)
+def test_sets_are_cycled_across_blocks_and_processes(dense, uneven, scripted, job):
+    machine = scripted(lambda _: 1e6)
     sides = len(job(dense, data=uneven, runs=6, processes=6, warmup=0).results)
+    timed = [(b.first_set + b.lead_in + n) % 3 for b in machine.blocks for n in range(b.runs)]
     assert timed == [index for index in (0, 1, 2, 0, 1, 2) for _ in range(sides)]
 
 

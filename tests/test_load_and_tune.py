@@ -3,12 +3,10 @@ import re
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from ortbench_native.analysis import tuning
 from ortbench_native.core.case import Settings
-from ortbench_native.measure.trial import Trial
 from ortbench_native.report.sections.snippets import cpp_snippet, python_snippet
 from tiny_models import floats, ints
 
@@ -45,20 +43,14 @@ def test_overload_is_reported_as_overload(chain, cli):
     assert "lower --rate" in ran.err
 
 
-@pytest.fixture
-def scripted(monkeypatch):
-    """Real workers, whose times are replaced by a function of their case."""
-    real = Trial.run_block
-
-    def script(latency_ns):
-        def run_block(trial, runs, ns, lead_in=0, paced=False):
-            block, sample = real(trial, 1, 0), round(latency_ns(trial.case))
-            rate = trial.case.settings.streams * 1e9 / sample
-            return block._replace(samples=np.array([sample]), elapsed_ns=10**12, runs_per_s=rate)
-
-        monkeypatch.setattr(Trial, "run_block", run_block)
-
-    return script
+def has_defaults(process):
+    opened = process.opened
+    return (
+        (opened.integer("threads"), opened.integer("parallel"), process.streams) == (0, 0, 1)
+        and opened.integer("arena")
+        and opened.integer("memory_pattern")
+        and (opened.text("optimization"), process.config) == ("all", {})
+    )
 
 
 def tune(cli, path, tmp_path, *flags):
@@ -69,10 +61,10 @@ def tune(cli, path, tmp_path, *flags):
 
 
 def test_tune_combines_gains_drops_losers_and_prints_code_that_runs(cli, dense, scripted, tmp_path):
-    def latency(case):
-        settings = case.settings
-        gains = [settings.threads == 1, not settings.arena, settings.optimization == "extended"]
-        return 1e6 * 0.9 ** sum(gains) * (2 if settings.execution_mode == "parallel" else 1)
+    def latency(process):
+        number, level = process.opened.integer, process.opened.text("optimization")
+        gains = [number("threads") == 1, not number("arena"), level == "extended"]
+        return 1e8 * 0.9 ** sum(gains) * (2 if number("parallel") else 1)
 
     scripted(latency)
     ran, report, winner = tune(cli, dense, tmp_path)
@@ -88,7 +80,7 @@ def test_tune_combines_gains_drops_losers_and_prints_code_that_runs(cli, dense, 
 
 
 def test_tune_says_when_the_defaults_are_as_good(cli, dense, scripted, tmp_path):
-    scripted(lambda case: 1e6 if case.settings == Settings() else 1.5e6)
+    scripted(lambda process: 1e8 if has_defaults(process) else 1.5e8)
     ran, report, winner = tune(cli, dense, tmp_path)
     assert winner["id"] == report["tuning"]["default"]
     assert "defaults are as good" in ran.out
@@ -96,9 +88,7 @@ def test_tune_says_when_the_defaults_are_as_good(cli, dense, scripted, tmp_path)
 
 @pytest.mark.parametrize(("bound", "batch", "status"), [("p99=20ms", 8, 0), ("p99<=1ms", 1, 1)])
 def test_tune_keeps_to_a_bound(cli, dense, scripted, tmp_path, bound, batch, status):
-    scripted(
-        lambda case: (8e6 + 1e6 * case.workload.batch) * (1 if case.settings == Settings() else 3)
-    )
+    scripted(lambda process: (8e6 + 1e6 * process.shape[0]) * (1 if has_defaults(process) else 3))
     ran, report, winner = tune(cli, dense, tmp_path, "--bound", bound, "--batch", "1,8,32")
     assert (ran.status, winner["batch"], report["tuning"]["meets_bound"]) == (
         status,

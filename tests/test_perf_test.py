@@ -3,14 +3,16 @@
 import re
 import signal
 import tracemalloc
-from functools import partial
+from array import array
 
 import numpy as np
 import onnx
 import pytest
 
-from ortbench_native.cli.compat.perf_test import command
-from ortbench_native.workers.worker import Block, Worker
+from ortbench_native.engines.engine import Engine
+from ortbench_native.targets.machine import describe_environment
+from ortbench_native.workers.worker import Worker
+from ortbench_native.workloads.program import Program
 from support import UNDER_TSAN, busy_worker, hard_case, start
 from tiny_models import floats
 
@@ -45,21 +47,12 @@ def save(folder, number, array, name=""):
 
 
 @pytest.fixture
-def scripted(monkeypatch):
+def timed(scripted):
     """Each run takes the next of these milliseconds, and half of the wall time."""
 
     def script(times):
-        times, asked = iter(times), []
-
-        def run_block(self, runs, ns, first_set=0):
-            samples = [next(times) * 10**6]
-            while len(samples) < runs and 2 * sum(samples) < ns:
-                samples.append(next(times) * 10**6)
-            asked.append((len(samples), first_set))
-            return Block(np.array(samples), 2 * sum(samples), sum(samples), sum(samples), 1.0)
-
-        monkeypatch.setattr(Worker, "run_block", run_block)
-        return asked
+        times = iter(times)
+        return scripted(lambda _: next(times) * 10**6, overhead=2).blocks
 
     return script
 
@@ -67,11 +60,9 @@ def scripted(monkeypatch):
 @pytest.fixture
 def bound(monkeypatch):
     """The sets that the worker was given."""
-    sets, real = [], Worker.bind
+    sets, real = [], Program.step_fields
     monkeypatch.setattr(
-        Worker,
-        "bind",
-        lambda self, given, *a, **k: (sets.extend(given), real(self, given, *a, **k)),
+        Program, "step_fields", lambda self: (sets.extend(self.sets), real(self))[1]
     )
     return sets
 
@@ -82,10 +73,10 @@ def test_the_lines_without_a_result_file(cli, dense):
     assert_lines(ran.out, BLOCK_A + BLOCK_B + BLOCK_C)
 
 
-def test_the_figures_and_the_percentile_rule(cli, dense, scripted):
-    asked = scripted([7000, *range(100, 0, -1)])
+def test_the_figures_and_the_percentile_rule(cli, dense, timed):
+    asked = timed([7000, *range(100, 0, -1)])
     lines = cli("perf-test", "-I", "-r", 100, dense).out.splitlines()
-    assert asked[0] == (1, 0)  # the one warm-up run
+    assert (asked[0].runs, asked[0].first_set) == (1, 0)  # the one warm-up run
     assert lines[1:7] == [
         "First inference time cost: 7000 ms",
         "Total inference time cost: 5.05 s",
@@ -94,7 +85,7 @@ def test_the_figures_and_the_percentile_rule(cli, dense, scripted):
         "Total inference run time: 10.1 s",
         "Number of inferences per second: 9.90099 ",
     ]
-    assert lines[7] == f"Avg CPU usage: {50 // command.describe_environment().physical_cores} %"
+    assert lines[7] == f"Avg CPU usage: {50 // describe_environment().physical_cores} %"
     assert [line.split()[2] for line in lines[-7:]] == [
         "0.001",
         "0.1",
@@ -118,19 +109,16 @@ def test_the_figures_and_the_percentile_rule(cli, dense, scripted):
         ("-r 7 -c 3", 7),
     ],
 )
-def test_when_it_stops(cli, dense, scripted, flags, runs):
-    scripted([100] * 7000)
+def test_when_it_stops(cli, dense, timed, flags, runs):
+    timed([100] * 7000)
     assert (
         f"Total inference requests: {runs}\n" in cli("perf-test", "-I", *flags.split(), dense).out
     )
 
 
-def test_memory_stays_flat_over_the_default_600_seconds(cli, dense, monkeypatch):
-    samples = np.random.default_rng(0).integers(20_000, 60_000, 1 << 16)
-    block = Block(samples, int(samples.sum()), 1, int(samples.sum()), 1.0)
-    monkeypatch.setattr(
-        Worker, "run_block", lambda *_, **__: block._replace(samples=samples.copy())
-    )
+def test_memory_stays_flat_over_the_default_600_seconds(cli, dense, scripted):
+    samples = np.random.default_rng(0).integers(20_000, 60_000, 1 << 12)
+    scripted(lambda _: array("q", samples.tobytes()))
     tracemalloc.start()
     out = cli("perf-test", "-I", dense).out
     peak = tracemalloc.get_traced_memory()[1]
@@ -143,8 +131,8 @@ def test_memory_stays_flat_over_the_default_600_seconds(cli, dense, monkeypatch)
     )
 
 
-def test_the_result_file_is_appended_to(cli, dense, scripted, monkeypatch):
-    scripted([9, 1, 2, 9, 3])
+def test_the_result_file_is_appended_to(cli, dense, timed, monkeypatch):
+    timed([9, 1, 2, 9, 3])
     monkeypatch.chdir(dense.parent)
     first = cli("perf-test", "-I", "-r", 2, "model.onnx", "out.csv")
     second = cli("perf-test", "-I", "-r", 1, "-s", f"../{dense.parent.name}/model.onnx", "out.csv")
@@ -277,12 +265,13 @@ def test_wrong_data_exits_255(cli, model, files, out, err):
     assert (ran.status, ran.out[: len(out)], err in ran.err) == (255, out, True)
 
 
-def test_shape_groups_take_turns_and_are_reported_apart(cli, dense, scripted, bound, tmp_path):
-    asked = scripted([10, 20, 300, 2, 500, 4, 700])
+def test_shape_groups_take_turns_and_are_reported_apart(cli, dense, timed, bound, tmp_path):
+    asked = timed([10, 20, 300, 2, 500, 4, 700])
     flags = ("-I", "-r", 5, "-s", "--data_shape", "x:[1,4][8, 4]")
     out = cli("perf-test", *flags, dense, tmp_path / "out").out
     assert [feeds[0].tensors[0].shape for feeds in bound] == [(1, 4), (8, 4)]
-    assert asked == [(1, 0), (1, 1), (1, 0), (2, 1), (2, 1)]
+    sets = [(block.first_set + run) % 2 for block in asked for run in range(block.runs)]
+    assert sets == [0, 1, 0, 1, 0, 1, 0]
     assert "First inference time cost: 30 ms" in out
     assert (
         "\n\nLatency per shape group:\n  1. x : [1,4]\n"
@@ -326,9 +315,7 @@ def test_four_streams_on_a_changing_output_are_clean_under_tsan(
     cli, sanitized, tmp_path, monkeypatch
 ):
     runner = [*UNDER_TSAN, *sanitized("thread")("ortbench-runner")]
-    monkeypatch.setattr(
-        command.Worker, "local", partial(lambda real, _, *rest: real(runner, *rest), Worker.local)
-    )
+    monkeypatch.setattr(Engine, "command", lambda *_: runner)
     ran = cli(
         "perf-test", "-I", "-c", 4, "-r", 2000, hard_case("output_shape_changes_each_run", tmp_path)
     )

@@ -15,7 +15,7 @@ from ortbench_native.analysis.profiles.trace import Event
 from ortbench_native.analysis.profiles.work import NodeFacts, flops
 from ortbench_native.records import Comparison, Profile, ProfiledNode
 from ortbench_native.report.sections import profile as profile_view
-from ortbench_native.studies.profile import profiler
+from ortbench_native.studies.profile import profiler, tracing
 from support import ROOT
 from tiny_models import build, floats
 
@@ -26,7 +26,7 @@ BRIEF = ("--threads", 1, "--duration", 0.2, "--processes", 4)
 def brief(monkeypatch):
     """Without the experiments, which most tests here do not look at."""
     monkeypatch.setattr(profiler.Profiler, "_experiments", lambda *_: ())
-    monkeypatch.setattr(profiler, "_EVENTS_A_PROCESS", 400)
+    monkeypatch.setattr(tracing, "_EVENTS_PER_PROCESS", 400)
 
 
 @pytest.fixture

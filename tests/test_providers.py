@@ -19,6 +19,7 @@ from ortbench_native.providers import plugins
 from ortbench_native.providers.plan import CUDA, TENSORRT, Choice, Offer, ProviderPlan
 from ortbench_native.report.sections.snippets import python_snippet
 from ortbench_native.workers.commands import RUNNER
+from ortbench_native.workers.local_process import LocalProcess
 from ortbench_native.workers.runtimes import find_runtime
 from ortbench_native.workers.worker import Worker
 from support import QUICK, codes
@@ -65,7 +66,7 @@ def test_data_sets_of_several_shapes_verify_on_the_device(
 def on_device(webgpu):
     runtime = find_runtime("installed")
     worker, plan = (
-        Worker.local([RUNNER]),
+        Worker(LocalProcess([RUNNER])),
         providers.plan_for(runtime, "webgpu", {}),
     )
     yield lambda path: (
@@ -81,7 +82,8 @@ def test_a_resident_sample_waits_for_the_device(on_device, chain):
     worker.reuse(["v4"])
     block = worker.run_block(5, 60 * 10**9, lead_in=2)
     # Submitting takes a hundredth of the work here, and synchronising alone would add nothing.
-    assert np.median(block.samples - block.submissions) > np.median(block.submissions) > 0
+    whole, submissions = np.array(block.samples), np.array(block.parts["enqueue"])
+    assert np.median(whole - submissions) > np.median(submissions) > 0
 
 
 def test_refilled_inputs_reach_the_device(on_device, model):
@@ -211,7 +213,7 @@ def test_each_way_of_adding_a_provider_fails_aloud_where_it_is_not_built(dense, 
         find_runtime("installed"),
         ProviderPlan([Choice(f"{name}ExecutionProvider", {})]),
     )
-    worker = Worker.local([RUNNER])
+    worker = Worker(LocalProcess([RUNNER]))
     with pytest.raises(BenchmarkError, match=f"^cannot start {name}ExecutionProvider: "):
         worker.open(dense, runtime.library, Settings(), extra=plan.fields())
     assert worker.open(dense, runtime.library, Settings()).inputs

@@ -31,6 +31,7 @@ OPERATIONS = [
     "move",
     "remove",
     "lease",
+    "round",
 ]
 
 

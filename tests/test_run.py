@@ -178,7 +178,7 @@ def test_disagreeing_processes_and_quotas_warn(dense, run_one):
 )  # fmt: skip
 def test_cgroup_limits_are_read(files):
     def read(path):
-        return files.get(path.lstrip("/"), "")
+        return (files | {"proc/meminfo": "MemAvailable: 900 kB"}).get(path.lstrip("/"), "")
 
     assert (machine.cpu_quota(read), machine.available_memory(read)) == (1.5, 4000)
 

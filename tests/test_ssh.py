@@ -16,7 +16,7 @@ import ortbench_native
 from labs import ENTRIES, assert_old_layout
 from links import cut_midway, run_device
 from manual import device_commands
-from ortbench_native.sites import open_target
+from ortbench_native.connect import open_target
 from ortbench_native.targets import relay
 from ortbench_native.targets.facts import detect_abi
 from ortbench_native.targets.shell import Greeting

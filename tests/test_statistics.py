@@ -41,7 +41,7 @@ def test_many_samples_stay_small_and_close(typical_ns):
         assert distribution.percentile(share) == pytest.approx(
             np.quantile(samples, share), rel=3e-4
         )
-    assert len(distribution._values) < 50_000
+    assert len(distribution.buckets(10**9)) < 50_000
     assert len(distribution.histogram()) <= 256
     assert sum(count for _, count in distribution.histogram()) == len(samples)
 

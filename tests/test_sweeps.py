@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ortbench_native import load_results
-from ortbench_native.measure.trial import Trial
+from ortbench_native.measure.side import Side
 from support import QUICK, start, wait_for
 from tiny_models import DENSE, build, floats, put_tensor
 
@@ -70,14 +70,14 @@ def test_lists_are_crossed_and_a_failure_is_a_row(cli, folder, tmp_path):
 
 
 def test_a_fault_of_our_own_costs_one_row(cli, folder, monkeypatch):
-    faults, real = [KeyError("odd")], Trial.prepare
+    faults, real = [KeyError("odd")], Side.prepare
 
-    def prepare(trial):
+    def prepare(side, check):
         if faults:
             raise faults.pop()
-        real(trial)
+        real(side, check)
 
-    monkeypatch.setattr(Trial, "prepare", prepare)
+    monkeypatch.setattr(Side, "prepare", prepare)
     ran = cli("run", folder(2), *QUICK, "--json", "-")
     ran.assert_refused(1, "KeyError('odd')")
     assert [result["status"] for result in ran.report["results"]] == ["failed", "ok"]

@@ -14,7 +14,7 @@ import pytest
 import ortbench_native
 from ortbench_native.core.tensors import to_array
 from ortbench_native.report.old_tools.transformers_csv import DETAIL, FUSION, RESULT
-from ortbench_native.workers.worker import Worker
+from ortbench_native.workloads.program import Program
 from support import need, start, wait_for
 
 SAVE_MODELS = """
@@ -64,15 +64,16 @@ def operators(variant):
 
 
 def test_engines_are_paired_and_every_file_is_written(bench, cli, monkeypatch):
-    given, bind = set(), Worker.bind
+    given, bind = set(), Program.step_fields
 
-    def watch(self, sets, *rest):
+    def watch(program):
+        sets = program.sets
         given.update(
             tuple(to_array(f.tensors[0]).flat) for f in sets[0] if f.tensors[0].shape == (1, 8)
         )
-        bind(self, sets, *rest)
+        return bind(program)
 
-    monkeypatch.setattr(Worker, "bind", watch)
+    monkeypatch.setattr(Program, "step_fields", watch)
     flags = ("-e", "onnxruntime", "torchscript", "-p", "int8", "fp32", "-i", 3, "-s", 8, "-t", 9)
     ran, report = bench("bert", *flags, "--processes", 3, "-n", 1)
     forms = [result.workload.transformer.label for result in report.results]

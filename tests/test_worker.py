@@ -14,6 +14,7 @@ from ortbench_native.core.dtypes import DTYPES
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.core.tensors import Feed, Port, Tensor, from_array, to_array
 from ortbench_native.workers.commands import RUNNER
+from ortbench_native.workers.local_process import LocalProcess
 from ortbench_native.workers.process import WorkerRefusal
 from ortbench_native.workers.protocol import FRAME_HEADER, MAGIC, Message, encode
 from ortbench_native.workers.runtimes import find_runtime
@@ -25,7 +26,7 @@ SECOND = 10**9
 RANDOM_X = Feed("x", (Tensor("float32", (2, 4), (-1, 1), 7),))
 
 
-@pytest.fixture(params=["extension", "extension on 1.20", "runner with ASan and UBSan"])
+@pytest.fixture(params=["runner", "runner on 1.20", "runner with ASan and UBSan"])
 def opened(request, sanitized):
     """Opens a model in a worker that must exit cleanly afterwards."""
     is_old = "1.20" in request.param
@@ -43,7 +44,7 @@ def opened_with_tsan(sanitized):
 
 
 def opener(command, runtime):
-    worker = Worker.local(command)
+    worker = Worker(LocalProcess(command))
     yield lambda path: (worker, worker.open(path, runtime.library, Settings(threads=1)))
     child, log = worker.process._child, worker.process._log
     child.stdin.close()
@@ -87,7 +88,7 @@ def test_blocks_end_at_either_limit(opened, dense):
     worker.reuse(["y"])
     block = worker.run_block(17, 60 * SECOND)
     assert len(block.samples) == 17
-    assert 0 < block.samples.sum() <= block.elapsed_ns
+    assert 0 < block.total_ns <= block.elapsed_ns
     assert len(worker.run_block(1000, 0).samples) == 1
 
 
@@ -126,7 +127,7 @@ def changing_shapes_under_load(opened, folder):
     assert len(worker.run_block(400, 60 * SECOND).samples) == 400
     paced = worker.run_block(50, 60 * SECOND, rate=2000)
     assert len(paced.samples) + paced.unserved == 50
-    assert paced.samples.sum() >= paced.service_ns
+    assert paced.total_ns >= paced.service_ns
     worker.reuse(["y"])  # wrong for this model, so some stream's run must fail
     with pytest.raises(WorkerRefusal):
         worker.run_block(400, 60 * SECOND)

@@ -142,6 +142,9 @@ struct SteppedWorker {
 }  // namespace
 
 NB_MODULE(_core, module) {
+#ifdef ORTBENCH_VERSION
+  module.attr("version") = ORTBENCH_VERSION;  // importlib.metadata takes 30 ms to import
+#endif
   nb::class_<Range>(module, "Range")
       .def(nb::init<double, double, std::int64_t, std::int64_t>(), "low"_a = 0.0, "high"_a = 0.0,
            "first"_a = 0, "last"_a = 0);

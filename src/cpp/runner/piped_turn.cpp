@@ -44,7 +44,7 @@ Outcome take_piped_turn(const PipedWorker& worker, const Turn& turn, const Wait&
   // The request is far smaller than an empty pipe, so one write takes all of it.
   const std::string frame = frame_header(turn.request.size()) + turn.request;
   if (write(worker.requests, frame.data(), frame.size()) < 0) return Outcome::kLost;
-  if (turn.suspends) kill(worker.pid, SIGCONT);
+  kill(worker.pid, SIGCONT);
   std::string header;
   Outcome outcome = read_until(kFrameHeaderSize, worker.replies, deadline, wait, header);
   if (outcome != Outcome::kAnswered) return outcome;

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+version: str
+
 class Range:
     def __init__(self, low: float = 0, high: float = 0, first: int = 0, last: int = 0) -> None: ...
 

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 from .analysis.verdicts import DEFAULT_MARGIN
+from .connect import open_target, study_on
 from .core.errors import TargetLost, UsageError
-from .measure.listener import Collector, Listener
+from .measure.events import Collector
 from .models.discovery import find_models
 from .options import cases_of, parse_options
 from .records import Report
-from .sides import are_result_files, compare_files, groups_of
-from .sites import Site, open_site
-from .studies.compare import Rules
+from .studies import compare as comparing
+from .studies.grouping import are_result_files, compare_files, groups_of
+from .studies.study import Study
+from .targets.target import Target
 
 Model = str | os.PathLike[str]
 
 
-def _collected(site: Site, kind: str, measure: Callable[[Listener], None]) -> Report:
-    collector = Collector(Report(kind=kind, environment=site.environment))
+def _collected(target: Target, kind: str, work: Callable[[Study], None]) -> Report:
+    collector = Collector(Report(kind=kind, environment=target.environment))
     try:
-        measure(collector)
+        work(study_on(target, collector))
     except (KeyboardInterrupt, TargetLost) as stop:
         vars(stop)["report"] = collector.report
         raise
@@ -45,8 +46,9 @@ def run(models: Model | Iterable[Model], /, **options: Any) -> Report:
     BenchmarkError. After Ctrl-C or a lost link, the exception's `report` holds what was measured.
     """
     parsed, found = parse_options(options), find_models(_names(models))
-    with open_site(parsed) as (site, resolved):
-        return _collected(site, "run", partial(site.sweep, cases_of(resolved, found)))
+    with open_target(parsed) as (target, resolved):
+        cases = cases_of(resolved, found)
+        return _collected(target, "run", lambda study: study.sweep(cases))
 
 
 def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> Report:
@@ -59,6 +61,6 @@ def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> R
         raise UsageError(f"margin is a share from 0 to 1, not {margin!r}; write 0.01 for 1%")
     if are_result_files(names):
         return compare_files(names, parsed, margin)
-    with open_site(parsed) as (site, resolved):
-        measure = partial(site.compare, groups_of(names, resolved), Rules(margin))
-        return _collected(site, "compare", measure)
+    with open_target(parsed) as (target, resolved):
+        groups, method = groups_of(names, resolved), comparing.Paired(margin)
+        return _collected(target, "compare", lambda study: comparing.compare(study, groups, method))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -230,6 +230,10 @@ class Result(Struct, frozen=True, kw_only=True):
     histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)
 
 
+def is_whole(result: Result) -> bool:
+    return result.status == "ok" and result.stop_reason not in ("interrupted", "other_side_failed")
+
+
 class Agreement(Struct, frozen=True, kw_only=True):
     status: str  # identical, close, different, random or incomparable
     max_abs_error: float | None = None
@@ -340,21 +344,57 @@ class Report(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
 
 
-def extended(report: Report, part: Report) -> Report:
+class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one finished group adds to a report. It is also one line of a journal."""
+
+    results: tuple[Result, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    tuning: Tuning | None = None
+    profiles: tuple[Profile, ...] = ()
+    peaks: tuple[Peak, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> Report:
+    """A row replaces an earlier one with its id, and all that was concluded of that one.
+
+    Rows that `order` leaves out keep their own order, after the rest.
+    """
+    results, comparisons = dict[str, Result](), dict[str, Comparison]()
+    profiles, warnings = dict[str, Profile](), dict[Notice, None]()
+    tuning, peaks = header.tuning, header.peaks
+    every: list[Report | Part] = [header, *parts]
+    for part in every:
+        for result in part.results:
+            results[result.id] = result
+            comparisons.pop(result.id, None)
+            profiles.pop(result.id, None)
+        comparisons |= {each.candidate: each for each in part.comparisons}
+        profiles |= {each.result: each for each in part.profiles}
+        warnings |= dict.fromkeys(part.warnings)
+        tuning, peaks = part.tuning or tuning, part.peaks or peaks
+    ids = [each for each in dict.fromkeys([*order, *results]) if each in results]
     return replace(
-        report,
-        results=report.results + part.results,
-        comparisons=report.comparisons + part.comparisons,
-        warnings=tuple(dict.fromkeys(report.warnings + part.warnings)),
+        header,
+        results=tuple(results[each] for each in ids),
+        comparisons=tuple(comparisons[each] for each in ids if each in comparisons),
+        profiles=tuple(profiles[each] for each in ids if each in profiles),
+        warnings=tuple(warnings),
+        tuning=tuning,
+        peaks=peaks,
     )
 
 
-def in_order(report: Report, ids: Sequence[str]) -> Report:
-    """Rows that `ids` leaves out keep their order, after the rest."""
-    rank = {each: place for place, each in enumerate(ids)}
-    results = sorted(report.results, key=lambda each: rank.get(each.id, len(rank)))
-    comparisons = sorted(report.comparisons, key=lambda each: rank.get(each.candidate, len(rank)))
-    return replace(report, results=tuple(results), comparisons=tuple(comparisons))
+def part_of(report: Report, rows: Iterable[Result]) -> Part:
+    """These rows of the report, with all that was concluded of them alone."""
+    results = tuple(rows)
+    ids, tuning = {result.id for result in results}, report.tuning
+    return Part(
+        results=results,
+        comparisons=tuple(c for c in report.comparisons if {c.baseline, c.candidate} <= ids),
+        profiles=tuple(profile for profile in report.profiles if profile.result in ids),
+        tuning=tuning if tuning and {tuning.default, tuning.winner} <= ids else None,
+    )
 
 
 def machines_of(report: Report) -> list[Environment]:

@@ -62,3 +62,11 @@ def median_precision(process_medians: Sequence[float]) -> float | None:
         return None
     logs = [math.log(value) for value in process_medians]
     return math.expm1(trimmed_mean(logs).half_width(0.05))
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean of amounts, which cannot be negative."""
+    if len(values) < 3:
+        return None
+    mean = Estimate(fmean(values), math.sqrt(variance(values) / len(values)), len(values) - 1)
+    return max(mean.centre - mean.half_width(0.05), 0), mean.centre + mean.half_width(0.05)

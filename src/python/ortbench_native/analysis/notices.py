@@ -27,6 +27,21 @@ def about_outputs(outputs: Mapping[str, Value], generated: bool) -> Iterator[Not
         )
 
 
+def about_result(
+    result: Result, environment: Environment, other_cores: float | None
+) -> Iterator[Notice]:
+    yield from about_load(result)
+    yield from about_threads(result, environment)
+    yield from about_machine(other_cores, environment)
+    yield from about_spread(result)
+    yield from about_cycles(result)
+    if result.provider:
+        yield from about_fallback(result.provider)
+    yield from about_device(result, environment)
+    if result.stop_reason == "interrupted":
+        yield INTERRUPTED
+
+
 def threads_at_once(result: Result) -> int:
     """Every stream is a thread, and all share the session's pool."""
     inter = max(result.settings.inter_threads - 1, 0)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import median
 
+from ..core.case import Case
 from .intervals import median_precision
 
 BUDGET_NS = 10_000_000_000
 PRECISION = 0.01
 FEWEST_PROCESSES = 5
 _MOST_PROCESSES = 20
-_RUNS_A_PROCESS = 20
+_RUNS_PER_PROCESS = 20
 _WINDOW = 3
 _STEADY_WITHIN = 0.02
 
@@ -42,5 +43,6 @@ def processes_for_time(budget_ns: int, setup_ns: int) -> int:
     return min(max(affordable, fewest), _MOST_PROCESSES)
 
 
-def processes_for_runs(runs: int) -> int:
-    return min(max(runs // _RUNS_A_PROCESS, 1), FEWEST_PROCESSES)
+def processes_for_runs(case: Case) -> int:
+    runs = (case.plan.runs or 0) // case.settings.streams
+    return case.plan.processes or min(max(runs // _RUNS_PER_PROCESS, 1), FEWEST_PROCESSES)

@@ -42,13 +42,14 @@ def judge(
     alpha: float,
     margin: float,
     method: str,
+    higher_is_better: bool = False,
 ) -> Comparison:
     centre, width = log_ratio.centre, log_ratio.half_width(alpha)
     interval, verdict, factor = None, "inconclusive", None
     if pairs >= _FEWEST_PAIRS and width < 100:
         interval = low, high = math.exp(centre - width), math.exp(centre + width)
         if low > 1 or high < 1:
-            verdict = "slower" if low > 1 else "faster"
+            verdict = "faster" if (low > 1) == higher_is_better else "slower"
         elif low >= 1 - margin and high <= 1 + margin:
             verdict = "same"
         elif needed := max(abs(centre), math.log1p(margin) - abs(centre)):
@@ -76,6 +77,14 @@ def unpaired_log_ratio(baseline: Sequence[float], candidate: Sequence[float]) ->
     spread = sum(side.standard_error**4 / side.freedom for side in (one, other))
     freedom = int(variance**2 / spread) if spread else one.freedom
     return Estimate(centre, math.sqrt(variance), max(freedom, 1))
+
+
+def is_decided(comparison: Comparison, threshold: float | None) -> bool:
+    """A gate needs more than a verdict: the interval must lie on one side of its threshold."""
+    if comparison.verdict == "inconclusive" or comparison.interval is None:
+        return False
+    low, high = comparison.interval
+    return threshold is None or not low <= 1 + threshold <= high
 
 
 def is_regression(comparison: Comparison, threshold: float) -> bool:

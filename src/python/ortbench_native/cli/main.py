@@ -9,57 +9,30 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 from ..core.errors import BenchmarkError, UsageError
-from .commands import (
-    build_runner,
-    compare,
-    conv,
-    cpp_benchmark,
-    device,
-    inspect,
-    overhead,
-    profile,
-    providers,
-    report,
-    run,
-    transformers,
-    tune,
-)
-from .compat import perf_test
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
-_COMMANDS = {
-    "run": run,
-    "inspect": inspect,
-    "compare": compare,
-    "tune": tune,
-    "profile": profile,
-    "overhead": overhead,
-    "report": report,
-    "providers": providers,
-    "conv": conv,
-    "transformers": transformers,
-    "device": device,
-    "build-runner": build_runner,
-    "cpp-benchmark": cpp_benchmark,
-}
-
-
-def _formatter(prog: str, **options: Any) -> argparse.HelpFormatter:
-    from rich_argparse import RichHelpFormatter
-
-    class Formatter(RichHelpFormatter):
-        help_markup = text_markup = False
-
-    return Formatter(prog, **options)
+_FIRST_IN_HELP = ("run", "inspect", "compare", "tune", "profile", "overhead", "report")
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later flag shares its start.
-        super().__init__(allow_abbrev=False, formatter_class=_formatter, **options)
+        super().__init__(allow_abbrev=False, **options)
+
+    def format_help(self) -> str:
+        from rich_argparse import RichHelpFormatter  # slow to import, so only now
+
+        class Formatter(RichHelpFormatter):
+            help_markup = text_markup = False
+
+        self.formatter_class = Formatter
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message.removeprefix('argument ')} (see '{self.prog} --help')")
@@ -80,7 +53,17 @@ class _Notes(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
-def build_parser() -> tuple[Parser, dict[str, Parser]]:
+def _command_names() -> list[str]:
+    """Each file in commands/ is one, so a new suite edits no shared file."""
+    files = Path(__file__).with_name("commands").glob("[!_]*.py")
+    return list(dict.fromkeys([*_FIRST_IN_HELP, *sorted(f.stem.replace("_", "-") for f in files)]))
+
+
+def _module_of(command: str) -> ModuleType:
+    return import_module(f".commands.{command.replace('-', '_')}", __package__)
+
+
+def build_parser(only: str | None = None) -> tuple[Parser, dict[str, Parser]]:
     parser = Parser(
         prog="ortbench",
         description="Benchmark ONNX models on ONNX Runtime. Try: ortbench run example:cnn",
@@ -88,30 +71,41 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = {}
-    for name, module in _COMMANDS.items():
+    for name in [only] if only else _command_names():
+        module = _module_of(name)
         commands[name] = subparsers.add_parser(
             name, help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(commands[name])
-    subparsers.add_parser("perf-test", help=perf_test.__doc__)
+    subparsers.add_parser(
+        "perf-test", help="Stand in for onnxruntime_perf_test, with its flags, output and statuses."
+    )
     return parser, commands
 
 
 def _dispatch(words: Sequence[str]) -> int:
-    parser, commands = build_parser()
     if not words:
-        parser.print_help(sys.stderr)
+        build_parser()[0].print_help(sys.stderr)
         return BAD_USAGE
     name, *rest = words
     if name == "perf-test":
+        from .compat import perf_test
+
         return perf_test.main(rest)  # its spellings and exit statuses are not argparse's
-    if name not in commands:
-        parser.parse_args(words)  # help, the version, or an error
+    if name not in _command_names():
+        build_parser()[0].parse_args(words)  # help, the version, or an error
+    module, parser = _module_of(name), build_parser(name)[1][name]
     # A command may hand some flags on to another library, unread.
-    prefix = getattr(_COMMANDS[name], "FOREIGN_PREFIX", ())
-    arguments = commands[name].parse_intermixed_args([w for w in rest if not w.startswith(prefix)])
+    prefix = getattr(module, "FOREIGN_PREFIX", ())
+    arguments = parser.parse_intermixed_args([word for word in rest if not word.startswith(prefix)])
     arguments.foreign_flags = [word for word in rest if word.startswith(prefix)]
-    return int(_COMMANDS[name].execute(arguments))
+    return int(module.execute(arguments))
+
+
+def _on_hangup(*_: object) -> None:
+    # Both the shell and the kernel send one, and the second must not cut the saving short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -123,6 +117,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Both stop us in good order, even where a shell started us with SIGINT ignored.
     stops = (signal.SIGINT, signal.SIGTERM)
     previous = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
+        previous[signal.SIGHUP] = signal.signal(signal.SIGHUP, _on_hangup)
     log, notes = logging.getLogger("ortbench_native"), _Notes()
     log.setLevel(logging.INFO)
     log.addHandler(notes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.files import cache_folder, link_or_copy, user_path
+from ..core.keys import with_paths
 from ..core.provider_names import is_library
 from ..models import conv_model, examples
 from ..models.data_places import FILE_SUFFIXES, files_read, find_data
@@ -90,23 +91,4 @@ def unpack(bundle: Bundle, folder: Path) -> Sequence[Case]:
 
     for name, digest in bundle.files.items():
         link_or_copy(stored(digest), Path(here(name)))
-    return [_with_paths(case, here) for case in bundle.cases]
-
-
-def _with_paths(case: Case, change: Callable[[str], str]) -> Case:
-    workload, settings = case.workload, case.settings
-    return Case(
-        replace(
-            workload,
-            model=change(workload.model),
-            data=workload.data and change(workload.data),
-            overrides={name: change(text) for name, text in workload.overrides.items()},
-        ),
-        replace(
-            settings,
-            custom_ops=tuple(map(change, settings.custom_ops)),
-            runtime=change(settings.runtime),
-            provider=change(settings.provider),
-        ),
-        case.plan,
-    )
+    return [with_paths(case, here) for case in bundle.cases]

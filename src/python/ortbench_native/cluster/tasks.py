@@ -5,22 +5,19 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from filelock import FileLock, Timeout
-from msgspec.structs import replace
 
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.files import cache_folder, sha256_of
-from ..measure.listener import Collector
-from ..measure.resolve import Preparer
-from ..measure.trial import Trial
-from ..records import Report
-from ..studies.compare import Comparer, Rules
-from ..studies.sweep import run_sweep
+from ..measure.events import Advanced, Event
+from ..records import Environment, Part
+from ..studies.study import Method, Study
 from ..targets.target import Target
 from .bundle import ROOT, Bundle, stored, unpack
 
@@ -32,26 +29,17 @@ class Job(msgspec.Struct, frozen=True):
 
     command: str  # tells this command's jobs from another's
     bundle: Bundle
-    rules: Rules | None  # None for a case on its own
+    method: Method
+    ids: Sequence[str]  # of its rows
 
 
 class Outcome(NamedTuple):
-    """One of the three."""
+    """It has a part with the machine that measured it, or missing files, or a refusal."""
 
-    part: Report | None = None  # in which a row's id is its case's place in the job
+    part: tuple[Part, Environment] | None = None
     missing: Sequence[str] = ()  # hashes of files that this worker needs first
     refusal: BenchmarkError | None = None
     worker: str = ""
-
-
-class _Watcher(Collector):
-    def __init__(self, empty: Report, command: str) -> None:
-        super().__init__(empty)
-        self._command = command
-
-    def advanced(self, share: float) -> None:
-        if self._command in _abandoned:
-            raise KeyboardInterrupt
 
 
 def abandon(command: str) -> None:
@@ -101,7 +89,7 @@ def run_job(job: Job) -> Outcome:
         return Outcome(worker=worker)
     # Messages then name each file as the user knows it.
     text = msgspec.json.encode(part).replace(msgspec.json.encode(folder)[1:-1], b"")
-    return Outcome(msgspec.json.decode(text, type=Report), worker=worker)
+    return Outcome(msgspec.json.decode(text, type=tuple[Part, Environment]), worker=worker)
 
 
 def _host_lock() -> FileLock:
@@ -111,26 +99,15 @@ def _host_lock() -> FileLock:
     return FileLock(Path(folder, "ortbench_native.lock"), mode=0o666, poll_interval=0.5)
 
 
-def _measure(job: Job, cases: Sequence[Case]) -> Report:
-    target = Target()
-    watcher = _Watcher(Report(environment=target.environment), job.command)
-    watcher.advanced(0)
-    if job.rules is None:
-        run_sweep(cases, target, watcher)
-        places = {result.id: "0" for result in watcher.report.results}
-    else:
-        preparer = Preparer(cases, target)
-        Comparer(target, watcher).run([cases], job.rules, preparer=preparer)
-        places = {Trial(case, preparer, n).identity: str(n) for n, case in enumerate(cases)}
-    return renamed(watcher.report, places)
+def _measure(job: Job, cases: Sequence[Case]) -> tuple[Part, Environment]:
+    def stop_if_abandoned(event: Event) -> None:
+        if isinstance(event, Advanced) and job.command in _abandoned:
+            raise KeyboardInterrupt
 
-
-def renamed(part: Report, ids: dict[str, str]) -> Report:
-    return replace(
-        part,
-        results=tuple(replace(each, id=ids[each.id]) for each in part.results),
-        comparisons=tuple(
-            replace(each, baseline=ids[each.baseline], candidate=ids[each.candidate])
-            for each in part.comparisons
-        ),
-    )
+    stop_if_abandoned(Advanced(0))
+    with closing(Target()) as target:
+        study = Study(target, stop_if_abandoned)
+        study.resolver.check(cases)
+        group = study.group(cases, job.method)
+        group.ids = list(job.ids)
+        return study.run(group, job.method, refuses=True), target.environment

@@ -116,3 +116,13 @@ def sha256_of(files: Iterable[Path]) -> str:
         except OSError as error:
             raise BenchmarkError(f"cannot read {path} ({error.strerror}); check it") from error
     return digest.hexdigest()
+
+
+def stamp_of(files: Iterable[Path]) -> list[object]:
+    """Changes whenever one of the files is written, replaced or removed."""
+    found: list[object] = []
+    for path in files:
+        with suppress(OSError):
+            facts = path.stat()
+            found.append((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+    return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 import msgspec
@@ -18,7 +18,7 @@ TENSOR_FILE_SUFFIXES = (".npy", ".pb")
 
 def digest(value: object) -> str:
     """Hashes canonical JSON, in which the order of a dictionary does not count."""
-    plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+    plain = msgspec.to_builtins(value, enc_hook=str)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -63,3 +63,9 @@ def case_key(case: Case) -> str:
 def _changed_fields(record: msgspec.Struct, default: msgspec.Struct) -> dict[str, object]:
     usual = asdict(default)
     return {name: value for name, value in asdict(record).items() if value != usual[name]}
+
+
+def row_ids(cases: Sequence[Case], fingerprints: object, salt: object) -> list[str]:
+    """The ids of a group's rows. They change with anything that could change its results."""
+    group = digest([list(map(case_key, cases)), fingerprints, salt])
+    return [digest([group, place]) for place in range(len(cases))]

@@ -46,3 +46,7 @@ METRICS = (
     Metric("cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs),
     Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
 )
+
+
+def named(name: str) -> Metric:
+    return next(each for each in (MEDIAN, MEAN, TIME_PER_ITEM, *METRICS) if each.name == name)

@@ -91,10 +91,10 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
     return {"samples": samples.tobytes(), "elapsed_ns": end - begin, "cpu_ns": cpu_ns}
 
 
-def serve(engine: str) -> int:
-    make_caller = find(engine).caller
-    assert make_caller is not None
-    caller = make_caller()
+def serve(name: str) -> int:
+    engine = find(name)
+    assert engine.caller is not None
+    caller = engine.caller()
 
     def handle(request: bytes) -> bytes:
         try:
@@ -107,7 +107,11 @@ def serve(engine: str) -> int:
             clock_ns = min(-perf_counter_ns() + perf_counter_ns() for _ in range(1000))
             return encode({"clock_ns": clock_ns}) + caller.handle(request)
         except Exception as error:  # ONNX Runtime's errors have no narrower common base
-            code = "library" if find(engine).package else "onnxruntime"
-            return encode({"error": str(error) or type(error).__name__, "code": code})
+            cause = str(error) or type(error).__name__
+            if engine.package and Message(request).text("op") == "open":
+                return encode(
+                    {"error": f"{engine.library} cannot load the model: {cause}", "code": "library"}
+                )
+            return encode({"error": cause, "code": "onnxruntime"})
 
     return _core.serve(handle)

@@ -1,79 +1,100 @@
-"""Turns a case into files and inputs that a worker is known to accept."""
+"""Finds what a case needs on its target: the runtime, the providers, the model and a program."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ..core.case import Case, Settings, Workload
+from .. import engines
+from ..analysis.stopping import processes_for_runs
+from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import sha256_of, short_hash
-from ..core.keys import case_key
+from ..core.files import sha256_of, stamp_of
 from ..core.text import listing
-from ..engines import PYTORCH
 from ..models.data_places import files_read, find_data
 from ..models.discovery import open_model
 from ..models.source import Source
-from ..providers.placement import find_placement, save_optimized
+from ..providers.placement import default_threads, find_placement, save_optimized
 from ..providers.plan import ProviderPlan, plan_for
 from ..records import Environment, Provider
 from ..targets.machine import check_affinity
 from ..targets.target import Target
 from ..workers.runtimes import RuntimeFiles, find_runtime
-from ..workloads.probe import Bench, Prober
-from ..workloads.single_call import Prepared, with_inputs_of, with_own_inputs
+from ..workloads.probe import Prober, ProbeSetup, unknown_free_dims
+from ..workloads.program import Program
+from ..workloads.single_call import with_inputs_of, with_own_inputs
+
+Found = TypeVar("Found")
+_LARGEST_FORKED_BYTES = 16_000_000  # beside a larger model's load, a fresh start costs little
 
 
-class Preparer:
-    """Remembers runtimes, and the models and inputs in use."""
+class Resolver:
+    """Remembers what it found, since cases share runtimes, models and inputs."""
 
-    def __init__(self, cases: Sequence[Case], target: Target) -> None:
-        """Refuses at once whatever would fail every model alike."""
-        self.target, self._machine = target, target.environment.machine()
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._given: dict[str, Source] = {}
         self._sources: dict[str, Source | BenchmarkError] = {}
-        self._prepared: dict[bytes, Prepared] = {}
-        self._runtimes: dict[str, RuntimeFiles] = {}
-        self._plans: dict[str, ProviderPlan] = {}
-        self._placements: dict[tuple[str, str], Provider] = {}
-        self._saved: dict[tuple[str, str], str] = {}
+        # By model, or under None where it holds for all of them.
+        self._found: dict[str | None, dict[str, Any]] = {}
+        self._programs: dict[tuple[str, str], Program] = {}
+        self._saved: dict[tuple[Source, str], str] = {}
         self._scratch = ExitStack()
+
+    def _once(self, model: str | None, key: object, find: Callable[[], Found]) -> Found:
+        known, text = self._found.setdefault(model, {}), ascii(key)
+        if text not in known:
+            known[text] = find()
+        found: Found = known[text]
+        return found
+
+    def check(self, cases: Sequence[Case]) -> None:
+        """Refuses at once whatever would fail every model alike."""
         for settings in {id(case.settings): case.settings for case in cases}.values():
-            _check_machine(settings, target.environment)
-            target.check(settings, self.runtime(settings))
+            _check_machine(settings, self.target.environment)
+            self.target.check(settings, self.runtime(settings))
             self.providers(settings).fields()
+            self.provider_threads(settings)
 
     def runtime(self, settings: Settings) -> RuntimeFiles:
-        if settings.runtime not in self._runtimes:
-            self._runtimes[settings.runtime] = self.target.runtime(settings.runtime)
-        return self._runtimes[settings.runtime]
+        return self._once(None, settings.runtime, lambda: self.target.runtime(settings.runtime))
 
     def providers(self, settings: Settings) -> ProviderPlan:
-        if settings.engine in PYTORCH:
+        if engines.find(settings.engine).package:
             return ProviderPlan()
-        choice = settings.provider, settings.provider_options
-        if (key := repr((settings.runtime, choice))) not in self._plans:
-            self._plans[key] = plan_for(self.runtime(settings), *choice, self.target)
-        return self._plans[key]
+        choice = self.runtime(settings), settings.provider, settings.provider_options
+        return self._once(None, choice, lambda: plan_for(*choice, self.target))
+
+    def provider_threads(self, settings: Settings) -> int | None:
+        """A session with a provider cannot count its own threads."""
+        if settings.provider == "cpu" or settings.threads:
+            return None
+        runtime = self.runtime(settings)
+        return self._once(None, settings, lambda: default_threads(self.target, runtime, settings))
 
     def placement(self, case: Case) -> Provider:
-        model, settings = case.workload.model, case.settings
-        if (key := (model, repr(replace(settings, tensors=None)))) not in self._placements:
-            runtime, plan = self.runtime(settings), self.providers(settings)
-            path = self.source(model).file.path
-            self._placements[key] = find_placement(
-                self.target, path, runtime, settings, plan, case.plan.timeout
-            )
-        return self._placements[key]
+        model, settings = case.workload.model, replace(case.settings, tensors=None)
+        path, plan = self.source(model).file.path, self.providers(settings)
+        session = self.target, path, self.runtime(settings), settings, plan, case.plan.timeout
+        return self._once(model, settings, lambda: find_placement(*session))
 
-    def file_to_time(self, case: Case) -> Path | str:
-        """The model itself, or where its optimised form was saved on the target."""
-        file, settings = self.source(case.workload.model).file, case.settings
+    def known_placement(self, case: Case) -> Provider:
+        """Until the placement has been found, this is only the provider that was asked for."""
+        known = self._found.get(case.workload.model, {})
+        asked = self.providers(case.settings).record()
+        placement: Provider = known.get(ascii(replace(case.settings, tensors=None)), asked)
+        return placement
+
+    def file_to_time(self, source: Source, case: Case) -> Path | str:
+        """Returns the model itself, or where its optimised form was saved on the target."""
+        file, settings = source.file, case.settings
         if not settings.saved_optimized or file.skeleton is None:  # an .ort file is optimised
             return file.path
-        if (key := (case.workload.model, repr(settings))) not in self._saved:
+        if (key := (source, repr(settings))) not in self._saved:
             runtime, plan = self.runtime(settings), self.providers(settings)
             folder = self._scratch.enter_context(self.target.scratch())
             with closing(self.target.start(runtime, case.plan.timeout, plan.variables())) as worker:
@@ -88,73 +109,92 @@ class Preparer:
                 )
         return self._saved[key]
 
+    def add(self, source: Source) -> None:
+        """Takes a model that a suite has made itself. Cases name it by its path."""
+        self._given[str(source.file.path)] = source
+
     def source(self, name: str) -> Source:
         if name not in self._sources:
             try:
-                self._sources[name] = Source(open_model(name))
-            except BenchmarkError as error:  # a download or a conversion is slow to fail again
+                self._sources[name] = self._given.get(name) or Source(open_model(name))
+            except BenchmarkError as error:  # it may have been slow to download, and would be again
                 self._sources[name] = error
         if isinstance(source := self._sources[name], BenchmarkError):
             raise source
         return source
 
-    def keep_only(self, workloads: Sequence[Workload]) -> None:
-        models, keys = {each.model for each in workloads}, set(map(_key, workloads))
+    def keep_only(self, cases: Sequence[Case]) -> list[str]:
+        """Forgets all other models, and returns those of these that have been replaced."""
+        models = {case.workload.model for case in cases}
+        replaced = [
+            name
+            for name, source in self._sources.items()
+            if name in models and isinstance(source, Source) and source.is_replaced()
+        ]
+        models -= set(replaced)
         self._sources = {name: kept for name, kept in self._sources.items() if name in models}
-        self._prepared = {key: kept for key, kept in self._prepared.items() if key in keys}
-        self._placements = {key: kept for key, kept in self._placements.items() if key[0] in models}
+        self._found = {name: kept for name, kept in self._found.items() if name in {None, *models}}
+        wanted = {ascii(case.workload) for case in cases if case.workload.model in models}
+        self._programs = {key: kept for key, kept in self._programs.items() if key[0] in wanted}
         self._saved.clear()
         self._scratch.close()
+        return replaced
 
-    def identify(self, case: Case, salt: object = None) -> str:
-        """Changes with anything that could change the result."""
-        library = self.runtime(case.settings).library
-        parts: list[object] = [case_key(case), self._machine, library, library.stat().st_size, salt]
+    def fingerprint(self, case: Case) -> list[object]:
+        """Everything outside the case that could change its result."""
         plugins = self.providers(case.settings).libraries or {}
-        parts += [(path, path.stat().st_size) for path in plugins.values()]
-        with suppress(BenchmarkError):  # preparing the case reports it
-            parts += _contents_of(case, self.source(case.workload.model))
-        return short_hash(parts)
+        libraries = [self.runtime(case.settings).library, *plugins.values()]
+        found: list[object] = [self.target.environment.machine()]
+        found += [(path, path.stat().st_size) for path in libraries]
+        with suppress(BenchmarkError, OSError):  # preparing the case reports it
+            files = [*self._data_files(case), *sorted(map(Path, case.settings.custom_ops))]
+            found.append(self.source(case.workload.model).sha256)
+            found += [[path.name for path in files], sha256_of(files)]
+        return found
 
-    def prepare(self, case: Case) -> Prepared:
-        key = _key(case.workload)
-        if key not in self._prepared:
-            source = self.source(case.workload.model)
-            with closing(self._prober(case)) as prober:
-                self._prepared[key] = with_own_inputs(source, case.workload, prober)
-        return self._prepared[key]
+    def _data_files(self, case: Case) -> list[Path]:
+        model = self.source(case.workload.model).file.path
+        return sorted(files_read(case.workload, find_data(case.workload, model)))
 
-    def prepare_like(self, case: Case, donor: Prepared) -> Prepared:
-        """With another model's inputs."""
-        source = self.source(case.workload.model)
-        with closing(self._prober(case)) as prober:
-            return with_inputs_of(source, donor, case.workload, prober)
+    def is_brief(self, case: Case) -> bool:
+        """True where starting a process would take much of the case's time."""
+        if not case.plan.runs or processes_for_runs(case) > 1:
+            return False
+        with suppress(Exception):  # preparing the case reports it
+            return self.source(case.workload.model).byte_size <= _LARGEST_FORKED_BYTES
+        return False
 
-    def _prober(self, case: Case) -> Prober:
-        """On the CPU if it can: a GPU lets an index out of range pass, and is slow to start.
+    def program(self, case: Case, like: Program | None = None) -> Program:
+        """The case's single call: on its own inputs, or on those of `like`."""
+        workload, settings = case.workload, case.settings
+        source = self.source(workload.model)
+        for name in unknown_free_dims(settings, source.file):
+            raise UsageError(f"no input has the dynamic dimension '{name}'; see 'ortbench inspect'")
+        fixed = settings.free_dims, settings.free_denotations
+        key = ascii(workload), ascii((fixed, stamp_of(self._data_files(case))))
+        if like is None and key in self._programs:
+            return self._programs[key]
+        with closing(Prober(source, self._probe_setups(case), case.plan.timeout)) as prober:
+            if like:
+                return with_inputs_of(source, like, workload, prober)
+            self._programs[key] = with_own_inputs(source, workload, prober)
+        return self._programs[key]
 
-        And on this machine if it can: a failed guess may cost a phone all its memory.
+    def _probe_setups(self, case: Case) -> list[ProbeSetup]:
+        """The CPU comes first, since a GPU lets an index out of range pass and is slow to start.
+
+        This machine comes before a device, since a failed guess may cost a phone all its memory.
         """
         settings, runtime = case.settings, self.runtime(case.settings)
-        benches = [Bench(self.target, runtime, ProviderPlan(), settings)]
+        setups = [ProbeSetup(self.target, runtime, ProviderPlan(), settings, self.is_brief(case))]
         if (providers := self.providers(settings)).choices:
-            benches.append(Bench(self.target, runtime, providers, settings))
+            setups.append(ProbeSetup(self.target, runtime, providers, settings))
         if self.target.is_remote:
             with suppress(UsageError):
                 here = replace(settings, threads=0, cores=(), affinity=None)
-                benches.insert(0, Bench(Target(), find_runtime("installed"), ProviderPlan(), here))
-        return Prober(self.source(case.workload.model), benches, case.plan.timeout)
-
-
-def _contents_of(case: Case, source: Source) -> list[object]:
-    """Hashes of the files that a case reads."""
-    data = files_read(case.workload, find_data(case.workload, source.file.path))
-    extras = [*data, *map(Path, case.settings.custom_ops)]
-    return [source.sha256, [path.name for path in extras], sha256_of(extras)]
-
-
-def _key(workload: Workload) -> bytes:
-    return ascii(workload).encode()
+                installed = find_runtime("installed")
+                setups.insert(0, ProbeSetup(Target(), installed, ProviderPlan(), here))
+        return setups
 
 
 def _check_machine(settings: Settings, environment: Environment) -> None:

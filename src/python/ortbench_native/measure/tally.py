@@ -1,20 +1,18 @@
-"""Adds up a case's blocks, process by process."""
+"""Adds up a side's blocks, process by process."""
 
 from __future__ import annotations
 
 import time
-from typing import Any
+from collections import Counter, defaultdict
 
-from ..analysis.distribution import Distribution, median, unsupported_percentiles
-from ..analysis.intervals import median_precision
-from ..core.case import Settings
-from ..records import Load, Process
-from ..workers.worker import Block
+from ..analysis.distribution import Distribution
+from ..core import metrics
+from ..core.metrics import Block
+from ..records import Process
 
 _TIMELINE_POINTS = 24
-_OVERLOADED_FROM = 0.98
 
-Point = tuple[int, int]
+Point = tuple[int, int]  # milliseconds since the case began, and a block's median
 
 
 class ProcessTally:
@@ -24,6 +22,8 @@ class ProcessTally:
         self.timed_ns = self.warmup_runs = self.peak_memory = 0
         self.warmup_timeline: list[Point] = []
         self.timeline: list[Point] = []
+        self.metric_sums: dict[str, float] = defaultdict(float)  # each block weighs by its runs
+        self.metric_runs = Counter[str]()
 
     def record(self) -> Process:
         return Process(
@@ -46,81 +46,42 @@ class Tally:
     def __init__(self) -> None:
         self.samples = Distribution()
         self.processes: list[Process] = []
-        self.current: ProcessTally | None = None
-        self.timed_ns = 0
-        self._cpu_ns = self._service_ns = self._unserved = 0
-        self._busy_s = 0.0
-        self._began = time.monotonic()
+        self.current = ProcessTally(0, 0)
+        self.metrics: dict[str, list[float]] = defaultdict(list)  # one value for each process
+        self.timed_ns = self.cpu_ns = self.service_ns = self.unserved = 0
+        self.busy_s = 0.0
+        self._began_ns = time.monotonic_ns()
 
-    def add_warmup(self, block: Block) -> int:
-        assert self.current is not None
-        self.current.warmup_runs += len(block.samples)
-        self.current.warmup_timeline.append(point := self._point(block))
-        return point[1]
+    def add_warmup(self, block: Block) -> None:
+        self.current.warmup_runs += block.runs
+        self.current.warmup_timeline.append(self._point(block, time.monotonic_ns()))
 
-    def add(self, block: Block) -> int:
-        """Returns the block's median."""
-        assert self.current is not None
-        self.current.timeline.append(point := self._point(block))
-        self.current.samples.add(block.samples)
-        self.current.timed_ns += block.elapsed_ns
+    def add(self, block: Block, ended_ns: int) -> None:
+        """`ended_ns` is on the monotonic clock."""
+        process, runs = self.current, block.runs
+        process.timeline.append(self._point(block, ended_ns))
+        process.samples.add(block.samples)
+        process.timed_ns += block.elapsed_ns
+        for metric in metrics.METRICS:
+            if (value := metric.of_block(block)) is not None:
+                process.metric_sums[metric.name] += value * runs
+                process.metric_runs[metric.name] += runs
         self.timed_ns += block.elapsed_ns
-        self._cpu_ns += block.cpu_ns
-        self._service_ns += block.service_ns
-        self._unserved += block.unserved
-        self._busy_s += len(block.samples) / block.runs_per_s
+        self.cpu_ns += block.cpu_ns
+        self.service_ns += block.service_ns
+        self.unserved += block.unserved
+        self.busy_s += runs / block.runs_per_s
         self.samples.add(block.samples)
-        return point[1]
 
     def end_process(self) -> None:
-        current, self.current = self.current, None
-        if current and current.samples.count:
-            self.processes.append(current.record())
+        process, self.current = self.current, ProcessTally(0, 0)
+        if process.samples.count:
+            self.processes.append(process.record())
+            for name, runs in process.metric_runs.items():
+                self.metrics[name].append(process.metric_sums[name] / runs)
 
     def medians(self) -> list[int]:
         return [process.median_ns for process in self.processes]
 
-    def figures(self, settings: Settings, items_per_run: float) -> dict[str, Any]:
-        """The measured fields of a result."""
-        runs = self.samples.count
-        if not runs or not self.processes:
-            return {}
-        latency, throughput = self.samples.latency(), runs / self._busy_s
-        # The first process also held copies of the outputs, for checking them.
-        unburdened = self.processes[1:] or self.processes
-        return {
-            "runs": runs,
-            "timed_ns": self.timed_ns,
-            "latency_ns": latency,
-            "unsupported_percentiles": unsupported_percentiles(runs),
-            "median_precision": median_precision(self.medians()),
-            "per_item_ns": latency.mean / items_per_run,
-            "throughput_per_s": throughput,
-            "items_per_s": throughput * items_per_run,
-            "cpu_cores": self._cpu_ns / self.timed_ns,
-            "peak_memory_bytes": max(process.peak_memory_bytes for process in unburdened),
-            "load_ns": _middle([process.load_ns for process in self.processes]),
-            "first_run_ns": _middle([process.first_run_ns for process in self.processes]),
-            "load": self._load(settings),
-            "processes": tuple(self.processes),
-            "histogram": self.samples.histogram(),
-        }
-
-    def _load(self, settings: Settings) -> Load | None:
-        if settings.rate is None:
-            return None
-        service_ns = max(self._service_ns / self.samples.count, 1)
-        utilisation = settings.rate * service_ns / 1e9 / settings.streams
-        return Load(
-            service_mean_ns=service_ns,
-            utilisation=utilisation,
-            unserved=self._unserved,
-            overloaded=utilisation >= _OVERLOADED_FROM or self._unserved > 0,
-        )
-
-    def _point(self, block: Block) -> Point:
-        return round((time.monotonic() - self._began) * 1000), median(block.samples)
-
-
-def _middle(values: list[int]) -> int:
-    return sorted(values)[(len(values) - 1) // 2]
+    def _point(self, block: Block, ended_ns: int) -> Point:
+        return (ended_ns - self._began_ns) // 1_000_000, block.median_ns

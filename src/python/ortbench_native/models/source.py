@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..core.files import sha256_of
+from ..core.files import sha256_of, stamp_of
 from .discovery import ModelFile
 
 if TYPE_CHECKING:
@@ -21,7 +21,17 @@ class Source:
 
     @cached_property
     def sha256(self) -> str:
+        self._stamp = stamp_of(self.file.files)
         return sha256_of(self.file.files)
+
+    def is_replaced(self) -> bool:
+        """True where the files no longer have the contents that were hashed."""
+        if "sha256" not in vars(self) or (stamp := stamp_of(self.file.files)) == self._stamp:
+            return False
+        if len(stamp) < len(self.file.files) or sha256_of(self.file.files) != self.sha256:
+            return True
+        self._stamp = stamp
+        return False
 
     @cached_property
     def graph(self) -> Graph | None:

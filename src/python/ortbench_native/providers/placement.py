@@ -127,11 +127,3 @@ def optimized_operators(
     """Each node's `domain.operator`, once ONNX Runtime has optimised the graph."""
     graph = optimized_graph(target, model, runtime, settings, plan).model.graph
     return [f"{node.domain}.{node.op_type}" for node in graph.node]
-
-
-def find_layout(target: Target, model: Path, runtime: RuntimeFiles, settings: Settings) -> str:
-    """Of a convolution on the CPU. The blocked kernels take only some shapes and machines."""
-    if settings.optimization != "all":
-        return "nchw"
-    kernels = " ".join(optimized_operators(target, model, runtime, settings, ProviderPlan()))
-    return next((name for name in ("nchwc", "nhwc") if name in kernels.lower()), "nchw")

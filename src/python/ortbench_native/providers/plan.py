@@ -158,11 +158,13 @@ def ask_runtime(
             raise UsageError(f"there is no provider library at {library}; check the path")
     request = {"op": "providers", "library": runtime.library}
     with closing((target or Target()).start(runtime)) as worker:
-        worker.preload(runtime.library)()
+        worker.preload(runtime.library)
+        worker.wait_until_ready()
         try:
             reply = worker.ask(request | {"plugin": pairs(libraries)}, "listing providers")
         except (WorkerLost, WorkerRefusal) as error:
-            advice = "" if "--runtime" in str(error) else "; check the library and its drivers"
+            has_advice = isinstance(error, WorkerRefusal) and error.code == "setup"
+            advice = "" if has_advice else "; check the library and its drivers"
             names = listing(library.name for library in libraries.values())
             raise UsageError(f"cannot load the plugin {names}: {error}{advice}") from error
     devices = [

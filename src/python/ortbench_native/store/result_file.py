@@ -1,4 +1,4 @@
-"""The result file, and the journal that holds its rows while a sweep is under way."""
+"""The result file, and the journal that holds its rows while a command is under way."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from ..core.errors import BenchmarkError
 from ..core.text import decoded
-from ..records import SCHEMA_VERSION, Report, Result
+from ..records import SCHEMA_VERSION, Part, Report, Result, merged
 
 
 class _Version(msgspec.Struct):
@@ -57,27 +57,29 @@ def journal_of(path: Path) -> Path:
 
 
 def read_journal(path: Path) -> Report | None:
-    """Its first line is a report with no rows, and each further line is a row."""
+    """Its first line is a report, and each further line adds a group to it."""
     try:
         lines = journal_of(path).read_bytes().split(b"\n")[:-1]  # a torn last line has no end
     except FileNotFoundError:
         return None
     if not lines:
         return None
-    header, results = _decode(lines[0], journal_of(path)), {}
+    header, parts = _decode(lines[0], journal_of(path)), []
     for number, line in enumerate(lines[1:], 2):
         try:
-            result = msgspec.json.decode(line, type=Result)
+            if line.startswith(b'{"id":'):  # the first release wrote a row on each line
+                parts.append(Part(results=(msgspec.json.decode(line, type=Result),)))
+            else:
+                parts.append(msgspec.json.decode(line, type=Part))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BenchmarkError(
                 f"{journal_of(path)} is damaged at line {number}; delete that line"
             ) from error
-        results[result.id] = result
-    return replace(header, results=tuple(results.values()))
+    return merged(header, parts)
 
 
 def load_results(path: str | os.PathLike[str]) -> Report:
-    """Read a result file, with every row that a killed sweep had finished."""
+    """Read a result file, with every row that a killed command had finished."""
     path = Path(path)
     try:
         return read_journal(path) or _decode(path.read_bytes(), path)

@@ -1,24 +1,25 @@
-"""Compares models or settings, one group of sides at a time."""
+"""Compares the sides of a group with the first, on the same inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from ..analysis import notices, verdicts
-from ..analysis.agreement import agreement
 from ..analysis.intervals import trimmed_mean
+from ..core import metrics
 from ..core.case import Case
-from ..core.errors import BenchmarkError, TargetLost, UsageError
-from ..measure.listener import Listener
-from ..measure.paired import Pairing
-from ..measure.resolve import Preparer
-from ..measure.solo import Cooldown, budget_ns
-from ..measure.trial import Trial
-from ..records import Agreement, Comparison, Notice, Report, Result
-from ..targets.target import Target
+from ..measure.group import Group
+from ..measure.meters import Meter
+from ..measure.output_check import OutputCheck
+from ..measure.resolve import Resolver
+from ..measure.side import Side
+from ..measure.stopping import Quota, StoppingRule, budget_ns, end_reason, is_open_ended
+from ..measure.summary import results_of
+from ..records import Agreement, Comparison, Notice, Part, Result
+from ..workloads.program import Program
+from .study import Groups, Method, Study
 
 _APART = Notice(
     "alternating_processes",
@@ -30,220 +31,186 @@ _OTHER_TYPES = Notice(
 )
 
 
-class Rules(NamedTuple):
-    margin: float = verdicts.DEFAULT_MARGIN
-    threshold: float | None = None  # of the regression gate
-    comparisons: int = 1  # in the whole command, which share its chance of a false alarm
-
-    def over(self, groups: Sequence[Sequence[Case]]) -> Rules:
-        count = sum(len(group) - 1 for group in groups)
-        return self._replace(comparisons=max(count, self.comparisons))
-
-
-class Comparer:
-    """Hands each group to the listener at once, the partial one on an interrupt included."""
-
-    fewest_sides = 2
-
-    def __init__(self, target: Target, listener: Listener) -> None:
-        self._target, self._listener = target, listener
-        target.on_transfer = listener.transferred
-
-    def run(
+class Paired(Method):
+    def __init__(
         self,
-        groups: Sequence[Sequence[Case]],
-        rules: Rules,
-        earlier: Report | None = None,
-        preparer: Preparer | None = None,
+        margin: float = verdicts.DEFAULT_MARGIN,
+        threshold: float | None = None,
+        metric: str = metrics.MEDIAN.name,
+        program_of: Callable[[Case], Program] | None = None,
+        meter: Callable[[], Meter] = Meter,
     ) -> None:
-        """A group is not measured again if all its sides are in `earlier`."""
-        cases = [case for group in groups for case in group]
-        preparer = preparer or Preparer(cases, self._target)
-        rules, pause = rules.over(groups), Cooldown()
-        done = {result.id: result for result in earlier.results} if earlier else {}
-        for index, group in enumerate(groups):
-            self._listener.started(group[0].workload.label, index, len(groups))
-            preparer.keep_only([case.workload for case in group])
-            trials = [self._trial(case, preparer, side) for side, case in enumerate(group)]
-            if done and (part := finished_part(earlier, done, [t.identity for t in trials])):
-                self._listener.finished_group(part, is_new=False)
-                continue
-            pause.before(group[0])
-            self._prepare(trials, preparer, is_first=index == 0)
-            pairing, alpha = Pairing(trials), verdicts.LAST_ALPHA
-            try:
-                alpha = self._measure(pairing, rules)
-            except KeyboardInterrupt:
-                for trial in trials:
-                    trial.stop_reason = "interrupted"
-                raise
-            except TargetLost as error:
-                for trial in pairing.running:
-                    trial.error = error
-            finally:
-                self._record(pairing, rules, alpha)
-            if any(trial.error for trial in trials):
-                self._target.raise_if_lost()
+        """`threshold` is that of a gate. With `program_of`, each side brings its own program, and
+        is measured even where it is the only one left."""
+        super().__init__(meter)
+        self.margin, self.threshold, self.metric = margin, threshold, metric
+        self.salt, self.program_of = (margin, metric), program_of
+        self.comparisons = 1  # in the whole command, which share its chance of a false alarm
+        self.keeps_outputs = True
 
-    def _trial(self, case: Case, preparer: Preparer, side: int) -> Trial:
-        return Trial(case, preparer, side)
+    def refuses_first(self, groups: Groups) -> bool:
+        return self.program_of is None
 
-    def _prepare(self, trials: Sequence[Trial], preparer: Preparer, is_first: bool) -> None:
-        share_inputs(trials, preparer, refuse=is_first)
+    def prepare(self, group: Group) -> None:
+        group.metric = metrics.named(self.metric)
+        programs = None if self.program_of else shared_programs(group.resolver, group.cases)
+        for place, side in enumerate(group.sides):
+            with side.guarded():
+                program = self.program_of(side.case) if self.program_of else (programs or [])[place]
+                if isinstance(program, Exception):
+                    raise program
+                if program is None:
+                    side.stop_reason = "other_side_failed"
+                else:
+                    keeps_outputs = self.keeps_outputs and len(group.sides) > 1
+                    side.prepare(OutputCheck(side.case, program, keeps_outputs))
+        group.pin_together()
 
-    def _measure(self, pairing: Pairing, rules: Rules) -> float:
-        """Returns the chance of a false alarm that belongs to the look at which it stopped."""
-        trials, plan = pairing.trials, pairing.trials[0].case.plan
-        _pin_together(pairing.running)
-        budget, rounds, done = budget_ns(trials[0]), plan.processes, 0
+    def stopping_rule(self) -> StoppingRule:
+        return UntilDecided(self)
 
-        def share() -> tuple[int | None, int]:
-            nonlocal rounds
-            setup_ns = max(trial.setup_ns for trial in trials)
-            rounds = rounds or (
-                verdicts.rounds_for_runs(plan.runs)
-                if plan.runs
-                else verdicts.rounds_for_time(budget, setup_ns)
-            )
-            left = rounds - done
-            # Sides that keep in step through data sets are paced by the slowest.
-            times = [trial.tally.timed_ns for trial in pairing.running] or [0]
-            spent = max(times) if pairing.in_step else min(times)
-            runs = plan.runs // rounds + (done < plan.runs % rounds) if plan.runs else None
-            return runs, max((budget - spent) // left, 1)
-
-        reason, alpha = "runs" if plan.runs else "duration" if plan.duration else "budget", None
-        while len(pairing.running) >= self.fewest_sides and done != rounds and alpha is None:
-            pairing.run_round(share)
-            done += 1
-            assert rounds is not None
-            self._listener.advanced(done / rounds)
-            is_open = not (plan.runs or plan.duration or plan.processes)
-            if is_open and done in verdicts.early_looks(rounds):
-                found = judge_all(pairing, rules, verdicts.EARLY_ALPHA)
-                if all(_is_decided(comparison, rules) for comparison in found):
-                    reason, alpha = "decided", verdicts.EARLY_ALPHA
-        for trial in pairing.running:
-            trial.stop_reason = reason if done == rounds or alpha else "other_side_failed"
-        return alpha or verdicts.LAST_ALPHA
-
-    def _record(self, pairing: Pairing, rules: Rules, alpha: float) -> None:
-        environment, trials = self._target.environment, pairing.trials
-        kept = [trial for trial in trials if trial.error or trial.tally.samples.count]
-        results = [trial.result(environment, pairing.meter.other_cores) for trial in kept]
-        results = [_without_cancelled_noise(each) if len(trials) > 1 else each for each in results]
-        types = {tuple(each.dtype for each in result.inputs) for result in results if result.inputs}
-        found = [_APART] * (not pairing.together)
-        found += [_OTHER_TYPES] * (len(types) > len({len(each) for each in types}))
-        by_id = {trial.identity: trial for trial in trials}
-        comparisons = [
-            replace(each, outputs=_agreement(by_id[each.baseline], by_id[each.candidate]))
-            for each in judge_all(pairing, rules, alpha)
-        ]
-        part = Report(
-            environment=environment,
-            results=tuple(results),
-            comparisons=tuple(comparisons),
-            warnings=tuple(found),
+    def judge_all(self, group: Group, alpha: float) -> dict[Side, Comparison]:
+        """A baseline that has failed gives way only where each side has its own program."""
+        working = [side for side in group.sides if not side.error]
+        baseline, *others = working if self.program_of and working else group.sides
+        found = (
+            (side, judge(group, baseline, side, alpha / self.comparisons, self.margin))
+            for side in others
         )
-        self._listener.finished_group(part, is_new=True)
+        return {side: comparison for side, comparison in found if comparison}
+
+    def conclude(self, group: Group) -> Part:
+        is_early = any(side.stop_reason == "decided" for side in group.sides)
+        judged = self.judge_all(group, verdicts.EARLY_ALPHA if is_early else verdicts.LAST_ALPHA)
+        comparisons = tuple(
+            replace(each, outputs=_agreement(group.sides[group.ids.index(each.baseline)], side))
+            for side, each in judged.items()
+        )
+        results = tuple(results_of(group).values())
+        if len(group.sides) > 1:
+            results = tuple(map(_without_cancelled_noise, results))
+        return _with_warnings(Part(results=results, comparisons=comparisons))
+
+    def resumed(self, part: Part) -> Part | None:
+        return super().resumed(_with_warnings(part))
 
 
-def finished_part(
-    earlier: Report | None, done: Mapping[str, Result], ids: Sequence[str]
-) -> Report | None:
-    """A group as an earlier command left it, if that has all its sides."""
-    if earlier is None or not all(each in done for each in ids):
+def compare(study: Study, groups: Groups, method: Paired) -> None:
+    method.comparisons = max(sum(len(group) - 1 for group in groups), 1)
+    study.run_groups(groups, method)
+
+
+class UntilDecided(StoppingRule):
+    """Follows the plan. Without one, it may stop early at two points that are fixed beforehand."""
+
+    def __init__(self, method: Paired) -> None:
+        self._method = method
+        self._rounds: int | None = None
+
+    def review(self, group: Group) -> None:
+        plan, done = group.cases[0].plan, len(group.rounds)
+        if done == self._rounds:
+            group.stop(end_reason(plan))
+        elif len(group.running) < (1 if self._method.program_of else 2):
+            group.stop("other_side_failed")
+        elif self._rounds and is_open_ended(plan) and done in verdicts.early_looks(self._rounds):
+            found = self._method.judge_all(group, verdicts.EARLY_ALPHA).values()
+            if all(verdicts.is_decided(each, self._method.threshold) for each in found):
+                group.stop("decided")
+
+    def quota(self, group: Group) -> Quota:
+        plan, done = group.cases[0].plan, len(group.rounds)
+        if self._rounds is None:
+            setup_ns = max(side.setup_ns for side in group.sides)
+            by_time = verdicts.rounds_for_time(budget_ns(plan), setup_ns)
+            by_runs = verdicts.rounds_for_runs(plan.runs) if plan.runs else None
+            self._rounds = plan.processes or by_runs or by_time
+        runs = None
+        if plan.runs:
+            runs = plan.runs // self._rounds + (done < plan.runs % self._rounds)
+        # Sides that keep in step through data sets are paced by the slowest.
+        times = [side.tally.timed_ns for side in group.running]
+        spent_ns = max(times) if group.most_sets > 1 else min(times)
+        return Quota(runs, max((budget_ns(plan) - spent_ns) // (self._rounds - done), 1))
+
+    def progress(self, group: Group) -> float:
+        return max(super().progress(group), len(group.rounds) / (self._rounds or 1))
+
+
+def judge(
+    group: Group, baseline: Side, candidate: Side, alpha: float, margin: float
+) -> Comparison | None:
+    ratios = group.log_ratios(baseline, candidate)
+    if baseline.error or candidate.error or not ratios:
         return None
-    return Report(
-        environment=earlier.environment,
-        results=tuple(done[each] for each in ids),
-        comparisons=tuple(each for each in earlier.comparisons if each.candidate in ids),
+    comparison = verdicts.judge(
+        group.id_of(baseline),
+        group.id_of(candidate),
+        trimmed_mean(ratios),
+        pairs=len(ratios),
+        alpha=alpha,
+        margin=margin,
+        method="blocks" if group.fits_in_memory else "processes",
+        higher_is_better=group.metric.higher_is_better,
     )
+    return replace(comparison, metric=group.metric.name)
 
 
-def judge_all(pairing: Pairing, rules: Rules, alpha: float) -> list[Comparison]:
-    baseline, *candidates = pairing.trials
-    return [
-        verdicts.judge(
-            baseline.identity,
-            candidate.identity,
-            trimmed_mean(ratios),
-            pairs=len(ratios),
-            alpha=alpha / rules.comparisons,
-            margin=rules.margin,
-            method="blocks" if pairing.together else "processes",
-        )
-        for candidate in candidates
-        if not (baseline.error or candidate.error)
-        and (ratios := pairing.log_ratios(baseline, candidate))
-    ]
+def shared_programs(resolver: Resolver, cases: Sequence[Case]) -> list[Program | Exception | None]:
+    """The baseline's inputs go to every side. If one cannot take them, its own are offered.
+
+    Where none suit all, a side gets its error, or None if it is the baseline that failed.
+    """
+
+    def like(case: Case, donor: Case) -> Program | Exception | None:
+        is_own = case.workload == donor.workload
+        try:
+            program = resolver.program(donor)
+        except Exception as error:
+            return error if is_own else None
+        try:
+            return program if is_own else resolver.program(case, program)
+        except Exception as error:
+            return error
+
+    donors: dict[str, Case] = {}
+    for case in cases:
+        donors.setdefault(case.workload.model, case)
+    offers = []
+    for donor in donors.values():
+        offers.append([like(case, donor) for case in cases])
+        if all(isinstance(program, Program) for program in offers[-1]):
+            return offers[-1]
+    return offers[0]
 
 
-def _is_decided(comparison: Comparison, rules: Rules) -> bool:
-    """A gate needs more than a verdict: the interval must lie on one side of its threshold."""
-    if comparison.verdict == "inconclusive" or comparison.interval is None:
-        return False
-    low, high = comparison.interval
-    return rules.threshold is None or not low <= 1 + rules.threshold <= high
+def _with_warnings(part: Part) -> Part:
+    warnings = []
+    if any(each.method == "processes" for each in part.comparisons):
+        warnings.append(_APART)
+    types = {tuple(each.dtype for each in row.inputs) for row in part.results if row.inputs}
+    if len(types) > len({len(each) for each in types}):
+        warnings.append(_OTHER_TYPES)
+    return replace(part, warnings=tuple(warnings))
 
 
 def _without_cancelled_noise(result: Result) -> Result:
     """Pairing cancels drift and outliers, and what is left of them shows in the interval."""
-    cancelled = ("processes_disagree", "outliers", "machine_busy")
-    kept = [notice for notice in result.warnings if notice.code not in cancelled]
-    was_busy = any(notice.code == "machine_busy" for notice in result.warnings)
-    return replace(result, warnings=(*kept, *[notices.BUSY_BUT_PAIRED] * was_busy))
+    kept = (
+        notices.BUSY_BUT_PAIRED if notice.code == "machine_busy" else notice
+        for notice in result.warnings
+        if notice.code not in ("processes_disagree", "outliers")
+    )
+    return replace(result, warnings=tuple(kept))
 
 
-def _pin_together(trials: Sequence[Trial]) -> None:
-    """Cores differ in speed, so all sides get the same ones."""
-    settings = [trial.case.settings for trial in trials]
-    sized = all(each.threads and each.execution_mode == "sequential" for each in settings)
-    if settings and sized and not any(each.cores or each.affinity for each in settings):
-        cores = trials[0].target.cores_for(
-            max(each.threads - 1 + each.streams for each in settings)
-        )
-        for trial in trials:
-            trial.cores = cores
+def _agreement(baseline: Side, candidate: Side) -> Agreement:
+    from ..analysis.agreement import agreement
 
-
-def share_inputs(trials: Sequence[Trial], preparer: Preparer, refuse: bool) -> None:
-    """The baseline's inputs go to every side. If one cannot take them, its own are offered."""
-    donors: dict[str, Trial] = {}
-    for trial in trials:
-        donors.setdefault(trial.case.workload.model, trial)
-    for donor in donors.values():
-        if not any(_prepare_like(trial, donor, preparer) for trial in trials):
-            return
-    baseline = trials[0]
-    for trial in trials:
-        if baseline.error and trial.case.workload != baseline.case.workload:
-            trial.stop_reason = "other_side_failed"
-            continue
-        trial.error = _prepare_like(trial, baseline, preparer)
-        if isinstance(trial.error, UsageError) and refuse:
-            raise UsageError(f"{trial.case.workload.model}: {trial.error}")
-
-
-def _prepare_like(trial: Trial, donor: Trial, preparer: Preparer) -> BenchmarkError | None:
-    try:
-        inputs = preparer.prepare(donor.case)
-        if trial.case.workload != donor.case.workload:
-            inputs = preparer.prepare_like(trial.case, inputs)
-        trial.prepare(keep_outputs=True, prepared=inputs)
-    except BenchmarkError as error:
-        return error
-    return None
-
-
-def _agreement(baseline: Trial, candidate: Trial) -> Agreement:
     assert baseline.check is not None and candidate.check is not None
     tolerances = baseline.case.workload.rtol, baseline.case.workload.atol
     for check in (baseline.check, candidate.check):
-        if agreement(check.values[:1], [check.repeat], *tolerances).status not in (
-            "identical",
-            "close",
-        ):
+        with_itself = agreement(check.values[:1], [check.repeat], *tolerances)
+        if with_itself.status not in ("identical", "close"):
             return Agreement(status="random")
     return agreement(baseline.check.values, candidate.check.values, *tolerances)

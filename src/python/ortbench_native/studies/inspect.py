@@ -9,11 +9,11 @@ from ..core.case import Case
 from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import Port
 from ..core.text import printable
-from ..measure.inputs import describe_inputs
-from ..measure.resolve import Preparer
+from ..measure.resolve import Resolver
+from ..measure.summary import describe_inputs
 from ..records import Declared, Inspection
 from ..targets.target import Target
-from ..workloads.single_call import Prepared
+from ..workloads.program import Program
 
 
 def _declared(ports: Iterable[Port]) -> tuple[Declared, ...]:
@@ -23,12 +23,13 @@ def _declared(ports: Iterable[Port]) -> tuple[Declared, ...]:
     )
 
 
-def inspect_model(case: Case) -> tuple[Inspection, Prepared | None]:
+def inspect_model(case: Case) -> tuple[Inspection, Program | None]:
     """A model that cannot be run is still described: that is when its user most needs it."""
-    preparer = Preparer([case], Target())
-    source, prepared, problem = preparer.source(case.workload.model), None, None
+    resolver = Resolver(Target())
+    resolver.check([case])
+    source, program, problem = resolver.source(case.workload.model), None, None
     try:
-        prepared = preparer.prepare(case)
+        program = resolver.program(case)
     except UsageError:
         raise
     except BenchmarkError as error:
@@ -37,7 +38,7 @@ def inspect_model(case: Case) -> tuple[Inspection, Prepared | None]:
         problem = str(error)
     graph = source.graph
     ports = (graph.inputs, graph.outputs) if graph else ((), ())
-    inputs, outputs = (prepared.inputs, prepared.outputs) if prepared else ports
+    inputs, outputs = (program.inputs, program.outputs) if program else ports
     shapes = [kind.tensor_type.shape.dim for kind in graph.weights.values()] if graph else []
     inspection = Inspection(
         model=printable(source.file.name),
@@ -48,8 +49,8 @@ def inspect_model(case: Case) -> tuple[Inspection, Prepared | None]:
         operators=dict(graph.operator_counts().most_common()) if graph else {},
         declared_inputs=_declared(inputs),
         declared_outputs=_declared(outputs),
-        inputs=describe_inputs(prepared) if prepared else (),
-        data_sets=len(prepared.data) if prepared else 0,
+        inputs=describe_inputs(program) if program else (),
+        data_sets=len(program.data) if program else 0,
         error=problem,
     )
-    return inspection, prepared
+    return inspection, program

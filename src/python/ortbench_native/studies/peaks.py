@@ -20,6 +20,8 @@ _ROWS_A_THREAD = 256
 
 def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, ...]:
     """The best of any runtime, for each number of threads that can run the yardsticks."""
+    if target.is_cluster:
+        return ()  # no one host's would hold for the rest
     rates: dict[int, list[tuple[float, float]]] = {}
     for runtime, asked, cores in dict.fromkeys((s.runtime, s.threads, s.cores) for s in settings):
         plain = Settings(runtime=runtime, threads=asked, cores=cores)
@@ -43,4 +45,4 @@ def _best_rate(target: Target, settings: Settings, yardstick: Yardstick) -> floa
         worker.bind([(Feed("x", (Tensor("float32", yardstick.shape, (-1, 1)),)),)])
         worker.probe()
         worker.reuse(["y"])
-        return yardstick.work / int(worker.run_block(1000, _BLOCK_NS, lead_in=1).samples.min())
+        return yardstick.work / min(worker.run_block(1000, _BLOCK_NS, lead_in=1).samples)

@@ -3,194 +3,237 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ..analysis import tuning, verdicts
+from ..core import metrics
 from ..core.case import Case
-from ..core.errors import BenchmarkError, UsageError
-from ..measure.listener import Listener
-from ..measure.paired import Pairing
-from ..measure.resolve import Preparer
-from ..measure.trial import Trial
-from ..records import PERCENTILES, Bound, Comparison, Notice, Report, Tuning
-from ..targets.target import Target
-from .compare import Rules, judge_all
+from ..core.errors import BenchmarkError
+from ..measure.events import Finished, Started
+from ..measure.group import Group
+from ..measure.side import Side
+from ..measure.stopping import Quota, StoppingRule
+from ..measure.summary import results_of
+from ..records import PERCENTILES, Bound, Notice, Part, Tuning
+from .compare import judge
+from .study import Method, Study, named
 
 # When each stage must end, as a share of the budget.
 _PARALLELISM_ENDS, _CHANGES_END, _COMBINATION_ENDS, _CONFIRMATION_ENDS = 0.25, 0.55, 0.65, 0.96
-_ROUNDS_A_RACE, _CONFIRMING_ROUNDS = 5, 12
-_FEWEST_CONFIRMING_ROUNDS = 4
 
 
 class Goal(NamedTuple):
     objective: str  # latency or throughput
     bound: Bound | None
     budget_s: float
-    fixed: Collection[str] = ()  # settings that the user gave
+    fixed: tuple[str, ...] = ()  # the settings that the user gave
+
+
+class _Stage(Method, StoppingRule):
+    """Shares the time until its end among its rounds."""
+
+    rounds = 5
+
+    def __init__(self, goal: Goal, began: float, ends: float) -> None:
+        super().__init__()
+        self.goal, self.salt = goal, (goal, ends)
+        self._began, self._deadline = began, began + ends * goal.budget_s
+        self._round_began = 0.0
+
+    def prepare(self, group: Group) -> None:
+        if self.goal.objective == "throughput":
+            group.metric = metrics.TIME_PER_ITEM
+        super().prepare(group)
+
+    def stopping_rule(self) -> StoppingRule:
+        return self
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def review(self, group: Group) -> None:
+        if group.rounds:
+            self.after_round(group, time.monotonic() - self._round_began)
+        self._round_began = time.monotonic()
+
+    def after_round(self, group: Group, took_s: float) -> None:
+        raise NotImplementedError
+
+    def quota(self, group: Group) -> Quota:
+        allowed = (self._deadline - self._round_began) / (self.rounds - len(group.rounds))
+        # Starting the processes has used some, and lead-in runs may use a quarter of the rest.
+        spent = time.monotonic() - self._round_began
+        return Quota(None, int(max(0.75 * (allowed - spent), spent / 2) / len(group.running) * 1e9))
+
+    def progress(self, group: Group) -> float:
+        return (time.monotonic() - self._began) / self.goal.budget_s
+
+    def excess(self, side: Side) -> float:
+        """The share by which a side misses the bound, or 0."""
+        bound, samples = self.goal.bound, side.tally.samples
+        if bound is None or not samples.count:
+            return 0
+        return max(samples.percentile(PERCENTILES[bound.percentile]) / bound.ns - 1, 0)
+
+    def conclude(self, group: Group) -> Part:
+        """Only the chosen settings' warnings concern the user."""
+        return Part(results=tuple(replace(row, warnings=()) for row in results_of(group).values()))
+
+
+class _Race(_Stage):
+    """Drops the sides that are clearly losing. The first is the incumbent, and wins a tie."""
+
+    _ranked: Sequence[Side] = ()
+
+    def after_round(self, group: Group, took_s: float) -> None:
+        if not (sides := group.running):
+            return
+        incumbent = sides[0]
+
+        def rank(side: Side) -> tuple[float, float]:
+            gain = tuning.gain(group.log_ratios(incumbent, side))
+            return self.excess(side), -(tuning.WORTH_CHANGING if side is incumbent else gain)
+
+        leader, *others = self._ranked = sorted(sides, key=rank)
+        for side in others:
+            is_beaten = tuning.is_losing(group.log_ratios(leader, side)) or self.excess(side) > 1
+            if is_beaten and side is not incumbent:  # every ratio is taken against the incumbent
+                side.stop_reason = "dropped"
+        alive = len(group.running)
+        is_late = self.seconds_left() < 0.7 * took_s * alive / len(sides)
+        if alive < 2 or is_late or len(group.rounds) == self.rounds:
+            group.stop("search")
+
+    def conclude(self, group: Group) -> Part:
+        survivors = [group.id_of(side) for side in self._ranked if side.stop_reason == "search"]
+        ranks = {row_id: place for place, row_id in enumerate(survivors, 1)}
+        rows = super().conclude(group).results
+        return Part(results=tuple(replace(row, rank=ranks.get(row.id)) for row in rows))
+
+    def resumed(self, part: Part) -> Part | None:
+        return part if any(row.rank for row in part.results) else None
+
+
+class _Confirmation(_Stage):
+    """The best of many is partly luck, so it must beat the defaults again on its own."""
+
+    rounds, _FEWEST_ROUNDS = 12, 4
+
+    def after_round(self, group: Group, took_s: float) -> None:
+        done, is_late = len(group.rounds), self.seconds_left() < took_s
+        if done == self.rounds or (is_late and done >= self._FEWEST_ROUNDS):
+            group.stop("confirmation")
+
+    def conclude(self, group: Group) -> Part:
+        confirmed = [side for side in group.sides if side.stop_reason == "confirmation"]
+        if not confirmed:
+            return super().conclude(group)
+        default, rival = confirmed[0], confirmed[-1]
+        comparison = None
+        if rival is not default:
+            comparison = judge(group, default, rival, verdicts.LAST_ALPHA, verdicts.DEFAULT_MARGIN)
+        is_faster = comparison is not None and comparison.verdict == "faster"
+        wins = (self.excess(rival), not is_faster) < (self.excess(default), True)
+        winner = rival if wins else default
+        if default is not group.sides[0]:  # with no defaults to beat, nothing is recommended
+            return super().conclude(group)
+        rows = results_of(group).items()
+        return Part(
+            results=tuple(row if s is winner else replace(row, warnings=()) for s, row in rows),
+            comparisons=(comparison,) if comparison else (),
+            tuning=Tuning(
+                objective=self.goal.objective,
+                bound=self.goal.bound,
+                default=group.id_of(default),
+                winner=group.id_of(winner),
+                meets_bound=not self.excess(winner),
+            ),
+        )
+
+    def resumed(self, part: Part) -> Part | None:
+        return part if part.tuning else None
 
 
 class Tuner:
-    def __init__(self, target: Target, listener: Listener, goal: Goal) -> None:
-        self._target, self._listener, self._goal = target, listener, goal
-        self._environment, target.on_transfer = target.environment, listener.transferred
-        self._searched: list[Trial] = []
-        self._final: Pairing | None = None
+    def __init__(self, study: Study, goal: Goal) -> None:
+        self._study, self._goal = study, goal
         self._began = time.monotonic()
 
-    def run(self, bases: Sequence[Case]) -> None:
-        """`bases` differ only in batch size; the first stands for ONNX Runtime's defaults."""
-        self._preparer = Preparer(bases, self._target)
-        self._listener.started(bases[0].workload.model, 0, 1)
-        try:
-            for base in bases:
-                self._target.receive(self._preparer.prepare(base).source.file)
-        except BenchmarkError as error:
-            kind = UsageError if isinstance(error, UsageError) else BenchmarkError
-            raise kind(f"{bases[0].workload.model}: {error}") from error
-        if self._target.is_remote:
+    def run(self, cases: Sequence[Case]) -> None:
+        """The cases differ only in batch size. The first stands for ONNX Runtime's defaults."""
+        self._study.resolver.check(cases)
+        self._study.sink(Started(cases, 0, 1))
+        bases = self._usable(cases)
+        if self._study.target.is_remote:
             self._began = time.monotonic()  # pushing is no part of the search
-        cores, with_streams = self._cores(bases[0]), self._goal.objective == "throughput"
-        leader = self._race(
-            [
-                replace(base, settings=settings)
-                for base in bases
-                for settings in tuning.parallelisms(base.settings, cores, with_streams)
-            ],
-            _PARALLELISM_ENDS,
-        )[0]
+        machine, self._default = self._study.target.environment, bases[0]
+        cores = len(bases[0].settings.cores or machine.available_cores)
+        cores = max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
+        with_streams = self._goal.objective == "throughput"
+        starters = [
+            replace(base, settings=settings)
+            for base in bases
+            for settings in tuning.parallelisms(base.settings, cores, with_streams)
+        ]
+        leader = self._race(starters, _PARALLELISM_ENDS)[0]
         changes = tuning.single_changes(leader.settings, self._goal.fixed)
         variants = [_changed(leader, change) for change in changes]
         ranked = self._race([leader, *variants], _CHANGES_END)
         gaining = ranked[: ranked.index(leader)] if leader in ranked else ranked[:1]
         winner = ranked[0]
         if len(gaining) > 1:
-            merged = {k: v for c in gaining[::-1] for k, v in changes[variants.index(c)].items()}
-            winner = self._race([winner, _changed(leader, merged)], _COMBINATION_ENDS)[0]
-        self._confirm(bases[0], winner)
+            combined: dict[str, Any] = {}
+            for case in reversed(gaining):
+                combined |= changes[variants.index(case)]
+            winner = self._race([winner, _changed(leader, combined)], _COMBINATION_ENDS)[0]
+        self._study.run(*self._confirmation(winner))
+        if (taken := time.monotonic() - self._began) > 1.1 * self._goal.budget_s:
+            message = f"the shortest possible search took {taken:.0f} s; raise --budget"
+            self._study.sink(Finished(Part(warnings=(Notice("over_budget", message),))))
 
-    def _cores(self, base: Case) -> int:
-        machine = self._environment
-        cores = len(base.settings.cores or machine.available_cores)
-        return max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
+    def _usable(self, cases: Sequence[Case]) -> list[Case]:
+        """A batch size that the model does not take becomes a failed row, and is dropped."""
+        method = Method()
+        group = self._study.group(cases, method)
+        try:
+            method.prepare(group)
+        finally:
+            for side in group.sides:
+                side.close()
+        if not group.running:
+            raise named(cases[0], group.sides[0].error or BenchmarkError(""))
+        if failed := method.conclude(group).results:
+            sizes = ", ".join(str(row.workload.batch) for row in failed)
+            notice = Notice("batch_dropped", f"batch {sizes} failed, so the search went on without")
+            self._study.sink(Finished(Part(results=failed, warnings=(notice,))))
+        return [side.case for side in group.running]
 
-    def _pairing(self, cases: Sequence[Case]) -> Pairing:
-        trials = []
-        for case in dict(zip(map(repr, cases), cases, strict=True)).values():
-            trial = Trial(case, self._preparer, len(self._searched))
-            trial.prepare()
-            trials.append(trial)
-            self._searched.append(trial)
-        return Pairing(trials, per_item=self._goal.objective == "throughput")
+    def _group(self, cases: Sequence[Case], stage: _Stage) -> tuple[Group, _Stage]:
+        distinct = {repr(case): case for case in cases}
+        return self._study.group(list(distinct.values()), stage), stage
 
-    def _seconds_until(self, share: float) -> float:
-        elapsed = time.monotonic() - self._began
-        self._listener.advanced(elapsed / self._goal.budget_s)
-        return share * self._goal.budget_s - elapsed
-
-    def _round(self, pairing: Pairing, ends: float, rounds_left: int) -> float:
-        """Returns how long it took."""
-        start, allowed = time.monotonic(), self._seconds_until(ends) / rounds_left
-
-        def share() -> tuple[None, int]:
-            # Starting the processes has used some; lead-in runs will use a quarter of the rest.
-            sides, spent = max(len(pairing.running), 1), time.monotonic() - start
-            return None, int(max(0.75 * (allowed - spent), spent / 2) / sides * 1e9)
-
-        pairing.run_round(share)
-        self._target.raise_if_lost()
-        return time.monotonic() - start
+    def _confirmation(self, winner: Case) -> tuple[Group, _Stage]:
+        stage = _Confirmation(self._goal, self._began, _CONFIRMATION_ENDS)
+        return self._group([self._default, winner], stage)
 
     def _race(self, cases: Sequence[Case], ends: float) -> list[Case]:
-        """The survivors, best first. The first case is the incumbent, and wins a tie."""
-        if self._searched and self._seconds_until(ends) <= 0:
-            return [cases[0]]
-        pairing = self._pairing(cases)
-        incumbent, ranked = pairing.trials[0], pairing.trials
-        for left in range(_ROUNDS_A_RACE, 0, -1):
-            sides, took = len(pairing.running), self._round(pairing, ends, left)
-            if incumbent.error:
-                raise BenchmarkError(f"{incumbent.case.workload.model}: {incumbent.error}")
-            ranked = sorted(pairing.running, key=lambda trial: self._rank(pairing, trial))
-            for trial in ranked[1:]:
-                beaten = tuning.is_losing(pairing.log_ratios(ranked[0], trial))
-                # The incumbent stays in: every ratio is taken against it.
-                if trial is not incumbent and (beaten or self._excess(trial) > 1):
-                    trial.stop_reason = "dropped"
-            alive = len(pairing.running)
-            if alive < 2 or self._seconds_until(ends) < 0.7 * took * alive / sides:
-                break
-        survivors = [trial for trial in ranked if not trial.stop_reason]
-        for trial in survivors:
-            trial.stop_reason = "search"
-        return [trial.case for trial in survivors]
-
-    def _excess(self, trial: Trial) -> float:
-        """The share by which a trial misses the bound, or 0."""
-        bound = self._goal.bound
-        if bound is None or not trial.tally.samples.count:
-            return 0
-        return max(trial.tally.samples.percentile(PERCENTILES[bound.percentile]) / bound.ns - 1, 0)
-
-    def _rank(self, pairing: Pairing, trial: Trial) -> tuple[float, float]:
-        incumbent = pairing.trials[0]
-        gain = tuning.gain(pairing.log_ratios(incumbent, trial))
-        return self._excess(trial), -(tuning.WORTH_CHANGING if trial is incumbent else gain)
-
-    def _confirm(self, default: Case, winner: Case) -> None:
-        """The best of many is partly luck, so it must win again on its own."""
-        self._final = pairing = self._pairing([default, winner])
-        for done in range(_CONFIRMING_ROUNDS):
-            took = self._round(pairing, _CONFIRMATION_ENDS, _CONFIRMING_ROUNDS - done)
-            is_late = self._seconds_until(_CONFIRMATION_ENDS) < took
-            if is_late and done + 1 >= _FEWEST_CONFIRMING_ROUNDS:
-                break
-        for trial in pairing.running:
-            trial.stop_reason = "confirmation"
-
-    def report(self) -> Report:
-        """Of what has been measured so far."""
-        final = self._final
-        is_confirmed = final and all(t.stop_reason == "confirmation" for t in final.trials)
-        for trial in self._searched:
-            trial.stop_reason = trial.stop_reason or (None if trial.error else "interrupted")
-        trials = [trial for trial in self._searched if trial.error or trial.tally.samples.count]
-        other_cores = final.meter.other_cores if final else None
-        results = [trial.result(self._environment, other_cores) for trial in trials]
-        comparisons, outcome, notices = list[Comparison](), None, list[Notice]()
-        if final and is_confirmed:
-            comparisons = judge_all(final, Rules(), verdicts.LAST_ALPHA)
-            outcome = self._outcome(final, comparisons)
-            if self._goal.objective == "throughput":
-                comparisons = [replace(each, metric="time_per_item") for each in comparisons]
-        if (taken := time.monotonic() - self._began) > 1.1 * self._goal.budget_s:
-            message = f"the least useful search of this model took {taken:.0f} s; raise --budget"
-            notices.append(Notice("over_budget", message))
-        # Only the chosen settings' warnings concern the user.
-        chosen = outcome.winner if outcome else None
-        return Report(
-            kind="tune",
-            environment=self._environment,
-            results=tuple(r if r.id == chosen else replace(r, warnings=()) for r in results),
-            comparisons=tuple(comparisons),
-            warnings=tuple(notices),
-            tuning=outcome,
-        )
-
-    def _outcome(self, final: Pairing, comparisons: Sequence[Comparison]) -> Tuning:
-        default, challenger = final.trials[0], final.trials[-1]
-        is_faster = any(comparison.verdict == "faster" for comparison in comparisons)
-        wins = (self._excess(challenger), not is_faster) < (self._excess(default), True)
-        winner = challenger if wins else default
-        return Tuning(
-            objective=self._goal.objective,
-            bound=self._goal.bound,
-            default=default.identity,
-            winner=winner.identity,
-            meets_bound=not self._excess(winner),
-        )
+        """Returns the survivors, best first."""
+        group, race = self._group(cases, _Race(self._goal, self._began, ends))
+        if self._study.find(group.ids, race):
+            # The earlier command has spent this stage's share of the budget.
+            self._began = min(self._began, time.monotonic() - ends * self._goal.budget_s)
+        elif ends != _PARALLELISM_ENDS:
+            final, confirmation = self._confirmation(cases[0])
+            was_skipped = self._study.find(final.ids, confirmation)
+            if was_skipped or race.seconds_left() <= 0:
+                return [cases[0]]
+        ranks = {row.id: row.rank for row in self._study.run(group, race).results if row.rank}
+        if not ranks:
+            raise BenchmarkError(f"every setting of {cases[0].workload.model} failed; see above")
+        return [group.cases[group.ids.index(each)] for each in sorted(ranks, key=ranks.__getitem__)]
 
 
 def _changed(case: Case, change: dict[str, Any]) -> Case:

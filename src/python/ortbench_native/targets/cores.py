@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ..core.errors import UsageError
 from ..core.text import listing
-from .machine import Read
+from ..workers.usage import Read
 
 CPU_FOLDER = "/sys/devices/system/cpu"
 _ALIKE_WITHIN = 1.1  # some chips give a few cores of one kind a little more turbo
@@ -16,6 +17,17 @@ def core_list(text: str) -> tuple[int, ...]:
     """From the kernel's form, such as 0-3,6."""
     ranges = [part.strip().split("-") for part in text.split(",") if part.strip()]
     return tuple(core for ends in ranges for core in range(int(ends[0]), int(ends[-1]) + 1))
+
+
+def linux_cores(read: Read) -> tuple[int, ...]:
+    """The cores that we may use."""
+    match = re.search(r"^Cpus_allowed_list:\s*(\S+)", read("/proc/self/status"), re.M)
+    allowed, online = core_list(match[1] if match else ""), core_list(read(f"{CPU_FOLDER}/online"))
+    return tuple(core for core in allowed if core in online) or allowed or online or (0,)
+
+
+def physical_cores(cores: Sequence[int], read: Read) -> int:
+    return len({read(f"{CPU_FOLDER}/cpu{n}/topology/thread_siblings_list") or n for n in cores})
 
 
 def _speeds(cores: Sequence[int], read: Read) -> dict[int, int]:

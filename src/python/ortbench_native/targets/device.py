@@ -11,13 +11,15 @@ from typing import NamedTuple
 from .. import engines
 from ..core.case import Settings
 from ..core.errors import UsageError
+from ..core.files import stamp_of
 from ..models.discovery import ModelFile, open_model
 from ..records import Environment
-from ..workers.process import WorkerRefusal
+from ..workers import usage
+from ..workers.process import WorkerProcess, WorkerRefusal
 from ..workers.runtimes import RuntimeFiles, find_runtime, find_runtime_for_linux, is_release
-from ..workers.worker import Worker
 from . import facts, machine
 from .abi import Abi, check_binary, host_abi, parse_abi
+from .cores import linux_cores
 from .link import Link
 from .relay import Relay
 from .relayed import RelayedProcess
@@ -46,6 +48,7 @@ class Device(Target):
         super().__init__()
         self._link, self._abi, self._runner, self._folder = link, abi, runner, folder
         self._open: _Connection | None = None
+        self._stamps: dict[Path, object] = {}
         self._checked: set[Path] = set()
 
     @property
@@ -74,7 +77,7 @@ class Device(Target):
         store = Store(
             relay, folder, name, greeting.host, lambda *progress: self.on_transfer(*progress)
         )
-        cores = facts.available_cores(store.read)
+        cores = linux_cores(store.read)
         sensors = Sensors(cores, store.listing(THERMAL_FOLDER), store.read_all)
         return _Connection(name, greeting, abi, relay, store, sensors)
 
@@ -107,12 +110,16 @@ class Device(Target):
         if runtime.library not in self._checked:
             with closing(self.start(runtime)) as worker:
                 try:
-                    worker.preload(runtime.library)()
+                    worker.preload(runtime.library)
+                    worker.wait_until_ready()
                 except WorkerRefusal as error:
                     raise UsageError(f"{self._connection.name}: {error}") from error
             self._checked.add(runtime.library)
 
     def receive(self, model: ModelFile) -> None:
+        if self._stamps.get(model.path) != (stamp := stamp_of(model.files)):
+            self._connection.store.places.pop(model.path, None)  # it may have been replaced
+            self._stamps[model.path] = stamp
         self._connection.store.place(model.path, model.side_files)
 
     def _place(self, path: Path, is_model: bool = False) -> str:
@@ -124,17 +131,19 @@ class Device(Target):
                 check_binary(path, self._connection.abi, "give one that was built for the device")
         return store.place(path)
 
-    def start(
+    def _start_process(
         self,
+        engine: str,
         runtime: RuntimeFiles,
-        timeout_s: float | None = None,
-        variables: Mapping[str, str] | None = None,
-        engine: str = "native",
-    ) -> Worker:
-        """The variables are left out: they name folders of this machine."""
+        variables: Mapping[str, str] | None,
+        shows_log: bool,
+    ) -> WorkerProcess:
+        """The variables are left out, since they name folders of this machine."""
         self._place(runtime.library)
-        connection = self._connection
-        return Worker(RelayedProcess(connection.relay, connection.store, self._place), timeout_s)
+        return RelayedProcess(self._connection.relay, self._connection.store, self._place)
+
+    def _fork(self, library: Path) -> None:
+        return None
 
     @contextmanager
     def scratch(self) -> Iterator[str]:
@@ -149,13 +158,10 @@ class Device(Target):
             yield path
 
     def available_memory(self) -> int:
-        text = self.read("/proc/meminfo")
-        free = facts.kilobytes_in(text, "MemAvailable") or facts.kilobytes_in(text, "MemTotal")
-        return machine.memory_within_cgroups(free, self.read)
+        return machine.available_memory(self.read)
 
     def others_cpu_seconds(self) -> float:
-        whole, relay = self._connection.store.read_all(["/proc/stat", "/proc/self/stat"])
-        return facts.busy_cpu_seconds(whole) - facts.process_cpu_seconds(relay)
+        return usage.busy_seconds(self.read) - usage.cpu_seconds("self", self.read)
 
     def sensors(self) -> Reading | None:
         return self._connection.sensors.read()

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 
 from ..core.text import printable
 from ..records import Environment
+from ..workers.usage import Read, bytes_in
 from . import machine
 from .abi import Abi, machine_named
-from .cores import CPU_FOLDER, core_list
-from .machine import Read
+from .cores import CPU_FOLDER, core_list, linux_cores, physical_cores
 from .shell import Greeting
 
 _TICKS_A_SECOND = 100  # in /proc, on every architecture that we run on
@@ -25,22 +25,6 @@ _ARM_PARTS = {
     0xD48: "Cortex-X2", 0xD49: "Neoverse-N2", 0xD4D: "Cortex-A715", 0xD4E: "Cortex-X3",
     0xD4F: "Neoverse-V2", 0xD80: "Cortex-A520", 0xD81: "Cortex-A720", 0xD82: "Cortex-X4",
 }  # fmt: skip
-
-
-def kilobytes_in(text: str, key: str) -> int:
-    """In bytes, or 0."""
-    match = re.search(rf"^{key}:\s*(\d+) kB", text, re.M)
-    return int(match[1]) * 1024 if match else 0
-
-
-def process_cpu_seconds(stat: str) -> float:
-    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / _TICKS_A_SECOND
-
-
-def busy_cpu_seconds(stat: str) -> float:
-    """User, nice, system and stolen time."""
-    ticks = stat.partition("\n")[0].split()[1:]
-    return sum(map(int, ticks[:3] + ticks[7:8])) / _TICKS_A_SECOND
 
 
 def detect_abi(greeting: Greeting) -> Abi:
@@ -64,9 +48,8 @@ def _cpu_name(cpuinfo: str, chip: str) -> str:
 def describe_device(
     target: str, greeting: Greeting, abi: Abi, read: Read, top_khz: Mapping[int, int]
 ) -> Environment:
-    cores = available_cores(read)
+    cores = linux_cores(read)
     present = core_list(read(f"{CPU_FOLDER}/present")) or cores
-    siblings = {read(f"{CPU_FOLDER}/cpu{n}/topology/thread_siblings_list") or n for n in present}
     system = f"{greeting.kernel} {greeting.release}"
     if greeting.android_release:
         system = f"Android {greeting.android_release} ({system})"
@@ -75,11 +58,11 @@ def describe_device(
         host=printable(greeting.product or greeting.host),
         cpu=printable(_cpu_name(read("/proc/cpuinfo"), greeting.chip) or abi.machine),
         architecture=abi.machine,
-        physical_cores=len(siblings),
+        physical_cores=physical_cores(present, read),
         logical_cores=len(present),
         available_cores=cores,
         cgroup_quota_cores=machine.cpu_quota(read),
-        memory_bytes=kilobytes_in(read("/proc/meminfo"), "MemTotal"),
+        memory_bytes=bytes_in(read("/proc/meminfo"), "MemTotal"),
         governor=read(f"{CPU_FOLDER}/cpu0/cpufreq/scaling_governor") or None,
         os=printable(system),
         load_average=float((read("/proc/loadavg") or "0").split()[0]),
@@ -92,9 +75,3 @@ def describe_device(
         # Arm and x86 each run their own older programs, but not each other's.
         emulated=machine_named(greeting.machine)[:1] not in ("", abi.machine[0]),
     )
-
-
-def available_cores(read: Read) -> tuple[int, ...]:
-    match = re.search(r"^Cpus_allowed_list:\s*(\S+)", read("/proc/self/status"), re.M)
-    allowed, online = core_list(match[1] if match else ""), core_list(read(f"{CPU_FOLDER}/online"))
-    return tuple(core for core in allowed if core in online) or allowed or online or (0,)

@@ -7,26 +7,16 @@ import platform
 import re
 import shlex
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
-from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
-import psutil
-
+from .. import _core
 from ..core.errors import UsageError
 from ..core.text import listing, printable
 from ..records import Environment
-
-Read = Callable[[str], str]  # a file of the system, or nothing where it cannot be read
-
-
-def read_local(path: str) -> str:
-    with suppress(OSError):
-        return Path(path).read_text(errors="replace").strip()
-    return ""
+from ..workers.usage import HAS_PROC, Read, bytes_in, control, read_local
+from .cores import CPU_FOLDER, core_list, physical_cores
 
 
 def _cgroup_folders(controller: str, read: Read) -> Iterator[PurePosixPath]:
@@ -61,14 +51,18 @@ def memory_within_cgroups(free: int, read: Read) -> int:
 
 
 def available_memory(read: Read = read_local) -> int:
-    return memory_within_cgroups(int(psutil.virtual_memory().available), read)
+    if not HAS_PROC and read is read_local:
+        import psutil
+
+        return int(psutil.virtual_memory().available)
+    text = read("/proc/meminfo")
+    return memory_within_cgroups(bytes_in(text, "MemAvailable") or bytes_in(text, "MemTotal"), read)
 
 
 def available_cores() -> tuple[int, ...]:
-    process = psutil.Process()
-    if hasattr(process, "cpu_affinity"):
-        return tuple(process.cpu_affinity())
-    return tuple(range(os.cpu_count() or 1))
+    if sys.platform == "linux":
+        return tuple(sorted(os.sched_getaffinity(0)))
+    return tuple(map(int, control(os.getpid(), "cpu_affinity") or range(os.cpu_count() or 1)))
 
 
 def check_affinity(flag: str, groups: str, cores: Sequence[int] = ()) -> None:
@@ -88,7 +82,7 @@ def _cpu_name() -> str:
 
 
 def tool_versions() -> dict[str, str]:
-    return {"ortbench_native": version("ortbench_native"), "python": platform.python_version()}
+    return {"ortbench_native": _core.version, "python": platform.python_version()}
 
 
 def command_line() -> str:
@@ -102,27 +96,27 @@ def now() -> str:
 
 def describe_environment() -> Environment:
     logical = os.cpu_count() or 1
+    if HAS_PROC:
+        physical = physical_cores(core_list(read_local(f"{CPU_FOLDER}/online")), read_local)
+        memory, load = bytes_in(read_local("/proc/meminfo"), "MemTotal"), os.getloadavg()[0]
+    else:
+        import psutil
+
+        physical = psutil.cpu_count(logical=False) or 0
+        memory, load = psutil.virtual_memory().total, psutil.getloadavg()[0]
     return Environment(
         host=platform.node(),
         cpu=_cpu_name(),
         architecture=platform.machine(),
-        physical_cores=psutil.cpu_count(logical=False) or logical,
+        physical_cores=physical or logical,
         logical_cores=logical,
         available_cores=available_cores(),
         cgroup_quota_cores=cpu_quota(),
-        memory_bytes=psutil.virtual_memory().total,
+        memory_bytes=memory,
         governor=read_local("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
         os=f"{platform.system()} {platform.release()}",
-        load_average=round(psutil.getloadavg()[0], 2),
+        load_average=round(load, 2),
         versions=tool_versions(),
         command=command_line(),
         date=now(),
     )
-
-
-def others_cpu_seconds() -> float:
-    """A counter of the machine's CPU time, stolen time included, less this process's own."""
-    times = psutil.cpu_times()._asdict()
-    # Guest time is already in user time.
-    busy = sum(times.get(name, 0.0) for name in ("user", "nice", "system", "steal"))
-    return float(busy) - time.process_time()

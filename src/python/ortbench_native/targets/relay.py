@@ -19,7 +19,7 @@ from .shell import Shell
 HEARTBEAT_S = 5.0
 _MISSED_BEATS = 6  # after which the link counts as lost; the relay gives up after twice as many
 
-OnNews = Callable[[Message | None], None]  # None when the link is lost
+OnMessage = Callable[[Message | None], None]  # None when the link is lost
 
 
 class Relay:
@@ -30,8 +30,9 @@ class Relay:
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Future[Message]] = {}
-        self._workers: dict[int, OnNews] = {}
+        self._workers: dict[int, OnMessage] = {}
         self._lock, self._ended = threading.Lock(), threading.Event()
+        self._blocks: list[bytes] = []
         self._unanswered_beats = 0
         self.loss: str | None = None
         self._greeting = self._waiting[0] = Future()
@@ -63,11 +64,24 @@ class Relay:
             raise WorkerRefusal(message.text("error"))
         return message
 
-    def enrol(self, on_news: OnNews) -> int:
+    def run_round(self, request: Fields, blocks: list[bytes]) -> Message:
+        """The relay's supervisor runs it. After Ctrl-C, it still sends the finished blocks."""
+        self._blocks = blocks
+        reply = self.request({"op": "round", **request})
+        try:
+            return self.result(reply)
+        except KeyboardInterrupt:
+            self.tell({"op": "stop_round"})
+            wait([reply], 0.5)
+            raise
+        finally:
+            self._blocks = []
+
+    def add_worker(self, on_message: OnMessage) -> int:
         """Returns a new worker's number."""
         with self._lock:
             self.raise_if_lost()
-            self._workers[number := next(self._numbers)] = on_news
+            self._workers[number := next(self._numbers)] = on_message
         return number
 
     def raise_if_lost(self) -> None:
@@ -94,10 +108,12 @@ class Relay:
     def _route(self, message: Message) -> None:
         self._unanswered_beats = 0
         with self._lock:
-            if "worker" in message:
+            if "block" in message:
+                self._blocks.append(bytes(message.view("block")))
+            elif "worker" in message:
                 take = self._workers.pop if "status" in message else self._workers.get
-                if on_news := take(message.integer("worker"), None):
-                    on_news(message)
+                if on_message := take(message.integer("worker"), None):
+                    on_message(message)
             else:
                 ticket = message.integer("ticket") if "ticket" in message else 0
                 if reply := self._waiting.pop(ticket, None):

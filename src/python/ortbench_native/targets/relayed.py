@@ -2,90 +2,83 @@
 
 from __future__ import annotations
 
+import queue
 import threading
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..workers import usage
+from ..workers.local_process import next_chunk
 from ..workers.process import WorkerLost, WorkerProcess, WorkerRefusal
-from ..workers.protocol import FRAME_HEADER, Fields, Message, encode, framed
-from .facts import kilobytes_in, process_cpu_seconds
+from ..workers.protocol import Fields, Message, framed
 from .relay import Relay
 from .store import CHUNK_BYTES, Store
 
-_DEATH_S = 0.8  # longer would make Ctrl-C slow on a silent link
+_DEATH_S = 0.8  # a longer wait would make Ctrl-C slow on a silent link
 
-Place = Callable[[Path, bool], str]  # pushes a file, told whether it is a model
+Push = Callable[[Path, bool], str]  # pushes a file, and is told whether it is a model
 
 
 class RelayedProcess(WorkerProcess):
-    def __init__(self, relay: Relay, store: Store, place: Place) -> None:
-        self._relay, self._store, self._place = relay, store, place
-        self._replies = deque([Future[Message]()])  # the first is for its greeting
-        self._received, self._log = bytearray(), bytearray()
+    def __init__(self, relay: Relay, store: Store, push: Push) -> None:
+        self._relay, self._store, self._push = relay, store, push
+        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._log, self._ended = bytearray(), threading.Event()
         self._status: int | None = None
-        self._lock, self._ended = threading.Lock(), threading.Event()
-        self._number = relay.enrol(self._hear)
-        start = {"op": "start", "worker": self._number}
+        super().__init__(relay.add_worker(self._on_message))
         try:
-            self._pid = relay.ask(start).integer("pid")
+            self._pid = relay.ask({"op": "start", "worker": self.number}).integer("pid")
         except WorkerRefusal as error:
             message = f"the device cannot start a worker ({error}); free its memory"
             raise WorkerLost(message) from error
 
-    def send(self, fields: Fields) -> Future[Message]:
-        frame, reply = framed(encode(self._with_places(fields))), Future[Message]()
-        with self._lock:
-            if self._ended.is_set():
-                reply.set_exception(EOFError())
-                return reply
-            self._replies.append(reply)
+    def send(self, fields: Fields) -> None:
+        super().send(self._with_device_paths(fields))
+
+    def write(self, request: bytes) -> None:
+        frame = framed(request)
         for start in range(0, len(frame), CHUNK_BYTES):
             part = frame[start : start + CHUNK_BYTES]
-            request = {"op": "forward", "worker": self._number, "bytes": part}
+            forward = {"op": "forward", "worker": self.number, "bytes": part}
             # Receipts show that a slow link is alive; a small request needs none.
-            (self._relay.request if start else self._relay.tell)(request)
-        return reply
+            (self._relay.request if start else self._relay.tell)(forward)
 
-    def _with_places(self, fields: Fields) -> Fields:
-        def placed(key: str, value: object) -> object:
+    def _read(self, timeout_s: float) -> bytes:
+        return next_chunk(self._chunks, timeout_s)
+
+    def supervise(
+        self, request: Fields, processes: Sequence[WorkerProcess], blocks: list[bytes]
+    ) -> Message:
+        return self._relay.run_round(request, blocks)
+
+    def _with_device_paths(self, fields: Fields) -> Fields:
+        def pushed(key: str, value: object) -> object:
             if isinstance(value, list):
-                return [placed(key, item) for item in value]
+                return [pushed(key, item) for item in value]
             if isinstance(value, dict):
-                return self._with_places(value)
-            return self._place(value, key == "model") if isinstance(value, Path) else value
+                return self._with_device_paths(value)
+            return self._push(value, key == "model") if isinstance(value, Path) else value
 
-        return {key: placed(key, value) for key, value in fields.items()}
+        return {key: pushed(key, value) for key, value in fields.items()}
 
-    def _in_our_terms(self, message: str) -> str:
+    def with_local_paths(self, message: str) -> str:
         for path, place in self._store.places.items():
             message = message.replace(place, str(path))
         return message
 
-    def _hear(self, news: Message | None) -> None:
-        """On the link's own thread."""
-        with self._lock:
-            if news is not None:
-                self._log += b"".join(news.all("log"))
-                self._received += b"".join(news.all("output"))
-                self._deliver_frames()
-            if news is None or "status" in news:
-                self._status = news.integer("status") if news else None
-                self._ended.set()
-                while self._replies:
-                    self._replies.popleft().set_exception(EOFError())
-
-    def _deliver_frames(self) -> None:
-        while self._replies and len(self._received) >= FRAME_HEADER.size:
-            end = FRAME_HEADER.size + FRAME_HEADER.unpack_from(self._received)[1]
-            if len(self._received) < end:
-                return
-            message = Message(bytes(self._received[FRAME_HEADER.size : end]))
-            del self._received[:end]
-            self._replies.popleft().set_result(message)
+    def _on_message(self, message: Message | None) -> None:
+        """Runs on the link's own thread. None means that the link is lost."""
+        if message is not None:
+            self._log += b"".join(message.all("log"))
+            if "output" in message:
+                self._chunks.put(bytes(message.view("output")))
+        if message is None or "status" in message:
+            self._status = message.integer("status") if message else None
+            self._ended.set()
+            self._chunks.put(b"")
 
     def _exit_status(self) -> int | None:
+        self._ended.wait(_DEATH_S)
         self._relay.raise_if_lost()
         return self._status
 
@@ -96,21 +89,18 @@ class RelayedProcess(WorkerProcess):
         return self._log.decode(errors="replace")
 
     def resident_bytes(self) -> int:
-        return kilobytes_in(self._store.read(f"/proc/{self._pid}/status"), "VmRSS")
+        return usage.resident_bytes(self._pid, self._store.read)
 
     def cpu_seconds(self) -> float:
-        return process_cpu_seconds(self._store.read(f"/proc/{self._pid}/stat"))
+        return usage.cpu_seconds(self._pid, self._store.read)
 
-    def suspend(self) -> None:
-        self._signal("stop")
-
-    def resume(self) -> None:
-        self._signal("continue")
+    def set_suspended(self, is_suspended: bool) -> None:
+        self._signal("stop" if is_suspended else "continue")
 
     def close(self) -> None:
-        """Waits, so that its memory is free for the next."""
+        """Waits, so that its memory is free for the next worker."""
         self._signal("kill")
         self._ended.wait(_DEATH_S)
 
     def _signal(self, name: str) -> None:
-        self._relay.tell({"op": "signal", "worker": self._number, "name": name})
+        self._relay.tell({"op": "signal", "worker": self.number, "name": name})

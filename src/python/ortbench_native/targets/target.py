@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from .. import engines
 from ..core.case import Settings
 from ..models.discovery import ModelFile
 from ..records import Environment
+from ..workers import usage
+from ..workers.commands import RUNNER
+from ..workers.local_process import ForkingProcess, start_process
+from ..workers.process import WorkerProcess
 from ..workers.runtimes import RuntimeFiles, find_runtime
 from ..workers.worker import Worker
 from . import machine
-from .cores import cores_for, cores_of_class
+from .cores import CPU_FOLDER, core_list, cores_for, cores_of_class
 from .sensors import Reading
 
 OnTransfer = Callable[[str, int, int], None]  # a file's name, the bytes sent and its size
@@ -24,9 +30,11 @@ class Target:
     """This machine. A `Path` always names a file here, and a `str` a place on the target."""
 
     is_remote = False
+    is_cluster = False
 
     def __init__(self, environment: Environment | None = None) -> None:
         self._environment = environment
+        self._forking: dict[Path, ForkingProcess] = {}
         self.on_transfer: OnTransfer = lambda name, sent, size: None
 
     @property
@@ -34,12 +42,22 @@ class Target:
         self._environment = self._environment or self._describe()
         return self._environment
 
+    @cached_property
+    def inherited_cores(self) -> tuple[int, ...]:
+        """The cores to which the command was confined, as by taskset, or none.
+
+        ONNX Runtime would otherwise start a thread for every core, and pin it there.
+        """
+        ours = self.environment.available_cores
+        online = len(core_list(self.read(f"{CPU_FOLDER}/online"))) or self.environment.logical_cores
+        return ours if len(ours) < online else ()
+
     def _describe(self) -> Environment:
         return machine.describe_environment()
 
     def read(self, path: str) -> str:
         """A file of the system, or nothing where it cannot be read."""
-        return machine.read_local(path)
+        return usage.read_local(path)
 
     def runtime(self, choice: str) -> RuntimeFiles:
         return find_runtime(choice)
@@ -57,8 +75,35 @@ class Target:
         timeout_s: float | None = None,
         variables: Mapping[str, str] | None = None,
         engine: str = "native",
+        may_fork: bool = False,
+        shows_log: bool = False,
     ) -> Worker:
-        return Worker.local(engines.find(engine).command(runtime), timeout_s, variables)
+        process = None
+        if may_fork and usage.HAS_PROC and engines.find(engine).is_native and not variables:
+            process = self._fork(runtime.library)
+        if process is None:
+            process = self._start_process(engine, runtime, variables, shows_log)
+        return Worker(process, timeout_s, self.inherited_cores)
+
+    def _start_process(
+        self,
+        engine: str,
+        runtime: RuntimeFiles,
+        variables: Mapping[str, str] | None,
+        shows_log: bool,
+    ) -> WorkerProcess:
+        return start_process(engines.find(engine).command(runtime), variables, shows_log)
+
+    def _fork(self, library: Path) -> WorkerProcess | None:
+        forking = self._forking.get(library)
+        if forking is None or not forking.is_alive:
+            forking = self._forking[library] = ForkingProcess(
+                [str(RUNNER), "--forks", str(library)]
+            )
+        elif forking.is_in_use:
+            return None
+        forking.is_in_use = True
+        return forking
 
     @contextmanager
     def scratch(self) -> Iterator[str]:
@@ -75,7 +120,8 @@ class Target:
         return machine.available_memory()
 
     def others_cpu_seconds(self) -> float:
-        return machine.others_cpu_seconds()
+        """Counts the machine's CPU time, less our own."""
+        return usage.busy_seconds() - time.process_time()
 
     def cores_for(self, threads: int) -> tuple[int, ...]:
         if self.environment.os.startswith("Darwin"):
@@ -92,4 +138,5 @@ class Target:
         """A lost link first shows as a failed case. It must end the command, not fail the rest."""
 
     def close(self) -> None:
-        pass
+        while self._forking:
+            self._forking.popitem()[1].kill()

@@ -5,19 +5,23 @@ from __future__ import annotations
 import signal
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Sequence
 
+from .. import _core
 from ..core.errors import BenchmarkError
 from ..core.text import size
-from .protocol import Fields, Message
+from .protocol import FRAME_HEADER, MAGIC, Fields, Message, encode
 
-WATCH_INTERVAL_S = 0.05
+_WATCH_INTERVAL_S = 0.05
 _KILLS = {9: "SIGKILL", 15: "SIGTERM"}
 
 
 class WorkerRefusal(BenchmarkError):
-    """The worker answered with an error, and still lives."""
+    """The worker answered with an error, and still lives. Its code says whose error it is."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class WorkerLost(BenchmarkError):
@@ -28,16 +32,19 @@ class WorkerTimeout(WorkerLost):
     pass
 
 
-def hung(doing: str, timeout_s: float) -> WorkerTimeout:
-    return WorkerTimeout(
-        f"the worker hung: no answer in {timeout_s:.3g} s while {doing}; "
-        "raise --timeout if the model is only slow"
-    )
-
-
 class WorkerProcess(ABC):
+    def __init__(self, number: int) -> None:
+        self.number = number  # by which the supervisor knows it
+        self._received = bytearray()
+        self._has_greeted = False
+
     @abstractmethod
-    def send(self, fields: Fields) -> Future[Message]: ...
+    def write(self, request: bytes) -> None:
+        """A worker that has died is reported by the next `receive`."""
+
+    @abstractmethod
+    def _read(self, timeout_s: float) -> bytes:
+        """Returns nothing after the timeout, and raises EOFError once the worker has ended."""
 
     @abstractmethod
     def log(self) -> str:
@@ -50,10 +57,7 @@ class WorkerProcess(ABC):
     def cpu_seconds(self) -> float: ...
 
     @abstractmethod
-    def suspend(self) -> None: ...
-
-    @abstractmethod
-    def resume(self) -> None: ...
+    def set_suspended(self, is_suspended: bool) -> None: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -61,66 +65,104 @@ class WorkerProcess(ABC):
 
     @abstractmethod
     def _exit_status(self) -> int | None:
-        """Of a worker that has stopped answering. Below zero, it is a signal's number."""
+        """The status of a worker that has stopped answering. Below zero, it is a signal."""
 
-    def wait_until_sent(self) -> None:  # noqa: B027
-        """For a caller that is about to hold the GIL, which another thread needs to send."""
+    def _on_greeting(self, greeting: Message) -> None:  # noqa: B027
+        pass
 
     def _check_link(self) -> None:  # noqa: B027
         """Raises where the silence is not the worker's."""
 
-    def _in_our_terms(self, message: str) -> str:
-        """With files named as the user knows them."""
+    def with_local_paths(self, message: str) -> str:
+        """Names files as the user knows them."""
         return message
 
-    def receive(
-        self, reply: Future[Message], doing: str, timeout_s: float, memory_cap: int | None = None
-    ) -> Message:
+    def send(self, fields: Fields) -> None:
+        self.write(encode(fields))
+
+    def receive(self, doing: str, timeout_s: float, memory_cap: int | None = None) -> Message:
+        """Returns the next reply, which may be an error."""
         deadline = time.monotonic() + timeout_s
-        # Waking often would disturb a timed block; waking never would hide Ctrl-C on Windows.
-        step = min(timeout_s, WATCH_INTERVAL_S if memory_cap else 0.5)
-        while not wait([reply], step).done:
-            if memory_cap and self.resident_bytes() > memory_cap:
-                self.close()
-                raise WorkerLost(
-                    f"the worker needed over {size(memory_cap)} of memory while {doing}; "
-                    "use smaller inputs"
-                )
-            if time.monotonic() > deadline:
-                self._check_link()
-                # The second wait covers a parent that was itself suspended past the deadline.
-                if not wait([reply], WATCH_INTERVAL_S).done:
-                    self.close()
-                    raise hung(doing, timeout_s)
-        return self._answer(reply.result, doing)
-
-    def exchange(self, fields: Fields, doing: str, timeout_s: float) -> Message:
-        return self.receive(self.send(fields), doing, timeout_s)
-
-    def _answer(self, get: Callable[[], Message], doing: str) -> Message:
+        # Waking often would disturb the worker; waking never would hide Ctrl-C on Windows.
+        step_s = min(timeout_s, _WATCH_INTERVAL_S if memory_cap else 0.5)
         try:
-            message = get()
+            while (reply := self._next_reply(step_s)) is None:
+                if memory_cap and self.resident_bytes() > memory_cap:
+                    self.close()
+                    raise WorkerLost(
+                        f"the worker needed over {size(memory_cap)} of memory while {doing}; "
+                        "use smaller inputs"
+                    )
+                if time.monotonic() > deadline:
+                    self._check_link()
+                    # One more wait covers a parent that was itself suspended past the deadline.
+                    if reply := self._next_reply(_WATCH_INTERVAL_S):
+                        return reply
+                    raise self.hung(doing, timeout_s)
         except (EOFError, OSError) as error:
-            raise WorkerLost(self._cause_of_death(doing)) from error
-        if "error" in message:
-            raise WorkerRefusal(self._in_our_terms(message.text("error")))
-        return message
+            raise self.lost(doing) from error
+        return reply
 
-    def _cause_of_death(self, doing: str) -> str:
+    def _next_reply(self, timeout_s: float) -> Message | None:
+        while True:
+            if len(self._received) >= FRAME_HEADER.size:
+                magic, length = FRAME_HEADER.unpack_from(self._received)
+                if magic != MAGIC:
+                    raise EOFError
+                if len(self._received) >= (end := FRAME_HEADER.size + length):
+                    frame, self._received = self._received, self._received[end:]
+                    reply = Message(memoryview(frame)[FRAME_HEADER.size : end])
+                    if self._has_greeted:
+                        return reply
+                    self._has_greeted = True
+                    self._on_greeting(reply)
+                    continue
+            if not (content := self._read(timeout_s)):
+                return None
+            self._received += content
+
+    def supervise(
+        self, request: Fields, processes: Sequence[WorkerProcess], blocks: list[bytes]
+    ) -> Message:
+        """Has the supervisor give these processes their turns, and appends each block's reply.
+
+        Here it calls back into Python for each turn, which works for any kind of process.
+        """
+        by_number = {process.number: process for process in processes}
+
+        def take_turn(number: int, block_request: bytes, patience_ns: int, suspends: bool) -> bytes:
+            process = by_number[number]
+            process.set_suspended(False)
+            process.write(block_request)
+            try:
+                reply = process.receive("timing", patience_ns / 1e9)
+            except WorkerLost as error:
+                return encode({"error": str(error), "code": "lost"})
+            process.set_suspended(suspends)
+            return bytes(reply.content)
+
+        return Message(_core.supervise_calls(encode(request), take_turn, blocks))
+
+    def hung(self, doing: str, timeout_s: float) -> WorkerTimeout:
+        self.close()
+        return WorkerTimeout(
+            f"the worker hung: no answer in {timeout_s:.3g} s while {doing}; "
+            "raise --timeout if the model is only slow"
+        )
+
+    def lost(self, doing: str) -> WorkerLost:
         status, lines = self._exit_status(), self.log()[-400:].strip().splitlines()
-        said = f" (it said: {lines[-1]})" if lines else ""
         self.close()
         if status is None:
-            return f"the worker stopped following the protocol while {doing}{said}; reinstall"
-        if status >= 0:
-            return f"the worker exited with status {status} while {doing}{said}; run again"
-        if -status in _KILLS:
-            return (
-                f"the worker was killed ({_KILLS[-status]}) while {doing}{said}; "
-                "if memory ran out, use smaller inputs"
-            )
-        name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
-        return (
-            f"the worker crashed ({name}) while {doing}{said}; "
-            "try another --runtime or --optimization none"
-        )
+            cause, advice = "stopped following the protocol", "reinstall"
+        elif status >= 0:
+            cause, advice = f"exited with status {status}", "run again"
+        elif -status in _KILLS:
+            cause = f"was killed ({_KILLS[-status]})"
+            advice = "if memory ran out, use smaller inputs"
+        else:
+            names = {-each.value: each.name for each in signal.Signals}
+            cause = f"crashed ({names.get(status, f'signal {-status}')})"
+            advice = "try another --runtime or --optimization none"
+        said = f" (it said: {lines[-1]})" if lines else ""
+        return WorkerLost(f"the worker {cause} while {doing}{said}; {advice}")

@@ -49,7 +49,8 @@ def _encode_value(value: object) -> bytes:
 class Message:
     def __init__(self, content: bytes | memoryview) -> None:
         self._fields: dict[str, list[memoryview]] = {}
-        view, position = memoryview(content), 0
+        self.content = view = memoryview(content)
+        position = 0
         while position < len(view):
             key_end = position + 1 + view[position]
             start = key_end + _LENGTH.size
@@ -74,7 +75,7 @@ class Message:
         return [str(view, "utf-8", "surrogateescape") for view in self.all(key)]
 
     def integer(self, key: str) -> int:
-        return self.integers(key)[0]
+        return int.from_bytes(self._fields[key][0], "little", signed=True)
 
     def integers(self, key: str) -> tuple[int, ...]:
         return struct.unpack(f"<{len(self.view(key)) // 8}q", self.view(key))

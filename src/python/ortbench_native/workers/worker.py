@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
+from msgspec.structs import replace
 
-from ..analysis.distribution import Integers
+from .. import _core
 from ..core.case import Settings
 from ..core.errors import BenchmarkError
+from ..core.metrics import Block
 from ..core.tensors import InputSet, Port, Value
-from .local_process import LocalProcess
 from .process import WorkerProcess, WorkerRefusal
 from .protocol import (
     Fields,
@@ -44,64 +43,24 @@ class Probe(NamedTuple):
     outputs: tuple[Value, ...]
 
 
-class Block(NamedTuple):
-    samples: Integers
-    elapsed_ns: int
-    cpu_ns: int
-    service_ns: int  # inside Run; under --rate, samples also hold the wait
-    runs_per_s: float
-    unserved: int = 0
-    submissions: Integers | None = None  # with resident tensors: each sample, less the wait
-
-
-def _without_source_locations(message: str) -> str:
-    """ONNX Runtime's errors quote its own file, line and C++ signature."""
-    message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
-    location = (
-        r"\S+\.(?:cc|h|cpp):\d+ (?:[^(]{0,200}::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) "
-    )
-    return re.sub(location, "", message).rstrip(". ")
-
-
-@contextmanager
-def _plain_refusals() -> Iterator[None]:
-    try:
-        yield
-    except WorkerRefusal as error:
-        raise WorkerRefusal(_without_source_locations(str(error))) from error
-
-
-def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
-    """ONNX Runtime does not say what it chose, so its threads are counted."""
-    if settings.execution_mode == "parallel":
-        inter = settings.inter_threads
-        pool_threads = pool_threads - (inter - 1) if inter else pool_threads // 2
-    return max(pool_threads, 0) + 1
-
-
-def _array(reply: Message, key: str) -> Integers:
-    return np.frombuffer(reply.view(key), np.int64).copy()
-
-
 class Worker:
-    def __init__(self, process: WorkerProcess, timeout_s: float | None = None) -> None:
-        self.process, self._timeout_s = process, timeout_s
+    def __init__(
+        self, process: WorkerProcess, timeout_s: float | None = None, cores: tuple[int, ...] = ()
+    ) -> None:
+        """A session that names no cores is confined to `cores`, if there are any."""
+        self.process, self._timeout_s, self._cores = process, timeout_s, cores
         self._slowest_ns = 0
+        self._is_preloading = False
 
-    @classmethod
-    def local(
-        cls,
-        command: Sequence[str],
-        timeout_s: float | None = None,
-        variables: Mapping[str, str] | None = None,
-        shows_log: bool = False,
-    ) -> Worker:
-        return cls(LocalProcess(command, variables or {}, shows_log), timeout_s)
+    def preload(self, library: Path) -> None:
+        """Starts loading the runtime, and returns at once."""
+        self.process.send({"op": "preload", "library": library})
+        self._is_preloading = True
 
-    def preload(self, library: Path) -> Callable[[], object]:
-        """Starts loading the runtime, and returns a function that waits for that."""
-        pending = self.process.send({"op": "preload", "library": library})
-        return lambda: self.process.receive(pending, "loading the runtime", self._patience_s)
+    def wait_until_ready(self) -> None:
+        if self._is_preloading:
+            self._is_preloading = False
+            self._receive("loading the runtime")
 
     def open(
         self,
@@ -112,14 +71,15 @@ class Worker:
         extra: Fields | None = None,
     ) -> Session:
         """`extra` holds further fields of the request, such as the providers."""
+        self.wait_until_ready()
+        settings = replace(settings, cores=settings.cores or self._cores)
         request = {"op": "open", **session_fields(model, library, settings), **(extra or {})}
-        pending = self.process.send(request)
-        self.process.wait_until_sent()
+        self.process.send(request)
         meanwhile()
         try:
-            reply = self.process.receive(pending, "loading the model", self._patience_s)
+            reply = self._receive("loading the model")
         except WorkerRefusal as error:
-            raise BenchmarkError(_load_failure(str(error), model, library)) from error
+            raise BenchmarkError(_load_failure(error, model)) from error
         return Session(
             reply.text("version"),
             request["threads"] or _intra_op_threads(settings, reply.integer("pool_threads")),
@@ -137,6 +97,7 @@ class Worker:
         refill: bool = False,
         resident: bool = False,
     ) -> None:
+        """Binds a program of one call."""
         self.ask(bind_request([step_fields(sets)], streams, refill, resident), "making the inputs")
 
     def probe(
@@ -156,42 +117,28 @@ class Worker:
         self.ask({"op": "reuse", "name": list(outputs), "shared": shared}, "binding the outputs")
 
     def run_block(
-        self,
-        runs: int,
-        ns: int,
-        lead_in: int = 0,
-        rate: float | None = None,
-        seed: int = 0,
-        first_set: int = 0,
+        self, runs: int, ns: int, lead_in: int = 0, rate: float = 0, first_set: int = 0
     ) -> Block:
-        """Ends after `runs` or `ns`, whichever comes first. The lead-in starts at `first_set`."""
-        request: Fields = {"op": "block", "runs": runs, "ns": ns, "lead_in": lead_in, "seed": seed}
-        request |= {"rate": float(rate or 0), "set": first_set}
-        # Once a run's time is known, a hang need not take the full timeout to show.
-        patience_s = self._timeout_s or 20 + 50 * self._slowest_ns / 1e9
+        """Runs one block outside a round. It ends after `runs` or `ns`, whichever comes first."""
+        request = {"op": "block", "runs": runs, "ns": ns, "lead_in": lead_in, "set": first_set}
+        pacing = {"rate": float(rate), "seed": 0}
+        return read_block(self.ask(request | pacing, "timing", self.block_timeout_s(ns, rate)))
+
+    def block_timeout_s(self, ns: int, rate: float = 0) -> float:
         # A paced block also waits for its first arrival, and drains its queue.
         expected_s = 3 * ns / 1e9 + 1 + 20 / rate if rate else ns / 1e9
-        with _plain_refusals():
-            reply = self.process.exchange(request, "timing", expected_s + patience_s)
-        samples = _array(reply, "samples")
-        elapsed_ns, cpu_ns = max(1, reply.integer("elapsed_ns")), reply.integer("cpu_ns")
-        if "service_ns" in reply:
-            load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
-        else:
-            service_ns = max(1, int(samples.sum()))
-            load = service_ns, len(samples) * 1e9 / service_ns, 0
-        submissions = next((_array(part, "samples") for part in reply.messages("part")), None)
-        return Block(samples, elapsed_ns, cpu_ns, *load, submissions)
+        # Once a run's time is known, a hang need not take the full timeout to show.
+        return expected_s + (self._timeout_s or 20 + 50 * self._slowest_ns / 1e9)
 
     def peak_memory(self) -> int:
         return self.ask({"op": "memory"}, "reporting its memory", 20).integer("peak_bytes")
 
+    def end_profile(self) -> str:
+        """Returns where the profile is on the target."""
+        return self.ask({"op": "end_profile"}, "writing the profile").text("path")
+
     def close(self) -> None:
         self.process.close()
-
-    @property
-    def _patience_s(self) -> float:
-        return self._timeout_s or DEFAULT_TIMEOUT_S
 
     def ask(
         self,
@@ -200,20 +147,59 @@ class Worker:
         timeout_s: float | None = None,
         memory_cap: int | None = None,
     ) -> Message:
-        pending = self.process.send(request)
-        with _plain_refusals():
-            return self.process.receive(pending, doing, timeout_s or self._patience_s, memory_cap)
+        self.process.send(request)
+        return self._receive(doing, timeout_s, memory_cap)
+
+    def _receive(
+        self, doing: str, timeout_s: float | None = None, memory_cap: int | None = None
+    ) -> Message:
+        timeout_s = timeout_s or self._timeout_s or DEFAULT_TIMEOUT_S
+        reply = self.process.receive(doing, timeout_s, memory_cap)
+        if "error" in reply:
+            raise self.refusal(reply)
+        return reply
+
+    def refusal(self, reply: Message) -> WorkerRefusal:
+        """ONNX Runtime's errors quote its own file, line and C++ signature, which are cut."""
+        message = self.process.with_local_paths(reply.text("error"))
+        message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+        location = (
+            r"\S+\.(?:cc|h|cpp):\d+ (?:[^(]{0,200}::[^(]*\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) "
+        )
+        code = reply.text("code") if "code" in reply else ""
+        return WorkerRefusal(
+            re.sub(location, "", " ".join(message.splitlines())).rstrip(". "), code
+        )
 
 
-def _load_failure(message: str, model: Path | str, library: Path) -> str:
-    if str(model).endswith(".json"):  # the description of a PyTorch model
-        return f"PyTorch cannot load the model: {message}"
-    if str(library) in message or "--" in message.rpartition(";")[2]:
-        return message  # the worker's own, which ends with a next step
-    cause = _without_source_locations(message.replace(f"Load model from {model} failed:", ""))
-    if cause.startswith("cannot start "):
+def read_block(reply: Message) -> Block:
+    samples = reply.view("samples").cast("q")
+    median_ns, total_ns = _core.median_and_total(samples)
+    if "service_ns" in reply:
+        load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
+    else:
+        load = max(total_ns, 1), len(samples) * 1e9 / max(total_ns, 1), 0
+    parts = {part.text("name"): part.view("samples").cast("q") for part in reply.messages("part")}
+    elapsed_ns, cpu_ns = max(reply.integer("elapsed_ns"), 1), reply.integer("cpu_ns")
+    return Block(samples, median_ns, total_ns, elapsed_ns, cpu_ns, *load, parts)
+
+
+def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
+    """ONNX Runtime does not say what it chose, so its threads are counted."""
+    if settings.execution_mode == "parallel":
+        inter = settings.inter_threads
+        pool_threads = pool_threads - (inter - 1) if inter else pool_threads // 2
+    return max(pool_threads, 0) + 1
+
+
+def _load_failure(error: WorkerRefusal, model: Path | str) -> str:
+    cause = " ".join(str(error).replace(f"Load model from {model} failed:", "").split())
+    if error.code in ("setup", "library"):
+        return cause
+    if error.code == "provider":
         return f"{cause}; check its options, drivers and libraries, or use another provider"
-    if "No space left" in cause or "Failed to save" in cause or "serialization failed" in cause:
+    # ONNX Runtime gives all of these the same code, so only its words can choose the advice.
+    if re.search("No space left|Failed to save|serialization failed", cause):
         return f"the optimised model cannot be saved ({cause}); free space on the disk"
     if "not a registered function/op" in cause:
         advice = "give its library with --custom-ops"

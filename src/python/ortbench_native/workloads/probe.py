@@ -11,6 +11,7 @@ from ..core.case import Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import InputSet
 from ..core.text import shape_text, size
+from ..models.discovery import ModelFile
 from ..models.source import Source
 from ..providers.plan import ProviderPlan
 from ..targets.target import Target
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from ..models.planning.planner import Proposal
     from ..models.planning.search import Outcome
 
-_TRIAL_SECONDS = 5.0
-_TRIAL_LOADS = 30  # a large model may take this many times its load time
+_PROBE_SECONDS = 5.0
+_PROBE_LOADS = 30  # a large model may take this many times its load time
 # Page faults are half of a large model's load time, and nothing here is measured.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
@@ -40,42 +41,56 @@ def check_memory(sets: Sequence[InputSet], target: Target, copies: int = 1) -> N
         )
 
 
-class Bench(NamedTuple):
-    """Somewhere to try a model."""
+def unknown_free_dims(settings: Settings, model: ModelFile) -> list[str]:
+    """ONNX Runtime passes over an override that matches no input, without a word."""
+    if not (settings.free_dims or settings.free_denotations) or model.skeleton is None:
+        return []
+    inputs = model.skeleton.model.graph.input
+    axes = [axis for each in inputs for axis in each.type.tensor_type.shape.dim]
+    names = settings.free_dims.keys() - {axis.dim_param for axis in axes}
+    return sorted(names | (settings.free_denotations.keys() - {axis.denotation for axis in axes}))
+
+
+class ProbeSetup(NamedTuple):
+    """Where and how to try a model."""
 
     target: Target
     runtime: RuntimeFiles
     providers: ProviderPlan
     settings: Settings
+    may_fork: bool = False
 
 
 class Prober:
-    def __init__(self, source: Source, benches: Sequence[Bench], timeout_s: float | None) -> None:
-        """The first bench that can load the model is used."""
-        self._source, self._benches, self._timeout_s = source, list(benches), timeout_s
+    def __init__(
+        self, source: Source, setups: Sequence[ProbeSetup], timeout_s: float | None
+    ) -> None:
+        """The first setup that can load the model is used."""
+        self._source, self._setups, self._timeout_s = source, list(setups), timeout_s
         self._worker: Worker | None = None
-        self._limit_s = _TRIAL_SECONDS
+        self._limit_s = _PROBE_SECONDS
         self._memory_cap = 0
 
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
-        while len(self._benches) > 1:
+        while len(self._setups) > 1:
             try:
-                return self._open_on(self._benches[0], meanwhile)
+                return self._open_on(self._setups[0], meanwhile)
             except BenchmarkError:
                 self.close()
-                del self._benches[0]
-        return self._open_on(self._benches[0], meanwhile)
+                del self._setups[0]
+        return self._open_on(self._setups[0], meanwhile)
 
-    def _open_on(self, bench: Bench, meanwhile: Callable[[], object]) -> Session:
-        target, runtime, providers, settings = bench
+    def _open_on(self, setup: ProbeSetup, meanwhile: Callable[[], object]) -> Session:
+        target, runtime, providers, settings, may_fork = setup
         timeout = self._timeout_s
-        self._worker = target.start(runtime, timeout, _HUGE_PAGES | providers.variables())
+        variables = {} if may_fork else _HUGE_PAGES | providers.variables()
+        self._worker = target.start(runtime, timeout, variables, may_fork=may_fork)
         # Packing weights only pays over many runs, and is much of a large model's load time.
         settings = replace(settings, config={"session.disable_prepacking": "1"} | settings.config)
         session = self._worker.open(
             self._source.file.path, runtime.library, settings, meanwhile, providers.fields()
         )
-        self._limit_s = timeout or _TRIAL_SECONDS + _TRIAL_LOADS * session.load_ns / 1e9
+        self._limit_s = timeout or _PROBE_SECONDS + _PROBE_LOADS * session.load_ns / 1e9
         room = int(0.8 * target.available_memory())
         self._memory_cap = self._worker.process.resident_bytes() + room
         return session
@@ -83,7 +98,7 @@ class Prober:
     def attempt(self, proposal: Proposal) -> Outcome:
         from ..models.planning.search import Outcome
 
-        check_memory([proposal.feeds], self._benches[0].target)
+        check_memory([proposal.feeds], self._setups[0].target)
         if self._worker is None:
             self.open()
         assert self._worker is not None

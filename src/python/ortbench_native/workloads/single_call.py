@@ -1,29 +1,17 @@
-"""A model with inputs that a worker is known to accept."""
+"""The program of one call: a model, with inputs that a worker is known to accept."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from ..core.case import Workload
 from ..core.errors import BenchmarkError
-from ..core.tensors import InputSet, Port, Value
+from ..core.tensors import Value
 from ..models.data_places import find_data
 from ..models.source import Source
 from .probe import Prober
+from .program import Program, Step
 
 
-class Prepared(NamedTuple):
-    source: Source
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    sets: tuple[InputSet, ...]
-    dims: tuple[dict[str, int], ...]  # like the next two, one for each set
-    batches: tuple[int | None, ...]
-    data: tuple[tuple[str, Mapping[str, Value]], ...] = ()  # a set's name and expected outputs
-
-
-def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Prepared:
+def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
     session = prober.open(meanwhile=source.read)
     from ..models.data_sets import read_set
@@ -45,10 +33,10 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Prepa
     fixed = fixed_batch(inputs, session.outputs, source.graph)
     batches = tuple(batch_of(sizes, axes, batch_axes) or fixed for sizes in dims)
     expected = tuple((each.name, each.expected) for each in data)
-    return Prepared(source, inputs, session.outputs, sets, dims, batches, expected)
+    return Program((Step(source, sets),), inputs, session.outputs, dims, batches, expected)
 
 
-def with_inputs_of(source: Source, donor: Prepared, workload: Workload, prober: Prober) -> Prepared:
+def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
     from ..models.planning.batching import sizes_in
     from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
     from ..models.sharing import shared_feeds
@@ -72,4 +60,5 @@ def with_inputs_of(source: Source, donor: Prepared, workload: Workload, prober: 
         dims.append(sizes_in(proposal.feeds, own.layout.axes))
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
-    return Prepared(source, inputs, session.outputs, tuple(sets), tuple(dims), donor.batches, data)
+    steps = (Step(source, tuple(sets)),)
+    return Program(steps, inputs, session.outputs, tuple(dims), donor.batches, data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from ...core import values as v
 from .. import flags
@@ -30,27 +31,36 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
     )
     flags.add_options(parser, *flags.EVERY_SECTION)
+    flags.add_resume(parser)
     flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
     from ...analysis.verdicts import DEFAULT_MARGIN, is_regression
-    from ...sides import are_result_files, compare_files, groups_of
-    from ...sites import open_site
-    from ...studies.compare import Rules
+    from ...connect import open_target
+    from ...records import Report
+    from ...studies.compare import Paired, compare
+    from ...studies.grouping import are_result_files, compare_files, groups_of
+    from ..driver import drive
     from ..outputs import Outputs
-    from ..pairing import run_groups
 
-    options, threshold = flags.options_from(arguments), arguments.fail_if_slower
-    outputs = Outputs(arguments, arguments.models)
-    rules = Rules(DEFAULT_MARGIN if arguments.margin is None else arguments.margin, threshold)
-    if are_result_files(arguments.models):
-        report = compare_files(arguments.models, options, rules.margin)
+    options, threshold, names = (
+        flags.options_from(arguments),
+        arguments.fail_if_slower,
+        arguments.models,
+    )
+    outputs = Outputs(arguments, names)
+    margin = DEFAULT_MARGIN if arguments.margin is None else arguments.margin
+    if are_result_files(names):
+        report = compare_files(names, options, margin)
         status = outputs.deliver(report)
     else:
-        with open_site(options) as (site, options):
-            groups = groups_of(arguments.models, options)
-            report, status = run_groups(site, groups, rules, outputs, "compare")
+        with open_target(options) as (target, options):
+            work = partial(
+                compare, groups=groups_of(names, options), method=Paired(margin, threshold)
+            )
+            header = Report(kind="compare", environment=target.environment)
+            report, status = drive(work, target, header, outputs, names, arguments.resume)
     if threshold is None or status:
         return status
     if any(is_regression(comparison, threshold) for comparison in report.comparisons):

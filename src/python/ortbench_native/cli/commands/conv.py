@@ -51,16 +51,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    from ...connect import open_target
     from ...options import settings_of
     from ...records import Report
     from ...report import terminal
-    from ...report.sections import conv as conv_view
-    from ...sides import groups_across
-    from ...sites import open_site
-    from ...studies.compare import Rules
+    from ...report.sections.conv import planned
+    from ...studies.compare import Paired, compare
+    from ...studies.grouping import groups_across
+    from ...studies.peaks import measure_peaks
+    from ...studies.study import Method, Study
     from ...suites.conv.cases import TABLES, conv_cases, rows_named, with_distinct_tables
+    from ...suites.conv.meter import ConvMeter
+    from ..driver import drive
     from ..outputs import Outputs
-    from ..sweeping import execute_recorded
 
     models = arguments.from_model or []
     options, across = _options(arguments)
@@ -70,26 +73,28 @@ def execute(arguments: Namespace) -> int:
     for model in models:
         found, notices = _rows_of_model(model, options)
         rows, warnings = rows + found, warnings + notices
-    with open_site(options) as (site, options):
+    with open_target(options) as (target, options):
         cases = conv_cases(with_distinct_tables(rows), options)
         if arguments.foreign_flags:
             from ..compat.google_benchmark import run_suite
 
             return run_suite(cases, arguments, warnings)
         if arguments.dry_run:
-            terminal.show(conv_view.planned(cases), sys.stdout)
+            terminal.show(planned(cases), sys.stdout)
             return OK
-        empty = Report(
+        on_cpu = [each for each in settings_of(options) if each.provider == "cpu"]
+        header = Report(
             kind="conv",
-            environment=site.environment,
-            peaks=site.peaks(each for each in settings_of(options) if each.provider == "cpu"),
+            environment=target.environment,
+            peaks=measure_peaks(target, on_cpu),
             warnings=tuple(warnings),
         )
-        measure = partial(site.sweep, cases)
+        work = partial(Study.sweep, cases=cases, method=Method(ConvMeter))
         if across:
-            measure = partial(site.compare, groups_across(cases, across), Rules())
-        names = ["conv:", *arguments.shapes, *models]
-        return execute_recorded(measure, len(cases), empty, outputs, names, arguments.resume)
+            groups = groups_across(cases, across)
+            work = partial(compare, groups=groups, method=Paired(meter=ConvMeter))
+        names = [*arguments.shapes, *models]
+        return drive(work, target, header, outputs, names, arguments.resume, len(cases) == 1)[1]
 
 
 def _options(arguments: Namespace) -> tuple[Options, str | None]:
@@ -117,9 +122,9 @@ def _options(arguments: Namespace) -> tuple[Options, str | None]:
 
 def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
     from ...core.case import Case, Settings
-    from ...measure.resolve import Preparer
+    from ...measure.resolve import Resolver
     from ...options import plan_of, settings_of, workloads_of
-    from ...sides import one_model
+    from ...studies.grouping import one_model
     from ...suites.conv.from_model import operand_shapes, rows_of
     from ...suites.conv.inner_shapes import observe_shapes
     from ...targets.target import Target
@@ -129,14 +134,14 @@ def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Not
         raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
     runtime = "installed" if "on" in options else settings_of(options)[0].runtime
     case = Case(workload, Settings(runtime=runtime), plan_of(options))
-    preparer = Preparer([case], Target())
+    resolver = Resolver(Target())
     try:
-        prepared = preparer.prepare(case)
-        if (graph := prepared.source.graph) is None:
+        program = resolver.program(case)
+        if (graph := program.source.graph) is None:
             raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
-        shapes = operand_shapes(graph, prepared.inputs, prepared.sets[0])
+        shapes = operand_shapes(graph, program.inputs, program.sets[0])
         unknown = [value for value, shape in shapes.items() if shape is None]
-        shapes |= observe_shapes(prepared, unknown, preparer.runtime(case.settings), case.settings)
+        shapes |= observe_shapes(program, unknown, resolver.runtime(case.settings), case.settings)
     except BenchmarkError as error:
         raise type(error)(f"{name}: {error}") from error
-    return rows_of(prepared.source.file.name, graph, shapes)
+    return rows_of(program.source.file.name, graph, shapes)

@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ...core import values as v
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ...core.case import Case
     from ...core.tensors import Port
     from ...records import Result
+    from ...targets.target import Target
 
 _BACKENDS = {"onnxruntimecpu": "cpu", "onnxruntimecuda": "cuda"}
 _DEFAULT_BATCH = 10
@@ -41,6 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from ...options import cases_of, parse_options
+    from ...targets.target import Target
 
     path = arguments.onnxfilepath
     if not os.path.isfile(path):  # noqa: PTH113  (does not raise on a name that is too long)
@@ -59,35 +62,34 @@ def execute(arguments: Namespace) -> int:
     }
     (case,) = cases_of(parse_options(options), [os.path.abspath(path)])  # noqa: PTH100
     try:
-        _run(case, arguments)
+        with closing(Target()) as target:
+            _run(case, target, arguments)
     except BenchmarkError as error:  # the original's status for all of these is 1
         raise BenchmarkError(f"{path}: {error}") from error
     return OK
 
 
-def _run(case: Case, arguments: Namespace) -> None:
+def _run(case: Case, target: Target, arguments: Namespace) -> None:
     from msgspec.structs import replace
 
-    from ...measure.busy import BusyMeter
-    from ...measure.resolve import Preparer
-    from ...measure.solo import measure_alone
-    from ...measure.trial import Trial
-    from ...targets.machine import describe_environment
-    from ...targets.target import Target
+    from ...measure.events import Collector
+    from ...records import Report
+    from ...studies.study import Method, Study
 
-    environment, meter = describe_environment(), BusyMeter()
-    preparer = Preparer([case], Target(environment))
+    collector = Collector(Report(environment=target.environment))
+    study = Study(target, collector)
+    study.resolver.check([case])
     try:
-        prepared = preparer.prepare(case)
+        program = study.resolver.program(case)
     except NoBatchAxis:
         case = replace(case, workload=replace(case.workload, batch=None))
-        prepared = preparer.prepare(case)
-    batch = prepared.batches[0] or 1
+        program = study.resolver.program(case)
+    batch = program.batches[0] or 1
     if arguments.batch_size not in (None, batch):
         print(f"warning: the model's batch is fixed, so --batch_size is {batch}", file=sys.stderr)
-    counts = f"{len(prepared.inputs)} inputs and {len(prepared.outputs)} outputs"
+    counts = f"{len(program.inputs)} inputs and {len(program.outputs)} outputs"
     print(f"Model {printable(arguments.onnxfilepath)} has {counts}.")
-    for role, ports in (("Input", prepared.inputs), ("Output", prepared.outputs)):
+    for role, ports in (("Input", program.inputs), ("Output", program.outputs)):
         for index, port in enumerate(ports):
             print(f"  {role} {index} {_port_text(port)}")
     print(f"iterations (i.e. number of inference run used for benchmark): {case.plan.runs}")
@@ -95,17 +97,13 @@ def _run(case: Case, arguments: Namespace) -> None:
         f"batch_size (i.e. number of parallel inputs fed to network in one run/iteration): {batch}",
         flush=True,
     )
-    trial = Trial(case, preparer)
     try:
-        trial.prepare()
-        measure_alone(trial, meter, lambda _: None)
-    except KeyboardInterrupt:
-        trial.stop_reason = "interrupted"
-        raise
+        study.run(study.group([case], Method()), Method())
     finally:
-        result = trial.result(environment, meter.other_cores)
-        if trial.stop_reason and result.latency_ns:
-            print(*_result_lines(result, prepared.inputs), sep="\n", file=sys.stderr)
+        for result in collector.report.results:
+            if result.error:
+                raise BenchmarkError(result.error)
+            print(*_result_lines(result, program.inputs), sep="\n", file=sys.stderr)
 
 
 def _port_text(port: Port) -> str:

@@ -43,7 +43,7 @@ def execute(arguments: Namespace) -> int:
         else check_writable("--json", arguments.json, [name])
     )
     try:
-        inspection, prepared = inspect_model(cases[0])
+        inspection, program = inspect_model(cases[0])
     except BenchmarkError as error:
         raise type(error)(f"{name}: {error}") from error
     content = msgspec.json.format(msgspec.json.encode(inspection)) + b"\n"
@@ -53,11 +53,11 @@ def execute(arguments: Namespace) -> int:
         sys.stdout.buffer.write(content)
     else:
         terminal.show(inspection_view.parts(inspection), sys.stdout)
-    if inspection.error or prepared is None:
+    if inspection.error or program is None:
         raise BenchmarkError(f"{name}: {inspection.error}")
     if arguments.save_inputs is not None:
         from ...models.data_sets import save_set
 
-        folder = save_set(user_path(arguments.save_inputs), prepared.sets[0], prepared.inputs)
+        folder = save_set(user_path(arguments.save_inputs), program.sets[0], program.inputs)
         print(f"saved the inputs in {folder}", file=sys.stderr)
     return OK

@@ -21,28 +21,27 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"{flags.MODEL_HELP} (the default); it runs on one thread unless --threads is given",
     )
     flags.add_options(parser, *flags.EVERY_SECTION, without=_LEFT_OUT)
+    flags.add_resume(parser)
     flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
-
+    from ...connect import open_target
     from ...options import cases_of
     from ...records import Notice, Report
-    from ...sides import groups_of, one_model
-    from ...sites import open_site
-    from ...studies.compare import Rules
+    from ...studies.compare import Paired, compare
+    from ...studies.grouping import groups_of, one_model
+    from ...studies.study import Study
+    from ..driver import drive
     from ..outputs import Outputs
-    from ..pairing import run_groups
-    from ..sweeping import execute_recorded
 
     options = flags.options_from(arguments, engine=tuple(engines.OFFERED), threads=1)
     models, outputs = [one_model(arguments.model)], Outputs(arguments, [arguments.model])
-    with open_site(options) as (site, options):
-        if site.has_python:
-            groups = groups_of(models, options, across="engine")
-            return run_groups(site, groups, Rules(), outputs, "overhead")[1]
-        cases = cases_of(options | {"engine": ("native",)}, models)
-        note = Notice("native_only", _NATIVE_ONLY)
-        empty = Report(kind="overhead", environment=site.environment, warnings=(note,))
-        measure = partial(site.sweep, cases)
-        return execute_recorded(measure, 1, empty, outputs, models, resume=False)
+    with open_target(options) as (target, options):
+        if target.is_remote:
+            work = partial(Study.sweep, cases=cases_of(options | {"engine": ("native",)}, models))
+        else:
+            work = partial(compare, groups=groups_of(models, options, "engine"), method=Paired())
+        warnings = (Notice("native_only", _NATIVE_ONLY),) if target.is_remote else ()
+        header = Report(kind="overhead", environment=target.environment, warnings=warnings)
+        return drive(work, target, header, outputs, models, arguments.resume)[1]

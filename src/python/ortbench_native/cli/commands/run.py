@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
 from .. import flags
 from ..status import OK
@@ -20,23 +19,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
+    from ...connect import open_target
     from ...models.discovery import find_models
     from ...options import cases_of
     from ...records import Report
     from ...report import terminal
-    from ...report.sections import results as results_view
-    from ...sites import open_site
+    from ...report.sections.results import planned
+    from ..driver import drive
     from ..outputs import Outputs
-    from ..sweeping import execute_recorded
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
     outputs = Outputs(arguments, [*models, *options.get("custom_ops", ())])
-    with open_site(options) as (site, options):
+    with open_target(options) as (target, options):
         cases = cases_of(options, models)
         if arguments.dry_run:
-            terminal.show(results_view.planned(cases), sys.stdout)
+            terminal.show(planned(cases), sys.stdout)
             return OK
-        measure, empty = partial(site.sweep, cases), Report(environment=site.environment)
-        return execute_recorded(
-            measure, len(cases), empty, outputs, arguments.models, arguments.resume
-        )
+        header, names = Report(environment=target.environment), arguments.models
+        return drive(
+            lambda study: study.sweep(cases),
+            target,
+            header,
+            outputs,
+            names,
+            arguments.resume,
+            len(cases) == 1,
+        )[1]

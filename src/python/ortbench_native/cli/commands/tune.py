@@ -6,9 +6,10 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from ...core import values as v
-from ...core.errors import TargetLost, UsageError
+from ...core.errors import UsageError
+from ...core.schema import SWEPT_SETTINGS
 from .. import flags
-from ..status import FAILED
+from ..status import FAILED, OK
 
 _CHOSEN_BY_TUNE = (
     "engine",
@@ -43,19 +44,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
     )
     flags.add_options(parser, *flags.EVERY_SECTION, without=_CHOSEN_BY_TUNE)
+    flags.add_resume(parser)
     flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from ...core.schema import SWEPT_SETTINGS
+    from ...connect import open_target
     from ...options import cases_of
     from ...records import Bound, Report
-    from ...sides import one_model
-    from ...sites import open_target
+    from ...studies.grouping import one_model
     from ...studies.tune import Goal, Tuner
+    from ..driver import drive
     from ..outputs import Outputs
-    from ..pairing import deliver_partial
-    from ..progress import ProgressListener
 
     options = flags.options_from(arguments)
     bases = cases_of(options, models := [one_model(arguments.model)])
@@ -66,15 +66,19 @@ def execute(arguments: Namespace) -> int:
     if len(bases) > 1 and objective == "latency":
         raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
     outputs = Outputs(arguments, [arguments.model])
-    fixed = [name for name in SWEPT_SETTINGS if name in options]
-    with open_target(options) as (target, options):
-        listener = ProgressListener(Report(environment=target.environment))
-        tuner = Tuner(target, listener, Goal(objective, bound, arguments.budget, fixed))
-        try:
-            with listener:
-                tuner.run(cases_of(options, models))
-        except (KeyboardInterrupt, TargetLost) as stop:
-            return deliver_partial(tuner.report(), outputs, stop)
-    report = tuner.report()
-    status = outputs.deliver(report)
-    return status if report.tuning and report.tuning.meets_bound else FAILED
+    fixed = tuple(name for name in SWEPT_SETTINGS if name in options)
+    goal = Goal(objective, bound, arguments.budget, fixed)
+    with open_target(options, takes_cluster=False) as (target, options):
+        cases, header = (
+            cases_of(options, models),
+            Report(kind="tune", environment=target.environment),
+        )
+        report, status = drive(
+            lambda study: Tuner(study, goal).run(cases),
+            target,
+            header,
+            outputs,
+            models,
+            arguments.resume,
+        )
+    return status or (OK if report.tuning and report.tuning.meets_bound else FAILED)

@@ -16,7 +16,7 @@ from pathlib import Path
 from ...core.case import Case
 from ...core.errors import BenchmarkError, UsageError
 from ...core.files import write_atomically
-from ...measure.resolve import Preparer
+from ...measure.resolve import Resolver
 from ...records import Notice
 from ...suites.conv import gbench_host
 from ...targets.target import Target
@@ -43,7 +43,9 @@ def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[No
         target = check_writable("--benchmark_out", text, arguments.shapes)
     for notice in warnings:
         print(f"warning: {notice.message}", file=sys.stderr)
-    variables = Preparer(cases, Target()).providers(cases[0].settings).variables()
+    resolver = Resolver(Target())
+    resolver.check(cases)
+    variables = resolver.providers(cases[0].settings).variables()
     words = ["--benchmark_color=true"] * sys.stdout.isatty() + [
         # It calls a case with our own timing manual_time, where the original has real_time.
         word.replace("real_time", "manual_time") if word.startswith("--benchmark_filter") else word

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...connect import open_target
 from ...core.case import Case
 from ...core.errors import UsageError
 from ...core.files import write_atomically
 from ...core.text import listing, printable
-from ...measure.listener import Collector, Listener
+from ...measure.events import Collector, Event, Finished, Started
 from ...models.discovery import entries_of
 from ...models.quantization import about_quantization
 from ...options import Options, cases_of
@@ -21,58 +22,35 @@ from ...records import Notice, Report, Result
 from ...report import terminal
 from ...report.old_tools.paddle_lite import result_text
 from ...report.sections import results as results_view
-from ...sites import open_site
+from ...studies.study import Study
 from .. import flags
+from ..driver import drive
 from ..outputs import Outputs
 from ..status import OK
-from ..sweeping import execute_recorded
 
 _RULE = "-" * 38
 
 
 class _OldScript(Collector):
-    """Passes everything on, and rewrites the result file after each row."""
+    """Prints the script's progress lines, and rewrites its result file after each row."""
 
-    def __init__(
-        self,
-        inner: Listener,
-        empty: Report,
-        cases: Sequence[Case],
-        names: Mapping[str, str],
-        path: Path,
-        is_quiet: bool,
-    ) -> None:
-        super().__init__(empty)
-        self._inner, self._cases, self._names, self._path = inner, cases, names, path
-        self._is_quiet, self._is_in_order = is_quiet, True
+    def __init__(self, header: Report, names: Mapping[str, str], path: Path, quiet: bool) -> None:
+        super().__init__(header)
+        self._names, self._path, self._is_quiet = names, path, quiet
 
-    def expects(self, ids: Sequence[str]) -> None:
-        super().expects(ids)
-        self._inner.expects(ids)
-        self._is_in_order = False
-
-    def started(self, label: str, done: int, total: int) -> None:
-        if done == 0:  # an earlier run's figures must not pass for this one's
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        # A cluster finishes rows out of order, so there each is announced when it ends.
+        if isinstance(event, Started) and not self.order:
+            self._announce(event.cases)
+        elif isinstance(event, Finished) and self.order:
+            self._announce(event.part.results)
+        # The first write keeps an earlier run's figures from passing for this one's.
+        if isinstance(event, Finished) or (isinstance(event, Started) and event.done == 0):
             write_atomically(self._path, self.text().encode())
-        if self._is_in_order:
-            self._announce(self._cases[done])
-        self._inner.started(label, done, total)
 
-    def transferred(self, name: str, sent: int, size: int) -> None:
-        self._inner.transferred(name, sent, size)
-
-    def advanced(self, share: float) -> None:
-        self._inner.advanced(share)
-
-    def finished(self, result: Result, is_new: bool = True) -> None:
-        super().finished(result, is_new)
-        self._inner.finished(result, is_new)
-        if not self._is_in_order:
-            self._announce(result)
-        write_atomically(self._path, self.text().encode())
-
-    def _announce(self, row: Case | Result) -> None:
-        if not self._is_quiet:
+    def _announce(self, rows: Sequence[Case | Result]) -> None:
+        for row in () if self._is_quiet else rows:
             name = self._names[printable(row.workload.model)]
             print(f"Model={name} Threads={row.settings.threads}", flush=True)
 
@@ -104,26 +82,26 @@ def run(arguments: Namespace) -> int:
     ]
     outputs = Outputs(arguments, inputs, shows_answer=False)
     path = outputs.another("RESULT_FILE", arguments.result_file)
-    with open_site(options) as (site, options):
+    with open_target(options) as (target, options):
         cases = _cases(options, list(entries), arguments.optimize)
         if arguments.dry_run:
             terminal.show(results_view.planned(cases), sys.stdout)
             return OK
-        environment, warnings = site.environment, []
+        environment, warnings = target.environment, []
         if others:
             warnings.append(Notice("not_a_model", f"no model, so left out: {listing(others)}"))
         if arguments.quantized:
             warnings += [each for model in entries for each in about_quantization(model)]
-        empty = Report(kind="device", environment=environment, warnings=tuple(warnings))
+        header = Report(kind="device", environment=environment, warnings=tuple(warnings))
         names = {printable(model): printable(name) for model, name in entries.items()}
+        script = _OldScript(header, names, path, outputs.is_piped)
 
-        def measure(listener: Listener, earlier: Report | None) -> None:
-            script = _OldScript(listener, empty, cases, names, path, outputs.is_piped)
+        def work(study: Study) -> None:
             try:
-                site.sweep(cases, script, earlier)
+                study.sweep(cases)
             finally:
                 if script.report.results and not outputs.is_piped:
                     print(_RULE, script.text() + _RULE, sep="\n", flush=True)
 
-        key = ["device:", arguments.models_dir]
-        return execute_recorded(measure, len(cases), empty, outputs, key, arguments.resume)
+        key, is_lone = [arguments.models_dir], len(cases) == 1
+        return drive(work, target, header, outputs, key, arguments.resume, is_lone, [script])[1]

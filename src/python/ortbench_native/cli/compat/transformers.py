@@ -13,26 +13,29 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from ...core.case import Case, Workload
 from ...core.errors import UsageError
 from ...core.files import cannot_write, is_stream, user_path
 from ...core.provider_names import short_name
 from ...core.text import plural, printable
-from ...measure.listener import Collector, Listener
-from ...records import Environment, Report, Result
+from ...measure.events import Collector, Event, Finished
+from ...measure.resolve import Resolver
+from ...records import Environment, Report, Result, is_whole, merged
 from ...report import terminal
 from ...report.document import Line, Pairs, Part, Table
 from ...report.old_tools import transformers_csv
 from ...report.old_tools.appended_csv import AppendedCsv
-from ...store.journal import is_whole, superseded_name
-from ...studies.compare import Rules
-from ...studies.given import GivenComparer
+from ...store.journal import superseded_name
+from ...studies.compare import Paired, compare
+from ...studies.study import Study
 from ...suites.transformers.cache import Cache, package_versions
 from ...suites.transformers.matrix import GPU_PROVIDERS, Matrix, check
-from ...suites.transformers.suite import Suite, preparer_for
+from ...suites.transformers.suite import Suite
 from ...targets.machine import describe_environment
+from ...targets.target import Target
+from ..driver import drive
 from ..outputs import Outputs, check_writable
 from ..status import OK
-from ..sweeping import execute_recorded
 
 Item = TypeVar("Item")
 _LOG = Path("benchmark.log")
@@ -52,7 +55,7 @@ def _matrix(arguments: Namespace, switches: Sequence[str], machine: Environment)
     cache = arguments.cache_dir or (_OLD_CACHE if _OLD_CACHE.is_dir() else None)
     usual_optimizer = "no_opt" if provider == "tensorrt" else "by_script"
     if max(arguments.num_threads) > 4096 or not all(arguments.models):
-        raise UsageError("-n takes at most 4096, and -m no empty name; correct it")
+        raise UsageError("-n takes at most 4096, and -m no header name; correct it")
     return Matrix(
         models=_distinct(arguments.models),
         engines=_distinct(arguments.engines),
@@ -144,26 +147,6 @@ def _ended(results: Iterable[Result]) -> list[Result]:
     return [result for result in results if result.error or is_whole(result)]
 
 
-class _DetailWriter(Collector):
-    """Passes everything on, and appends each case to detail.csv at once."""
-
-    def __init__(self, inner: Listener, empty: Report, files: _Files) -> None:
-        super().__init__(empty)
-        self._inner, self._files = inner, files
-
-    def started(self, label: str, done: int, total: int) -> None:
-        self._inner.started(label, done, total)
-
-    def advanced(self, share: float) -> None:
-        self._inner.advanced(share)
-
-    def finished_group(self, part: Report, is_new: bool) -> None:
-        super().finished_group(part, is_new)
-        self._inner.finished_group(part, is_new)
-        # A resumed case too: writing it may be what failed, and a row is never added twice.
-        self._files.add_details(_ended(part.results), part)
-
-
 def run(arguments: Namespace, switches: Sequence[str]) -> int:
     machine = describe_environment()
     environment = replace(machine, versions=machine.versions | package_versions())
@@ -182,28 +165,39 @@ def run(arguments: Namespace, switches: Sequence[str]) -> int:
         raise UsageError(
             f"{missing[0]} is not installed; run: pip install 'ortbench_native[transformers]'"
         )
-    preparer = preparer_for(matrix, environment)
+    resolver = Resolver(Target(environment))
+    resolver.check([Case(Workload(model=""), matrix.settings(f, 1)) for f in matrix.forms("", 1)])
     folder = user_path(arguments.onnx_dir)
     with closing(Cache(folder, arguments.overwrite, arguments.verbose, _announce)) as cache:
-        suite = Suite(matrix, cache, preparer, _announce)
+        suite = Suite(matrix, cache, resolver, _announce)
         suite.prepare()
     variants, warnings = tuple(suite.variants.values()), tuple(suite.warnings)
-    empty = Report(
+    header = Report(
         kind="transformers", environment=environment, variants=variants, warnings=warnings
     )
-    files.add_fusions(empty)
+    files.add_fusions(header)
     if _RECORD.is_file() and replaces_record:  # nobody asked for that file to be overwritten
         _announce(f"the earlier {_RECORD} is now {_RECORD.rename(superseded_name(_RECORD))}")
     if not suite.groups:
-        return outputs.deliver(empty)
+        return outputs.deliver(header)
 
-    def measure(listener: Listener, earlier: Report | None) -> None:
-        writer = _DetailWriter(listener, empty, files)
-        comparer = GivenComparer(preparer.target, writer, suite.inputs_of)
+    finished = Collector(header)
+
+    def write_details(event: Event) -> None:
+        finished(event)
+        # A resumed case too: writing it may be what failed, and a row is never added twice.
+        if isinstance(event, Finished):
+            files.add_details(_ended(event.part.results), merged(header, [event.part]))
+
+    def work(study: Study) -> None:
+        study.resolver = resolver  # it knows the models that the suite made
         try:
-            comparer.run(suite.groups, Rules(), earlier, preparer)
+            compare(study, suite.groups, Paired(program_of=suite.program_of))
         finally:
-            files.add_results(_ended(writer.report.results), writer.report)
+            files.add_results(_ended(finished.report.results), finished.report)
 
-    cases = sum(map(len, suite.groups))
-    return execute_recorded(measure, cases, empty, outputs, matrix.models, arguments.resume)
+    is_lone = sum(map(len, suite.groups)) == 1
+    target, names = resolver.target, matrix.models
+    return drive(work, target, header, outputs, names, arguments.resume, is_lone, [write_details])[
+        1
+    ]

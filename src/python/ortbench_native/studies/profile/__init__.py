@@ -1,1 +1,1 @@
-"""The schedules behind `profile`."""
+"""The stages of `profile`."""

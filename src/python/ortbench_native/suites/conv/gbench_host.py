@@ -21,15 +21,12 @@ from ... import _core
 from ...conv_shape import ConvShape
 from ...core.case import Case, Plan
 from ...core.errors import BenchmarkError
-from ...measure.busy import BusyMeter
-from ...measure.resolve import Preparer
-from ...measure.solo import measure_alone
-from ...measure.trial import Trial
 from ...records import Result
-from ...targets.machine import describe_environment
+from ...studies.study import Method, Study
 from ...targets.target import Target
 from ...workers.protocol import Fields, Message, bind_request, encode, session_fields, step_fields
 from .cases import row_of
+from .meter import ConvMeter
 
 READY = "ready"
 
@@ -59,16 +56,16 @@ def _label(result: Result) -> str:
 
 
 class _Host:
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self) -> None:
         self.has_failures = self.is_stopping = False
-        self._environment, self._parent = describe_environment(), os.getppid()
-        self._preparer = Preparer(cases, Target(self._environment))
+        self._study, self._parent = Study(Target()), os.getppid()
+        self._resolver = self._study.resolver
         self._core = _core.SteppedWorker()
         self._checked: dict[int, Result] = {}
         self._open: Case | None = None
 
     def version(self, case: Case) -> str:
-        library = self._preparer.runtime(case.settings).library
+        library = self._resolver.runtime(case.settings).library
         return self._ask({"op": "preload", "library": str(library)}).text("version")
 
     def run(self, by_numbers: dict[tuple[int, ...], Case], state: Any) -> None:
@@ -100,36 +97,31 @@ class _Host:
             raise BenchmarkError("interrupted")
 
     def _load(self, case: Case) -> Result:
-        preparer, settings = self._preparer, case.settings
-        preparer.keep_only([case.workload])
+        resolver, settings = self._resolver, case.settings
+        resolver.keep_only([case])
         if id(case) not in self._checked:
             self._checked[id(case)] = self._check(case)
         if (result := self._checked[id(case)]).error:
             raise BenchmarkError(result.error)
         if self._open is not case:
-            self._open, prepared = None, preparer.prepare(case)
-            path, library = prepared.source.file.path, preparer.runtime(settings).library
-            fields = session_fields(path, library, settings) | preparer.providers(settings).fields()
+            self._open, program = None, resolver.program(case)
+            path, library = program.source.file.path, resolver.runtime(settings).library
+            settings = replace(settings, cores=settings.cores or self._study.target.inherited_cores)
+            fields = session_fields(path, library, settings) | resolver.providers(settings).fields()
             self._ask({"op": "open", **fields})
             self._ask(
-                bind_request([step_fields(prepared.sets)], 1, False, settings.tensors == "resident")
+                bind_request([step_fields(program.sets)], 1, False, settings.tensors == "resident")
             )
-            self._ask({"op": "reuse", "name": [port.name for port in prepared.outputs]})
+            self._ask({"op": "reuse", "name": [port.name for port in program.outputs]})
             self._core.time_one_run()  # the original's one warm-up call
             self._open = case
         return result
 
     def _check(self, case: Case) -> Result:
         """One run in a worker, which verifies the output and may crash without harm."""
-        trial = Trial(
-            replace(case, plan=Plan(runs=1, warmup=0, timeout=case.plan.timeout)), self._preparer
-        )
-        try:
-            trial.prepare()
-            measure_alone(trial, BusyMeter(), lambda _: None)
-        except BenchmarkError as error:
-            trial.error = error
-        return trial.result(self._environment)
+        once = replace(case, plan=Plan(runs=1, warmup=0, timeout=case.plan.timeout))
+        method = Method(ConvMeter)
+        return self._study.run(self._study.group([once], method), method).results[0]
 
     def _ask(self, request: Fields) -> Message:
         reply = Message(self._core.handle(encode(request)))
@@ -164,7 +156,7 @@ def serve(flags: str) -> int:
     if unknown := library.initialize(["ortbench conv", *msgspec.json.decode(flags)])[1:]:
         print(f"error: Google Benchmark does not take {unknown[0]}; check it", file=sys.stderr)
         return 2
-    host = _Host(cases)
+    host = _Host()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: setattr(host, "is_stopping", True))
     print(READY, flush=True)

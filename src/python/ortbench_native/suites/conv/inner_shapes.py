@@ -14,17 +14,16 @@ from onnx import helper
 from ...core.case import Settings
 from ...core.files import link_or_copy
 from ...core.tensors import Shape, to_array
-from ...workers.commands import RUNNER
+from ...targets.target import Target
 from ...workers.runtimes import RuntimeFiles
-from ...workers.worker import Worker
-from ...workloads.single_call import Prepared
+from ...workloads.program import Program
 
 
 def observe_shapes(
-    prepared: Prepared, names: Collection[str], runtime: RuntimeFiles, settings: Settings
+    program: Program, names: Collection[str], runtime: RuntimeFiles, settings: Settings
 ) -> dict[str, Shape]:
     """Only values of the main graph can be outputs; other names are passed over."""
-    file = prepared.source.file
+    file = program.source.file
     assert file.skeleton is not None
     visible = {name for node in file.skeleton.model.graph.node for name in node.output}
     watched = {f"{name}:shape": name for name in names if name in visible}
@@ -36,7 +35,7 @@ def observe_shapes(
     )
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Worker.local([str(RUNNER)])) as worker,
+        closing(Target().start(runtime)) as worker,
     ):
         copy = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
         # Protobuf merges messages that follow each other, so the weights need not be parsed.
@@ -45,7 +44,7 @@ def observe_shapes(
         for side in file.side_files:
             link_or_copy(side, Path(folder, side.relative_to(file.path.parent)))
         session = worker.open(copy, runtime.library, settings)
-        worker.bind(prepared.sets[:1])
+        worker.bind(program.sets[:1])
         values = worker.probe(contents=True).outputs
     return {
         watched[port.name]: tuple(to_array(value.tensor).tolist())

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from ...core.errors import BenchmarkError
 from ...core.files import cannot_write
 from ...workers.commands import python_command
+from ...workers.local_process import start_process
 from ...workers.process import WorkerLost
 from ...workers.protocol import Fields, Message
 from ...workers.worker import Worker
@@ -115,7 +116,7 @@ class Cache:
         """One process serves many steps, since importing PyTorch takes longer than most."""
         if self._builder is None:
             command = python_command(f"{__package__}.steps", "")
-            self._builder = Worker.local(command, _LONGEST_STEP_S, shows_log=self._verbose)
+            self._builder = Worker(start_process(command, {}, self._verbose), _LONGEST_STEP_S)
         try:
             return self._builder.ask(request, "preparing the model")
         except (WorkerLost, KeyboardInterrupt):

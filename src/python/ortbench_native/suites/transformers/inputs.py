@@ -12,7 +12,7 @@ from ...core.tensors import Array, Feed, Port, Tensor, Value, from_array, to_arr
 from ...models.pretrained import Facts
 from ...models.source import Source
 from ...records import Transformer
-from ...workloads.single_call import Prepared
+from ...workloads.program import Program, Step
 from .jobs import BATCH, SEQUENCE, output_name, reference_key
 
 _REASONS = {
@@ -48,9 +48,9 @@ def validation_sample(
     return arrays, outputs
 
 
-def prepared_with(
+def program_with(
     source: Source, form: Transformer, facts: Facts, arrays: Mapping[str, Array]
-) -> Prepared:
+) -> Program:
     """Fusing may narrow an input's type, or drop one that is no longer read."""
     names = facts.inputs[: form.inputs]
     plain = [Port(name, "tensor", arrays[name].dtype.name, None) for name in names]
@@ -74,4 +74,4 @@ def prepared_with(
     }
     order = [port.name for port in source.graph.outputs] if source.graph else list(outputs)
     declared = tuple(Port(name, "tensor", "float32", outputs[name]) for name in order)
-    return Prepared(source, tuple(ports), declared, (feeds,), (dims,), (shape[0],))
+    return Program((Step(source, (feeds,)),), tuple(ports), declared, (dims,), (shape[0],))

@@ -5,46 +5,33 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from ...core.case import Case, Workload
+from ...core.case import Case
 from ...core.errors import BenchmarkError, UsageError
 from ...core.text import listing, plural
 from ...engines import PYTORCH
+from ...measure.resolve import Resolver
 from ...models.pretrained import Facts
 from ...models.source import Source
-from ...records import Environment, Notice, SuiteWorkload, Transformer, Variant
-from ...studies.given import GivenPreparer
+from ...records import Notice, SuiteWorkload, Transformer, Variant
 from ...targets.machine import available_memory
-from ...targets.target import Target
-from ...workloads.single_call import Prepared
+from ...workloads.program import Program
 from . import variants
 from .cache import Cache
-from .inputs import prepared_with, timed_arrays
+from .inputs import program_with, timed_arrays
 from .jobs import SEQUENCE
 from .matrix import Matrix
 
 
-def preparer_for(matrix: Matrix, environment: Environment) -> GivenPreparer:
-    """Refuses a provider that is missing."""
-    forms = matrix.forms("", 1)
-    return GivenPreparer(
-        [Case(Workload(model=""), matrix.settings(f, 1)) for f in forms], Target(environment)
-    )
-
-
 class Suite:
     def __init__(
-        self, matrix: Matrix, cache: Cache, preparer: GivenPreparer, announce: Callable[[str], None]
+        self, matrix: Matrix, cache: Cache, resolver: Resolver, announce: Callable[[str], None]
     ) -> None:
-        self._matrix, self._cache, self._preparer, self._announce = (
-            matrix,
-            cache,
-            preparer,
-            announce,
-        )
+        self._matrix, self._cache = matrix, cache
+        self._resolver, self._announce = resolver, announce
         self.variants: dict[Transformer, Variant] = {}
         self.groups: list[list[Case]] = []
         self.warnings: list[Notice] = []
-        self._sources: dict[Transformer, Source] = {}
+        self.sources: dict[Transformer, Source] = {}
         self._facts: dict[str, Facts] = {}
 
     def prepare(self) -> None:
@@ -59,7 +46,7 @@ class Suite:
                 forms = matrix.forms(name, count)
                 self.groups.append([self._case(form, threads, batch, dims) for form in forms])
 
-    def inputs_of(self, case: Case) -> Prepared:
+    def program_of(self, case: Case) -> Program:
         workload = case.workload
         assert isinstance(workload, SuiteWorkload) and workload.transformer
         form = workload.transformer
@@ -71,7 +58,7 @@ class Suite:
         # Far less than the model will need, so only sizes that cannot work are stopped here.
         if (workload.batch or 1) * (64 * length or 1 << 20) > available_memory():
             raise BenchmarkError("that batch does not fit in memory; lower -b")
-        return prepared_with(self._sources[form], form, facts, timed_arrays(facts, workload))
+        return program_with(self.sources[form], form, facts, timed_arrays(facts, workload))
 
     def _make_variants(self, name: str) -> list[int]:
         """Returns the numbers of inputs that the model has."""
@@ -93,8 +80,8 @@ class Suite:
         for form, each in zip(forms, built, strict=True):
             if each.source:
                 self._announce(f"validate: {name}, {plural(form.inputs, 'input')}, {form.label}")
-                self._sources[form] = each.source
-            self.variants[form] = variants.validated(each, model, matrix, self._preparer)
+                self.sources[form] = each.source
+            self.variants[form] = variants.validated(each, model, matrix, self._resolver)
         return counts
 
     def _shapes(self, name: str) -> Iterator[tuple[int, dict[str, int]]]:
@@ -114,7 +101,7 @@ class Suite:
                 yield from ((batch, {SEQUENCE: length}) for length in lengths)
 
     def _case(self, form: Transformer, threads: int, batch: int, dims: dict[str, int]) -> Case:
-        source, matrix = self._sources.get(form), self._matrix
+        source, matrix = self.sources.get(form), self._matrix
         workload = SuiteWorkload(
             model=str(source.file.path) if source else form.model,
             batch=batch,

@@ -18,15 +18,16 @@ from ...core.case import Case, Workload
 from ...core.errors import BenchmarkError
 from ...core.files import write_atomically
 from ...engines import PYTORCH
-from ...measure.trial import Trial
+from ...measure.output_check import OutputCheck
+from ...measure.resolve import Resolver
+from ...measure.side import Side
 from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
 from ...providers.placement import optimized_operators
 from ...records import Agreement, Transformer, Variant
-from ...studies.given import GivenPreparer
 from .cache import Cache, receipt_of
-from .inputs import prepared_with, validation_sample
+from .inputs import program_with, validation_sample
 from .jobs import FACTS, MODEL, REFERENCE, Job
 from .matrix import Matrix
 
@@ -125,19 +126,19 @@ def _operators(file: ModelFile) -> Iterable[str]:
     return (node.op_type for node in file.skeleton.model.graph.node)
 
 
-def validated(built: Built, model: Examined, matrix: Matrix, preparer: GivenPreparer) -> Variant:
+def validated(built: Built, model: Examined, matrix: Matrix, resolver: Resolver) -> Variant:
     record, form = built.record, built.record.transformer
     if built.source is None:
         return record
-    preparer.add(built.source)
+    resolver.add(built.source)
     workload = Workload(model=str(built.source.file.path), generate=True)
     plan, switches = replace(matrix.plan(), warmup=0), form.switches
     case = Case(workload, matrix.settings(form, matrix.threads[-1]), plan)
     try:
         found = _agreement(
-            case, built.source, form, model, "no_attention_mask" not in switches, preparer
+            case, built.source, form, model, "no_attention_mask" not in switches, resolver
         )
-        counts = _count_fusions(built, case, preparer)
+        counts = _count_fusions(built, case, resolver)
     except BenchmarkError as error:
         message = str(error).replace("use --tensors copied", "add --disable_ort_io_binding")
         return replace(record, error=message)
@@ -158,19 +159,19 @@ def _agreement(
     form: Transformer,
     model: Examined,
     is_padded: bool,
-    preparer: GivenPreparer,
+    resolver: Resolver,
 ) -> Agreement:
     arrays, expected = validation_sample(
         model.folder / REFERENCE, model.facts, form.inputs, is_padded
     )
-    with closing(Trial(case, preparer)) as trial:
-        trial.prepare(True, prepared_with(source, form, model.facts, arrays))
-        trial.start_process()
-        assert trial.check is not None
-        return agreement([expected], trial.check.values, validation.RELATIVE_ERROR, 0)
+    program = program_with(source, form, model.facts, arrays)
+    with closing(Side(case, resolver)) as side:
+        side.prepare(check := OutputCheck(case, program, keep_values=True))
+        side.start_process()
+    return agreement([expected], check.values, validation.RELATIVE_ERROR, 0)
 
 
-def _count_fusions(built: Built, case: Case, preparer: GivenPreparer) -> dict[str, int] | None:
+def _count_fusions(built: Built, case: Case, resolver: Resolver) -> dict[str, int] | None:
     optimizer, settings = built.record.transformer.optimizer, case.settings
     if built.fused:
         found = Counter(_operators(open_model(str(built.fused))))
@@ -178,9 +179,9 @@ def _count_fusions(built: Built, case: Case, preparer: GivenPreparer) -> dict[st
         return None
     else:
         try:
-            runtime, plan = preparer.runtime(settings), preparer.providers(settings)
+            runtime, plan = resolver.runtime(settings), resolver.providers(settings)
             names = optimized_operators(
-                preparer.target, Path(case.workload.model), runtime, settings, plan
+                resolver.target, Path(case.workload.model), runtime, settings, plan
             )
         except BenchmarkError:
             if settings.provider == "cpu":

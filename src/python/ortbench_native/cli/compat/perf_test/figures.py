@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from ....analysis.distribution import Distribution
-from ....workers.worker import Block
+from ....core.errors import BenchmarkError
+from ....core.metrics import Block
+from ....measure.meters import Meter
+from ....measure.side import Side
+from ....workers.protocol import Fields
+from .flags import Given
 from .inputs import Group
+from .result_file import ResultFile
 
 _PERCENTILES = {"P50": 0.5, "P90": 0.9, "P95": 0.95, "P99": 0.99, "P999": 0.999}
 
@@ -18,52 +26,65 @@ def latencies(samples: Distribution) -> dict[str, int]:
     return {"Min": latency.min, "Max": latency.max, **ranked}
 
 
-def iteration_lines(block: Block, before: int) -> Iterator[str]:
-    submissions = block.samples if block.submissions is None else block.submissions
-    times = zip((submissions / 1e9).tolist(), (block.samples / 1e9).tolist(), strict=True)
-    for number, (submission, total) in enumerate(times, before + 1):
-        yield f"iteration:{number},time_cost_submission:{submission:g},time_cost_total:{total:g}"
+def show(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
 
 
-class Figures:
-    def __init__(self, groups: Sequence[Group], physical_cores: int) -> None:
-        self.samples = Distribution()
-        self.creation_ns = self.first_ns = self.peak_bytes = 0
+class Figures(Meter):
+    def __init__(self, open_fields: Fields, given: Given, groups: Sequence[Group] = ()) -> None:
+        self._open_fields, self._given = open_fields, given
         self._groups = [(group, Distribution()) for group in groups]
-        self._cores = physical_cores
-        self._wall_ns = self._cpu_ns = 0
-        self._submission_ns: int | None = None
+        self._runs = self.creation_ns = 0
+        self.result_file: ResultFile | None = None
+        self.profile, self.has_flawed_outputs = "", False
 
-    def add(self, block: Block) -> None:
+    def before_open(self, side: Side) -> Fields:
+        return self._open_fields
+
+    def add(self, block: Block, lead_in: int) -> None:
+        if self._given.has("v"):
+            times = zip(block.parts.get("enqueue", block.samples), block.samples, strict=True)
+            show(
+                f"iteration:{n},time_cost_submission:{part / 1e9:g},time_cost_total:{whole / 1e9:g}"
+                for n, (part, whole) in enumerate(times, self._runs + 1)
+            )
         count = len(self._groups)
         for place, (_, samples) in enumerate(self._groups):
-            if len(own := block.samples[(place - self.samples.count) % count :: count]):
+            if own := block.samples[(place - self._runs) % count :: count].tobytes():
                 samples.add(own)
-        self.samples.add(block.samples)
-        self._wall_ns += block.elapsed_ns
-        self._cpu_ns += block.cpu_ns
-        if block.submissions is not None:
-            self._submission_ns = (self._submission_ns or 0) + int(block.submissions.sum())
+        if self.result_file:
+            self.result_file.add(block.samples)
+        self._runs += block.runs
 
-    @property
-    def cpu_percent(self) -> int:
-        return 100 * self._cpu_ns // (self._wall_ns * self._cores)
+    def after_timing(self, side: Side) -> None:
+        if self._given.has("p"):
+            self.profile = side.worker.end_profile()
+        if self._given.has("I"):
+            with suppress(BenchmarkError):  # this run is no part of the figures
+                outputs = side.worker.probe().outputs
+                self.has_flawed_outputs = any(o.is_empty or o.non_finite_count for o in outputs)
 
-    def summary(self) -> Iterator[str]:
-        runs = self.samples.count
+    def whole_run(self, side: Side) -> tuple[int, int]:
+        """Returns the peak memory, and the CPU use as a percentage of the physical cores."""
+        tally, cores = side.tally, side.target.environment.physical_cores
+        return tally.processes[0].peak_memory_bytes, 100 * tally.cpu_ns // (tally.timed_ns * cores)
+
+    def summary(self, side: Side) -> Iterator[str]:
+        tally, runs, (peak_bytes, cpu_percent) = side.tally, self._runs, self.whole_run(side)
         yield creation_line(self.creation_ns)
-        yield f"First inference time cost: {self.first_ns // 1_000_000} ms"
-        yield f"Total inference time cost: {self.samples.total / 1e9:g} s"
+        yield f"First inference time cost: {tally.processes[0].first_run_ns // 1_000_000} ms"
+        yield f"Total inference time cost: {tally.samples.total / 1e9:g} s"
         yield f"Total inference requests: {runs}"
-        yield f"Average inference time cost total: {self.samples.total / runs / 1e6:.6f} ms"
-        if self._submission_ns is not None:
-            submission_ms = self._submission_ns / runs / 1e6
-            yield f"Average inference time cost submission: {submission_ms:.6f} ms"
-        yield f"Total inference run time: {self._wall_ns / 1e9:g} s"
-        yield f"Number of inferences per second: {runs * 1e9 / self._wall_ns:g} "
-        yield f"Avg CPU usage: {self.cpu_percent} %"
-        yield f"Peak working set size: {self.peak_bytes} bytes"
-        yield from ["", "Latency per shape group:"] * bool(self._groups)
+        yield f"Average inference time cost total: {tally.samples.total / runs / 1e6:.6f} ms"
+        for submission_ns in tally.metrics.get("enqueue_ns", ()):
+            yield f"Average inference time cost submission: {submission_ns / 1e6:.6f} ms"
+        yield f"Total inference run time: {tally.timed_ns / 1e9:g} s"
+        yield f"Number of inferences per second: {runs * 1e9 / tally.timed_ns:g} "
+        yield f"Avg CPU usage: {cpu_percent} %"
+        yield f"Peak working set size: {peak_bytes} bytes"
+        if self._groups:
+            yield from ("", "Latency per shape group:")
         for number, (group, samples) in enumerate(self._groups, 1):
             shapes = (f"{name} : [{','.join(map(str, shape))}]" for name, shape in group.items())
             yield f"  {number}. {', '.join(shapes)}"
@@ -73,13 +94,14 @@ class Figures:
                 del found["P999"]
                 yield from (f"      {name} Latency: {ns / 1e6:g} ms" for name, ns in found.items())
 
-    def usage(self) -> Iterator[str]:
-        yield f"Avg CPU usage:{self.cpu_percent}"
-        yield f"Peak working set size:{self.peak_bytes}"
-        yield f"Runs:{self.samples.count}"
+    def usage(self, side: Side) -> Iterator[str]:
+        peak_bytes, cpu_percent = self.whole_run(side)
+        yield f"Avg CPU usage:{cpu_percent}"
+        yield f"Peak working set size:{peak_bytes}"
+        yield f"Runs:{self._runs}"
 
-    def statistics(self) -> Iterator[str]:
-        yield from _latency_lines(self.samples, "")
+    def statistics(self, side: Side) -> Iterator[str]:
+        yield from _latency_lines(side.tally.samples, "")
         for number, (_, samples) in enumerate(self._groups, 1):
             yield f"Shape group {number} ({samples.count} iterations):"
             yield from _latency_lines(samples, "  ") if samples.count else ()

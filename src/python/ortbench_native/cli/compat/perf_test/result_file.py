@@ -8,11 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from ....analysis.distribution import Integers
 from ....core.files import is_stream
-from .figures import Figures
 
 _CHUNK_BYTES = 8 << 14
 
@@ -29,33 +25,33 @@ class ResultFile:
         self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  (closed by close)
         self._problem: OSError | None = None
 
-    def add(self, samples: Integers) -> None:
+    def add(self, samples: memoryview) -> None:
         """A full disk does not stop the measuring: standard output can still have the figures."""
         if self._problem is None:
             try:
-                self._spool.write(samples.tobytes())
+                self._spool.write(samples)
             except OSError as error:
                 self._problem = error
 
-    def write(self, model_name: str, figures: Figures, tail: Iterable[str]) -> None:
+    def write(self, model_name: str, whole_run: tuple[int, int], tail: Iterable[str]) -> None:
         """Appends everything, or leaves the file as it was."""
         if self._problem:
             raise self._problem
         size = self._path.stat().st_size
         try:
             with self._path.open("a", encoding="utf-8", errors="surrogateescape") as file:
-                file.writelines(self._lines(model_name, figures))
+                file.writelines(self._lines(model_name, whole_run))
                 file.writelines(f"{line}\n" for line in tail)
         except OSError:
             with suppress(OSError):
                 os.truncate(self._path, size)
             raise
 
-    def _lines(self, model_name: str, figures: Figures) -> Iterator[str]:
-        whole, done = f"{figures.peak_bytes},{figures.cpu_percent}", 0
+    def _lines(self, model_name: str, whole_run: tuple[int, int]) -> Iterator[str]:
+        whole, done = ",".join(map(str, whole_run)), 0
         self._spool.seek(0)
         while chunk := self._spool.read(_CHUNK_BYTES):
-            seconds = (np.frombuffer(chunk, np.int64) / 1e9).tolist()
+            seconds = [ns / 1e9 for ns in memoryview(chunk).cast("q")]
             yield "".join(f"{model_name},{s:g},{whole},{n}\n" for n, s in enumerate(seconds, done))
             done += len(seconds)
 

@@ -13,6 +13,7 @@ from ....core.provider_names import short_name
 from ....models.discovery import ModelFile
 from ....targets.machine import check_affinity
 from ....workers.protocol import Fields
+from ....workloads.probe import unknown_free_dims
 from ...outputs import check_writable
 from .flags import Given, rejected, spelled
 
@@ -117,7 +118,9 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
     for name, kind in (("f", "name"), ("F", "denotation")):
         sizes = dict(sorted(sizes_of(given, name).items()))
         notices += [f"Overriding dimension with {kind}, {k}, to {n}" for k, n in sizes.items()]
-        _check_dimensions(name, set(sizes), model)
+        asked = Settings(free_dims=sizes) if name == "f" else Settings(free_denotations=sizes)
+        for unknown in unknown_free_dims(asked, model):
+            warn(f"-{name} {unknown} has no effect: no input of the model has that dimension")
     run_config = {}
     if arenas := given.text("shrink_arena_between_runs"):
         run_config["memory.enable_memory_arena_shrinkage"] = arenas
@@ -174,17 +177,6 @@ def _entries(given: Given) -> list[tuple[str, str, str]]:
     if given.has("opt_save_prepacks"):
         found.append(("session.save_external_prepacked_constant_initializers", "1", ""))
     return found
-
-
-def _check_dimensions(name: str, wanted: set[str], model: ModelFile) -> None:
-    if wanted and model.skeleton:
-        axes = [
-            a for each in model.skeleton.model.graph.input for a in each.type.tensor_type.shape.dim
-        ]
-        for unknown in sorted(
-            wanted - {a.dim_param if name == "f" else a.denotation for a in axes}
-        ):
-            warn(f"-{name} {unknown} has no effect: no input of the model has that dimension")
 
 
 def check_product(name: str, path: Path, model: ModelFile) -> None:

@@ -14,34 +14,47 @@ from ..core.tensors import Port, Value
 from ..records import Notice, Output
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
-from ..workloads.single_call import Prepared
+from ..workloads.program import Program
 
 
 class OutputCheck:
-    def __init__(self, case: Case, prepared: Prepared, keep_values: bool) -> None:
-        self._case, self._prepared, self._keep_values = case, prepared, keep_values
-        self._originals = prepared.source.paddle_outputs(prepared.sets)
+    def __init__(self, case: Case, program: Program, keep_values: bool = False) -> None:
+        self.program, self._case, self._keep_values = program, case, keep_values
+        self._originals = program.source.paddle_outputs(program.sets)
         self.described: tuple[Output, ...] = ()
         self.mean_ns = 0.0
         self.verified: bool | None = None
         self.notices: dict[str, Notice] = {}
         self.values: list[dict[str, Value]] = []  # of each set, where they are kept
         self.repeat: dict[str, Value] = {}  # the first set's again, which a random model changes
+        self.runs = 0  # that it made in the latest process
 
-    def run(self, worker: Worker) -> int:
-        """Runs every set once, and returns the time of the very first run."""
-        prepared = self._prepared
-        names = [port.name for port in prepared.outputs]
-        settings = self._case.settings
+    def start(self, worker: Worker) -> int:
+        """Makes a process's first run, and returns its time. The first process is checked."""
+        if self.runs:
+            first_run_ns, self.runs = worker.probe().ns, 1
+        else:
+            first_run_ns = self._check_every_set(worker)
+            self.runs = len(self.program.sets) + self._keep_values
+        worker.reuse(output.name for output in self.described if output.reused)
+        return first_run_ns
+
+    def _check_every_set(self, worker: Worker) -> int:
+        program, settings = self.program, self._case.settings
+        names = [port.name for port in program.outputs]
         can_reuse = settings.reuse_outputs and engines.find(settings.engine).reuses_outputs
-        reusable = set(names) if can_reuse else set()
+        # An output may change its shape from one call of a longer program to the next.
+        is_one_call = len(program.steps) == 1 and program.steps[0].repeat == 1
+        reusable = set(names) if can_reuse and is_one_call else set()
         times, first = list[int](), dict[str, Value]()
-        graph = prepared.source.graph
         # An axis's name can mislead, which only matters where values change from run to run.
-        trusts_names = not (self._case.plan.refill or graph is None or graph.is_random())
-        for index, sizes in enumerate(prepared.dims):
+        trusts_names = any(program.dims) and not self._case.plan.refill
+        if trusts_names:
+            graph = program.source.graph
+            trusts_names = graph is not None and not graph.is_random()
+        for index, sizes in enumerate(program.dims):
             dims = sizes if trusts_names else {}
-            label, expected = prepared.data[index] if prepared.data else ("", {})
+            label, expected = program.data[index] if program.data else ("", {})
             try:
                 contents = self._keep_values or bool(expected or self._originals)
                 probe = worker.probe(index, contents)
@@ -51,16 +64,17 @@ class OutputCheck:
             values = dict(zip(names, probe.outputs, strict=True))
             first = first or values
             times.append(probe.ns)
-            reusable &= {p.name for p in prepared.outputs if _is_fixed(p, values[p.name], dims)}
+            reusable &= {p.name for p in program.outputs if _is_fixed(p, values[p.name], dims)}
             self.described = tuple(
-                _describe(p, first[p.name], p.name in reusable) for p in prepared.outputs
+                _describe(p, first[p.name], p.name in reusable) for p in program.outputs
             )
             for notice in about_outputs(values, generated=not label):
                 self.notices.setdefault(notice.code, notice)
             if self._originals:
                 self._verify_conversion(list(probe.outputs), self._originals[index])
             self._verify(label, values, expected)
-            self.values += [values] * self._keep_values
+            if self._keep_values:
+                self.values.append(values)
         if self._keep_values:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
         self.mean_ns = sum(times) / len(times)

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 
 from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost
-from ..measure.listener import Listener
-from ..records import Report
+from ..measure.events import Sink, Started, Transferred
+from ..records import Environment, Part
 from .connection import Connection
 from .tasks import Job, Outcome, run_job
 
 _MOST_SENDINGS = 8  # to workers that then die, or lose the files
 
 
-class Group(NamedTuple):
+class Shipment(NamedTuple):
+    """A group, as it is sent to a host."""
+
     cases: Sequence[Case]
     ids: Sequence[str]
     models: Sequence[str]  # what the rows call them
@@ -27,20 +29,20 @@ class Group(NamedTuple):
     sendings: int = 0
 
 
-class Feed:
+class Dispatcher:
     def __init__(
         self,
         connection: Connection,
-        listener: Listener,
-        on_end: Callable[[Group, Report | BenchmarkError], None],
+        sink: Sink,
+        on_end: Callable[[Shipment, tuple[Part, Environment] | BenchmarkError], None],
     ) -> None:
-        self._connection, self._listener, self._on_end = connection, listener, on_end
-        self._waiting = deque[Group]()
-        self._running: dict[Any, tuple[str, Group]] = {}  # by future, with its host
-        self._needy = deque[tuple[str, Group, Outcome]]()  # their workers lack files
+        self._connection, self._sink, self._on_end = connection, sink, on_end
+        self._waiting = deque[Shipment]()
+        self._running: dict[Any, tuple[str, Shipment]] = {}  # by future, with its host
+        self._needy = deque[tuple[str, Shipment, Outcome]]()  # their workers lack files
         self._has_news = threading.Event()
 
-    def run(self, groups: Sequence[Group], total: int) -> None:
+    def run(self, groups: Sequence[Shipment], total: int) -> None:
         self._waiting.extend(groups)
         while self._waiting or self._running or self._needy:
             self._turn()
@@ -48,9 +50,9 @@ class Feed:
                 self._supply(*self._needy[0])
                 self._needy.popleft()
             elif self._running:
-                label = next(iter(self._running.values()))[1].cases[0].workload.label
+                cases = next(iter(self._running.values()))[1].cases
                 done = total - len(self._waiting) - len(self._running)
-                self._listener.started(label, done, total)
+                self._sink(Started(cases, done, total))
                 self._has_news.wait(2)  # not for ever, since a host may join
                 self._has_news.clear()
 
@@ -74,7 +76,7 @@ class Feed:
             for host in sorted(self._connection.hosts() - busy)[: len(self._waiting)]:
                 self._submit(self._waiting.popleft(), host, host)
 
-    def _submit(self, group: Group, host: str, place: str) -> None:
+    def _submit(self, group: Shipment, host: str, place: str) -> None:
         with self._connection.guarded():
             future = self._connection.client.submit(
                 run_job, group.job, workers=[place], allow_other_workers=True, pure=False
@@ -98,9 +100,9 @@ class Feed:
             raise BenchmarkError("every worker that took it died; if memory ran out, use less")
         raise BenchmarkError(f"the cluster failed on it ({error!r}); check its workers' logs")
 
-    def _supply(self, host: str, group: Group, outcome: Outcome) -> None:
+    def _supply(self, host: str, group: Shipment, outcome: Outcome) -> None:
         def on_progress(name: str, sent: int, size: int) -> None:
-            self._listener.transferred(name, sent, size)
+            self._sink(Transferred(name, sent, size))
             self._turn()  # the other hosts must not wait for a long transfer
 
         if group.sendings >= _MOST_SENDINGS:

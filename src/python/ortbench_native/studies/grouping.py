@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .analysis.unpaired import compare_reports
-from .analysis.verdicts import DEFAULT_MARGIN
-from .core.case import Case, Workload
-from .core.errors import BenchmarkError, UsageError
-from .core.schema import SWEPT_SETTINGS
-from .core.text import plural
-from .models.discovery import find_models
-from .options import Options, cases_of, settings_of, workloads_of
-from .records import Report
-from .store.result_file import load_results
-from .targets.machine import command_line
+from ..analysis.unpaired import compare_reports
+from ..analysis.verdicts import DEFAULT_MARGIN
+from ..core.case import Case, Workload
+from ..core.errors import BenchmarkError, UsageError
+from ..core.schema import SWEPT_SETTINGS
+from ..core.text import plural
+from ..models.discovery import find_models
+from ..options import Options, cases_of, settings_of, workloads_of
+from ..records import Report
+from ..store.result_file import load_results
+from ..targets.machine import command_line
 
 _MOST_SIDES = 32
 

@@ -1,0 +1,60 @@
+"""Opens the target that --on names. Nothing is connected before it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+
+from .core.errors import UsageError
+from .measure.events import Sink
+from .options import Options
+from .records import Report
+from .studies.study import Study
+from .targets.target import Target
+
+
+@contextmanager
+def open_target(options: Options, takes_cluster: bool = True) -> Iterator[tuple[Target, Options]]:
+    """Also gives the options as they apply there, with numbers for `big` and `little`."""
+    with closing(_target(options, takes_cluster)) as target:
+        cores = [
+            core
+            for each in options.get("cores", ())
+            for core in (target.cores_of_class(each) if isinstance(each, str) else (each,))
+        ]
+        yield target, options | {"cores": tuple(cores)}
+
+
+def study_on(target: Target, sink: Sink, earlier: Report | None = None) -> Study:
+    if target.is_cluster:
+        from .cluster.client import ClusterStudy
+
+        return ClusterStudy(target, sink, earlier)
+    return Study(target, sink, earlier)
+
+
+def _target(options: Options, takes_cluster: bool) -> Target:
+    if (on := options.get("on")) is None:
+        return Target()
+    if on.startswith("dask://"):
+        if not takes_cluster:
+            raise UsageError(
+                "this command cannot use a cluster; name one machine, with --on ssh://HOST"
+            )
+        from .cluster.client import Cluster
+
+        return Cluster(on)
+    from .targets.abi import parse_abi
+    from .targets.adb import adb_link
+    from .targets.device import Device
+    from .targets.ssh import parse_address, ssh_link
+
+    if abi := options.get("abi"):
+        parse_abi(abi, "linux")
+    if on.startswith("ssh://"):
+        parse_address(on)
+        link = partial(ssh_link, on)
+    else:
+        link = partial(adb_link, on.partition(":")[2])
+    return Device(link, abi, options.get("runner"), options.get("device_folder"))

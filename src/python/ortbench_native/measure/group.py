@@ -1,0 +1,77 @@
+"""A group: the cases that are measured against each other. A lone case is a group of one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from statistics import median
+
+from ..core import metrics
+from ..core.case import Case
+from ..core.keys import row_ids
+from .meters import BusyMeter
+from .resolve import Resolver
+from .side import Side
+
+Turns = list[tuple[Side, float]]  # each block's side and value, in the order in which they ran
+
+
+class Group:
+    def __init__(self, cases: Sequence[Case], resolver: Resolver, salt: object = None) -> None:
+        """`salt` holds anything beside the cases that could change what is concluded of them."""
+        self.cases, self.resolver, self._salt = cases, resolver, salt
+        # A fork shares its memory layout with the others, so it must be its case's only process.
+        self.sides = [Side(c, resolver, len(cases) == 1 and resolver.is_brief(c)) for c in cases]
+        self.metric = metrics.MEDIAN
+        self.busy = BusyMeter()
+        self.rounds: list[Turns] = []
+        self.fits_in_memory = True  # until its sides prove too large to be loaded at once
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """Computed lazily, so that hashing a model overlaps with loading it."""
+        return row_ids(self.cases, list(map(self.resolver.fingerprint, self.cases)), self._salt)
+
+    def id_of(self, side: Side) -> str:
+        return self.ids[self.sides.index(side)]
+
+    @property
+    def running(self) -> list[Side]:
+        return [side for side in self.sides if side.is_running]
+
+    @property
+    def most_sets(self) -> int:
+        """With more than one set of inputs, all sides run the same ones in a turn."""
+        return max((len(side.program.sets) for side in self.sides if side.check), default=1)
+
+    def stop(self, reason: str) -> None:
+        for side in self.running:
+            side.stop_reason = reason
+
+    def pin_together(self) -> None:
+        """Cores differ in speed, so all sides get the same ones."""
+        settings = [side.case.settings for side in self.running]
+        is_sized = all(each.threads and each.execution_mode == "sequential" for each in settings)
+        if settings and is_sized and not any(each.cores or each.affinity for each in settings):
+            threads = max(each.threads - 1 + each.streams for each in settings)
+            cores = self.resolver.target.cores_for(threads)
+            for side in self.running:
+                side.cores = cores
+
+    def log_ratios(self, baseline: Side, candidate: Side) -> list[float]:
+        """Returns one number for each round."""
+        found = (self.paired_blocks(turns, baseline, candidate) for turns in self.rounds)
+        return [median(ratios) for ratios in found if ratios]
+
+    def paired_blocks(self, turns: Turns, baseline: Side, candidate: Side) -> list[float]:
+        """Neighbouring blocks saw the same machine, so their log ratio is free of its drift."""
+        own = [(side, value) for side, value in turns if side is baseline or side is candidate]
+        # With several sets, only the blocks of one pass have run the same ones.
+        pairs = list(itertools.pairwise(own))[:: 2 if self.most_sets > 1 else 1]
+        return [
+            math.log(later / earlier) * (1 if second is candidate else -1)
+            for (first, earlier), (second, later) in pairs
+            if first is not second
+        ]

@@ -1,0 +1,97 @@
+"""The one schedule. Each round starts a fresh process for every side, and times them in turn."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from statistics import median
+
+from .events import Advanced, Sink, ignore
+from .group import Group, Turns
+from .side import Side
+from .stopping import Quota, StoppingRule
+from .turns import take_turns
+
+_MEMORY_HEADROOM = 1.25
+
+
+def measure(group: Group, rule: StoppingRule, sink: Sink = ignore) -> None:
+    """Runs rounds until every side has stopped or failed."""
+    try:
+        rule.review(group)
+        while group.running:
+            group.rounds.append(_run_round(group, rule, sink))
+            sink(Advanced(rule.progress(group)))
+            rule.review(group)
+    except KeyboardInterrupt:
+        group.stop("interrupted")
+        raise
+    finally:
+        for side in group.sides:
+            side.close()
+
+
+def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
+    def timed(sides: Sequence[Side], quota: Quota) -> Turns:
+        group.busy.start(sides)
+        turns = take_turns(group, sides, quota, lambda: sink(Advanced(rule.progress(group))))
+        if all(side.is_running for side in sides):
+            group.busy.stop(sides)
+        for side in sides:
+            if side.is_running:
+                with side.guarded():
+                    side.worker.process.set_suspended(False)
+                    side.end_process()
+        return turns
+
+    if group.fits_in_memory and _start_together(group):
+        return timed(group.running, rule.quota(group)) if group.running else []
+    # Whole processes take turns instead, and each counts as one block.
+    turns: Turns = []
+    quota = None
+    for side in _shuffled(group.running):
+        with side.guarded():
+            side.start_process()
+        if side.is_running:
+            quota = quota or rule.quota(group)
+            if values := [value for _, value in timed([side], quota)]:
+                turns.append((side, median(values)))
+    return turns
+
+
+def _start_together(group: Group) -> bool:
+    """Returns False, with no process left, where the sides do not fit in memory together."""
+    # Workers start side by side, to save time. Models load one by one, since that is timed.
+    for side in group.running:
+        with side.guarded():
+            side.launch()
+    for side in group.running:
+        with side.guarded():
+            side.worker.wait_until_ready()
+    started: list[Side] = []
+    for side in _shuffled(group.running):
+        if (
+            started
+            and _MEMORY_HEADROOM * _likely_memory(side, started) > side.target.available_memory()
+        ):
+            group.fits_in_memory = False
+            for each in group.sides:
+                each.close()
+            return False
+        with side.guarded():
+            side.start_process()
+            started.append(side)
+            # Its idle pool would otherwise spin into the others' loads and blocks.
+            side.worker.process.set_suspended(len(group.running) > 1)
+    return True
+
+
+def _shuffled(sides: Sequence[Side]) -> list[Side]:
+    return random.sample(sides, len(sides))
+
+
+def _likely_memory(side: Side, started: Sequence[Side]) -> int:
+    if side.tally.processes:
+        return side.tally.processes[-1].peak_memory_bytes
+    files = sum(source.byte_size for source in side.program.sources)
+    return max(2 * files, *(each.tally.current.peak_memory for each in started))

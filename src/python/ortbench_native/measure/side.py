@@ -1,0 +1,184 @@
+"""A side is one case of a group, with its present process and all that has been measured of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from ..core.case import Case
+from ..core.errors import BenchmarkError, TargetLost
+from ..models.source import Source
+from ..workers.process import WorkerRefusal
+from ..workers.protocol import bind_request
+from ..workers.worker import Session, Worker
+from ..workloads.probe import check_memory
+from ..workloads.program import Program
+from .meters import Meter, SensorMeter
+from .output_check import OutputCheck
+from .resolve import Resolver
+from .tally import ProcessTally, Tally
+from .warmup import warm_up
+
+
+class ModelReplaced(BenchmarkError):
+    pass
+
+
+class LateFailure(BenchmarkError):
+    def __init__(self, refusal: WorkerRefusal) -> None:
+        super().__init__(
+            f"a run failed after earlier ones had passed: {refusal}; "
+            "check the model for state or randomness"
+        )
+        self.refusal = refusal
+
+
+class Side:
+    def __init__(self, case: Case, resolver: Resolver, may_fork: bool = False) -> None:
+        self.case, self.resolver, self.target = case, resolver, resolver.target
+        self.may_fork = may_fork
+        self.meters: list[Meter] = [SensorMeter()]
+        self.tally = Tally()
+        self.cores = case.settings.cores
+        self.error: BenchmarkError | None = None
+        self.stop_reason: str | None = None
+        self.check: OutputCheck | None = None  # from when it has a program
+        self.session: Session | None = None  # of the latest process
+        self.is_steady = True
+        self.setup_ns = 0  # of the latest process, from loading the model to the end of warm-up
+        self.run_ns = 1  # the latest guess at a run's time
+        self._worker: Worker | None = None
+        self._is_open = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.error is None and self.stop_reason is None
+
+    @property
+    def program(self) -> Program:
+        assert self.check is not None
+        return self.check.program
+
+    @property
+    def worker(self) -> Worker:
+        assert self._worker is not None
+        return self._worker
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """A failure costs this side its row, and the command goes on. A lost link ends it."""
+        try:
+            yield
+        except (TargetLost, BrokenPipeError):
+            raise
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        self.close()
+        self.target.raise_if_lost()  # that is no fault of the model's
+        if not isinstance(error, BenchmarkError):
+            error = BenchmarkError(f"ortbench itself failed on it ({error!r}); please report this")
+        self.error = error
+
+    def prepare(self, check: OutputCheck) -> None:
+        """Takes the program to run, with the check of its outputs."""
+        for step in check.program.steps:
+            check_memory(step.sets, self.target, self.case.settings.streams)
+            self.target.receive(step.source.file)
+        self.check = check
+        self.resolver.placement(self.case)
+        for source in check.program.sources:
+            self.resolver.file_to_time(source, self.case)
+
+    def launch(self, shows_log: bool = False) -> None:
+        """Starts a worker unless there is one, and does not wait for it."""
+        if self._worker is None:
+            settings, runtime = self.case.settings, self.resolver.runtime(self.case.settings)
+            variables = self.resolver.providers(settings).variables()
+            self._worker = self.target.start(
+                runtime,
+                self.case.plan.timeout,
+                variables,
+                settings.engine,
+                self.may_fork,
+                shows_log,
+            )
+            self._worker.preload(runtime.library)
+
+    def open(self, sources: Sequence[Source]) -> Session:
+        """Loads the models into the worker. The session's load time covers them all."""
+        self.launch()
+        settings = replace(self.case.settings, cores=self.cores)
+        extra = self.resolver.providers(settings).fields()
+        for meter in self.meters:
+            extra |= meter.before_open(self)
+        sessions: list[Session] = []
+        for source in sources:
+            path = self.resolver.file_to_time(source, self.case)
+            own = settings if path == source.file.path else replace(settings, optimization="none")
+            library, fields = self.resolver.runtime(own).library, {"further": bool(sessions)}
+            try:
+                sessions.append(self.worker.open(path, library, own, extra=extra | fields))
+            finally:
+                _check_unchanged(source)
+        self.session = sessions[0]._replace(load_ns=sum(each.load_ns for each in sessions))
+        self._is_open = True
+        return self.session
+
+    def start_process(self) -> None:
+        """Makes a process ready to be timed."""
+        assert self.check is not None
+        began_ns, settings = time.monotonic_ns(), self.case.settings
+        session = self.session if self._is_open else self.open(self.program.sources)
+        assert session is not None
+        steps, is_resident = self.program.step_fields(), settings.tensors == "resident"
+        request = bind_request(steps, settings.streams, self.case.plan.refill, is_resident)
+        try:
+            self.worker.ask(request, "making the inputs")
+        except WorkerRefusal as error:
+            if not is_resident:
+                raise
+            message = f"tensors cannot stay on the device: {error}; use --tensors copied"
+            raise BenchmarkError(message) from error
+        process = self.tally.current = ProcessTally(session.load_ns, self.check.start(self.worker))
+        try:
+            self.is_steady &= warm_up(self.worker, self.case, len(self.program.sets), self.tally)
+        except WorkerRefusal as error:
+            raise LateFailure(error) from error
+        timeline = process.warmup_timeline
+        self.run_ns = timeline[-1][1] if timeline else max(process.first_run_ns, 1)
+        process.peak_memory = self.worker.peak_memory()
+        self.setup_ns = time.monotonic_ns() - began_ns
+
+    def mean_run_ns(self) -> float:
+        """The mean over all sets. Until the timed runs cover them, it is that of the check."""
+        assert self.check is not None
+        samples = self.tally.samples
+        covered = samples.count >= len(self.program.sets)
+        return max(samples.total / samples.count if covered else self.check.mean_ns, 1)
+
+    def end_process(self) -> None:
+        self.tally.current.peak_memory = self.worker.peak_memory()
+        for meter in self.meters:
+            meter.after_timing(self)
+        self.close()
+        for source in self.program.sources:
+            if source.file.side_files:  # ONNX Runtime maps these, so a change reaches the session
+                _check_unchanged(source)
+
+    def close(self) -> None:
+        worker, self._worker, self._is_open = self._worker, None, False
+        if worker:
+            worker.close()
+        self.tally.end_process()
+
+
+def _check_unchanged(source: Source) -> None:
+    if source.is_replaced():
+        raise ModelReplaced(
+            "the model was replaced while it was being measured; run again, or add --resume"
+        )

@@ -1,0 +1,74 @@
+"""A stopping rule gives each round its quota, and says when a side has had enough."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from ..analysis import stopping
+from ..core.case import Plan
+from .group import Group
+
+_MOST_PACED_PROCESSES = 5  # a queue needs time to build
+
+
+class Quota(NamedTuple):
+    """What each side is to time in one round: `runs` if that is given, and otherwise `ns`."""
+
+    runs: int | None
+    ns: int
+    counts_samples: bool = False  # `ns` is of the samples alone, not of the loop's wall time
+
+
+class StoppingRule(ABC):
+    @abstractmethod
+    def review(self, group: Group) -> None:
+        """Stops the sides that have had enough. It is called before each round."""
+
+    @abstractmethod
+    def quota(self, group: Group) -> Quota:
+        """It is called once the round's processes are ready, so that it knows what they cost."""
+
+    def progress(self, group: Group) -> float:
+        plan, tally = group.cases[0].plan, group.sides[0].tally
+        return tally.samples.count / plan.runs if plan.runs else tally.timed_ns / budget_ns(plan)
+
+
+def budget_ns(plan: Plan) -> int:
+    return math.ceil(plan.duration * 1e9) if plan.duration else stopping.BUDGET_NS
+
+
+def is_open_ended(plan: Plan) -> bool:
+    return not (plan.runs or plan.duration or plan.processes)
+
+
+def end_reason(plan: Plan) -> str:
+    return "runs" if plan.runs else "duration" if plan.duration else "budget"
+
+
+class UntilPrecise(StoppingRule):
+    """For a lone case. It follows the plan, and without one stops when the median is precise."""
+
+    _processes: int | None = None
+
+    def review(self, group: Group) -> None:
+        plan, tally = group.cases[0].plan, group.sides[0].tally
+        if is_open_ended(plan) and stopping.is_precise(tally.medians()):
+            group.stop("precise")
+        is_spent = not plan.processes and self.progress(group) >= 1
+        if is_spent or len(tally.processes) == self._processes:
+            group.stop(end_reason(plan))
+
+    def quota(self, group: Group) -> Quota:
+        (side,) = group.sides
+        plan, settings, tally = side.case.plan, side.case.settings, side.tally
+        if plan.runs:
+            self._processes = stopping.processes_for_runs(side.case)
+        elif self._processes is None:
+            count = stopping.processes_for_time(budget_ns(plan), side.setup_ns)
+            most = _MOST_PACED_PROCESSES if settings.rate else count
+            self._processes = plan.processes or min(count, most)
+        left = self._processes - len(tally.processes)
+        runs = math.ceil((plan.runs - tally.samples.count) / left) if plan.runs else None
+        return Quota(runs, max(math.ceil((budget_ns(plan) - tally.timed_ns) / left), 1))

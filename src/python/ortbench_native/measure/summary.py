@@ -1,0 +1,183 @@
+"""Turns what was measured of a side into its result."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from .. import engines
+from ..analysis import notices
+from ..analysis.distribution import unsupported_percentiles
+from ..analysis.intervals import mean_interval, median_precision
+from ..core import metrics
+from ..core.case import Case
+from ..core.errors import BenchmarkError
+from ..core.keys import case_key
+from ..core.tensors import Feed, Port, to_array
+from ..core.text import printable
+from ..records import Input, Load, MetricValue, Result, Runtime, SuiteWorkload
+from ..workloads.program import Program
+from .group import Group
+from .side import ModelReplaced, Side
+
+_OVERLOADED_FROM = 0.98
+
+
+def bare_result(row_id: str, case: Case, error: BenchmarkError | None) -> Result:
+    """A row that says what was asked for, and nothing that was measured."""
+    model, data = printable(case.workload.model), case.workload.data
+    workload = SuiteWorkload(**asdict(case.workload))
+    return Result(
+        id=row_id,
+        key=case_key(case),
+        model=model,
+        engine=case.settings.engine,
+        status="failed" if error else "ok",
+        error=str(error) if error else None,
+        workload=replace(workload, model=model, data=data and printable(data)),
+        settings=case.settings,
+        plan=case.plan,
+        date=datetime.now(timezone.utc).isoformat(timespec="microseconds"),
+    )
+
+
+def results_of(group: Group) -> dict[Side, Result]:
+    """A side that was stopped before it was timed has no row."""
+    sides = (side for side in group.sides if side.error or side.tally.samples.count)
+    return {side: _result_of(side, group) for side in sides}
+
+
+def _result_of(side: Side, group: Group) -> Result:
+    case, resolver, environment = side.case, side.resolver, side.target.environment
+    package = engines.find(case.settings.engine).package
+    result = replace(
+        bare_result(group.id_of(side), case, side.error),
+        host=environment.host if environment.target else None,
+        provider=None if package else resolver.known_placement(case),
+        cores=side.cores or side.target.inherited_cores,
+        stop_reason=side.stop_reason,
+    )
+    if side.session:
+        library = package or printable(str(resolver.runtime(case.settings).library))
+        result = replace(
+            result,
+            runtime=Runtime(side.session.version, library),
+            threads=resolver.provider_threads(case.settings) or side.session.threads,
+            clock_ns=side.session.clock_ns,
+        )
+    if side.check:
+        result = replace(result, **_program_fields(side), **_figures(side))
+    for meter in side.meters:
+        result = meter.annotate(result, side)
+    warnings = list(side.check.notices.values()) if side.check else []
+    if not side.is_steady:
+        warnings.append(notices.NOT_STEADY)
+    if not side.error:
+        warnings += notices.about_result(result, environment, group.busy.other_cores)
+    return replace(result, warnings=tuple(warnings))
+
+
+def _program_fields(side: Side) -> dict[str, Any]:
+    assert side.check is not None
+    program, batches = side.program, set(side.program.batches)
+    is_replaced = isinstance(side.error, ModelReplaced)
+    return {
+        "model": printable(program.source.file.name),
+        "model_sha256": None if is_replaced else program.source.sha256,
+        "model_bytes": None if is_replaced else program.source.byte_size,
+        "inputs": describe_inputs(program),
+        "outputs": side.check.described,
+        "dims": {
+            name: size
+            for name, size in program.dims[0].items()
+            if all(dims.get(name) == size for dims in program.dims)
+        },
+        "batch": batches.pop() if len(batches) == 1 else None,
+        "data_sets": len(program.data),
+        "verified": side.check.verified,
+    }
+
+
+def _figures(side: Side) -> dict[str, Any]:
+    tally, runs, processes = side.tally, side.tally.samples.count, side.tally.processes
+    if not processes:
+        return {}
+    sizes = [batch or 1 for batch in side.program.batches]
+    cycles, rest = divmod(runs, len(sizes))
+    items_per_run = (cycles * sum(sizes) + sum(sizes[:rest])) / runs
+    latency, throughput = tally.samples.latency(), runs / tally.busy_s
+    units = {metric.name: metric.unit for metric in metrics.METRICS}
+    return {
+        "runs": runs,
+        "timed_ns": tally.timed_ns,
+        "latency_ns": latency,
+        "unsupported_percentiles": unsupported_percentiles(runs),
+        "median_precision": median_precision(tally.medians()),
+        "per_item_ns": latency.mean / items_per_run,
+        "throughput_per_s": throughput,
+        "items_per_s": throughput * items_per_run,
+        "cpu_cores": tally.cpu_ns / tally.timed_ns,
+        # The first process also held copies of the outputs, for checking them.
+        "peak_memory_bytes": max(each.peak_memory_bytes for each in processes[1:] or processes),
+        "load_ns": _low_median([each.load_ns for each in processes]),
+        "first_run_ns": _low_median([each.first_run_ns for each in processes]),
+        "metrics": {
+            name: MetricValue(
+                value=sum(values) / len(values), unit=units[name], interval=mean_interval(values)
+            )
+            for name, values in tally.metrics.items()
+        },
+        "load": _load(side),
+        "processes": tuple(processes),
+        "histogram": tally.samples.histogram(),
+    }
+
+
+def _low_median(values: list[int]) -> int:
+    return sorted(values)[(len(values) - 1) // 2]
+
+
+def _load(side: Side) -> Load | None:
+    settings, tally = side.case.settings, side.tally
+    if settings.rate is None:
+        return None
+    service_ns = max(tally.service_ns / tally.samples.count, 1)
+    utilisation = settings.rate * service_ns / 1e9 / settings.streams
+    return Load(
+        service_mean_ns=service_ns,
+        utilisation=utilisation,
+        unserved=tally.unserved,
+        overloaded=utilisation >= _OVERLOADED_FROM or tally.unserved > 0,
+    )
+
+
+def describe_inputs(program: Program) -> tuple[Input, ...]:
+    """Describes the first set."""
+    ports = {port.name: port for port in program.inputs}
+    return tuple(_describe_input(feed, ports.get(feed.name)) for feed in program.sets[0])
+
+
+def _describe_input(feed: Feed, port: Port | None) -> Input:
+    reason = printable(feed.reason)
+    if not feed.tensors:
+        dtype = port.dtype if port else ""
+        return Input(name=feed.name, dtype=dtype, shape=None, kind="none", reason=reason)
+    tensor = feed.tensors[0]
+    if tensor.bounds is None:
+        items = to_array(tensor).ravel() if tensor.count <= 16 else None
+        shown = repr if tensor.dtype == "string" else str
+        values = "given" if items is None else f"[{', '.join(map(shown, items))}]"
+    else:
+        low, high = (f"{end:g}" if isinstance(end, float) else str(end) for end in tensor.bounds)
+        values = low if low == high else f"{low}..{high}"
+        values += " letters" if tensor.dtype == "string" else ""
+    return Input(
+        name=feed.name,
+        dtype=tensor.dtype,
+        shape=tensor.shape,
+        kind="sequence" if feed.sequence else "tensor",
+        values=values[:200],
+        reason=reason,
+    )

@@ -1,0 +1,163 @@
+"""Sizes a round's blocks, and has the native supervisor give the sides their turns."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..core import metrics
+from ..core.errors import BenchmarkError
+from ..core.metrics import Block
+from ..workers.process import WorkerLost
+from ..workers.protocol import Fields, Message
+from ..workers.worker import read_block
+from .group import Group, Turns
+from .side import LateFailure, Side
+from .stopping import Quota
+from .warmup import MOST_BLOCK_RUNS
+
+_LONE_BLOCK_NS = 50_000_000
+_PAIRED_BLOCK_NS = 5_000_000
+_RUNS_PER_BLOCK = 3
+_LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
+# Streams start together and drift apart at the end, so their blocks are long.
+_LONE_STREAMS_BLOCK_NS, _PAIRED_STREAMS_BLOCK_NS = 500_000_000, 100_000_000
+_PACED_BLOCK_NS, _MOST_PACED_RUNS = 2_000_000_000, 1 << 20
+# A long round goes to the supervisor in parts, so that memory is bounded and progress shows.
+_LONGEST_ORDER_NS, _MOST_ORDER_SAMPLES = 1_000_000_000, 1 << 20
+
+
+class BlockSize(NamedTuple):
+    """A block ends after `runs` or `ns`, whichever comes first."""
+
+    runs: int
+    ns: int
+    lead_in: int = 0  # untimed runs, which bring the side's caches and threads back
+
+
+def take_turns(
+    group: Group, sides: Sequence[Side], quota: Quota, on_progress: Callable[[], None]
+) -> Turns:
+    """Times the sides until the quota is met. One that fails drops out."""
+    turns: Turns = []
+    if not sides:
+        return turns
+    sizes = {side: _block_size(side, sides, quota, group.most_sets) for side in sides}
+    while running := [side for side in sides if side.is_running]:
+        replies: list[bytes] = []
+        request, began_ns = _request(group, running, sizes, quota), time.monotonic_ns()
+        processes = [side.worker.process for side in running]
+        try:
+            outcome = processes[0].supervise(request, processes, replies)
+        finally:
+            for reply in map(Message, replies):
+                side, block = running[reply.integer("side")], read_block(reply)
+                side.tally.add(block, began_ns + reply.integer("at_ns"))
+                for meter in side.meters:
+                    meter.add(block, sizes[side].lead_in)
+                if value := _value(group, side, block):
+                    turns.append((side, value))
+        if outcome.text("ended") == "complete":
+            break
+        if outcome.text("ended") != "order":
+            failed = running[outcome.integer("side")]
+            failed.fail(_failure(failed, sizes[failed], outcome))
+        on_progress()
+    return turns
+
+
+def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> BlockSize:
+    settings = side.case.settings
+    if settings.rate:
+        ns = max(_PACED_BLOCK_NS, round(50e9 / settings.rate))
+        ns = ns if quota.runs else min(ns, quota.ns)
+        return BlockSize(min(round(2 * settings.rate * ns / 1e9) + 100, _MOST_PACED_RUNS), ns)
+    if len(sides) == 1 and settings.streams > 1:
+        return BlockSize(MOST_BLOCK_RUNS, max(_LONE_STREAMS_BLOCK_NS, 50 * side.run_ns))
+    if len(sides) == 1:
+        return BlockSize(MOST_BLOCK_RUNS, _LONE_BLOCK_NS)
+    slowest_ns = max(each.run_ns for each in sides)
+    # All sides get a lead-in or none does, since it would favour the one that had it.
+    lead_in = int(min(each.run_ns for each in sides) < _LONGEST_LEAD_IN_NS)
+    ns = max(_PAIRED_BLOCK_NS, (_RUNS_PER_BLOCK if lead_in else 1) * slowest_ns * 9 // 10)
+    if settings.streams > 1:
+        lead_in = 1
+    if sets > 1:
+        # All sides run the same sets in a block: whole cycles, if they fit in the quota.
+        mean_ns = max(each.mean_run_ns() for each in sides)
+        runs = min(math.ceil(ns / mean_ns), MOST_BLOCK_RUNS // 2)
+        if sets * mean_ns <= quota.ns:
+            runs = math.ceil(runs / sets) * sets
+    elif quota.runs:
+        runs = max(ns // slowest_ns, 1)
+    else:
+        has_streams = any(each.case.settings.streams > 1 for each in sides)
+        ns = max(ns, _PAIRED_STREAMS_BLOCK_NS) if has_streams else ns
+        return BlockSize(MOST_BLOCK_RUNS, ns, lead_in)
+    # The count must be the same on every side, so the time is only a guard.
+    return BlockSize(runs, 20 * max(ns, round(runs * side.mean_run_ns())), lead_in)
+
+
+def _request(
+    group: Group, sides: Sequence[Side], sizes: dict[Side, BlockSize], quota: Quota
+) -> Fields:
+    # An order is a series of passes, in each of which every side has one turn.
+    pass_ns = pass_runs = 0
+    for side in sides:
+        size, rate = sizes[side], side.case.settings.rate
+        run_ns = round(1e9 / rate) if rate else side.run_ns // side.case.settings.streams
+        runs = min(size.ns // max(run_ns, 1) + 1, size.runs)
+        pass_ns, pass_runs = pass_ns + runs * run_ns, pass_runs + runs
+    passes = max(min(_LONGEST_ORDER_NS // max(pass_ns, 1), _MOST_ORDER_SAMPLES // pass_runs), 1)
+    places = range(len(sides))
+    return {
+        "side": [_side_fields(side, sizes[side], quota) for side in sides],
+        "order": tuple(place for _ in range(passes) for place in random.sample(places, len(sides))),
+        # Sides that keep in step through data sets are paced by the slowest.
+        "ends_with_first": group.most_sets > 1 and not quota.runs,
+        "counts_samples": quota.counts_samples,
+        "cores": tuple({core for side in sides for core in side.cores}),
+    }
+
+
+def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
+    process, rate = side.tally.current, side.case.settings.rate or 0
+    if quota.runs:
+        left = {"runs_left": quota.runs - process.samples.count}
+    else:
+        spent_ns = process.samples.total if quota.counts_samples else process.timed_ns
+        left = {"ns_left": quota.ns - spent_ns}
+    return {
+        "worker": side.worker.process.number,
+        **size._asdict(),
+        **left,
+        "rate": float(rate),
+        "seed": side.case.workload.seed,
+        "sets": len(side.program.sets),
+        "position": side.tally.samples.count,
+        "patience_ns": round(1e9 * side.worker.block_timeout_s(size.ns, rate)),
+    }
+
+
+def _value(group: Group, side: Side, block: Block) -> float | None:
+    metric = group.metric
+    if metric is metrics.MEDIAN and group.most_sets > 1:
+        metric = metrics.MEAN  # sets of different sizes have no one median
+    value = metric.of_block(block)
+    if value and metric is metrics.TIME_PER_ITEM:
+        return value / (side.program.batches[0] or 1)
+    return value
+
+
+def _failure(side: Side, size: BlockSize, outcome: Message) -> BenchmarkError:
+    worker, ended = side.worker, outcome.text("ended")
+    if ended == "hung":
+        timeout_s = worker.block_timeout_s(size.ns, side.case.settings.rate or 0)
+        return worker.process.hung("timing", timeout_s)
+    if ended != "refused":
+        return worker.process.lost("timing")
+    refusal = worker.refusal(Message(outcome.view("reply")))
+    return WorkerLost(str(refusal)) if refusal.code == "lost" else LateFailure(refusal)

@@ -1,0 +1,37 @@
+"""Warms a fresh process up."""
+
+from __future__ import annotations
+
+from ..analysis.stopping import is_steady, is_still_speeding_up
+from ..core.case import Case
+from ..workers.worker import Worker
+from .tally import Tally
+
+MOST_BLOCK_RUNS = 1 << 16
+_BLOCK_NS = 2_000_000
+_LONGEST_NS = 1_000_000_000
+
+
+def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
+    """Returns False where runs were still getting faster when the time for it ended."""
+    process, plan = tally.current, case.plan
+    medians, spent_ns = list[int](), 0
+
+    def run_block(runs: int, ns: int) -> int:
+        first_set = process.warmup_runs % sets
+        block = worker.run_block(min(runs, MOST_BLOCK_RUNS), ns, first_set=first_set)
+        tally.add_warmup(block)
+        medians.append(block.median_ns)
+        return block.elapsed_ns
+
+    if plan.warmup is not None:
+        while process.warmup_runs < plan.warmup:
+            run_block(plan.warmup - process.warmup_runs, 10 * _BLOCK_NS)
+        return True
+    # A few timed runs need no long warm-up, which matters in a sweep of many models.
+    runs = max(plan.runs or MOST_BLOCK_RUNS, 20) * case.settings.streams
+    while not (is_steady(medians) and process.warmup_runs >= sets):
+        if spent_ns >= _LONGEST_NS:
+            return not is_still_speeding_up(medians)
+        spent_ns += run_block(runs, _BLOCK_NS)
+    return True

@@ -1,0 +1,129 @@
+"""What all studies share: a group is resumed or else measured, and handed to the sink."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from ..core.case import Case
+from ..core.errors import BenchmarkError, TargetLost, UsageError
+from ..measure.events import Finished, Sink, Started, Transferred, ignore
+from ..measure.group import Group
+from ..measure.meters import Meter
+from ..measure.output_check import OutputCheck
+from ..measure.resolve import Resolver
+from ..measure.rounds import measure
+from ..measure.stopping import StoppingRule, UntilPrecise
+from ..measure.summary import results_of
+from ..records import Notice, Part, Report, is_whole, part_of
+from ..targets.target import Target
+
+Groups = Sequence[Sequence[Case]]
+
+
+class Method:
+    """How a group is prepared, stopped and judged. This one gives each case its own inputs."""
+
+    salt: object = None  # whatever else could change its conclusion, so that --resume notices
+
+    def __init__(self, meter: Callable[[], Meter] = Meter) -> None:
+        self.meter = meter  # makes one for each side
+
+    def prepare(self, group: Group) -> None:
+        for side in group.sides:
+            with side.guarded():
+                if len(group.sides) == 1 and not side.may_fork:
+                    side.launch()  # it starts while another worker probes the inputs
+                side.prepare(OutputCheck(side.case, group.resolver.program(side.case)))
+
+    def stopping_rule(self) -> StoppingRule:
+        return UntilPrecise()
+
+    def conclude(self, group: Group) -> Part:
+        """It is also called for a group that was cut short."""
+        return Part(results=tuple(results_of(group).values()))
+
+    def resumed(self, part: Part) -> Part | None:
+        """Takes an earlier command's rows, or returns None to measure them again."""
+        return part if all(map(is_whole, part.results)) else None
+
+    def refuses_first(self, groups: Groups) -> bool:
+        """True where a flag that does not fit the first group cannot fit any other."""
+        return len({case.workload.model for group in groups for case in group}) == 1
+
+
+class Study:
+    def __init__(self, target: Target, sink: Sink = ignore, earlier: Report | None = None) -> None:
+        """What `earlier` holds is not measured again."""
+        self.target, self.sink, self.earlier = target, sink, earlier
+        self.resolver = Resolver(target)
+        self._earlier_rows = {row.id: row for row in earlier.results} if earlier else {}
+        self._has_measured = False
+        target.on_transfer = lambda *progress: sink(Transferred(*progress))
+
+    def sweep(self, cases: Sequence[Case], method: Method | None = None) -> None:
+        self.run_groups([[case] for case in cases], method or Method())
+
+    def run_groups(self, groups: Groups, method: Method) -> None:
+        """A case that fails is a row, and the rest go on."""
+        self.resolver.check([case for group in groups for case in group])
+        for index, cases in enumerate(groups):
+            self.sink(Started(cases, index, len(groups)))
+            for name in self.resolver.keep_only(cases):
+                message = f"{name} was replaced during the command; each row has the hash it timed"
+                self.sink(Finished(Part(warnings=(Notice("model_replaced", message),))))
+            self.run(self.group(cases, method), method, index == 0 and method.refuses_first(groups))
+        self.resolver.keep_only([])
+
+    def group(self, cases: Sequence[Case], method: Method) -> Group:
+        group = Group(cases, self.resolver, method.salt)
+        for side in group.sides:
+            side.meters.append(method.meter())
+        return group
+
+    def find(self, ids: Sequence[str], method: Method) -> Part | None:
+        """Returns a group as an earlier command left it, if that finished it."""
+        if self.earlier is None or not all(each in self._earlier_rows for each in ids):
+            return None
+        return method.resumed(part_of(self.earlier, (self._earlier_rows[each] for each in ids)))
+
+    def run(self, group: Group, method: Method, refuses: bool = False) -> Part:
+        """Hands the group to the sink at once, even where it was cut short."""
+        if self.earlier and (part := self.find(group.ids, method)):
+            self.sink(Finished(part, is_resumed=True))
+            return part
+        if self._has_measured:
+            time.sleep(group.cases[0].plan.cooldown or 0)
+        self._has_measured = True
+        try:
+            self.measure(group, method, refuses)
+        except (KeyboardInterrupt, TargetLost) as stop:
+            if isinstance(stop, TargetLost):
+                for side in group.running:
+                    side.error = stop if side.tally.samples.count else None
+            group.stop("interrupted")
+            self.sink(Finished(replace(method.conclude(group), tuning=None)))
+            raise
+        part = method.conclude(group)
+        self.sink(Finished(part))
+        return part
+
+    def measure(self, group: Group, method: Method, refuses: bool = False) -> None:
+        """With `refuses`, a wrong request ends the command instead of failing a row."""
+        try:
+            method.prepare(group)
+            for side in group.sides:
+                if refuses and isinstance(side.error, UsageError):
+                    raise named(side.case, side.error)
+            _ = group.ids  # they must be of the files as they were just read
+            measure(group, method.stopping_rule(), self.sink)
+        finally:
+            for side in group.sides:
+                side.close()
+
+
+def named(case: Case, error: BenchmarkError) -> BenchmarkError:
+    kind = UsageError if isinstance(error, UsageError) else BenchmarkError
+    return kind(f"{case.workload.model}: {error}")

@@ -1,0 +1,39 @@
+"""Adds a convolution's layout and rates to its result."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from ...measure.meters import Meter
+from ...measure.side import Side
+from ...providers.placement import optimized_operators
+from ...providers.plan import ProviderPlan
+from ...records import ConvFigures, Result
+from ...workers.protocol import Fields
+from .cases import row_of
+
+
+class ConvMeter(Meter):
+    _layout: str | None = None  # it stays None where a provider chooses
+
+    def before_open(self, side: Side) -> Fields:
+        settings = side.case.settings
+        if self._layout is None and settings.provider == "cpu":
+            kernels = ""
+            if settings.optimization == "all":  # the blocked kernels take only some shapes
+                model, runtime = side.program.source.file.path, side.resolver.runtime(settings)
+                found = optimized_operators(side.target, model, runtime, settings, ProviderPlan())
+                kernels = " ".join(found).lower()
+            self._layout = next((name for name in ("nchwc", "nhwc") if name in kernels), "nchw")
+        return {}
+
+    def annotate(self, result: Result, side: Side) -> Result:
+        if result.latency_ns is None:
+            return result
+        shape = row_of(side.case).shape
+        figures = ConvFigures(
+            layout=self._layout,
+            gflops_per_s=shape.flops / result.latency_ns.p50,
+            flops_per_byte=shape.flops_per_byte,
+        )
+        return replace(result, conv=figures)

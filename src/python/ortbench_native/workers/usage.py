@@ -1,0 +1,58 @@
+"""What processes use. On Linux this reads /proc, as on a device: psutil is slow to import."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+Read = Callable[[str], str]  # returns a file of the system, or nothing where it cannot be read
+HAS_PROC = sys.platform == "linux"
+_TICKS_PER_SECOND = 100
+
+
+def read_local(path: str) -> str:
+    with suppress(OSError):
+        return Path(path).read_bytes().decode(errors="replace").strip()
+    return ""
+
+
+def bytes_in(text: str, key: str) -> int:
+    """Reads a line such as `VmRSS: 120 kB`, or returns 0."""
+    match = re.search(rf"^{key}:\s*(\d+) kB", text, re.M)
+    return int(match[1]) * 1024 if match else 0
+
+
+def resident_bytes(pid: int, read: Read = read_local) -> int:
+    if HAS_PROC or read is not read_local:
+        return bytes_in(read(f"/proc/{pid}/status"), "VmRSS")
+    memory = control(pid, "memory_info")
+    return int(memory[0]) if memory else 0
+
+
+def cpu_seconds(pid: int | str, read: Read = read_local) -> float:
+    if HAS_PROC or read is not read_local:
+        fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+        return sum(map(int, fields[11:13])) / _TICKS_PER_SECOND
+    return sum((control(int(pid), "cpu_times") or ())[:2])
+
+
+def busy_seconds(read: Read = read_local) -> float:
+    """The whole machine's user, nice, system and stolen time. User time includes guests'."""
+    if HAS_PROC or read is not read_local:
+        ticks = read("/proc/stat").partition("\n")[0].split()[1:]
+        return sum(map(int, ticks[:3] + ticks[7:8])) / _TICKS_PER_SECOND
+    import psutil
+
+    return float(sum(getattr(psutil.cpu_times(), name, 0) for name in ("user", "nice", "system")))
+
+
+def control(pid: int, method: str) -> tuple[float, ...] | None:
+    """Calls a method of psutil's Process, unless that process has ended or the system lacks it."""
+    import psutil
+
+    with suppress(psutil.Error, AttributeError):
+        return tuple(getattr(psutil.Process(pid), method)() or ())
+    return None
