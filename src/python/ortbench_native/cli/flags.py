@@ -66,14 +66,12 @@ def add_resume(parser: ArgumentParser, with_dry_run: bool = False) -> None:
 
 
 def add_formats(parser: ArgumentParser) -> None:
+    from ..report.formats import summaries
+
     group = parser.add_argument_group("output (each takes a file, or - for standard output)")
-    for name, help in (
-        ("json", "the result file, from which every other view can be made"),
-        ("csv", "one row a case"),
-        ("markdown", "for a pull request or a page"),
-        ("html", "one page with charts, which works offline"),
-    ):
-        group.add_argument(f"--{name}", metavar="FILE", help=help)
+    for name, summary in summaries().items():
+        help = summary[:1].lower() + summary[1:].replace("%", "%%")
+        group.add_argument(f"--{name.replace('_', '-')}", metavar="FILE", help=help)
 
 
 def options_from(arguments: Namespace, **defaults: Any) -> Options:

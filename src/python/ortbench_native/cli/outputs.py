@@ -6,40 +6,23 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import is_stream, user_path, write_atomically
 from ..records import Report
-from ..report import terminal, views
+from ..report import formats, terminal, views
 from ..report.document import Line
-from ..report.formats.csv import to_csv
-from ..report.formats.markdown import to_markdown
-from ..report.html.page import to_html
-from ..store.result_file import journal_of, to_json
+from ..store.result_file import journal_of
 from .status import FAILED, OK
 
-_FORMATS: dict[str, Callable[..., bytes]] = {
-    "json": to_json,
-    "csv": to_csv,
-    "markdown": to_markdown,
-    "html": to_html,
-}
 _SAME_PLACE = "two formats would go to the same place; give each a file of its own"
 NEVER_OVERWRITTEN = (
-    ".onnx",
-    ".ort",
-    ".onnx_data",
-    ".data",
-    ".bin",
-    ".pb",
-    ".npy",
-    ".npz",
-    ".pdmodel",
-    ".pdiparams",
-    ".nb",
-)
+    ".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz",
+    ".pdmodel", ".pdiparams", ".nb",
+)  # fmt: skip
 
 
 def check_writable(
@@ -71,13 +54,15 @@ class Outputs:
         self, arguments: Namespace, protected: Iterable[str], shows_answer: bool = True
     ) -> None:
         self._shows_answer = shows_answer
-        wanted = {name: text for name in _FORMATS if (text := getattr(arguments, name)) is not None}
+        # The result file is written first, since every other format can be made from it.
+        names = dict.fromkeys(["json", *formats.summaries()])
+        wanted = {name: text for name in names if (text := getattr(arguments, name)) is not None}
         self._inputs, self._taken = list(protected), set[Path]()
         self._piped = [name for name, text in wanted.items() if text in ("-", "/dev/stdout")]
         if len(self._piped) > 1:
             raise UsageError(_SAME_PLACE)
         self.files = {
-            name: self.another(f"--{name}", text)
+            name: self.another(f"--{name.replace('_', '-')}", text)
             for name, text in wanted.items()
             if name not in self._piped
         }
@@ -95,24 +80,28 @@ class Outputs:
         return bool(self._piped)
 
     def deliver(self, *reports: Report, already_saved: Path | None = None) -> int:
-        """Returns the exit status. One file that cannot be written does not cost the others."""
+        """Returns the exit status. If one file cannot be written, the others still are."""
         failures = []
         for name, path in self.files.items():
             if path != already_saved:
                 try:
-                    write_atomically(path, _FORMATS[name](*reports))
+                    write_atomically(path, _render(name, reports))
                     if name == "json" and not is_stream(path):
                         journal_of(path).unlink(missing_ok=True)  # it would hide the new rows
                 except BenchmarkError as error:
                     failures.append(Line(f"error: {error}", "error"))
         if self._piped:
-            sys.stdout.buffer.write(_FORMATS[self._piped[0]](*reports))
+            sys.stdout.buffer.write(_render(self._piped[0], reports))
         elif self._shows_answer:
             terminal.show((part for each in reports for part in views.answer(each)), sys.stdout)
         sys.stdout.flush()
         problems = [line for each in reports for line in views.problems(each)]
         terminal.show([*problems, *failures], sys.stderr)
         return FAILED if failures or any(map(_has_failures, reports)) else OK
+
+
+def _render(name: str, reports: Sequence[Report]) -> bytes:
+    return bytes(import_module(f".{name}", formats.__name__).render(*reports))
 
 
 def _has_failures(report: Report) -> bool:

@@ -1,4 +1,4 @@
-"""One CSV row for each result. Columns are only ever added, at the end."""
+"""A table with one row per case."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def _rows(report: Report) -> Iterator[dict[str, object]]:
     return (_row(result, comparisons.get(result.id)) for result in report.results)
 
 
-def to_csv(*reports: Report) -> bytes:
+def render(*reports: Report) -> bytes:
     """Profiles have a row for each node instead, unless they come with other reports."""
     by_node = all(report.kind == "profile" and report.profiles for report in reports)
     columns, rows_of = (profile_csv.COLUMNS, profile_csv.rows) if by_node else (_COLUMNS, _rows)

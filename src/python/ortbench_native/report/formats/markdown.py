@@ -1,4 +1,4 @@
-"""Renders a report as Markdown, short enough for a pull-request comment."""
+"""Text for a pull request or a page."""
 
 from __future__ import annotations
 
@@ -45,6 +45,6 @@ def _parts(report: Report) -> list[Part]:
     return [*views.answer(report), *views.problems(report), *footers]
 
 
-def to_markdown(*reports: Report) -> bytes:
+def render(*reports: Report) -> bytes:
     blocks = (_rendered(part) for report in reports for part in _parts(report))
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

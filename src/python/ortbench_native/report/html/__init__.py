@@ -1,1 +1,1 @@
-"""A report as one page that works offline."""
+"""The template, tables and charts of the HTML format."""

@@ -1,4 +1,4 @@
-"""Puts the page together. Its scripts, styles and data are all inside it."""
+"""One page with charts, which works offline."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import msgspec
 
 from ...core.errors import BenchmarkError
@@ -19,14 +20,14 @@ from ...records import Report, machines_of
 from .. import views
 from ..document import Histogram, Line, Part
 from ..headline import headline
+from ..html import facts, kernel_charts, latency_charts, scaling_charts, verdict_charts
+from ..html.plotting import Panel
 from ..labels import case_names, shared_conditions
 from ..sections import profile as profile_view
 from ..sections import tuning as tuning_view
 from ..sections.results import UNSUPPORTED_NOTE
-from . import facts, kernel_charts, latency_charts, scaling_charts, verdict_charts
-from .plotting import Panel
 
-_FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).parents[1] / "html"
 _MOST_NODES = 2000
 
 
@@ -131,9 +132,7 @@ def _plotly() -> str:
     return _packed(script.read_bytes())
 
 
-def to_html(*reports: Report) -> bytes:
-    import jinja2
-
+def render(*reports: Report) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
