@@ -13,8 +13,9 @@ from pathlib import Path
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import is_stream, user_path, write_atomically
 from ..records import Report
-from ..report import formats, terminal, views
+from ..report import formats, terminal
 from ..report.document import Line
+from ..report.views import view_of
 from ..store.result_file import journal_of
 from .status import FAILED, OK
 
@@ -81,7 +82,7 @@ class Outputs:
 
     def deliver(self, *reports: Report, already_saved: Path | None = None) -> int:
         """Returns the exit status. If one file cannot be written, the others still are."""
-        failures = []
+        failures, views = [], list(map(view_of, reports))
         for name, path in self.files.items():
             if path != already_saved:
                 try:
@@ -93,9 +94,9 @@ class Outputs:
         if self._piped:
             sys.stdout.buffer.write(_render(self._piped[0], reports))
         elif self._shows_answer:
-            terminal.show((part for each in reports for part in views.answer(each)), sys.stdout)
+            terminal.show((part for view in views for part in view.parts()), sys.stdout)
         sys.stdout.flush()
-        problems = [line for each in reports for line in views.problems(each)]
+        problems = [line for view in views for line in view.problems()]
         terminal.show([*problems, *failures], sys.stderr)
         return FAILED if failures or any(map(_has_failures, reports)) else OK
 

@@ -30,6 +30,7 @@ class Metric(NamedTuple):
     unit: str  # "ns" and "bytes" are scaled for reading; any other is shown as it is
     of_block: Callable[[Block], float | None]  # None where the block did not measure it
     higher_is_better: bool = False
+    in_sweeps: bool = True  # False where a sweep's table has a similar column already
 
 
 def mean_of_part(name: str) -> Callable[[Block], float | None]:
@@ -43,7 +44,9 @@ TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9
 
 # A result records each of these that its blocks measured, and every view shows it.
 METRICS = (
-    Metric("cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs),
+    Metric(
+        "cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs, in_sweeps=False
+    ),
     Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
 )
 

@@ -1,1 +1,1 @@
-"""The result file, and the views that are made from it."""
+"""Shows a report in the terminal, and renders it in each output format."""

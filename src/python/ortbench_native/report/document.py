@@ -1,8 +1,8 @@
-"""The parts of a view. The terminal and Markdown each render the same parts their own way."""
+"""The parts of a view. Each format renders the same parts in its own way."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 
@@ -31,3 +31,10 @@ class Code(NamedTuple):
 
 
 Part = Line | Table | Pairs | Histogram | Code
+
+
+def table_of(rows: Sequence[Mapping[str, str]], figures_from: int | None = None) -> Table:
+    """Columns follow the order of the fullest row. Those that are empty are left out."""
+    titles = dict.fromkeys(title for row in sorted(rows, key=len, reverse=True) for title in row)
+    header = [title for title in titles if any(row.get(title) for row in rows)]
+    return Table(header, [[row.get(title, "") for title in header] for row in rows], figures_from)

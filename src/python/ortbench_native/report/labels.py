@@ -1,10 +1,10 @@
-"""What tells one case from another."""
+"""The labels that tell one case from another."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from msgspec.structs import asdict
 
@@ -12,6 +12,7 @@ from .. import engines
 from ..core.case import Case, Settings, Workload
 from ..core.text import plural, shape_text
 from ..records import Environment, Result
+from .document import Table, table_of
 
 Row = Result | Case
 
@@ -26,49 +27,38 @@ def setting_text(value: object) -> str:
     return "default" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _workload_labels(workload: Workload) -> dict[str, str]:
-    labels = workload.labels()
-    labels |= {"batch": str(workload.batch)} if workload.batch else {}
-    labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
-    return labels | {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
-
-
 def labels_of(row: Row) -> dict[str, str]:
-    settings = {name.replace("_", "-"): setting_text(v) for name, v in asdict(row.settings).items()}
-    model = row.workload.model
-    settings["threads"] = str(row.settings.threads or "default")
-    settings["tensors"] = row.settings.tensors or "-"
-    if isinstance(row, Result):
-        model = row.model
-        if row.threads and not row.settings.threads:
-            settings["threads"] = f"{row.threads} (default)"
-        if row.runtime and row.settings.runtime == "installed":
-            settings["runtime"] = f"{row.runtime.version} (installed)"
-    if row.workload.label != row.workload.model:
-        model = row.workload.label
-    origin = {"file": row.file} if isinstance(row, Result) and row.file else {}
-    host = {"host": row.host} if isinstance(row, Result) and row.host else {}
-    return {**origin, "model": model, **_workload_labels(row.workload), **settings, **host}
+    workload, result = row.workload, row if isinstance(row, Result) else None
+    labels = {"file": result.file} if result and result.file else {}
+    has_label = workload.label != workload.model
+    labels["model"] = result.model if result and not has_label else workload.label
+    labels |= workload.labels()
+    if workload.batch:
+        labels["batch"] = str(workload.batch)
+    labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
+    labels |= {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
+    labels |= {name.replace("_", "-"): setting_text(v) for name, v in asdict(row.settings).items()}
+    labels["tensors"] = row.settings.tensors or "-"
+    if not row.settings.threads:
+        used = result and result.threads
+        labels["threads"] = f"{used} (default)" if used else "default"
+    if result and result.runtime and row.settings.runtime == "installed":
+        labels["runtime"] = f"{result.runtime.version} (installed)"
+    if result and result.host:
+        labels["host"] = result.host
+    return labels
 
 
-def varying(rows: Sequence[Row]) -> list[str]:
-    """The labels that were asked for differently, in their usual order."""
+def varying(rows: Sequence[Row], without: Container[str] = ()) -> list[str]:
+    """The names of the labels whose requested values differ between rows."""
     asked = [labels_of(Case(row.workload, row.settings)) for row in rows]
     for labels, row in zip(asked, rows, strict=True):
         if isinstance(row, Result) and row.file:
             labels |= labels_of(row)
         elif isinstance(row, Result) and row.host:
             labels["host"] = row.host
-    names = dict.fromkeys(name for labels in asked for name in labels)
+    names = dict.fromkeys(name for labels in asked for name in labels if name not in without)
     return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
-
-
-def fallback_text(result: Result) -> str:
-    """How many nodes a provider left to the CPU."""
-    provider = result.provider
-    if provider is None or provider.cpu_nodes is None:
-        return ""
-    return f"{provider.cpu_nodes:,} of {sum(provider.nodes.values()):,}"
 
 
 def column_title(name: str) -> str:
@@ -81,53 +71,68 @@ def machine_text(machine: Environment) -> str:
     return f"{where}{machine.cpu}, {cores}, {machine.os}, {machine.date}"
 
 
+def runtime_text(result: Result) -> str:
+    library = engines.find(result.engine).library
+    return f"{library} {result.runtime.version}" if result.runtime else ""
+
+
 def shared_conditions(results: Sequence[Result]) -> str:
     """The runtime, threads and any unusual settings that all these results have in common."""
     differing, first = varying(results), results[0]
-    versions = {result.runtime.version for result in results if result.runtime}
+    runtimes = {runtime_text(result) for result in results if result.runtime}
     threads = {result.threads for result in results if result.threads}
-    library = engines.find(first.engine).library
-    parts = [f"{library} {versions.pop()}"] if len(versions) == 1 else []
+    parts = list(runtimes) if len(runtimes) == 1 else []
     if "engine" not in differing:
         parts.append(f"{first.engine} engine")
     if len(threads) == 1 and "threads" not in differing:
         parts.append(plural(threads.pop(), "thread"))
     if first.cores and all(result.cores == first.cores for result in results):
-        parts.append(f"core{'s' * (len(first.cores) > 1)} {setting_text(first.cores)}")
+        parts.append(f"{'cores' if len(first.cores) > 1 else 'core'} {setting_text(first.cores)}")
     usual = labels_of(Case(Workload(model=""), Settings()))
     said = {"model", "runtime", "engine", "threads", "cores", *differing}
     for name, value in labels_of(first).items():
         if name not in said and value != usual.get(name):
             parts.append(f"{column_title(name)} {value}")
-    return ", ".join(parts + ["inputs refilled"] * first.plan.refill)
+    if first.plan.refill:
+        parts.append("inputs refilled")
+    return ", ".join(parts)
 
 
-def label_columns(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[list[str]], str]:
-    """The cells under `names`, and the folder that was cut from the front of every model."""
-    labels = [labels_of(row) for row in rows]
-    models = [each["model"] for each in labels]
+def shared_folder(rows: Sequence[Row]) -> str:
+    """The folder that holds all the models, if there are several. Names leave it out."""
+    models = {labels_of(row)["model"] for row in rows}
     folders = zip(*(re.findall(r"[^/\\]*[/\\]", model) for model in models), strict=False)
     shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, folders)
-    folder = "".join(parts[0] for parts in shared) if len(set(models)) > 1 else ""
-    for each in labels:
-        each["model"] = each["model"][len(folder) :]
-    return [[each.get(name, "-") for name in names] for each in labels], folder
+    return "".join(parts[0] for parts in shared) if len(models) > 1 else ""
 
 
-def name_of(
-    result: Result, names: Sequence[str], shortened: Mapping[str, str] | None = None
-) -> str:
-    labels = labels_of(result) | dict(shortened or {})
-    parts = [labels["model"]] if "model" in names or not names else []
-    others = (name for name in names if name != "model" and (name != "host" or result.host))
-    return " ".join(parts + [f"{column_title(name)}={labels.get(name, '-')}" for name in others])
+def _cells(row: Row, names: Sequence[str], folder: str) -> dict[str, str]:
+    labels = labels_of(row)
+    labels["model"] = labels["model"].removeprefix(folder)
+    return {name: labels.get(name, "-") for name in names}
+
+
+def labelled_table(
+    rows: Sequence[Row], names: Sequence[str], figures: Iterable[Mapping[str, str]]
+) -> Table:
+    """Shows each row's labels of these names, and then its figures."""
+    table, folder = table_of(list(figures)), shared_folder(rows)
+    cells = [
+        [*_cells(row, names, folder).values(), *rest]
+        for row, rest in zip(rows, table.rows, strict=True)
+    ]
+    return Table([*map(column_title, names), *table.header], cells, len(names))
+
+
+def name_of(result: Result, names: Sequence[str], folder: str = "") -> str:
+    cells = _cells(result, names or ["model"], folder)
+    parts = [cells.pop("model")] if "model" in cells else []
+    if not result.host:
+        cells.pop("host", None)
+    return " ".join(parts + [f"{column_title(name)}={cell}" for name, cell in cells.items()])
 
 
 def case_names(results: Sequence[Result], among: Sequence[str] | None = None) -> list[str]:
-    """By the labels that vary, or those in `among`, without a folder that all models share."""
-    names = list(varying(results) if among is None else among) or ["model"]
-    rows = label_columns(results, names)[0]
-    return [
-        name_of(result, names, dict(zip(names, cells, strict=True)))
-        for result, cells in zip(results, rows, strict=True)
-    ]
+    """Names each result by the labels that vary, or by those in `among`."""
+    names, folder = varying(results) if among is None else among, shared_folder(results)
+    return [name_of(result, names, folder) for result in results]

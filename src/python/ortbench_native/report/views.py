@@ -1,44 +1,130 @@
-"""Chooses the parts that show a report."""
+"""The plain view of a report, and how a kind of report finds a view of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from ..records import Report
+from ..core.text import duration, figure, listing, plural
+from ..records import Report, Result
 from .document import Line, Part
-from .sections import comparison as comparison_view
-from .sections import conv as conv_view
-from .sections import profile as profile_view
-from .sections import results as results_view
-from .sections import transformers as transformers_view
-from .sections import tuning as tuning_view
+from .figures import is_measured, latency_of
+from .labels import case_names, labels_of, name_of, varying
+from .sections.detail import detail
+from .sections.results import sweep
+
+if TYPE_CHECKING:
+    from .html.plotting import Panel
 
 
-def answer(report: Report) -> Iterator[Part]:
-    results = report.results
-    if report.kind == "tune" and results:
-        yield from tuning_view.parts(report)
-    elif report.kind == "profile" and report.profiles:
-        yield from profile_view.parts(report)
-    elif report.kind == "transformers":
-        yield from transformers_view.parts(report)
-    elif report.kind == "conv" and results:
-        yield from conv_view.parts(report)
-    elif report.comparisons and report.kind == "overhead":
-        yield from comparison_view.overhead(report)
-    elif report.comparisons:
-        yield from comparison_view.comparisons(report)
-    elif len(results) > 1:
-        yield from results_view.sweep(results)
-    elif results and results[0].status == "ok" and results[0].latency_ns:
-        yield from results_view.detail(results[0])
+class View:
+    """Shows one result in detail, or many in a table. A subclass overrides what differs."""
+
+    needs = "results"  # a report in which this field is empty gets a plainer view
+    shows_scaling = True
+    names_warnings = True
+    csv_columns: Sequence[str] = ()  # of `csv_rows`, which replace the usual row per case
+
+    def __init__(self, report: Report, kind: str) -> None:
+        self.report, self.kind, self.results = report, kind, report.results
+        self.measured = list(filter(is_measured, report.results))
+        self.by_id = {result.id: result for result in report.results}
+        self.baselines = {each.baseline for each in report.comparisons}
+        self.by_candidate = {each.candidate: each for each in report.comparisons}
+
+    def parts(self) -> Iterator[Part]:
+        if len(self.results) > 1:
+            yield from sweep(self.results)
+        elif self.measured:
+            yield from detail(self.measured[0])
+
+    def details(self) -> Iterable[Part]:
+        """The parts for the page, which has a title of its own."""
+        return list(self.parts())[1:]
+
+    def charts(self) -> Iterable[Panel]:
+        """The page shows these before the charts that every report has."""
+        return ()
+
+    def advice(self) -> Iterable[Line]:
+        return ()
+
+    def csv_rows(self) -> Iterable[dict[str, object]]:
+        return ()
+
+    def case_names(self) -> list[str]:
+        return case_names(self.results)
+
+    def headline(self) -> str:
+        """The report's answer in one sentence."""
+        if not self.results:
+            return "Nothing was timed."
+        if not self.measured:
+            return f"Nothing was measured: {plural(len(self.results), 'case')} failed."
+        failed = sum(result.status != "ok" for result in self.results)
+        return self.summary() + (f"; {plural(failed, 'case')} failed." if failed else ".")
+
+    def summary(self) -> str:
+        """What the headline says about the measured cases, of which there is at least one."""
+        return _one(self.measured[0]) if len(self.measured) == 1 else _sweep(self.measured)
+
+    def failures(self) -> Iterator[tuple[str, str | None]]:
+        for name, result in zip(self.case_names(), self.results, strict=True):
+            if result.status != "ok":
+                yield name, result.error
+
+    def problems(self) -> Iterator[Line]:
+        for notice in self.report.warnings:
+            yield Line(f"warning: {notice.message}", "warning")
+        yield from self.problems_of(self.results)
+
+    def problems_of(self, results: Sequence[Result]) -> Iterator[Line]:
+        """Lists every failure, and each kind of warning once."""
+        names = varying(results)
+        by_code: dict[str, list[tuple[str, str]]] = {}
+        for result, name in zip(results, case_names(results), strict=True):
+            for notice in result.warnings:
+                by_code.setdefault(notice.code, []).append((name, notice.message))
+        for (first, message), *others in by_code.values():
+            where = f"{first}: " if len(results) > 1 and self.names_warnings else ""
+            also = f" (also {listing((name for name, _ in others), 3)})" if others else ""
+            yield Line(f"warning: {where}{message}{also}", "warning")
+        for result in results:
+            if result.status != "ok":
+                yield Line(f"error: {name_of(result, names)}: {result.error}", "error")
 
 
-def problems(report: Report) -> Iterator[Line]:
-    for notice in report.warnings:
-        yield Line(f"warning: {notice.message}", "warning")
-    yield from transformers_view.problems(report)
-    explained = {variant.transformer for variant in report.variants if variant.error}
-    results = [result for result in report.results if result.workload.transformer not in explained]
-    # A search's warnings are all about its winner, which needs no naming.
-    yield from results_view.problems(results, name_warnings=report.kind != "tune")
+def _one(result: Result) -> str:
+    name, median = labels_of(result)["model"], duration(latency_of(result).p50)
+    if result.median_precision is not None:
+        median += f" ± {result.median_precision:.1%}"
+    if result.load:
+        state = ", which overloads it" if result.load.overloaded else ""
+        rate = f"{result.settings.rate:g} arrivals per second"
+        return f"{name} answers in {median} (median) at {rate}{state}"
+    throughput = figure(result.throughput_per_s or 0)
+    return f"{name} takes {median} per run (median), at {throughput} runs/s"
+
+
+def _sweep(results: Sequence[Result]) -> str:
+    named = sorted(zip((latency_of(r).p50 for r in results), case_names(results), strict=True))
+    span = " to ".join(f"{duration(median)} ({name})" for median, name in (named[0], named[-1]))
+    subject = "" if "model" in varying(results) else f" of {results[0].workload.label}"
+    return f"Over {plural(len(results), 'case')}{subject}, the median runs from {span}"
+
+
+def section_view(name: str) -> type[View] | None:
+    module = f"{__package__}.sections.{name}"
+    is_known = name.isidentifier() and find_spec(module)
+    return getattr(import_module(module), f"{name.capitalize()}View", None) if is_known else None
+
+
+def view_of(report: Report) -> View:
+    """A kind that has no view of its own is shown as a comparison, or as plain results."""
+    kind = report.kind
+    for name in (kind, "compare") if report.comparisons else (kind,):
+        if (view := section_view(name)) and getattr(report, view.needs):
+            return view(report, kind)
+    return View(report, kind)

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator
+from contextlib import suppress
+from operator import attrgetter
 
 from msgspec.structs import asdict
 
+from ...core.case import Settings
+from ...core.metrics import METRICS
 from ...core.text import printable, shape_text
 from ...records import Comparison, Report, Result
-from .. import profile_csv
+from ..figures import is_measured, latency_of
 from ..labels import setting_text
+from ..views import view_of
 
 _FIGURES = (
     "median_precision", "per_item_ns", "throughput_per_s", "items_per_s", "cpu_cores",
     "peak_memory_bytes", "load_ns", "first_run_ns", "stop_reason",
 )  # fmt: skip
+# Columns are only ever added, at the end. A setting or a metric that is not listed comes last.
 _COLUMNS = (
     "id", "model", "status", "error", "engine", "runtime", "threads", "cores", "batch", "inputs",
     "data_sets", "verified", "runs", "min_ns", "mean_ns", "stddev_ns", "p50_ns", "p90_ns",
@@ -28,15 +33,22 @@ _COLUMNS = (
     "provider", "provider_options", "tensors", "cpu_nodes",
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
     "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
-    "run_config", "free_dims", "free_denotations",
+    "run_config", "free_dims", "free_denotations", "key", "tags", "cpu_ns", "enqueue_ns",
 )  # fmt: skip
+# These fields lie within records that a result may lack.
+_NESTED = {
+    "hottest_celsius": "conditions.hottest_celsius",
+    "cpu_nodes": "provider.cpu_nodes",
+    **{f"conv_{name}": f"workload.conv.{name}" for name in ("table", "row", "count")},
+    **{name: f"workload.transformer.{name}" for name in ("precision", "optimizer")},
+}
 
 
 def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
     shapes = (
         f"{i.name}={'none' if i.shape is None else shape_text(i.shape)}" for i in result.inputs
     )
-    plain = ("id", "model", "status", "error", "engine", "batch", "data_sets", "verified", "runs")
+    plain = ("id", "key", "model", "status", "error", "engine", "batch", "data_sets", "verified")
     row: dict[str, object] = {name: getattr(result, name) for name in plain}
     row |= asdict(result.settings)
     row |= {
@@ -44,20 +56,20 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         "threads": result.threads or result.settings.threads or None,
         "cores": result.cores,
         "host": result.host,
-        "hottest_celsius": result.conditions and result.conditions.hottest_celsius,
-        "cpu_nodes": result.provider.cpu_nodes if result.provider else None,
+        "runs": result.runs,
+        "tags": result.workload.tags,
         "inputs": " ".join(shapes),
         "warnings": " ".join(notice.code for notice in result.warnings),
     }
-    if result.status == "ok" and result.latency_ns:
-        row |= {f"{name}_ns": value for name, value in asdict(result.latency_ns).items()}
+    for name, path in _NESTED.items():
+        with suppress(AttributeError):
+            row[name] = attrgetter(path)(result)
+    if is_measured(result):
+        row |= {name: metric.value for name, metric in result.metrics.items()}
+        row |= {f"{name}_ns": value for name, value in asdict(latency_of(result)).items()}
         row |= {name: getattr(result, name) for name in _FIGURES}
         row["unsupported_percentiles"] = " ".join(result.unsupported_percentiles)
         row |= asdict(result.conv) if result.conv else {}
-    if conv := result.workload.conv:
-        row |= {"conv_table": conv.table, "conv_row": conv.row, "conv_count": conv.count}
-    if form := result.workload.transformer:
-        row |= {"precision": form.precision, "optimizer": form.optimizer}
     if comparison:
         row |= {
             name: getattr(comparison, name) for name in ("baseline", "ratio", "verdict", "method")
@@ -79,18 +91,17 @@ def safe_cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _rows(report: Report) -> Iterator[dict[str, object]]:
-    comparisons = {comparison.candidate: comparison for comparison in report.comparisons}
-    return (_row(result, comparisons.get(result.id)) for result in report.results)
-
-
 def render(*reports: Report) -> bytes:
-    """Profiles have a row for each node instead, unless they come with other reports."""
-    by_node = all(report.kind == "profile" and report.profiles for report in reports)
-    columns, rows_of = (profile_csv.COLUMNS, profile_csv.rows) if by_node else (_COLUMNS, _rows)
+    """A view's own rows are used only if all the reports have the same columns."""
+    views = list(map(view_of, reports))
+    if (columns := views[0].csv_columns) and all(view.csv_columns == columns for view in views):
+        rows = [row for view in views for row in view.csv_rows()]
+    else:
+        rows = [_row(r, view.by_candidate.get(r.id)) for view in views for r in view.results]
+        known = [*_COLUMNS, *Settings.__struct_fields__, *(metric.name for metric in METRICS)]
+        columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
     buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
-    writer.writeheader()
-    for row in (row for report in reports for row in rows_of(report)):
-        writer.writerow({name: safe_cell(value) for name, value in row.items()})
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(map(safe_cell, columns))
+    writer.writerows([safe_cell(row.get(name)) for name in columns] for row in rows)
     return buffer.getvalue().encode()

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from ...core.text import printable
 from ...records import Report, machines_of
-from .. import views
 from ..document import Code, Line, Pairs, Part, Table
 from ..labels import machine_text
+from ..views import view_of
 
 # An underscore inside a word starts nothing, and a backslash before it would only be noise.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -29,7 +29,7 @@ def _rendered(part: Part) -> str:
         marks = {"title": "### ", "advice": "- ", "warning": "> ", "error": "> "}
         return marks.get(part.style, "") + _escaped(part.text)
     if isinstance(part, Pairs):
-        return "\n".join(f"- **{name}:** {_escaped(value)}" for name, value in part.rows)
+        return "\n".join(f"- **{_escaped(name)}:** {_escaped(value)}" for name, value in part.rows)
     if isinstance(part, Table):
         first = len(part.header) if part.figures_from is None else part.figures_from
         rule = ["---:" if index >= first else "---" for index in range(len(part.header))]
@@ -42,7 +42,8 @@ def _rendered(part: Part) -> str:
 
 def _parts(report: Report) -> list[Part]:
     footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
-    return [*views.answer(report), *views.problems(report), *footers]
+    view = view_of(report)
+    return [*view.parts(), *view.problems(), *footers]
 
 
 def render(*reports: Report) -> bytes:

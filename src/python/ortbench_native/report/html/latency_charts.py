@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.distribution import bin_width
 from ...core.text import duration
 from ...records import Process, Result
-from ..labels import case_names
+from ..figures import is_measured, latency_of
 from . import plotting as p
 from .plotting import Chart, Json, Panel, Unit
 
@@ -18,8 +18,7 @@ _BINS = 40
 
 
 def _measured(results: Sequence[Result], names: Sequence[str]) -> list[tuple[str, Result]]:
-    named = zip(names, results, strict=True)
-    return [(name, each) for name, each in named if each.status == "ok" and each.latency_ns]
+    return [(name, each) for name, each in zip(names, results, strict=True) if is_measured(each)]
 
 
 def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
@@ -36,7 +35,8 @@ def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
     )
     note = "Runs beyond the right edge are left off the chart, not out of the figures."
     names = [name for name, _ in cases]
-    if len(cases) <= _OVERLAID and _are_near([result for _, result in cases]):
+    medians = [latency_of(result).p50 for _, result in cases]
+    if len(cases) <= _OVERLAID and max(medians) < 3 * min(medians):
         yield Panel([Chart("Latency distribution", note, [_distribution(cases)])])
         yield Panel([over_time], names, "Case")
     else:
@@ -44,39 +44,31 @@ def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
         yield Panel([each, over_time], names, "Case")
 
 
-def overview(results: Sequence[Result]) -> Iterator[Panel]:
-    if len(cases := _measured(results, case_names(results))) > 1:
+def overview(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
+    if len(cases := _measured(results, names)) > 1:
         titles, figures = zip(*((t, _ranges(page)) for t, page in p.pages(cases, 20)), strict=True)
         note = "The dot is the median, and the line runs from the fastest run to p90."
         yield Panel([Chart("Cases side by side", note, figures)], titles, "Cases")
 
 
-def _are_near(results: Sequence[Result]) -> bool:
-    medians = [result.latency_ns.p50 for result in results if result.latency_ns]
-    return max(medians) < 3 * min(medians)
-
-
 def _ranges(cases: Sequence[tuple[str, Result]]) -> Json:
-    latencies = [result.latency_ns for _, result in cases if result.latency_ns]
+    latencies = [latency_of(result) for _, result in cases]
     unit = p.unit_for(max(each.p50 for each in latencies))
-    medians = [unit.of(each.p50) for each in latencies]
     spread = {
         "array": [unit.of(each.p90 - each.p50) for each in latencies],
         "arrayminus": [unit.of(each.p50 - each.min) for each in latencies],
     }
-    texts = (
-        f"{name}\np50 {duration(each.p50)}, p90 {duration(each.p90)}"
-        for (name, _), each in zip(cases, latencies, strict=True)
+    names = [name for name, _ in cases]
+    points = (
+        (unit.of(each.p50), row, f"{name}\np50 {duration(each.p50)}, p90 {duration(each.p90)}")
+        for row, (name, each) in enumerate(zip(names, latencies, strict=True))
     )
-    dots = {"x": medians, "y": list(range(len(cases))), "mode": "markers", **p.style(0)}
-    dots |= {"error_x": spread | {"color": p.colour(0), "width": 0}, **p.hovering(texts)}
-    return p.rows_figure(
-        [dots], [name for name, _ in cases], p.axis(f"latency ({unit.name})", medians)
-    )
+    dots = p.dots(points, error_x=spread | {"color": p.colour(0), "width": 0}, **p.style(0))
+    return p.rows_figure([dots], names, p.axis(f"latency ({unit.name})", dots["x"]))
 
 
 def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
-    latencies = [result.latency_ns for _, result in cases if result.latency_ns]
+    latencies = [latency_of(result) for _, result in cases]
     low = min(each.min for each in latencies)
     high = max(min(each.max, each.p95 + (each.p95 - each.min)) for each in latencies)
     width = bin_width((result.histogram for _, result in cases), low, high, _BINS)
@@ -86,12 +78,8 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
         for value, count in result.histogram:
             if (place := max(value - low, 0) // width) < len(shares):
                 shares[place] += 100 * count / result.runs
-        trace: Json = {
-            "x0": (low + width / 2) / unit.ns,
-            "dx": width / unit.ns,
-            "name": p.short(name),
-        }
-        trace |= {"y": [float(f"{share:.3g}") for share in shares]}
+        trace: Json = {"x0": (low + width / 2) / unit.ns, "dx": width / unit.ns}
+        trace |= {"name": p.short(name), "y": [float(f"{share:.3g}") for share in shares]}
         trace["hovertemplate"] = f"%{{y}}% of runs near %{{x:.4~r}} {unit.name}<extra></extra>"
         if len(cases) == 1:
             trace |= {"type": "bar", "marker": {"color": p.colour(0)}}
@@ -102,11 +90,9 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
         traces.append(trace)
     room = 0.06 * (high - low) + width  # for a mark's label
     span = [unit.of(max(low - room, 0)), unit.of(high + room)]
-    axes = (
-        p.axis(f"latency ({unit.name})", range=span),
-        p.axis("share of runs (%)", rangemode="tozero"),
-    )
-    return p.figure_of(traces, *axes, shapes=marks, bargap=0.05)
+    x = p.axis(f"latency ({unit.name})", range=span)
+    y = p.axis("share of runs (%)", rangemode="tozero")
+    return p.figure_of(traces, x, y, shapes=marks, bargap=0.05)
 
 
 def _mark(name: str, nanoseconds: int, unit: Unit) -> Json:
@@ -115,8 +101,7 @@ def _mark(name: str, nanoseconds: int, unit: Unit) -> Json:
 
 
 def _timeline(result: Result, stride: int) -> Json:
-    assert result.latency_ns is not None
-    unit = p.unit_for(result.latency_ns.p50)
+    unit = p.unit_for(latency_of(result).p50)
 
     def points(processes: Sequence[Process], field: str) -> Json:
         series = [point for each in processes for point in getattr(each, field)[::stride]]
@@ -124,7 +109,7 @@ def _timeline(result: Result, stride: int) -> Json:
 
     warm_up = points(result.processes, "warmup_timeline") | {"name": "warm-up", "mode": "markers"}
     traces = [warm_up | {"marker": {"symbol": "circle-open", "color": "@muted", "size": 6}}]
-    # One trace is much smaller than one for each process, and a gap parts them as well.
+    # Processes share two traces, with gaps between them, because that makes the page smaller.
     for parity in range(min(2, len(result.processes))):
         timed: Json = {"x": [], "y": [], "mode": "lines+markers", **p.style(parity)}
         timed["marker"]["size"], timed["line"] = 5, {"color": p.colour(parity), "width": 1}
@@ -132,7 +117,7 @@ def _timeline(result: Result, stride: int) -> Json:
             for name, values in points([process], "timeline").items():
                 timed[name] += [*values, None]
         numbers = [str(n + 1) for n in range(parity, len(result.processes), 2)]
-        name = f"process {', '.join(numbers[:2])}" + ", …" * (len(numbers) > 2)
+        name = f"process {', '.join(numbers[:2])}" + (", …" if len(numbers) > 2 else "")
         traces.append(timed | {"name": name})
     y = p.axis(f"latency ({unit.name})", rangemode="tozero", hoverformat=".4~r")
     return p.figure_of(traces, p.axis("time since the case began (s)"), y)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 Json = dict[str, Any]
+Point = tuple[float, float, str]  # x, y, and the text to show on hovering
 Item = TypeVar("Item")
 
 COLOURS = 7
@@ -60,7 +61,7 @@ def colour(index: int) -> str:
 
 
 def style(index: int) -> Json:
-    """Never colour alone."""
+    """Series differ in symbol and dash too, for readers who cannot tell colours apart."""
     return {
         "marker": {"color": colour(index), "symbol": _SYMBOLS[index % COLOURS], "size": 8},
         "line": {"color": colour(index), "dash": _DASHES[index % COLOURS], "width": 2},
@@ -72,15 +73,12 @@ def hovering(texts: Iterable[str]) -> Json:
 
 
 def axis(title: str, values: Iterable[float] = (), **more: object) -> Json:
-    """From zero, unless the values span so much that it must be logarithmic."""
+    """An axis starts at zero, unless the values span so much that it must be logarithmic."""
     positive = [value for value in values if value > 0]
     if positive and max(positive) > 30 * min(positive):
         return log_axis(title) | more
-    return {
-        "title": {"text": plain(title)},
-        **({"rangemode": "tozero"} if positive else {}),
-        **more,
-    }
+    start = {"rangemode": "tozero"} if positive else {}
+    return {"title": {"text": plain(title)}, **start, **more}
 
 
 def log_axis(title: str) -> Json:
@@ -109,7 +107,8 @@ def rows_figure(
         for row, label in enumerate(labels)
     ]
     y = {"visible": False, "range": [len(labels) - 0.6, -0.8], "fixedrange": True}
-    height = 70 + _ROW_PIXELS * len(labels) + 30 * (len(traces) > 1)
+    has_legend = layout.get("showlegend", len(traces) > 1)
+    height = (100 if has_legend else 70) + _ROW_PIXELS * len(labels)
     stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     stripe |= {"fillcolor": "@stripe", "line": {"width": 0}}
     stripes = [stripe | {"y0": row - 0.72, "y1": row + 0.28} for row in range(0, len(labels), 2)]
@@ -123,8 +122,17 @@ def bars(values: Sequence[float], texts: Iterable[str], fill: object, **more: ob
     return rows | {"width": 0.36, "marker": {"color": fill}, **hovering(texts), **more}
 
 
+def dots(points: Iterable[Point], **more: object) -> Json:
+    x, y, texts = zip(*points, strict=True)
+    return {"x": x, "y": y, "mode": "markers", **hovering(texts), **more}
+
+
+def along(traces: Iterable[Json], key: str) -> list[float]:
+    return [value for trace in traces for value in trace[key]]
+
+
 def rule(at: float) -> Json:
-    """An upright line across the chart."""
+    """A vertical line across the chart."""
     ends = {"x0": at, "x1": at, "y0": 0, "y1": 1}
     line = {"color": "@muted", "width": 1, "dash": "dash"}
     return {"type": "line", "yref": "paper", "line": line, "layer": "below", **ends}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, figure
 from ...records import Result
+from ..figures import latency_of
 from ..labels import case_names, column_title, labels_of, varying
 from . import plotting as p
 from .plotting import Chart, Json, Panel
@@ -20,7 +21,7 @@ def _size(result: Result, label: str) -> int | None:
 
 
 def _series(results: Sequence[Result], names: Sequence[str], label: str) -> list[Series]:
-    """Rows that differ in nothing else."""
+    """A series holds the results that differ only in this label."""
     others, lines = [name for name in names if name != label], dict[tuple[object, ...], Series]()
     for name, result in zip(case_names(results, others), results, strict=True):
         if (size := _size(result, label)) is not None:
@@ -31,12 +32,11 @@ def _series(results: Sequence[Result], names: Sequence[str], label: str) -> list
     return [(name, points) for name, points in found if len({size for size, _ in points}) > 1]
 
 
-def panels(results: Sequence[Result]) -> Iterator[Panel]:
-    rows = [result for result in results if result.status == "ok" and result.latency_ns]
-    names = varying(rows)
+def panels(measured: Sequence[Result]) -> Iterator[Panel]:
+    names = varying(measured)
     for label in names:
         is_size = label in ("threads", "batch") or label.startswith("dim ")
-        if is_size and (series := _series(rows, names, label)):
+        if is_size and (series := _series(measured, names, label)):
             titles, groups = zip(*p.pages(series, p.COLOURS), strict=True)
             title = f"Scaling over {column_title(label)}"
             note = "Bars are the median's 95% interval across processes."
@@ -48,10 +48,10 @@ def panels(results: Sequence[Result]) -> Iterator[Panel]:
 
 
 def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
-    unit = p.unit_for(max(r.latency_ns.p50 for _, line in series for _, r in line if r.latency_ns))
+    unit = p.unit_for(max(latency_of(each).p50 for _, line in series for _, each in line))
     traces: list[Json] = []
     for index, (name, points) in enumerate(series):
-        rows = [(size, each, each.latency_ns.p50) for size, each in points if each.latency_ns]
+        rows = [(size, each, latency_of(each).p50) for size, each in points]
         y = [each.items_per_s or 0 if per_item else unit.of(ns) for _, each, ns in rows]
         texts = (
             f"{name}\n{column_title(label)} {size}: {duration(ns)}, "
@@ -68,4 +68,4 @@ def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
     x = p.axis(column_title(label), sizes, rangemode="normal")
     x |= {"tickvals": sizes} if len(sizes) <= 12 else {}
     title = "throughput (items/s)" if per_item else f"median latency ({unit.name})"
-    return p.figure_of(traces, x, p.axis(title, [y for trace in traces for y in trace["y"]]))
+    return p.figure_of(traces, x, p.axis(title, p.along(traces, "y")))

@@ -14,7 +14,8 @@ def _outcome(result: Result, names_host: bool) -> str:
         return "failed"
     if result.stop_reason == "interrupted":
         return "interrupted"  # the heading's count of repeats would be untrue of it
-    return f"avg = {result.latency_ns.mean / 1e6:.4f} ms" + f" on {result.host}" * names_host
+    where = f" on {result.host}" if names_host else ""
+    return f"avg = {result.latency_ns.mean / 1e6:.4f} ms{where}"
 
 
 def result_text(report: Report, names: Mapping[str, str]) -> str:

@@ -43,7 +43,7 @@ def _conditions(result: Result, report: Report, provider: str) -> dict[str, obje
         "version": runtime.version if runtime else None,
         "providers": "NA" if is_torch else provider,
         "device": "cuda" if settings.provider == "tensorrt" else settings.provider,
-        "precision": form.precision + "_bf16_fastmath" * (FAST_MATH in settings.config),
+        "precision": form.precision + ("_bf16_fastmath" if FAST_MATH in settings.config else ""),
         "optimizer": form.optimizer,
         "io_binding": None if is_torch else str(settings.reuse_outputs),
         "threads": settings.threads,

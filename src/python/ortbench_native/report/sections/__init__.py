@@ -1,1 +1,1 @@
-"""The parts of a report that every format shows."""
+"""The parts that every format shows. A kind's view is found by name, as `tune.TuneView` is."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...core.text import axes_text, plural, size
 from ...records import Declared, Inspection
 from ..document import Line, Pairs, Part, Table
-from .results import inputs_table
+from .detail import inputs_table
 
 
 def _declared(title: str, ports: Sequence[Declared]) -> Table:

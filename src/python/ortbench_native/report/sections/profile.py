@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import asdict
+
 from ...analysis.profiles import breakdown, differences
 from ...analysis.profiles.breakdown import Group
 from ...analysis.profiles.differences import Difference
 from ...core.provider_names import short_name
 from ...core.text import duration, figure, listing, plural
 from ...records import Peak, Profile, ProfiledNode, Report, Result
-from ..document import Line, Pairs, Part, Table
-from ..labels import case_names, shared_conditions
-from .comparison import agreement_text, finding, interval_text, method_line
-from .results import UNSUPPORTED_NOTE, percentile_text
+from ..document import Line, Pairs, Part, Table, table_of
+from ..figures import few_runs_note, latency_of, metric_cells, percentile_text, signed
+from ..html.plotting import Panel
+from ..labels import case_names
+from .compare import CompareView, agreement_text, interval_text, is_decided
 
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14
 _OFFSETTING = 0.25
+_TERMINAL_ROWS = 12
+_PAGE_ROWS = 2000
 
 
 def sides_of(report: Report) -> list[tuple[Result, Profile]]:
@@ -37,26 +42,21 @@ def node_name(nodes: Sequence[ProfiledNode]) -> str:
     return f"{name} and {others:,} like it" if others else name
 
 
-def signed(nanoseconds: float) -> str:
-    return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
+def change_text(difference: Difference) -> str:
+    return signed(difference.ns) + ("" if difference.is_clear else "?")
 
 
 def _mean_text(result: Result) -> str:
-    assert result.latency_ns is not None
-    sets = f" over {result.data_sets:,} data sets" * (result.data_sets > 1)
-    return f"{duration(result.latency_ns.mean)} on average{sets}"
+    sets = f" over {result.data_sets:,} data sets" if result.data_sets > 1 else ""
+    return f"{duration(latency_of(result).mean)} on average{sets}"
 
 
 def _timed_text(result: Result) -> str:
     return f"median {percentile_text(result, 'p50')}, {_mean_text(result)}"
 
 
-def headline(report: Report) -> str:
-    (result, profile), *others = sides_of(report)
-    if others:
-        return _difference_headline(report, profile, others[0][1])
-    assert result.latency_ns is not None
-    start = f"{result.model} takes {duration(result.latency_ns.p50)}"
+def _headline(result: Result, profile: Profile) -> str:
+    start = f"{result.model} takes {duration(latency_of(result).p50)}"
     if result.data_sets > 1:  # the breakdown is of their mean
         start = f"{result.model} takes {_mean_text(result)}"
     if not profile.nodes:
@@ -72,64 +72,48 @@ def headline(report: Report) -> str:
     )
 
 
-def _difference_headline(report: Report, one: Profile, other: Profile) -> str:
-    baseline, candidate = side_names(report)
-    if not report.comparisons:
-        return f"{candidate} against {baseline}."
-    comparison = report.comparisons[0]
-    unpaired = ", unpaired" * (comparison.method == "unpaired")
-    text = (
-        f"{candidate} against {baseline}{unpaired}: {finding(comparison, sides_of(report)[0][0])}."
-    )
-    if comparison.verdict not in ("faster", "slower"):
-        return text
-    return f"{text} {_explanation(one, other, 1 if comparison.verdict == 'slower' else -1)}."
-
-
 def _explanation(one: Profile, other: Profile, direction: int) -> str:
     operators = [each for each in differences.by_operator(one, other) if each.is_clear]
     most = next((each for each in operators if each.ns * direction > 0), None)
     if most is None:
         return "No operator accounts for that beyond the noise"
     operator = most.nodes[0].operator
-    # Work may only have moved to other operators, and then one half of that would mislead.
+    # If work only moved between operators, showing just the loss or the gain would mislead.
     opposed = [each for each in operators if each.ns * direction < 0]
     if abs(offset := sum(each.ns for each in opposed)) >= _OFFSETTING * abs(most.ns):
         names = listing((each.nodes[0].operator for each in opposed), 2)
-        moved = f"{signed(most.ns)} a run in {operator}, against {signed(offset)} in {names}"
+        moved = f"{signed(most.ns)} per run in {operator}, against {signed(offset)} in {names}"
         return f"Time moved between operators: {moved}"
-    text = f"{operator} changes most ({signed(most.ns)} a run)"
+    text = f"{operator} changes most ({signed(most.ns)} per run)"
     nodes = (each for each in differences.by_node(one, other) if each.is_clear)
     if node := next((each for each in nodes if each.ns * direction > 0), None):
         text += f", and among nodes, {node_name(node.nodes)} ({signed(node.ns)})"
     return text
 
 
-def _table(rows: Sequence[dict[str, str]], figures_from: str) -> Table:
-    """Without the columns that say nothing."""
-    titles = [title for title in rows[0] if any(row.get(title) for row in rows)]
+def _table(rows: Sequence[dict[str, str]]) -> Table:
+    """The provider is shown only where there are several."""
     if len({row["provider"] for row in rows if "provider" in row}) == 1:
-        titles.remove("provider")
-    figures = list(rows[0])[list(rows[0]).index(figures_from) :]
-    first = next(place for place, title in enumerate(titles) if title in figures)
-    return Table(titles, [[row.get(title, "") for title in titles] for row in rows], first)
+        rows = [row | {"provider": ""} for row in rows]
+    table = table_of(rows)
+    texts = {"node", "operator", "provider", "shapes"}
+    return table._replace(figures_from=len(texts.intersection(table.header)))
 
 
 def _figures(group: Group, whole: float, peak: Peak | None, cost: float) -> dict[str, str]:
-    rate = group.gflops_per_s
+    rate, mark = group.gflops_per_s, "*" if breakdown.is_brief(group, cost) else ""
     return {
         "calls": f"{group.calls:,.0f}" if group.calls.is_integer() else figure(group.calls),
         "time": duration(group.ns),
         "share": f"{group.ns / whole:.1%}",
-        "GFLOP/s": figure(rate) + "*" * breakdown.is_brief(group, cost) if rate else "",
+        "GFLOP/s": figure(rate) + mark if rate else "",
         "of peak": f"{rate / peak.gflops_per_s:.0%}" if rate and peak and group.is_float32 else "",
     }
 
 
 def _shapes(node: ProfiledNode) -> str:
-    return (
-        f"{listing(node.inputs, 3)} → {listing(node.outputs, 2)}" + " (varies)" * node.shapes_vary
-    )
+    shapes = f"{listing(node.inputs, 3)} → {listing(node.outputs, 2)}"
+    return f"{shapes} (varies)" if node.shapes_vary else shapes
 
 
 def _more(shown: int, count: int) -> Iterator[Line]:
@@ -147,26 +131,24 @@ def _slowdown_text(profile: Profile) -> str:
     )
 
 
-def profilers_part(profile: Profile) -> str:
-    parts = ["most of the time outside any kernel"] * breakdown.is_outside_the_profilers(profile)
+def profiler_cost_text(profile: Profile) -> str:
+    parts = []
+    if breakdown.is_outside_the_profilers(profile):
+        parts.append("most of the time outside any kernel")
     if (cost := breakdown.call_cost_ns(profile)) >= 1000:
         parts.append(f"up to {duration(cost)} of each call")
     return f"The profiler causes {', and '.join(parts)}." if parts else ""
 
 
-def _few_runs(report: Report) -> list[Line]:
-    return [UNSUPPORTED_NOTE] * any("p50" in r.unsupported_percentiles for r in report.results)
-
-
 def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterator[Part]:
     whole, peak = breakdown.total_ns(profile), breakdown.peak_for(report, result)
-    facts = [("Not profiled", _timed_text(result))]
+    facts = [("Not profiled", _timed_text(result)), *metric_cells(result).items()]
     facts.append(("Profiled", _slowdown_text(profile)))
     if peak:
         threads = plural(peak.threads, "thread")
         facts.append(("Peak", f"{figure(peak.gflops_per_s)} GFLOP/s in float32, on {threads}"))
     yield Pairs(facts)
-    yield from _few_runs(report)
+    yield from few_runs_note(report.results, "p50")
     if not profile.nodes:
         return
     groups, cost = breakdown.by_operator(profile), breakdown.call_cost_ns(profile)
@@ -178,9 +160,9 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
     ]
     share = f"{profile.outside_ns / whole:.1%}"
     rows.append({"operator": OUTSIDE, "time": duration(profile.outside_ns), "share": share})
-    yield _table(rows, "nodes")
+    yield _table(rows)
     yield from _more(most, len(groups))
-    yield Line(f"Times are means for one run. {profilers_part(profile)}".strip(), "note")
+    yield Line(f"Times are means for one run. {profiler_cost_text(profile)}".strip(), "note")
     if result.settings.execution_mode == "parallel":
         yield Line("Kernels overlap in parallel mode, so they add up to more than a run.", "note")
     rows = [
@@ -189,7 +171,7 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
         | _figures(Group([node]), whole, peak, cost)
         for node in profile.nodes[:most]
     ]
-    yield _table(rows, "calls")
+    yield _table(rows)
     yield from _more(most, len(profile.nodes))
     if any(row["GFLOP/s"].endswith("*") for row in rows):
         yield Line("* Too brief for the profiler: the true rate is higher.", "note")
@@ -221,7 +203,7 @@ def _difference_cells(difference: Difference) -> dict[str, str]:
         "nodes": f"{len(one.nodes):,} → {len(other.nodes):,}",
         "A": duration(one.ns) if one.nodes else "-",
         "B": duration(other.ns) if other.nodes else "-",
-        "B - A": signed(difference.ns) + "?" * (not difference.is_clear),
+        "B - A": change_text(difference),
     }
 
 
@@ -234,18 +216,15 @@ def _two(report: Report, most: int) -> Iterator[Part]:
         facts.append(("B over A", f"{each.ratio:.3f} (95% interval {interval_text(each)})"))
         facts.append(("Outputs", agreement_text(each.outputs)))
     yield Pairs(facts)
-    yield from _few_runs(report)
+    yield from few_runs_note(report.results, "p50")
     one, other = report.profiles
-    operators, nodes = (
-        differences.by_operator(one, other),
-        differences.by_node(one, other),
-    )
+    operators, nodes = differences.by_operator(one, other), differences.by_node(one, other)
     if not operators:
         return
     rows = [{"operator": d.nodes[0].operator} | _difference_cells(d) for d in operators[:most]]
     outside = {"A": duration(one.outside_ns), "B": duration(other.outside_ns)}
     outside["B - A"] = signed(other.outside_ns - one.outside_ns)
-    yield _table([*rows, {"operator": OUTSIDE} | outside], "nodes")
+    yield _table([*rows, {"operator": OUTSIDE} | outside])
     yield from _more(most, len(operators))
     yield Line("Times are means for one profiled run. A ? is within the noise.", "note")
     rows = [
@@ -254,35 +233,72 @@ def _two(report: Report, most: int) -> Iterator[Part]:
         | _difference_cells(each)
         for each in nodes[:most]
     ]
-    yield _table(rows, "nodes")
+    yield _table(rows)
     yield from _more(most, len(nodes))
 
 
-def advice_lines(report: Report) -> Iterator[Line]:
-    for name, profile in zip(side_names(report), report.profiles, strict=True):
-        whose = f"{name}: " if len(report.profiles) > 1 else ""
-        for each in profile.advice:
-            yield Line(f"{whose}{each.message}. Try {each.flag}", "advice")
+class ProfileView(CompareView):
+    needs = "profiles"
+    # Columns are only ever added, at the end.
+    csv_columns = (
+        "id", "model", "side", "node", "within", "operator", "provider", "dtype", "inputs",
+        "outputs", "calls", "ns", "error_ns", "share", "flops", "gflops_per_s",
+    )  # fmt: skip
 
+    def parts(self) -> Iterator[Part]:
+        models = dict.fromkeys(result.model for result in self.results)
+        yield Line(f"Profile: {listing(models)}", "title")
+        yield self.conditions()
+        yield Line(self.headline())
+        yield from self.details(_TERMINAL_ROWS)
+        yield from self.advice()
 
-def details(report: Report, most: int) -> Iterator[Part]:
-    sides = sides_of(report)
-    yield from _one(report, *sides[0], most) if len(sides) == 1 else _two(report, most)
-    for letter, profile in zip("AB", report.profiles, strict=False):
-        yield from _optimization(profile, f"{letter}: " * (len(sides) > 1))
-    traces = list(dict.fromkeys(profile.trace for profile in report.profiles))
-    for letter, trace in zip("AB", traces, strict=False):
-        if trace:
-            yield Line(
-                f"{letter}: " * (len(traces) > 1) + f"The trace, for ui.perfetto.dev: {trace}"
-            )
+    def headline(self) -> str:
+        report = self.report
+        if len(report.profiles) == 1:
+            return _headline(*sides_of(report)[0])
+        (baseline, candidate), (one, other) = side_names(report), report.profiles
+        if not report.comparisons:
+            return f"{candidate} against {baseline}."
+        comparison = report.comparisons[0]
+        text = f"{candidate} against {baseline}{self.unpaired_mark()}: {self.finding(comparison)}."
+        if not is_decided(comparison):
+            return text
+        return f"{text} {_explanation(one, other, 1 if comparison.verdict == 'slower' else -1)}."
 
+    def details(self, most: int = _PAGE_ROWS) -> Iterator[Part]:
+        report, sides = self.report, sides_of(self.report)
+        yield from _one(report, *sides[0], most) if len(sides) == 1 else _two(report, most)
+        for letter, profile in zip("AB", report.profiles, strict=False):
+            yield from _optimization(profile, f"{letter}: " if len(sides) > 1 else "")
+        traces = list(dict.fromkeys(profile.trace for profile in report.profiles))
+        for letter, trace in zip("AB", traces, strict=False):
+            if trace:
+                whose = f"{letter}: " if len(traces) > 1 else ""
+                yield Line(f"{whose}The trace, for ui.perfetto.dev: {trace}")
 
-def parts(report: Report, most: int = 12) -> Iterator[Part]:
-    models = dict.fromkeys(result.model for result in report.results)
-    yield Line(f"Profile: {listing(models)}", "title")
-    is_paired = bool(report.comparisons)
-    yield method_line(report) if is_paired else Line(shared_conditions(report.results), "note")
-    yield Line(headline(report))
-    yield from details(report, most)
-    yield from advice_lines(report)
+    def advice(self) -> Iterator[Line]:
+        for name, profile in zip(side_names(self.report), self.report.profiles, strict=True):
+            whose = f"{name}: " if len(self.report.profiles) > 1 else ""
+            for each in profile.advice:
+                yield Line(f"{whose}{each.message}. Try {each.flag}", "advice")
+
+    def charts(self) -> Iterator[Panel]:
+        from ..html import profile_charts  # it imports this module
+
+        return profile_charts.panels(self.report)
+
+    def csv_rows(self) -> Iterator[dict[str, object]]:
+        for side, profile in zip(side_names(self.report), self.report.profiles, strict=True):
+            whole = breakdown.total_ns(profile)
+            for node in profile.nodes:
+                yield asdict(node) | {
+                    "id": profile.result,
+                    "model": self.by_id[profile.result].model,
+                    "side": side,
+                    "node": node.name,
+                    "inputs": " ".join(node.inputs),
+                    "outputs": " ".join(node.outputs),
+                    "share": node.ns / whole,
+                    "gflops_per_s": Group([node]).gflops_per_s,
+                }

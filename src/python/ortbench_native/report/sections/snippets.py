@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 
 from ...core.case import Settings
 from ...records import CPU_PROVIDER, Provider
@@ -16,38 +17,61 @@ _LEVELS = {
 
 
 def _statements(settings: Settings) -> list[tuple[str, str]]:
-    """Each in Python and in C++."""
-    found = []
+    """Sets up the session options. Each statement is given in Python and in C++."""
+    members = [(f"options.{python}", f"options.{cpp};") for python, cpp in _members(settings)]
+    return [*members, *_free_dimensions(settings)]
+
+
+def _members(settings: Settings) -> Iterator[tuple[str, str]]:
     if threads := settings.threads or len(settings.cores):
-        found.append((f"intra_op_num_threads = {threads}", f"SetIntraOpNumThreads({threads})"))
+        yield f"intra_op_num_threads = {threads}", f"SetIntraOpNumThreads({threads})"
     if settings.execution_mode == "parallel":
-        found.append(
-            ("execution_mode = ort.ExecutionMode.ORT_PARALLEL", "SetExecutionMode(ORT_PARALLEL)")
-        )
+        yield "execution_mode = ort.ExecutionMode.ORT_PARALLEL", "SetExecutionMode(ORT_PARALLEL)"
     if inter := settings.inter_threads:
-        found.append((f"inter_op_num_threads = {inter}", f"SetInterOpNumThreads({inter})"))
+        yield f"inter_op_num_threads = {inter}", f"SetInterOpNumThreads({inter})"
     if level := _LEVELS.get(settings.optimization):
         python = f"graph_optimization_level = ort.GraphOptimizationLevel.{level}"
-        found.append((python, f"SetGraphOptimizationLevel({level})"))
+        yield python, f"SetGraphOptimizationLevel({level})"
     if not settings.arena:
-        found.append(("enable_cpu_mem_arena = False", "DisableCpuMemArena()"))
+        yield "enable_cpu_mem_arena = False", "DisableCpuMemArena()"
     if not settings.memory_pattern:
-        found.append(("enable_mem_pattern = False", "DisableMemPattern()"))
+        yield "enable_mem_pattern = False", "DisableMemPattern()"
     for entry in (settings.implied_config() | settings.config).items():
         pair = ", ".join(map(json.dumps, entry))
-        found.append((f"add_session_config_entry({pair})", f"AddConfigEntry({pair})"))
-    for library in map(json.dumps, settings.custom_ops):
-        python = f"register_custom_ops_library({library})"
-        found.append((python, f"RegisterCustomOpsLibrary(ORT_TSTR({library}))"))
-    return found
+        yield f"add_session_config_entry({pair})", f"AddConfigEntry({pair})"
+    for path in map(json.dumps, settings.custom_ops):
+        yield f"register_custom_ops_library({path})", f"RegisterCustomOpsLibrary(ORT_TSTR({path}))"
 
 
-def _advice(settings: Settings, comment: str) -> list[str]:
-    lines = [f"Run the session from {settings.streams} threads at once."] * (settings.streams > 1)
-    lines += ["Keep the tensors on the device, with I/O binding."] * (
-        settings.tensors == "resident"
-    )
-    return [f"{comment} {line}" for line in lines]
+def _free_dimensions(settings: Settings) -> Iterator[tuple[str, str]]:
+    """C++ calls the C API here, because older releases have no wrapper for it."""
+    for sizes, python, cpp in (
+        (settings.free_dims, "by_name", "ByName"),
+        (settings.free_denotations, "by_denotation", ""),
+    ):
+        for name, size in sizes.items():
+            pair = f"{json.dumps(name)}, {size}"
+            yield (
+                f"options.add_free_dimension_override_{python}({pair})",
+                f"Ort::ThrowOnError(Ort::GetApi().AddFreeDimensionOverride{cpp}(options, {pair}));",
+            )
+
+
+def _running(settings: Settings) -> Iterator[tuple[str, str]]:
+    """How to run the session, in Python and in C++."""
+    advice = []
+    if settings.run_config:
+        yield "run_options = ort.RunOptions()", "Ort::RunOptions run_options;"
+        advice.append("Pass run_options to every run.")
+    for entry in settings.run_config.items():
+        pair = ", ".join(map(json.dumps, entry))
+        yield f"run_options.add_run_config_entry({pair})", f"run_options.AddConfigEntry({pair});"
+    if settings.streams > 1:
+        advice.append(f"Run the session from {settings.streams} threads at once.")
+    if settings.tensors == "resident":
+        advice.append("Keep the tensors on the device, with I/O binding.")
+    for line in advice:
+        yield f"# {line}", f"// {line}"
 
 
 def _python_session(settings: Settings, provider: Provider | None) -> list[str]:
@@ -62,7 +86,8 @@ def _python_session(settings: Settings, provider: Provider | None) -> list[str]:
             "session = ort.InferenceSession(model_path, options)",
         ]
     entries = [f"({name}, {given})" if settings.provider_options else name]
-    entries += ['"CUDAExecutionProvider"'] * (settings.provider == "tensorrt")
+    if settings.provider == "tensorrt":
+        entries.append('"CUDAExecutionProvider"')
     return [
         f"session = ort.InferenceSession(model_path, options, providers=[{', '.join(entries)}])"
     ]
@@ -73,9 +98,9 @@ def python_snippet(settings: Settings, provider: Provider | None = None) -> str:
         "import onnxruntime as ort",
         "",
         "options = ort.SessionOptions()",
-        *(f"options.{python}" for python, _ in _statements(settings)),
+        *(python for python, _ in _statements(settings)),
         *_python_session(settings, provider),
-        *_advice(settings, "#"),
+        *(python for python, _ in _running(settings)),
     ])  # fmt: skip
 
 
@@ -83,8 +108,8 @@ def cpp_snippet(settings: Settings, provider: Provider | None = None) -> str:
     is_cpu = provider is None or provider.name == CPU_PROVIDER
     return "\n".join([
         "Ort::SessionOptions options;",
-        *(f"options.{cpp};" for _, cpp in _statements(settings)),
+        *(cpp for _, cpp in _statements(settings)),
         *([f"// Append {provider.name} to the options here."] if provider and not is_cpu else []),
         "Ort::Session session(env, model_path, options);",
-        *_advice(settings, "//"),
+        *(cpp for _, cpp in _running(settings)),
     ])  # fmt: skip

@@ -5,49 +5,41 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from ...analysis.validation import is_astray
 from ...core.text import figure, listing, plural
 from ...engines import PYTORCH
 from ...records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
-from ..document import Line, Part, Table
-from ..labels import fallback_text
+from ..document import Line, Part, Table, table_of
+from ..figures import fallback_text, few_runs_note, percentile_text
+from ..labels import runtime_text
 from ..old_tools.transformers_csv import shape_title
-from .comparison import METHODS
-from .results import UNSUPPORTED_NOTE, percentile_text
-
-_TITLES = ("engine", "precision", "optimizer")
-
-
-def _form_cells(form: Transformer) -> list[str]:
-    return [form.engine, form.precision, form.optimizer or "-"]
-
-
-def _accuracy_cells(variant: Variant) -> list[str]:
-    found = variant.validation
-    if found is None or found.max_abs_error is None or found.cosine is None:
-        return ["-", "-"]
-    return [f"{found.max_abs_error:.2g}", f"{math.floor(found.cosine * 1e5) / 1e5:.5f}"]
+from .compare import CompareView, cosine_text
 
 
 def _times(variants: Sequence[Variant], results: Sequence[Result]) -> Table:
-    shapes = list(dict.fromkeys(map(shape_title, results)))
-    has_devices, rows = any(map(fallback_text, results)), []
+    rows = []
     for variant in variants:
-        own = [result for result in results if result.workload.transformer == variant.transformer]
-        times = {
-            shape_title(result): "failed" if result.error else percentile_text(result, "p50")
-            for result in own
+        form, found = variant.transformer, variant.validation
+        row = {
+            "engine": form.engine,
+            "precision": form.precision,
+            "optimizer": form.optimizer or "-",
         }
-        fallback = [next(filter(None, map(fallback_text, own)), "-")] * has_devices
-        cells = [times.get(shape, "-") for shape in shapes] or [
-            "failed" if variant.error else "valid"
-        ]
-        rows.append(
-            [*_form_cells(variant.transformer), *cells, *_accuracy_cells(variant), *fallback]
-        )
-    header = [*_TITLES, *(shapes or ["status"]), "error", "cosine", *["nodes on CPU"] * has_devices]
-    return Table(header, rows, len(_TITLES))
+        row |= dict.fromkeys(map(shape_title, results), "-")
+        own = [result for result in results if result.workload.transformer == form]
+        for result in own:
+            row[shape_title(result)] = "failed" if result.error else percentile_text(result, "p50")
+        if not results:
+            row["status"] = "failed" if variant.error else "valid"
+        row |= {"error": "-", "cosine": "-"}
+        if found and found.max_abs_error is not None and found.cosine is not None:
+            row |= {"error": f"{found.max_abs_error:.2g}", "cosine": cosine_text(found.cosine)}
+        if any(map(fallback_text, results)):
+            row["nodes on CPU"] = next(filter(None, map(fallback_text, own)), "-")
+        rows.append(row)
+    return table_of(rows, 3)
 
 
 def _speed_up_text(comparison: Comparison) -> str:
@@ -93,76 +85,83 @@ def _title(form: Transformer, threads: int | None) -> str:
     return ", ".join(filter(None, (form.model, form.model_class, layers, *counts)))
 
 
-def _conditions(report: Report) -> Iterator[Line]:
-    results = [result for result in report.results if result.runtime]
-    used = {
-        f"{'PyTorch' if result.engine in PYTORCH else 'ONNX Runtime'} {runtime.version} on "
-        + (
-            f"{result.settings.provider}, tensors {result.settings.tensors}"
-            if result.settings.tensors
-            else "the CPU"
-        )
-        for result in results
-        if (runtime := result.runtime)
-    }
-    if used:
+def _conditions(result: Result) -> str:
+    settings = result.settings
+    where = f"{settings.provider}, tensors {settings.tensors}" if settings.tensors else "the CPU"
+    return f"{runtime_text(result)} on {where}"
+
+
+def _notes(results: Sequence[Result], methods: str) -> Iterator[Line]:
+    if used := set(map(_conditions, results)):
         yield Line(f"Times are medians, by batch and length. {'; '.join(sorted(used))}.", "note")
     yield Line("Error and cosine are against PyTorch in fp32, on a shape of their own.", "note")
-    if methods := dict.fromkeys(METHODS.get(each.method, "") for each in report.comparisons):
-        how = " or ".join(methods)
-        yield Line(f"Speed-ups come from {how}; their intervals hold together at 95%.", "note")
+    if methods:
+        yield Line(f"Speed-ups come from {methods}; their intervals hold together at 95%.", "note")
     if any(FAST_MATH in result.settings.config for result in results):
         yield Line("ONNX Runtime multiplies in bfloat16 where it can.", "note")
     if any(result.settings.provider in ("cuda", "tensorrt") for result in results):
         yield Line("On CUDA, every engine may multiply fp32 in TF32.", "note")
     if any(result.engine in PYTORCH for result in results):
         yield Line("PyTorch's rows include Python's call cost; ONNX Runtime's do not.", "note")
-    if any("p50" in result.unsupported_percentiles for result in results):
-        yield UNSUPPORTED_NOTE
+    yield from few_runs_note(results, "p50")
 
 
-def parts(report: Report) -> Iterator[Part]:
-    def model_of(variant: Variant) -> tuple[str, int]:
-        return variant.transformer.model, variant.transformer.inputs
+class TransformersView(CompareView):
+    needs = "variants"
 
-    for _, members in itertools.groupby(report.variants, model_of):
-        variants = list(members)
-        forms = {variant.transformer for variant in variants}
-        results = [result for result in report.results if result.workload.transformer in forms]
-        for threads in dict.fromkeys(result.settings.threads for result in results) or [0]:
-            own = [result for result in results if result.settings.threads == threads]
-            yield Line(_title(variants[0].transformer, threads), "title")
-            yield _times(variants, own)
-            yield from _speed_ups(report, own)
-        yield from _fusions(variants)
-    yield from _conditions(report)
+    def parts(self) -> Iterator[Part]:
+        def model_of(variant: Variant) -> tuple[str, int]:
+            return variant.transformer.model, variant.transformer.inputs
 
+        for _, members in itertools.groupby(self.report.variants, model_of):
+            variants = list(members)
+            forms = {variant.transformer for variant in variants}
+            results = [result for result in self.results if result.workload.transformer in forms]
+            for threads in dict.fromkeys(result.settings.threads for result in results) or [0]:
+                own = [result for result in results if result.settings.threads == threads]
+                yield Line(_title(variants[0].transformer, threads), "title")
+                yield _times(variants, own)
+                yield from _speed_ups(self.report, own)
+            yield from _fusions(variants)
+        yield from _notes([result for result in self.results if result.runtime], self.methods())
 
-def problems(report: Report) -> Iterator[Line]:
-    """Each once, however many variants share it."""
-    found: dict[tuple[str, str, bool], list[str]] = {}
-    for variant in report.variants:
-        form = variant.transformer
-        messages = [(notice.message, False) for notice in variant.warnings]
-        for message, is_error in messages + [(variant.error or "", True)] * bool(variant.error):
-            found.setdefault((form.model, message, is_error), []).append(form.label)
-    for (model, message, is_error), labels in found.items():
-        text = f"{model} ({listing(dict.fromkeys(labels), 3)}): {message}"
-        yield Line(f"error: {text}", "error") if is_error else Line(f"warning: {text}", "warning")
-    yield from _disagreements(report)
+    def details(self) -> Iterator[Part]:
+        return self.parts()  # each model needs its title
 
+    def failures(self) -> Iterator[tuple[str, str | None]]:
+        yield from super().failures()
+        with_rows = {result.workload.transformer for result in self.results}
+        for variant in self.report.variants:
+            if variant.error and (form := variant.transformer) not in with_rows:
+                yield f"{form.model} ({form.label})", variant.error
 
-def _disagreements(report: Report) -> Iterator[Line]:
-    """Validation is on one shape, and an export or a trace can be wrong on another."""
-    by_id = {result.id: result for result in report.results}
-    for each in report.comparisons:
-        candidate, baseline = (
-            by_id[name].workload.transformer for name in (each.candidate, each.baseline)
-        )
-        if candidate and baseline and each.outputs and is_astray(each.outputs, candidate, baseline):
-            yield Line(
-                f"warning: {candidate.model} ({candidate.label}): at "
-                f"{shape_title(by_id[each.candidate])} its outputs differ from those of "
-                f"{baseline.label}, so its speed-up is for other work; try another -o or -e",
-                "warning",
+    def problems_of(self, results: Sequence[Result]) -> Iterator[Line]:
+        """A problem is shown once, however many variants and cases share it."""
+        found: dict[tuple[str, str, Literal["warning", "error"]], list[str]] = {}
+        for variant in self.report.variants:
+            form = variant.transformer
+            for notice in variant.warnings:
+                found.setdefault((form.model, notice.message, "warning"), []).append(form.label)
+            if variant.error:
+                found.setdefault((form.model, variant.error, "error"), []).append(form.label)
+        for (model, message, level), labels in found.items():
+            yield Line(f"{level}: {model} ({listing(dict.fromkeys(labels), 3)}): {message}", level)
+        yield from self._disagreements()
+        failed = {variant.transformer for variant in self.report.variants if variant.error}
+        yield from super().problems_of([r for r in results if r.workload.transformer not in failed])
+
+    def _disagreements(self) -> Iterator[Line]:
+        """Validation uses one shape, and an export or a trace can be wrong on another."""
+        for each in self.report.comparisons:
+            result = self.by_id[each.candidate]
+            form, baseline = (
+                result.workload.transformer,
+                self.by_id[each.baseline].workload.transformer,
             )
+            if form and baseline and each.outputs and is_astray(each.outputs, form, baseline):
+                yield Line(
+                    f"warning: {form.model} ({form.label}): at {shape_title(result)} its outputs "
+                    f"differ from those of {baseline.label}, so its speed-up is for other work; "
+                    "try another -o or -e",
+                    "warning",
+                )

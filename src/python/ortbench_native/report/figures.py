@@ -1,0 +1,90 @@
+"""A result's figures and metrics as text, the same in every table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
+from ..core.metrics import METRICS
+from ..core.text import duration, figure, size
+from ..records import PERCENTILES, Latency, Result
+from .document import Line
+
+
+def is_measured(result: Result) -> bool:
+    return result.status == "ok" and result.latency_ns is not None
+
+
+def latency_of(result: Result) -> Latency:
+    assert result.latency_ns is not None
+    return result.latency_ns
+
+
+def percentile_text(result: Result, name: str) -> str:
+    mark = "*" if name in result.unsupported_percentiles else ""
+    return duration(getattr(result.latency_ns, name)) + mark
+
+
+def signed(nanoseconds: float) -> str:
+    return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
+
+
+def few_runs_note(results: Iterable[Result], *percentiles: str) -> Iterator[Line]:
+    """Explains the asterisk, if any of these percentiles has one."""
+    if any(name in result.unsupported_percentiles for result in results for name in percentiles):
+        reason = f"under {SAMPLES_BEYOND_A_PERCENTILE} lie beyond it"
+        yield Line(f"* Too few runs for this percentile: {reason}.", "note")
+
+
+def fallback_text(result: Result) -> str:
+    """How many nodes a provider left to the CPU."""
+    provider = result.provider
+    if provider is None or provider.cpu_nodes is None:
+        return ""
+    return f"{provider.cpu_nodes:,} of {sum(provider.nodes.values()):,}"
+
+
+def figure_cells(result: Result, *titles: str) -> dict[str, str]:
+    latency, precision = latency_of(result), result.median_precision
+    cells = {name: percentile_text(result, name) for name in (*PERCENTILES, "min", "mean", "max")}
+    cells |= {
+        "p99.9": cells["p999"],
+        "stddev": "-" if latency.stddev is None else duration(latency.stddev),
+        "±": "-" if precision is None else f"{precision:.1%}",
+        "runs/s": figure(result.throughput_per_s or 0),
+        "items/s": figure(result.items_per_s or 0),
+        "CPU": f"{result.cpu_cores or 0:.1f}",
+        "CPU (cores)": f"{result.cpu_cores or 0:.2f}",
+        "memory": size(result.peak_memory_bytes or 0),
+        "load": duration(result.load_ns or 0),
+        "file": size(result.model_bytes or 0),
+        "runs": f"{result.runs:,}",
+        "nodes on CPU": fallback_text(result),
+    }
+    return {title: cells[title] for title in titles}
+
+
+def rate_titles(results: Iterable[Result]) -> list[str]:
+    """Items differ from runs only where a batch holds several."""
+    return ["runs/s", "items/s"] if any((each.batch or 1) > 1 for each in results) else ["runs/s"]
+
+
+def metric_title(name: str) -> str:
+    return next((metric.title for metric in METRICS if metric.name == name), name)
+
+
+def amount(value: float, unit: str) -> str:
+    scaled = {"ns": duration, "bytes": size}.get(unit)
+    return scaled(value) if scaled else f"{figure(value)} {unit}".strip()
+
+
+def metric_cells(result: Result, every: bool = False) -> dict[str, str]:
+    """By default, only the metrics that a sweep shows. ± is the interval's wider half."""
+    hidden, cells = {metric.name for metric in METRICS if not metric.in_sweeps}, {}
+    for name, each in result.metrics.items():
+        if every or name not in hidden:
+            text = amount(each.value, each.unit)
+            if each.interval and each.value:
+                text += f" ± {max(abs(end / each.value - 1) for end in each.interval):.1%}"
+            cells[metric_title(name)] = text
+    return cells

@@ -1,0 +1,49 @@
+"""The ratio and interval of each comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ...records import Comparison, Report
+from ..sections.compare import interval_text, is_higher_better, metric_words, pair_names
+from . import plotting as p
+from .plotting import Chart, Json, Panel
+
+_VERDICTS = {
+    "faster": (p.colour(0), "triangle-left"),
+    "slower": (p.colour(1), "triangle-right"),
+    "same": ("@text", "circle"),
+    "inconclusive": ("@muted", "circle-open"),
+}
+
+
+def panels(report: Report) -> Iterator[Panel]:
+    if rows := list(zip(pair_names(report), report.comparisons, strict=True)):
+        titles, groups = zip(*p.pages(rows, 20), strict=True)
+        side = "Right" if is_higher_better(rows[0][1]) else "Left"
+        note = f"Lines are 95% intervals. {side} of 1 is faster, and the band is the --margin."
+        yield Panel([Chart("Comparisons", note, list(map(_intervals, groups)))], titles, "Pairs")
+
+
+def _intervals(rows: Sequence[tuple[str, Comparison]]) -> Json:
+    traces = []
+    for verdict, (colour, symbol) in _VERDICTS.items():
+        points, above, below = [], [], []
+        for row, (name, each) in enumerate(rows):
+            if each.verdict == verdict:
+                low, high = each.interval or (each.ratio, each.ratio)
+                text = f"{name}\n{each.ratio:.3f}× ({interval_text(each)})"
+                points.append((each.ratio, row, text))
+                above.append(high - each.ratio)
+                below.append(each.ratio - low)
+        if points:
+            marker = {"color": colour, "symbol": symbol, "size": 11}
+            errors = {"array": above, "arrayminus": below, "color": colour}
+            traces.append(p.dots(points, name=verdict, marker=marker, error_x=errors))
+    margin = rows[0][1].margin
+    band = {"type": "rect", "x0": 1 - margin, "x1": 1 + margin, "yref": "paper", "y0": 0, "y1": 1}
+    band |= {"fillcolor": "@grid", "line": {"width": 0}, "layer": "below"}
+    metric = metric_words(rows[0][1])
+    x = p.axis(f"{metric}, over the baseline's (×)", [1, *(each.ratio for _, each in rows)])
+    labels, shapes = [name for name, _ in rows], [band, p.rule(1)]
+    return p.rows_figure(traces, labels, x | {"rangemode": "normal"}, shapes, showlegend=True)

@@ -1,0 +1,191 @@
+"""The view of a comparison, and its verdicts in words."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ...core.metrics import METRICS
+from ...core.text import duration, figure, listing
+from ...records import Agreement, Comparison, Report, Result
+from ..document import Line, Part
+from ..figures import figure_cells, latency_of, metric_cells, metric_title
+from ..html.plotting import Panel
+from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
+from ..views import View, section_view
+
+_TIMES = {"median": "time", "time_per_item": "time per item"}
+_METHODS = {
+    "blocks": "alternating blocks",
+    "processes": "alternating whole processes",
+    "unpaired": "UNPAIRED, from saved files: weaker evidence",
+}
+
+
+def interval_text(comparison: Comparison) -> str:
+    if comparison.interval is None:
+        return "too few processes"
+    low, high = comparison.interval
+    # The ends are rounded outwards, to enough digits that one is never shown as 1 unless it is.
+    nearest = min(abs(low - 1), abs(high - 1)) or 1
+    digits = min(max(3, math.ceil(-math.log10(nearest))), 6)
+    scale = 10**digits
+    low, high = math.floor(low * scale) / scale, math.ceil(high * scale) / scale
+    return f"{low:.{digits}f} to {high:.{digits}f}"
+
+
+def cosine_text(cosine: float) -> str:
+    """Rounds down, so that it is never shown as 1 unless it is."""
+    return f"{math.floor(cosine * 1e5) / 1e5:.5f}"
+
+
+def agreement_text(outputs: Agreement | None) -> str:
+    if outputs is None:
+        return "not compared"
+    words = {"random": "random by design", "incomparable": "DIFFERENT shapes"}
+    text = words.get(outputs.status, outputs.status.replace("different", "DIFFERENT"))
+    if outputs.status in ("close", "different") and outputs.max_abs_error is not None:
+        text += f": error {outputs.max_abs_error:.2g}"
+        if outputs.cosine is not None:
+            text += f", cosine {cosine_text(outputs.cosine)}"
+    return text
+
+
+def metric_words(comparison: Comparison) -> str:
+    """What the ratio is of, for the middle of a sentence."""
+    title = _TIMES.get(comparison.metric) or metric_title(comparison.metric)
+    return title[0].lower() + title[1:] if title[1:2].islower() else title
+
+
+def is_higher_better(comparison: Comparison) -> bool:
+    return any(each.higher_is_better for each in METRICS if each.name == comparison.metric)
+
+
+def is_decided(comparison: Comparison) -> bool:
+    return comparison.verdict in ("faster", "slower")
+
+
+def _verdict_text(comparison: Comparison, baseline: Result) -> str:
+    ratio, verdict = comparison.ratio, comparison.verdict
+    if is_decided(comparison):
+        factor = max(ratio, 1 / ratio)
+        amount = f"{factor:.2f}×" if factor >= 1.5 else f"{abs(ratio - 1):.1%}"
+        amount = f"{abs(ratio - 1):.2%}" if abs(ratio - 1) < 0.001 else amount
+        differs = comparison.outputs and comparison.outputs.status in ("different", "incomparable")
+        return f"{amount} {verdict}" + (", with DIFFERENT answers" if differs else "")
+    if verdict == "same":
+        return f"the same, within {comparison.margin * 100:g}%"
+    if comparison.more_time_factor is None:
+        return "inconclusive; measure with more --processes"
+    seconds = comparison.more_time_factor * baseline.timed_ns / 1e9
+    pairs = min(math.ceil(comparison.more_time_factor * comparison.pairs), 1000)
+    return (
+        f"inconclusive; about {figure(comparison.more_time_factor)}× as long should settle it "
+        f"(--duration {math.ceil(seconds)} --processes {pairs})"
+    )
+
+
+def _sides_and_rest(report: Report) -> tuple[list[str], list[str]]:
+    """Splits the labels into those that differ within a pair and those that tell pairs apart."""
+    by_id = {result.id: result for result in report.results}
+    pairs = [(by_id[each.baseline], by_id[each.candidate]) for each in report.comparisons]
+    within = {name for pair in pairs for name in varying(pair)}
+    names = varying([result for pair in pairs for result in pair])
+    return [n for n in names if n in within], [n for n in names if n not in within]
+
+
+def pair_names(report: Report) -> list[str]:
+    sides, rest = _sides_and_rest(report)
+    ids = [result.id for result in report.results]
+    called, where = (
+        dict(zip(ids, case_names(report.results, each), strict=True)) for each in (sides, rest)
+    )
+    return [
+        (f"{where[each.candidate]}: " if rest else "")
+        + f"{called[each.candidate]} against {called[each.baseline]}"
+        for each in report.comparisons
+    ]
+
+
+class CompareView(View):
+    """This is also the base of any view whose report may hold comparisons."""
+
+    needs = "comparisons"
+
+    def parts(self) -> Iterator[Part]:
+        names, sides = varying(self.results) or ["model"], _sides_and_rest(self.report)[0]
+        subject = shared_folder(self.results) if "model" in names else self.results[0].model
+        yield Line(f"Comparison{': ' + subject if subject else ''}", "title")
+        yield self.conditions()
+        for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
+            yield Line(f"{name}: {self.finding(each)}")
+        names.sort(key=lambda name: name in sides or name == "model")
+        speed, costs = [], []
+        for result in self.measured:
+            pair = self.by_candidate.get(result.id)
+            median = {"p50": duration(latency_of(result).p50)}
+            speed.append(median | figure_cells(result, "runs/s") | self.verdict_cells(result))
+            costs.append(
+                figure_cells(result, "load", "memory", "file", "nodes on CPU")
+                | metric_cells(result, every=True)
+                | {"outputs": agreement_text(pair.outputs) if pair else ""}
+            )
+        yield labelled_table(self.measured, names, speed)
+        yield self.ratio_note()
+        yield labelled_table(self.measured, names, costs)
+
+    def summary(self) -> str:
+        if not (comparisons := self.report.comparisons):
+            return super().summary()
+        pairs = list(zip(pair_names(self.report), comparisons, strict=True))
+        if len(pairs) == 1:
+            return f"{pairs[0][0]}{self.unpaired_mark()}: {self.finding(comparisons[0])}"
+        counts = Counter(each.verdict for each in comparisons)
+        tally = listing(f"{count:,} {verdict}" for verdict, count in counts.most_common())
+        text = f"Of {len(pairs):,} comparisons{self.unpaired_mark()}: {tally}"
+        if decided := [pair for pair in pairs if is_decided(pair[1])]:
+            name, most = max(decided, key=lambda pair: max(pair[1].ratio, 1 / pair[1].ratio))
+            text += f". The largest is {name}: {self.finding(most)}"
+        return text
+
+    def charts(self) -> Iterator[Panel]:
+        """Saved files may hold a suite's cases. Their workload has a record named after it."""
+        for name, value in asdict(self.results[0].workload).items() if self.results else ():
+            if isinstance(value, Struct) and (view := section_view(name)):
+                yield from view(self.report, name).charts()
+
+    def finding(self, comparison: Comparison) -> str:
+        text = _verdict_text(comparison, self.by_id[comparison.baseline])
+        return text if comparison.metric in _TIMES else f"by {metric_words(comparison)}, {text}"
+
+    def unpaired_mark(self) -> str:
+        is_unpaired = any(each.method == "unpaired" for each in self.report.comparisons)
+        return ", unpaired" if is_unpaired else ""
+
+    def methods(self) -> str:
+        used = (_METHODS.get(each.method, each.method) for each in self.report.comparisons)
+        return " or ".join(dict.fromkeys(used))
+
+    def conditions(self) -> Line:
+        text = shared_conditions(self.results)
+        if pairs := sorted({comparison.pairs for comparison in self.report.comparisons}):
+            count = " to ".join(map(str, dict.fromkeys([pairs[0], pairs[-1]])))
+            processes = "process" if pairs == [1] else "processes"
+            text += f"; {count} {processes} per side, {self.methods()}"
+        return Line(text, "note")
+
+    def verdict_cells(self, result: Result) -> dict[str, str]:
+        if (each := self.by_candidate.get(result.id)) is None:
+            return {"verdict": "baseline" if result.id in self.baselines else ""}
+        interval = interval_text(each)
+        return {"ratio": f"{each.ratio:.3f}", "95% interval": interval, "verdict": each.verdict}
+
+    def ratio_note(self) -> Line:
+        first = self.report.comparisons[0]
+        words, side = metric_words(first), "above" if is_higher_better(first) else "below"
+        text = f"The ratio is a side's {words} over the baseline's: {side} 1 is faster."
+        return Line(text, "note")

@@ -1,0 +1,144 @@
+"""One result in detail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ...analysis.distribution import bin_width
+from ...analysis.stopping import BUDGET_NS
+from ...core.text import duration, figure, listing, plural, shape_text, size
+from ...records import PERCENTILES, Conditions, Input, Output, Result
+from ..document import Histogram, Line, Pairs, Part, Table, table_of
+from ..figures import (
+    amount,
+    fallback_text,
+    few_runs_note,
+    figure_cells,
+    latency_of,
+    metric_title,
+    percentile_text,
+)
+from ..labels import shared_conditions
+
+_BARS = 10
+_STOPS = {
+    "precise": "stopped because the median is precise",
+    "decided": "stopped because the verdict is clear",
+    "budget": f"stopped because the budget of {BUDGET_NS / 1e9:g} timed seconds ended",
+    "runs": "stopped at --runs",
+    "duration": "stopped at --duration",
+    "other_side_failed": "stopped because another side failed",
+    "interrupted": "interrupted",
+}
+_TENSORS = {
+    "copied": "in host memory; any copies to the device and back are in the time",
+    "resident": "resident on the device; the time has no copies, and waits for the work",
+}
+
+
+def _port_cells(port: Input | Output) -> tuple[str, str, str]:
+    dtype = port.dtype if port.kind == "tensor" else f"{port.kind} {port.dtype}".strip()
+    return port.name, dtype, "-" if port.shape is None else shape_text(port.shape)
+
+
+def inputs_table(inputs: Sequence[Input]) -> Table:
+    rows = [(*_port_cells(each), each.values, each.reason) for each in inputs]
+    return Table(("input", "type", "shape", "values", "why"), rows)
+
+
+def detail(result: Result) -> Iterator[Part]:
+    yield Line(result.model, "title")
+    yield Line(shared_conditions([result]), "note")
+    if result.inputs:
+        yield inputs_table(result.inputs)
+    rows = [
+        (*_port_cells(o), "reused" if o.reused else "allocated by each run") for o in result.outputs
+    ]
+    yield Table(("output", "type", "shape", "buffer"), rows)
+    yield Pairs(list(_figures(result)))
+    titles = "mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max"
+    yield table_of([figure_cells(result, *titles)], 0)
+    yield from few_runs_note([result], *PERCENTILES)
+    if len(result.histogram) > 2:
+        yield Histogram(_bars(result.histogram, latency_of(result).p95))
+
+
+def _figures(result: Result) -> Iterator[tuple[str, str]]:
+    precision = result.median_precision
+    margin = "" if precision is None else f" ± {precision:.1%} (95%, across processes)"
+    yield "Median", percentile_text(result, "p50") + margin
+    if result.per_item_ns is not None:
+        varies = "batch varies by data set" if result.data_sets > 1 else "no batch axis"
+        batch = f"batch {result.batch}" if result.batch else varies
+        yield "Per item", f"{duration(result.per_item_ns)} (mean; {batch})"
+    items = f", {figure(result.items_per_s or 0)} items/s" if (result.batch or 1) > 1 else ""
+    yield "Throughput", f"{figure(result.throughput_per_s or 0)} runs/s{items}"
+    if load := result.load:
+        state = "OVERLOADED" if load.overloaded else f"{load.utilisation:.0%} utilised"
+        yield "Load", (
+            f"{state}; mean {duration(load.service_mean_ns)} in Run, the rest is queueing"
+            + (f"; {load.unserved:,} arrivals were never served" if load.unserved else "")
+        )  # fmt: skip
+    if result.provider and result.settings.tensors:
+        where = f" on {result.provider.device}" if result.provider.device else ""
+        yield "Provider", f"{result.provider.name}{where}; {fallback_text(result)} nodes on the CPU"
+        yield "Tensors", _TENSORS.get(result.settings.tensors, result.settings.tensors)
+    yield "Load time", duration(result.load_ns or 0)
+    yield "First run", duration(result.first_run_ns or 0)
+    yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
+    for name, metric in result.metrics.items():
+        ends = " to ".join(amount(end, metric.unit) for end in metric.interval or ())
+        interval = f" (95% interval {ends})" if ends else ""
+        yield metric_title(name), amount(metric.value, metric.unit) + interval
+    yield "Peak memory", size(result.peak_memory_bytes or 0)
+    if result.conditions:
+        yield "Device", _conditions_text(result.conditions)
+    if result.verified and not result.data_sets:
+        yield "Outputs", "match Paddle's own"
+    if result.data_sets:
+        checked = "outputs verified" if result.verified else "no expected outputs"
+        shown = ", cycled (the first is shown)" if result.data_sets > 1 else ""
+        yield "Data", f"{plural(result.data_sets, 'set')}{shown}; {checked}"
+    processes = plural(len(result.processes), "process", "processes")
+    warmup = plural(sum(process.warmup_runs for process in result.processes), "warm-up run")
+    yield "Sampled", (
+        f"{plural(result.runs, 'run')} in {duration(result.timed_ns)} over {processes}, after "
+        f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
+    )  # fmt: skip
+    yield "Clock cost", f"{duration(result.clock_ns or 0)} per sample, not subtracted"
+
+
+def _conditions_text(state: Conditions) -> str:
+    parts = []
+    if state.start_celsius and state.hottest_celsius:
+        parts.append(f"{state.start_celsius:.0f} °C before, {state.hottest_celsius:.0f} °C at most")
+    if speeds := sorted({khz // 1000 for khz in state.frequencies_khz.values()}):
+        parts.append(f"cores at {listing(speeds)} MHz just after timing")
+    return "; ".join(parts) or "no temperature or frequency can be read"
+
+
+def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int]]:
+    """The tail gets a single bin, so that it does not squeeze the even bins of the bulk."""
+    values = sorted({value for value, _ in histogram})
+    low = values[0]
+    bulk = [value for value in values if value <= low + 1.5 * (p95 - low)] or values[:1]
+    width = bin_width([histogram], low, bulk[-1], _BARS)
+    counts = [0] * ((bulk[-1] - low) // width + 1)
+    tail = 0
+    for value, count in histogram:
+        if (index := (value - low) // width) < len(counts):
+            counts[index] += count
+        else:
+            tail += count
+    edges = [low + index * width for index in range(len(counts) + 1)]
+    labels = _edge_labels(edges)
+    bars = list(zip(labels, counts, strict=False))
+    return [*bars, (f"≥ {labels[-1]}", tail)] if tail else bars
+
+
+def _edge_labels(edges: Sequence[int]) -> list[str]:
+    """Uses as many digits as it takes to tell the edges apart."""
+    units = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
+    scale, unit = next((pair for pair in units if edges[0] >= pair[0]), units[-1])
+    decimals = next((n for n in range(9) if (edges[1] - edges[0]) / scale * 10**n >= 1), 9)
+    return [f"{edge / scale:.{decimals}f} {unit}" for edge in edges]

@@ -1,0 +1,80 @@
+"""What it costs to call a model from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ... import engines
+from ...core.text import duration, plural
+from ...records import Comparison, Result
+from ..document import Line, Part
+from ..figures import latency_of, metric_cells, percentile_text, signed
+from ..html import plotting as p
+from ..html.plotting import Chart, Panel
+from ..labels import case_names, labelled_table, name_of, varying
+from .compare import CompareView, interval_text, is_decided
+
+
+class OverheadView(CompareView):
+    def _other_labels(self) -> list[str]:
+        return varying(self.results, without=["engine"])
+
+    def _extra_ns(self, comparison: Comparison) -> float:
+        """It comes from the paired ratio, which is steadier than a difference of medians."""
+        return (comparison.ratio - 1) * latency_of(self.by_id[comparison.baseline]).p50
+
+    def _cells(self, result: Result) -> dict[str, str]:
+        cells = {"caller": engines.find(result.engine).title}
+        cells["p50"] = duration(latency_of(result).p50)
+        if each := self.by_candidate.get(result.id):
+            extra, mark = self._extra_ns(each), "" if is_decided(each) else "?"
+            cells["extra"] = signed(extra) + mark
+            cells["share"] = f"{1 - 1 / each.ratio:.1%}{mark}"
+            cells |= {"ratio": f"{each.ratio:.3f}", "95% interval": interval_text(each)}
+        return cells | metric_cells(result)
+
+    def parts(self) -> Iterator[Part]:
+        yield Line(f"What Python costs: {self.results[0].model}", "title")
+        yield self.conditions()
+        names = self._other_labels()
+        table = labelled_table(self.measured, names, map(self._cells, self.measured))
+        yield table._replace(figures_from=len(names) + 1)
+        yield Line(
+            "Extra is a call's time beyond the C++ loop's; share is that part of the call.", "note"
+        )
+        if unsure := sum(not is_decided(each) for each in self.report.comparisons):
+            yield Line(f"? Within the noise: {plural(unsure, 'interval')} with 1 inside.", "note")
+
+    def summary(self) -> str:
+        most = max(self.report.comparisons, key=lambda each: (each.verdict == "slower", each.ratio))
+        native, caller = self.by_id[most.baseline], engines.find(self.by_id[most.candidate].engine)
+        if most.verdict != "slower":
+            return f"On {native.model}, no cost of Python shows beyond the noise"
+        where = f" at {name_of(native, names)}" if (names := self._other_labels()) else ""
+        extra, median = duration(self._extra_ns(most)), percentile_text(native, "p50")
+        return (
+            f"On {native.model}{where}, {caller.title} adds {extra} to the C++ loop's {median}, "
+            f"which is {1 - 1 / most.ratio:.0%} of a call"
+        )
+
+    def charts(self) -> Iterator[Panel]:
+        names, rungs = self._other_labels(), []
+        for name, result in zip(case_names(self.results, names), self.results, strict=True):
+            label = engines.find(result.engine).title + (f", {name}" if names else "")
+            if each := self.by_candidate.get(result.id):
+                native = latency_of(self.by_id[each.baseline]).p50
+                rungs.append((label, native, self._extra_ns(each)))
+            elif result.id in self.baselines:
+                rungs.append((label, latency_of(result).p50, 0))
+        unit = p.unit_for(max(base + extra for _, base, extra in rungs))
+        texts = [f"{label}\n{duration(base + extra)} per call" for label, base, extra in rungs]
+        bases = [unit.of(base + min(extra, 0)) for _, base, extra in rungs]
+        extras = [unit.of(max(extra, 0)) for *_, extra in rungs]
+        lower = p.bars(bases, texts, p.colour(0), name="the C++ loop's time")
+        upper = p.bars(extras, texts, p.colour(1), name="extra")
+        upper["marker"]["pattern"] = {"shape": "/", "fillmode": "overlay", "fgcolor": "@page"}
+        labels = [f"{label}: {duration(base + extra)}" for label, base, extra in rungs]
+        x = p.axis(f"time of a call ({unit.name})")
+        ladder = p.rows_figure([lower, upper], labels, x, barmode="stack")
+        note = "Each is the C++ loop's median, times its paired ratio."
+        yield Panel([Chart("The Python overhead ladder", note, [ladder])])
