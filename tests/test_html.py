@@ -55,7 +55,7 @@ SCALING = [f"Scaling over {name}" for name in ("threads", "batch", "sequence")]
 @pytest.mark.parametrize(
     ("command", "answer", "charts"),
     [
-        (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ a run", []),
+        (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ per run", []),
         (SWEEP, "Over 8 cases of example:encoder", SCALING),
         (f"compare example:cnn --arena on,off {BRIEFLY}", "arena=off against", ["Comparisons"]),
         ("tune example:tiny --budget 1", "example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
