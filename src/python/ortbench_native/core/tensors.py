@@ -1,20 +1,24 @@
-"""What goes into a model and comes out of it, and conversions to and from NumPy."""
+"""What goes into a model and comes out of it, and conversions to and from NumPy.
+
+NumPy is imported only where it is used, since that takes longer than a small model's whole run.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from .. import _core
 from .dtypes import DTYPES, DType
 from .errors import BenchmarkError
 
-Array = NDArray[Any]
+if TYPE_CHECKING:
+    import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Shape = tuple[int, ...]
 Bounds = tuple[float, float]
 SEED_MASK = (1 << 64) - 1
@@ -85,6 +89,8 @@ class Port(Struct, frozen=True):
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
+    import numpy as np
+
     if not DTYPES[name].in_numpy:
         import ml_dtypes  # noqa: F401  (slow; it teaches NumPy the name)
     return np.dtype(object if name == "string" else name)
@@ -98,6 +104,8 @@ def dtype_of(array: Array) -> DType:
 
 
 def from_array(array: Array) -> Tensor:
+    import numpy as np
+
     dtype = dtype_of(array)
     if dtype.family == "string":
         texts = (item if isinstance(item, bytes) else str(item).encode() for item in array.flat)
@@ -112,6 +120,8 @@ def from_array(array: Array) -> Tensor:
 
 def to_array(tensor: Tensor) -> Array:
     """The very values that a worker makes from the same tensor."""
+    import numpy as np
+
     dtype = DTYPES[tensor.dtype]
     if isinstance(tensor.contents, tuple):
         texts = [text.decode(errors="replace") for text in tensor.contents]
@@ -155,6 +165,8 @@ def fill(
     Floats lie in [low, high), by default [0, 1). Integers lie in [low, high], by default the
     type's whole range. Strings are lower-case words of low to high letters, by default 3 to 8.
     """
+    import numpy as np
+
     if not isinstance(array, np.ndarray) or not array.flags.writeable:
         raise BenchmarkError("fill needs a writeable NumPy array; pass a copy")
     dtype = dtype_of(array)

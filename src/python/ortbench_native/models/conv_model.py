@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import math
-import tempfile
 from pathlib import Path
-
-import numpy as np
 
 from ..conv_shape import ConvShape, shape_named
 from ..core.errors import BenchmarkError
-from ..core.files import cache_folder, cannot_write
+from ..core.files import cache_folder, cannot_write, drafted_folder
 from ..core.tensors import Array, Tensor, to_array
 
 PREFIX = "conv:"
@@ -20,6 +17,8 @@ _EDITION = 1  # of the files in the cache
 
 def reference(shape: ConvShape, image: Array, weights: Array) -> Array:
     """The definition of a convolution, tap by tap in float64. It shares nothing with a kernel."""
+    import numpy as np
+
     rank, sizes = len(shape.input), shape.output_shape[2:]
     padding = [(0, 0), (0, 0), *zip(shape.pads[:rank], shape.pads[rank:], strict=True)]
     padded = np.pad(image, padding)
@@ -43,18 +42,17 @@ def build(name: str) -> Path:
     folder = cache_folder("conv") / digest
     if not folder.exists():
         try:
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                _write(shape_named(name.removeprefix(PREFIX)), Path(scratch, "draft"))
-                Path(scratch, "draft").rename(folder)
+            with drafted_folder(folder) as draft:
+                _write(shape_named(name.removeprefix(PREFIX)), draft)
         except MemoryError as error:
             raise BenchmarkError("its tensors do not fit in memory; use a smaller shape") from error
         except OSError as error:
-            if not folder.exists():  # otherwise another command made it at the same time
-                raise cannot_write(folder, error) from error
+            raise cannot_write(folder, error) from error
     return folder / "model.onnx"
 
 
 def _write(shape: ConvShape, folder: Path) -> None:
+    import numpy as np
     from onnx import TensorProto, helper, numpy_helper
 
     image = to_array(Tensor("float32", shape.input_shape, (-2, 2), seed=1))
@@ -78,7 +76,7 @@ def _write(shape: ConvShape, folder: Path) -> None:
     )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     data = folder / "test_data_set_0"
-    data.mkdir(parents=True)
+    data.mkdir()
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     np.save(data / "input_0.npy", image)
     np.save(data / "output_0.npy", reference(shape, image, weights))
