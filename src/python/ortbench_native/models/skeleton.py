@@ -6,8 +6,10 @@ The protobuf library can only parse a file whole, which would double a model's m
 from __future__ import annotations
 
 import io
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -29,9 +31,11 @@ _PATHS_TO_TENSORS = {
     "tensor": {},
 }
 _TENSOR_DATA_FIELDS = {4, 5, 6, 7, 9, 10, 11}
+_STRING_DATA = 6
 _FIXED_SIZES = {1: 8, 5: 4}
-_DELIMITED = 2
+_VARINT, _DELIMITED = 0, 2
 _DEEPEST = 100  # protobuf's own limit
+_LONG_RUN = 100  # repeats of a field, from which compiling a pattern for it pays
 
 _NOT_ONNX = "it is not a valid ONNX model (corrupt, or another format); export it to ONNX again"
 _TRUNCATED = "the file is truncated or corrupt; download or copy it again"
@@ -143,33 +147,53 @@ def _varint(value: int) -> bytes:
     return bytes([*encoded, value])
 
 
-def _stripped(file: BinaryIO, end: int, message: str, depth: int) -> bytes:
-    kept, seen = bytearray(), set()
+@cache
+def _run_of(tag: int) -> re.Pattern[bytes]:
+    """Matches any number of short, whole fields with this tag."""
+    if tag % 8 == _DELIMITED:
+        value = b"|".join(rb"\x%02x.{%d}" % (length, length) for length in range(0x80))
+    elif tag % 8 == _VARINT:
+        value = rb"[\0-\x7f]|[\x80-\xff]{1,9}[\0-\x7f]"
+    else:
+        value = b"." * _FIXED_SIZES[tag % 8]
+    return re.compile(b"(?:%s(?:%s))*" % (re.escape(_varint(tag)), value), re.DOTALL)
+
+
+def _read_run(file: io.BufferedReader, end: int, tag: int) -> bytes:
+    """An unpacked list has a field for each element, and a loop over millions takes seconds."""
+    run = _run_of(tag).match(file.peek(), 0, end - file.tell())
+    return file.read(run.end() if run else 0)
+
+
+def _stripped(file: io.BufferedReader, end: int, message: str, depth: int) -> bytes:
+    kept, seen = bytearray(), defaultdict[int, int](int)
     while file.tell() < end:
         tag = _read_varint(file)
         number, wire_type = divmod(tag, 8)
-        if number == 0 or depth > _DEEPEST or wire_type not in (0, _DELIMITED, *_FIXED_SIZES):
+        if number == 0 or depth > _DEEPEST or wire_type not in (_VARINT, _DELIMITED, *_FIXED_SIZES):
             raise BenchmarkError(_NOT_ONNX)
-        seen.add(number)
+        seen[number] += 1
         is_data = message == "tensor" and number in _TENSOR_DATA_FIELDS
-        if wire_type == 0:
-            value = _read_varint(file)
-            kept += b"" if is_data else _varint(tag) + _varint(value)
-            continue
-        length = _FIXED_SIZES.get(wire_type) or _read_varint(file)
-        field_end = file.tell() + length
-        if field_end > end:
-            raise BenchmarkError(_TRUNCATED)
-        inner = _PATHS_TO_TENSORS[message].get(number)
-        if is_data and (length > KEPT_TENSOR_BYTES or wire_type != _DELIMITED or number == 6):
-            file.seek(field_end)
-            continue
-        if inner and wire_type == _DELIMITED and length > KEPT_TENSOR_BYTES:
-            content = _stripped(file, field_end, inner, depth + 1)
+        is_element = is_data and (wire_type != _DELIMITED or number == _STRING_DATA)
+        if wire_type == _VARINT:
+            content = _varint(_read_varint(file))
         else:
-            content = file.read(length)
+            length = _FIXED_SIZES.get(wire_type) or _read_varint(file)
+            field_end = file.tell() + length
+            if field_end > end:
+                raise BenchmarkError(_TRUNCATED)
+            if is_data and length > KEPT_TENSOR_BYTES:
+                file.seek(field_end)
+                continue
+            inner = _PATHS_TO_TENSORS[message].get(number)
+            if inner and length > KEPT_TENSOR_BYTES:
+                content = _stripped(file, field_end, inner, depth + 1)
+            else:
+                content = file.read(length)
         prefix = _varint(len(content)) if wire_type == _DELIMITED else b""
-        kept += _varint(tag) + prefix + content
+        run = _read_run(file, end, tag) if seen[number] > _LONG_RUN else b""
+        if not is_element:
+            kept += _varint(tag) + prefix + content + run
     if message == "model" and 7 not in seen:
         raise BenchmarkError(_NOT_ONNX)
     return bytes(kept)
