@@ -48,10 +48,7 @@ class OutputCheck:
         reusable = set(names) if can_reuse and is_one_call else set()
         times, first = list[int](), dict[str, Value]()
         # An axis's name can mislead, which only matters where values change from run to run.
-        trusts_names = any(program.dims) and not self._case.plan.refill
-        if trusts_names:
-            graph = program.source.graph
-            trusts_names = graph is not None and not graph.is_random()
+        trusts_names = not (self._case.plan.refill or program.source.may_be_random)
         for index, sizes in enumerate(program.dims):
             dims = sizes if trusts_names else {}
             label, expected = program.data[index] if program.data else ("", {})

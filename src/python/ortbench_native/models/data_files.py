@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
-from ..core.text import axes_text
+from .sharing import check_fit as check_fit
 
 
 @contextmanager
@@ -121,20 +121,6 @@ def read_single(path: Path, port: Port) -> Feed:
     value = read_value(path, port)
     tensors = tuple(leaf.tensor for leaf in value.leaves() if leaf.tensor)
     return Feed(port.name, tensors, value.kind == "sequence")
-
-
-def check_fit(feed: Feed, port: Port, advice: str = "convert it") -> None:
-    for tensor in feed.tensors:
-        declared = tensor.shape if port.shape is None else port.shape
-        fits = len(declared) == len(tensor.shape) and all(
-            isinstance(axis, str) or axis == size
-            for axis, size in zip(declared, tensor.shape, strict=True)
-        )
-        if tensor.dtype != port.dtype or not fits:
-            raise BenchmarkError(
-                f"input '{port.name}' should be {port.dtype} {axes_text(declared)}, but is "
-                f"{tensor.dtype} {axes_text(tensor.shape)}; {advice}"
-            )
 
 
 def serialized(feed: Feed, port: Port) -> bytes:

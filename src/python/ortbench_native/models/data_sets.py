@@ -12,16 +12,9 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import cannot_write, write_atomically
 from ..core.tensors import Feed, InputSet, Port, Value, from_array
 from ..core.text import listing
-from .data_files import (
-    check_fit,
-    feed_of_array,
-    read_arrays,
-    read_single,
-    read_value,
-    serialized,
-    stored_name,
-)
+from .data_files import feed_of_array, read_arrays, read_single, read_value, serialized, stored_name
 from .data_places import tensor_files
+from .sharing import check_fit
 
 Item = TypeVar("Item")
 

@@ -1,4 +1,4 @@
-"""Gives one model's inputs to another."""
+"""Checks that inputs fit a model, and gives one model's inputs to another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,21 @@ from msgspec.structs import replace
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import Feed, InputSet, Port, Tensor, from_array, numpy_dtype, to_array
-from .data_files import check_fit
+from ..core.text import axes_text
+
+
+def check_fit(feed: Feed, port: Port, advice: str = "convert it") -> None:
+    for tensor in feed.tensors:
+        declared = tensor.shape if port.shape is None else port.shape
+        fits = len(declared) == len(tensor.shape) and all(
+            isinstance(axis, str) or axis == size
+            for axis, size in zip(declared, tensor.shape, strict=True)
+        )
+        if tensor.dtype != port.dtype or not fits:
+            raise BenchmarkError(
+                f"input '{port.name}' should be {port.dtype} {axes_text(declared)}, but is "
+                f"{tensor.dtype} {axes_text(tensor.shape)}; {advice}"
+            )
 
 
 def _converted(tensor: Tensor, dtype: str) -> Tensor:

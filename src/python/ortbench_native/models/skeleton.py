@@ -8,10 +8,10 @@ from __future__ import annotations
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..core.errors import BenchmarkError
 
@@ -53,7 +53,7 @@ class Skeleton:
     """A model's bytes, less the data of every tensor over KEPT_TENSOR_BYTES."""
 
     def __init__(self, content: bytes) -> None:
-        self._content = content
+        self.content = content
 
     @cached_property
     def model(self) -> ModelProto:
@@ -61,7 +61,7 @@ class Skeleton:
         from google.protobuf.message import DecodeError
 
         try:
-            return onnx.ModelProto.FromString(self._content)
+            return onnx.ModelProto.FromString(self.content)
         except DecodeError as error:
             raise BenchmarkError(_NOT_ONNX) from error
 
@@ -75,7 +75,7 @@ class Skeleton:
     def external_files(self) -> dict[str, int]:
         """Each external data file, with the least size that it can have."""
         files: dict[str, int] = {}
-        if b"location" in self._content:  # otherwise there are none, and onnx is slow to import
+        if b"location" in self.content:  # otherwise there are none, and onnx is slow to import
             for tensor in self.tensors():
                 if tensor.data_location == tensor.EXTERNAL:
                     location, offset, length = external_place(tensor)
@@ -145,6 +145,18 @@ def _varint(value: int) -> bytes:
         encoded.append(value & 0x7F | 0x80)
         value >>= 7
     return bytes([*encoded, value])
+
+
+def fields_of(message: bytes, until: Container[int] = ()) -> dict[int, list[Any]]:
+    """The integers or bytes under each field's number, up to the first field in `until`."""
+    file, found = io.BytesIO(message), defaultdict[int, list[Any]](list)
+    while file.tell() < len(message):
+        number, wire_type = divmod(_read_varint(file), 8)
+        if number in until:
+            break
+        value = _FIXED_SIZES.get(wire_type) or _read_varint(file)
+        found[number].append(value if wire_type == _VARINT else file.read(value))
+    return found
 
 
 @cache

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..core.files import sha256_of, stamp_of
 from .discovery import ModelFile
+from .planning.shortcut import unconstrained_inputs
 
 if TYPE_CHECKING:
-    from ..core.tensors import InputSet, Value
+    from ..core.tensors import InputSet, Port, Value
     from .graph import Graph
+
+# A node's op_type field: its tag, its length and the start of the name.
+_RANDOM_OPERATOR = re.compile(rb"\x22[\x06-\x1f](Random|Bernoulli|Multinomial)")
 
 
 class Source:
@@ -39,6 +44,16 @@ class Source:
 
         return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
 
+    @cached_property
+    def unconstrained_inputs(self) -> frozenset[Port] | None:
+        """None unless the file leaves nothing to plan."""
+        return unconstrained_inputs(self.file.skeleton) if self.file.skeleton else None
+
+    @cached_property
+    def may_be_random(self) -> bool:
+        """Whether it has a random operator, or is an .ort file, whose graph is not read."""
+        return not self.file.skeleton or bool(_RANDOM_OPERATOR.search(self.file.skeleton.content))
+
     def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
         """For each set, where the model was converted from Paddle."""
         if self.file.paddle is None:
@@ -49,4 +64,6 @@ class Source:
 
     def read(self) -> None:
         """Reads now what will be needed, for a caller that would otherwise be waiting."""
-        _ = self.graph, self.sha256
+        if self.unconstrained_inputs is None:
+            _ = self.graph
+        _ = self.sha256

@@ -12,16 +12,13 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import InputSet
 from ..core.text import shape_text, size
 from ..models.discovery import ModelFile
+from ..models.planning.search import Outcome
 from ..models.source import Source
 from ..providers.plan import ProviderPlan
 from ..targets.target import Target
 from ..workers.process import WorkerLost, WorkerRefusal, WorkerTimeout
 from ..workers.runtimes import RuntimeFiles
 from ..workers.worker import Session, Worker
-
-if TYPE_CHECKING:
-    from ..models.planning.planner import Proposal
-    from ..models.planning.search import Outcome
 
 _PROBE_SECONDS = 5.0
 _PROBE_LOADS = 30  # a large model may take this many times its load time
@@ -95,15 +92,13 @@ class Prober:
         self._memory_cap = self._worker.process.resident_bytes() + room
         return session
 
-    def attempt(self, proposal: Proposal) -> Outcome:
-        from ..models.planning.search import Outcome
-
-        check_memory([proposal.feeds], self._setups[0].target)
+    def attempt(self, feeds: InputSet) -> Outcome:
+        check_memory([feeds], self._setups[0].target)
         if self._worker is None:
             self.open()
         assert self._worker is not None
         try:
-            self._worker.bind([proposal.feeds])
+            self._worker.bind([feeds])
             outputs = self._worker.probe(0, False, self._limit_s, self._memory_cap).outputs
         except (WorkerLost, WorkerRefusal) as error:
             if isinstance(error, WorkerLost):

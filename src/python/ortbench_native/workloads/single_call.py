@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
 from ..core.case import Workload
 from ..core.errors import BenchmarkError
-from ..core.tensors import Value
+from ..core.tensors import InputSet, Port, Value
 from ..models.data_places import find_data
+from ..models.planning.batching import batch_of, fixed_batch, sizes_in
+from ..models.planning.search import Outcome, search
+from ..models.planning.shortcut import usual_feeds
+from ..models.sharing import shared_feeds
 from ..models.source import Source
+from ..workers.worker import Session
 from .probe import Prober
 from .program import Program, Step
 
 
+def _open(source: Source, prober: Prober) -> tuple[Session, bool]:
+    """Also says whether the model leaves nothing to plan."""
+    try:
+        session = prober.open(meanwhile=source.read)
+    except BenchmarkError:
+        _ = source.graph  # for a corrupt file, this raises a plainer error than the runtime's
+        raise
+    return session, source.unconstrained_inputs == frozenset(session.inputs)
+
+
 def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
-    session = prober.open(meanwhile=source.read)
+    session, is_unconstrained = _open(source, prober)
+    attempt = cache(prober.attempt)  # the search begins with the same inputs
+    if is_unconstrained and not places and not workload.shapes_its_inputs:
+        feeds = usual_feeds(session.inputs, workload)
+        if attempt(feeds) == Outcome():
+            batch = fixed_batch(session.inputs, session.outputs, None)
+            return Program((Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,))
     from ..models.data_sets import read_set
-    from ..models.planning.batching import batch_of, fixed_batch, sizes_in
     from ..models.planning.planner import Planner, overridable_ports, with_unknown_ranks
-    from ..models.planning.search import search
 
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     planner = Planner(inputs, source.graph, workload)
@@ -27,7 +51,7 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         sets = tuple(each.feeds for each in data)
         axes, batch_axes = planner.axes_for(sets[0])
     else:
-        proposal = search(planner, prober.attempt)
+        proposal = search(planner, lambda proposal: attempt(proposal.feeds))
         sets, axes, batch_axes = (proposal.feeds,), proposal.layout.axes, proposal.layout.batch_axes
     dims = tuple(sizes_in(feeds, axes) for feeds in sets)
     fixed = fixed_batch(inputs, session.outputs, source.graph)
@@ -37,27 +61,31 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
 
 
 def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
-    from ..models.planning.batching import sizes_in
-    from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
-    from ..models.sharing import shared_feeds
+    session, is_unconstrained = _open(source, prober)
+    inputs = session.inputs
+    if not is_unconstrained:
+        from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
 
-    session = prober.open(meanwhile=source.read)
-    inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
+        inputs = tuple(with_unknown_ranks(inputs, source.graph))
     sets, dims = [], []
-    for feeds in donor.sets:
-        shared = shared_feeds(feeds, inputs)
-        shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
-        rest = Workload(model=workload.model, shapes=shapes, seed=workload.seed)
-        own = Planner(inputs, source.graph, rest).propose(Decisions())
-        proposal = own._replace(feeds=tuple(shared.get(feed.name, feed) for feed in own.feeds))
-        outcome = prober.attempt(proposal)
+    for given in donor.sets:
+        shared = shared_feeds(given, inputs)
+        if is_unconstrained:
+            own, axes = usual_feeds(inputs, workload), None
+        else:
+            shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
+            rest = Workload(model=workload.model, shapes=shapes, seed=workload.seed)
+            own, layout = Planner(inputs, source.graph, rest).propose(Decisions())
+            axes = layout.axes
+        feeds = tuple(shared.get(feed.name, feed) for feed in own)
+        outcome = prober.attempt(feeds)
         if outcome.error and not outcome.timed_out:
             raise BenchmarkError(
                 f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
                 "give inputs that suit both with --input or --data"
             )
-        sets.append(proposal.feeds)
-        dims.append(sizes_in(proposal.feeds, own.layout.axes))
+        sets.append(feeds)
+        dims.append(sizes_in(feeds, axes) if axes else {})
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
     steps = (Step(source, tuple(sets)),)

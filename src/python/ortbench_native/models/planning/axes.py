@@ -10,8 +10,9 @@ from typing import NamedTuple
 from ...core.tensors import Port
 from ..graph import Node
 from .expressions import evaluate, operands_of
-from .facts import CARRIERS, Dims, Facts, Inference
-from .size_rules import CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES, rules_of
+from .facts import Dims, Facts, Inference
+from .operators import CARRIERS, CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES
+from .size_rules import rules_of
 
 
 class Size(NamedTuple):

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from ...core.tensors import InputSet, Port
-from ..graph import Graph
-from .axes import Axes
-from .size_rules import RECURRENCES
+from .operators import RECURRENCES
+
+if TYPE_CHECKING:
+    from ..graph import Graph
+    from .axes import Axes
 
 
 def sizes_in(feeds: InputSet, axes: Axes) -> dict[str, int]:

@@ -15,6 +15,7 @@ from ...core.tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtyp
 from .demands import GRAPH, NAME, Demand, Use
 from .extent_rules import EXTENT_RULES
 from .facts import UNFORESEEN, Facts
+from .shortcut import UNLIMITED, USUAL_FLOATS
 from .tracing import MOST_TRACKED, NOT_OURS, Flow, uses
 from .value_rules import VALUE_RULES
 
@@ -127,13 +128,14 @@ class _Wants:
 
     def _random_choice(self, is_index: bool) -> Choice:
         dtype, (low, high) = self._dtype, self._bounds
-        reason = self._limiting[0].reason if self._limiting else "nothing in the graph limits it"
+        reason = self._limiting[0].reason if self._limiting else UNLIMITED
         if dtype.family == "bool":
             return Choice(Tensor("bool", self._shape, (high, high)), reason)
         if is_index and high >= 1:
             low = max(low, 0)  # valid after an offset, but no real id is negative
         if not (is_index or (dtype.is_integral and dtype.bits <= 8)):
-            usual = (1, 8) if dtype.is_integral else (0.25, 4) if "e8m0" in dtype.name else (-1, 1)
+            floats = (0.25, 4) if "e8m0" in dtype.name else USUAL_FLOATS
+            usual = (1, 8) if dtype.is_integral else floats
             if low >= usual[1]:
                 high = min(high, low + usual[1] - usual[0])
             elif high <= usual[0]:

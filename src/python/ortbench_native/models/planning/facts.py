@@ -28,14 +28,6 @@ Span = tuple[float, float]
 # the trial run still judges the plan.
 UNFORESEEN = (ArithmeticError, IndexError, TypeError, ValueError)
 
-# The first input's values reach the output unchanged, though perhaps not all of them.
-CARRIERS = frozenset({
-    "Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose",
-    "Expand", "Tile", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad",
-    "ReduceMax", "ReduceMin", "Floor", "Ceil", "Round", "Abs", "Relu", "Clip", "Mod", "Dropout",
-    "OptionalGetElement", "SequenceAt", "ConcatFromSequence", "Link", "LooseLink",
-})  # fmt: skip
-
 
 @lru_cache(maxsize=4096)
 def _dims_of(serialized_type: bytes) -> Dims | None:

@@ -16,8 +16,9 @@ from ...core.dtypes import DTYPES
 from ...core.errors import BenchmarkError, UsageError, unknown_name
 from ...core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
 from ...core.text import axes_text, shape_text
-from ..data_files import check_fit, read_single
+from ..data_files import read_single
 from ..data_places import FILE_SUFFIXES
+from ..sharing import check_fit
 from .axes import Axes, Size
 
 _RANGE = re.compile(r"\s*([^.].*?|\..+?)\s*\.\.\s*(.+)")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ... import _core
 from ...core.case import Workload
 from ...core.dtypes import NAMES_IN_ONNX
 from ...core.errors import BenchmarkError, NoBatchAxis, UsageError
@@ -17,9 +16,10 @@ from ...core.text import listing
 from ..graph import Graph, Node
 from .axes import BATCH, Axes, Size
 from .choices import Choice, choices_for
-from .facts import CARRIERS, Facts, Inference
+from .facts import Facts, Inference
+from .operators import BROADCASTS, CARRIERS, CONVOLUTIONS, POOLS, RECURRENCES
 from .overrides import given_shapes, pin, pinned_sizes, read_overrides
-from .size_rules import BROADCASTS, CONVOLUTIONS, POOLS, RECURRENCES
+from .shortcut import seed_for
 from .solver import Solver
 
 _SEQUENCE_ITEMS = 3
@@ -109,10 +109,9 @@ class Planner:
             tensor, reason = options[min(pick, len(options) - 1)]
         names = [axis for axis in layout.axes.layout[port.name] if isinstance(axis, str)]
         sizes = [f"{n}={layout.sizes[n].value} ({layout.sizes[n].reason})" for n in names]
-        seed = _core.derive_seed(self._workload.seed, index)
         sequence = port.kind == "sequence"
         items = range(_SEQUENCE_ITEMS if sequence else 1)
-        tensors = tuple(replace(tensor, seed=_core.derive_seed(seed, item)) for item in items)
+        tensors = tuple(replace(tensor, seed=seed_for(self._workload, index, n)) for n in items)
         return Feed(port.name, tensors, sequence, "; ".join([reason, *dict.fromkeys(sizes)]))
 
     def _lay_out(self, ranks: Mapping[str, int], tried: Mapping[str, int]) -> Layout:

@@ -6,13 +6,14 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.errors import BenchmarkError, UsageError
-from ..graph import Node
-from .planner import Decisions, Planner, Proposal
-from .solver import sizes_that_close_a_gap
-from .tracing import MOST_TRACKED
+
+# The probe needs Outcome for every model, so what imports onnx is imported where it is used.
+if TYPE_CHECKING:
+    from ..graph import Node
+    from .planner import Decisions, Planner, Proposal
 
 _LIMITS = 600, 30  # tries and seconds
 # Some models give NaN or nothing whatever they are fed, so that search is kept short.
@@ -26,9 +27,6 @@ class Outcome(NamedTuple):
     timed_out: bool = False
 
 
-Attempt = Callable[[Proposal], Outcome]
-
-
 class _Point(NamedTuple):
     decisions: Decisions
     proposal: Proposal
@@ -36,8 +34,9 @@ class _Point(NamedTuple):
     score: tuple[int, int]
 
 
-def search(planner: Planner, attempt: Attempt) -> Proposal:
+def search(planner: Planner, attempt: Callable[[Proposal], Outcome]) -> Proposal:
     """Climbs from the graph's own plan: later failures beat earlier ones, and runs beat both."""
+    from .planner import Decisions
 
     def visit(decisions: Decisions, proposal: Proposal) -> _Point:
         outcome = attempt(proposal)
@@ -133,6 +132,8 @@ def _neighbours(planner: Planner, point: _Point) -> Iterator[Decisions]:
 
 
 def _value_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
+    from .tracing import MOST_TRACKED
+
     decisions, choices = point.decisions, point.proposal.layout.choices
     first = {name: choices[name][0].tensor for name in names if choices[name]}
     small = [name for name, tensor in first.items() if tensor.count <= MOST_TRACKED]
@@ -173,6 +174,8 @@ def _rank_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[D
 
 
 def _size_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[Decisions]:
+    from .solver import sizes_that_close_a_gap
+
     layout, decisions = point.proposal.layout, point.decisions
     leaders = dict.fromkeys(axis for name in names for axis in layout.axes.leaders_of(name))
     free = [axis for axis in leaders if axis in layout.free]

@@ -11,17 +11,7 @@ from typing import Literal, NamedTuple
 from ..graph import Node
 from .facts import UNFORESEEN, Dim, Facts
 from .folding import integers
-
-BROADCASTS = frozenset({
-    "Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Mean", "Where", "PRelu",
-    "And", "Or", "Xor", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual",
-    "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift", "StringConcat",
-})  # fmt: skip
-# Each with the position of its weights.
-CONVOLUTIONS = {"Conv": 1, "FusedConv": 1, "ConvInteger": 1, "ConvTranspose": 1, "QLinearConv": 3}
-PRODUCTS = {"MatMul": 1, "MatMulInteger": 1, "DynamicQuantizeMatMul": 1, "QLinearMatMul": 3}
-POOLS = frozenset({"MaxPool", "AveragePool", "LpPool"})
-RECURRENCES = frozenset({"LSTM", "GRU", "RNN"})
+from .operators import BROADCASTS, CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES
 
 
 class Rule(NamedTuple):

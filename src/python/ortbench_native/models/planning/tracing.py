@@ -12,8 +12,9 @@ from onnx import TensorProto
 
 from ...core.tensors import Array
 from ..graph import Node
-from .facts import CARRIERS, Facts
+from .facts import Facts
 from .folding import MOVES, fold
+from .operators import CARRIERS
 
 MOST_TRACKED = 16
 NOT_OURS = -1

@@ -8,7 +8,7 @@ from ...core.dtypes import DTYPES
 from ...core.text import plural
 from ..graph import COUNTER
 from .demands import EXACT, GUESS, Demand, DemandRule, RuleTable, Use, always, table
-from .size_rules import CONVOLUTIONS, PRODUCTS, RECURRENCES
+from .operators import CONVOLUTIONS, PRODUCTS, RECURRENCES
 from .tracing import uses
 
 _HEAVY = {*CONVOLUTIONS, *PRODUCTS, *RECURRENCES, "Gemm", "Attention"}
