@@ -70,6 +70,7 @@ class Graph:
         self._add_graph(model.graph, {}, conditional=False)
         self.overridable = [info.name for info in model.graph.input if info.name in self.weights]
         self.inputs = [_port(info) for info in model.graph.input if info.name not in self.weights]
+        self.input_names = {port.name for port in self.inputs}
         self.outputs = [_port(info) for info in model.graph.output]
 
     def operator_counts(self) -> Counter[str]:

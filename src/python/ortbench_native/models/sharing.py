@@ -38,8 +38,8 @@ def _converted(tensor: Tensor, dtype: str) -> Tensor:
 
 def shared_feeds(feeds: InputSet, ports: Sequence[Port]) -> dict[str, Feed]:
     """Matches by name, and what is left by position. Inputs that only `ports` has stay open."""
-    by_name = {feed.name: feed for feed in feeds}
-    spare = [feed for feed in feeds if feed.name not in {port.name for port in ports}]
+    by_name, wanted = {feed.name: feed for feed in feeds}, {port.name for port in ports}
+    spare = [feed for feed in feeds if feed.name not in wanted]
     shared = {}
     for port in ports:
         feed = by_name.get(port.name) or (spare.pop(0) if spare else None)

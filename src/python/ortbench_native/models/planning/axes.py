@@ -48,7 +48,7 @@ class Axes:
     ) -> None:
         self.layout = {port.name: _named_axes(port, ranks) for port in ports}
         declared = [axis for axes in self.layout.values() for axis in axes if isinstance(axis, str)]
-        self._formulas = {name: self._formula(name, inference) for name in declared}
+        self._formulas = {name: self._formula(name, inference) for name in dict.fromkeys(declared)}
         operands = {name: operands_of(formula) for name, formula in self._formulas.items()}
         self.expressions = {name: found for name, found in operands.items() if found is not None}
         hidden = [operand for found in self.expressions.values() for operand in found]
@@ -62,8 +62,9 @@ class Axes:
         self.batch_axes = [name for name, size in self.defaults.items() if size == BATCH]
 
     def leader(self, name: str) -> str:
-        while self._leaders.get(name, name) != name:
-            name = self._leaders[name]
+        while (above := self._leaders.get(name, name)) != name:
+            self._leaders[name] = self._leaders[above]  # which keeps the chains short
+            name = above
         return name
 
     def leaders_of(self, input_name: str) -> list[str]:
@@ -71,22 +72,23 @@ class Axes:
         names = [name for axis in axes for name in self.expressions.get(axis, [axis])]
         return list(dict.fromkeys(map(self.leader, names)))
 
+    def size(self, name: str, sizes: Mapping[str, Size]) -> Size:
+        """One that `sizes` gives outright beats its leader's."""
+        if name in sizes or name not in self.expressions:
+            return sizes.get(name) or sizes[self.leader(name)]
+        formula = self._formulas[name]
+        values = {operand: self.size(operand, sizes).value for operand in self.expressions[name]}
+        return Size(evaluate(formula, values), "its own formula" if formula == name else formula)
+
     def resolve(self, sizes: Mapping[str, Size]) -> dict[str, Size]:
-        """A size for every name. One that `sizes` gives outright beats its leader's."""
-        found = {name: sizes.get(name) or sizes[self.leader(name)] for name in self._leaders}
-        values = {name: size.value for name, size in found.items()}
-        for name in self.expressions:
-            formula = self._formulas[name]
-            reason = "its own formula" if formula == name else formula
-            found[name] = sizes.get(name) or Size(evaluate(formula, values), reason)
-        return found
+        return {name: self.size(name, sizes) for name in (*self._leaders, *self.expressions)}
 
     def shapes(self, sizes: Mapping[str, Size]) -> dict[str, tuple[int, ...]]:
-        found = self.resolve(sizes)
-        return {
-            name: tuple(found[axis].value if isinstance(axis, str) else axis for axis in axes)
-            for name, axes in self.layout.items()
-        }
+        return {name: self._shape(name, sizes) for name in self.layout}
+
+    def _shape(self, input_name: str, sizes: Mapping[str, Size]) -> tuple[int, ...]:
+        axes = self.layout[input_name]
+        return tuple(self.size(a, sizes).value if isinstance(a, str) else a for a in axes)
 
     def _formula(self, name: str, inference: Inference | None) -> str:
         """Exporters call a mask's axis `past + 1` even where any number of tokens may be new."""
@@ -106,12 +108,13 @@ class Axes:
         return name
 
     def _read_graph(self, facts: Facts) -> None:
+        places = {name: place for place, name in enumerate(self.names)}
         for node in facts.graph.nodes:
             for relation, *sides in rules_of(node, facts):
                 names = [side for side in sides if isinstance(side, str) and side in self._leaders]
                 fixed = [side for side in sides if isinstance(side, int)]
                 if relation in ("equal", "broadcast") and len(names) == 2:
-                    first, second = sorted(map(self.leader, names), key=self.names.index)
+                    first, second = sorted(map(self.leader, names), key=places.__getitem__)
                     self._leaders[second] = first
                 elif names and fixed and _fixes(relation, fixed[0]):
                     self._demanded.setdefault(names[0], Size(fixed[0], f"{node.op} needs it"))
@@ -137,11 +140,13 @@ class Axes:
             for position, axis in enumerate(axes):
                 if isinstance(axis, str) and _is_image_side(axes, position):
                     offer(axis, _IMAGE)
+        has_batch = BATCH in sizes.values()
         for axes in sorted(self.layout.values(), key=lambda axes: len(axes) < 2):
             if axes and isinstance(first := axes[0], str) and not _NO_BATCH_NAME.search(first):
-                has_batch, made_up = BATCH in sizes.values(), _MADE_UP_NAME.fullmatch(first)
-                if made_up if has_batch else len(axes) > 1:
+                is_batch = _MADE_UP_NAME.fullmatch(first) if has_batch else len(axes) > 1
+                if is_batch:
                     offer(first, BATCH)
+                    has_batch = has_batch or sizes.get(self.leader(first)) == BATCH
         for name in self.names:
             offer(name, next((size for hint, size in _HINTS if hint.search(name)), _SEQUENCE))
         return self._within_reason(sizes)
@@ -151,7 +156,7 @@ class Axes:
         for name in self.layout:
             long = [axis for axis in self.leaders_of(name) if sizes[axis] == _SEQUENCE]
             while len(long) > 1 and sizes[long[0]].value > 2:
-                if math.prod(self.shapes(sizes)[name]) <= _MOST_DEFAULT_ELEMENTS:
+                if math.prod(self._shape(name, sizes)) <= _MOST_DEFAULT_ELEMENTS:
                     break
                 halved = Size(sizes[long[0]].value // 2, "kept short: the input has many axes")
                 sizes |= dict.fromkeys(long, halved)
@@ -183,7 +188,7 @@ def _is_picked_by_input(node: Node, facts: Facts) -> bool:
         if not producers.get(name) or producers[name][0].op not in CARRIERS:
             break
         name = producers[name][0].input(0)
-    return any(port.name == name for port in facts.graph.inputs)
+    return name in facts.graph.input_names
 
 
 def _fixes(relation: str, size: int) -> bool:

@@ -24,7 +24,8 @@ def sizes_in(feeds: InputSet, axes: Axes) -> dict[str, int]:
 
 
 def batch_of(sizes: dict[str, int], axes: Axes, batch_axes: Collection[str]) -> int | None:
-    found = {size for name, size in sizes.items() if axes.leader(name) in batch_axes}
+    leaders = set(batch_axes)
+    found = {size for name, size in sizes.items() if axes.leader(name) in leaders}
     return found.pop() or None if len(found) == 1 else None
 
 

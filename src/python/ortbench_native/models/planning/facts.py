@@ -108,6 +108,7 @@ class Facts:
         self.values = dict(graph.constants)
         # The least and greatest of values that count positions, as a Range's do.
         self.ramps: dict[str, Span] = {}
+        self.last_joins: dict[tuple[str, bool], tuple[str, bool]] = {}  # the tracing's memo
 
     def shape(self, name: str) -> Dims | None:
         return _dims_of(self.types[name]) if self.types.get(name) else None

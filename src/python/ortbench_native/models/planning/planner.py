@@ -119,17 +119,18 @@ class Planner:
         pins = pinned_sizes(self._workload, self._shapes, axes)
         batch_axes = axes.batch_axes
         if self._workload.batch:
-            self._pin_batch(pins, axes, batch_axes)
-        elif given := [pins[name] for name in batch_axes if name in pins]:
-            pins = dict.fromkeys(batch_axes, given[0]) | pins
+            self._pin_batch(pins, axes, set(batch_axes))
+        elif batches := [pins[name] for name in batch_axes if name in pins]:
+            pins = dict.fromkeys(batch_axes, batches[0]) | pins
+        given = set(pins)
         free = [name for name in axes.defaults if name not in pins]
         pins |= {name: Size(size, "found by trial") for name, size in tried.items() if name in free}
         sizes, facts = axes.defaults | pins, None
         if self._inference:
             sizes, facts = Solver(axes, self._inference, pins).solve(sizes)
-        batch_axes = [name for name in batch_axes if name not in free or sizes[name] == BATCH]
+        batch_axes = [name for name in batch_axes if name in given or sizes[name] == BATCH]
         shapes = axes.shapes(sizes)
-        lengths = self._lengths(axes, sizes, batch_axes)
+        lengths = self._lengths(axes, sizes, set(batch_axes))
         choices = {
             port.name: self._choices(port, shapes[port.name], facts, lengths) for port in self.ports
         }
@@ -146,7 +147,7 @@ class Planner:
             )
         return choices_for(port.name, port.dtype, shape, facts, lengths)
 
-    def _pin_batch(self, pins: dict[str, Size], axes: Axes, batch_axes: Sequence[str]) -> None:
+    def _pin_batch(self, pins: dict[str, Size], axes: Axes, batch_axes: set[str]) -> None:
         batch = self._workload.batch or 1
         for name in axes.names:
             if axes.leader(name) in batch_axes:
@@ -160,7 +161,7 @@ class Planner:
                 f"it has no dynamic batch axis, so --batch {batch} cannot apply; use {advice}"
             )
 
-    def _lengths(self, axes: Axes, sizes: dict[str, Size], batch_axes: Sequence[str]) -> list[int]:
+    def _lengths(self, axes: Axes, sizes: dict[str, Size], batch_axes: set[str]) -> list[int]:
         """The sizes that a length might refer to: dynamic axes first, then fixed ones."""
         dynamic = [sizes[name].value for name in axes.defaults if name not in batch_axes]
         fixed = [n for shape in axes.layout.values() for n in shape[1:] if isinstance(n, int)]

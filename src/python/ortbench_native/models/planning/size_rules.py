@@ -9,9 +9,12 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ..graph import Node
+from .expressions import operands_of
 from .facts import UNFORESEEN, Dim, Facts
 from .folding import integers
 from .operators import BROADCASTS, CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES
+
+_FULLY_COMPARED = 32  # operands; a Sum of a thousand has half a million pairs
 
 
 class Rule(NamedTuple):
@@ -34,11 +37,20 @@ class Rule(NamedTuple):
 Rules = Iterator[Rule]
 
 
+def _binds_others(dim: Dim) -> bool:
+    return operands_of(dim) is None if isinstance(dim, str) else dim not in (1, None)
+
+
 def _aligned(facts: Facts, names: tuple[str, ...], skip: int = 0) -> Rules:
-    for one, other in itertools.combinations(names, 2):
-        shapes = (reversed(facts.shape(name) or ()) for name in (one, other))
-        for left, right in itertools.islice(zip(*shapes, strict=False), skip, None):
-            yield Rule("broadcast", left, right)
+    """Compares operands in pairs, but skips a late one's pairs where earlier ones imply them."""
+    shapes = [(facts.shape(name) or ())[::-1][skip:] for name in names]
+    compared: set[tuple[int, type]] = set()
+    for index, one in enumerate(shapes):
+        kinds = {(axis, type(dim)) for axis, dim in enumerate(one) if _binds_others(dim)}
+        if index < _FULLY_COMPARED or kinds - compared:
+            for other in shapes[index + 1 :]:
+                yield from (Rule("broadcast", *dims) for dims in zip(one, other, strict=False))
+        compared |= kinds
 
 
 def _product(node: Node, facts: Facts) -> Rules:
@@ -87,10 +99,11 @@ def _recurrence(node: Node, facts: Facts) -> Rules:
 
 
 def _concat(node: Node, facts: Facts) -> Rules:
+    joined = node.attribute("axis", 0)
     for one, other in itertools.pairwise(node.inputs):
         rank = len(facts.shape(one) or ())
         for axis in range(rank):
-            if axis != node.attribute("axis", 0) % rank:
+            if axis != joined % rank:
                 yield Rule("equal", facts.dim(one, axis), facts.dim(other, axis))
 
 

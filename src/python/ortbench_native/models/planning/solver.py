@@ -90,10 +90,11 @@ class Solver:
         leaders = dict.fromkeys(axis for name in inputs for axis in self._axes.leaders_of(name))
         free = [axis for axis in leaders if axis not in self._pinned]
         batch = [axis for axis in free if sizes[axis] == BATCH]
-        others = [axis for axis in free if axis not in batch]
+        others = [axis for axis in free if sizes[axis] != BATCH]
         # Image sides move together, as do a cache's length and the new tokens.
-        alike = [[axis for axis in others if sizes[axis] == sizes[first]] for first in others]
-        together = [list(group) for group in dict.fromkeys(map(tuple, alike)) if len(group) > 1]
+        distinct = dict.fromkeys(sizes[axis] for axis in others)
+        alike = [[axis for axis in others if sizes[axis] == size] for size in distinct]
+        together = [group for group in alike if len(group) > 1]
         alone = sorted(
             ([axis] for axis in others), key=lambda g: sizes[g[0]].value not in (left, right)
         )

@@ -13,7 +13,7 @@ from onnx import TensorProto
 from ...core.tensors import Array
 from ..graph import Node
 from .facts import Facts
-from .folding import MOVES, fold
+from .folding import LARGEST, MOVES, fold
 from .operators import CARRIERS
 
 MOST_TRACKED = 16
@@ -52,7 +52,7 @@ class Flow(NamedTuple):
 
 
 def uses(name: str, integral: bool, facts: Facts) -> Iterator[tuple[Flow, Node, int]]:
-    """Every node that the input reaches, nearest first, with the position that it takes."""
+    """The nodes that the input reaches, nearest first, with the position that it takes."""
     sizes = facts.sizes(name)
     slots = None
     if sizes is not None and math.prod(sizes) <= MOST_TRACKED:
@@ -60,6 +60,8 @@ def uses(name: str, integral: bool, facts: Facts) -> Iterator[tuple[Flow, Node, 
     pending, visits = deque([Flow(name, slots)]), dict[str, int]()
     while pending:
         flow = pending.popleft()
+        if not pending:  # otherwise a jump would change which node is nearest
+            flow = _at_last_join(flow, facts)
         for node, position in facts.graph.consumers.get(flow.name, ()):
             yield flow, node, position
             for onward in _step(flow, node, position, integral, facts):
@@ -68,6 +70,21 @@ def uses(name: str, integral: bool, facts: Facts) -> Iterator[tuple[Flow, Node, 
                 usable = onward.scale and all(map(math.isfinite, onward[3:6]))
                 if usable and visits[onward.name] <= (1 if slots is None else MOST_TRACKED):
                     pending.append(onward)
+
+
+def _at_last_join(flow: Flow, facts: Facts) -> Flow:
+    """Jumps along a chain of joins. They have no rules, and every input would walk the chain."""
+    passed = []
+    while (place := (flow.name, flow.ordered)) not in facts.last_joins:
+        consumers = facts.graph.consumers.get(flow.name, ())
+        joins = ("Min", "Max") if flow.ordered else ("Min", "Max", "Concat")
+        if len(consumers) != 1 or consumers[0][0].op not in joins:
+            break
+        passed.append(place)
+        flow = _step(flow, *consumers[0], False, facts)[0]
+    name, ordered = facts.last_joins.get(place, passed[-1] if passed else place)
+    facts.last_joins |= dict.fromkeys(passed, (name, ordered))
+    return flow._replace(name=name, ordered=ordered)
 
 
 def _step(flow: Flow, node: Node, position: int, integral: bool, facts: Facts) -> list[Flow]:
@@ -117,18 +134,8 @@ def _arithmetic(flow: Flow, node: Node, position: int, integral: bool, facts: Fa
 
 def _moved(flow: Flow, node: Node, position: int, facts: Facts) -> list[Flow]:
     if flow.slots is not None and flow.ordered:
-        operands = [facts.values.get(name) for name in node.inputs]
-        if node.op == "Concat":
-            shapes = [facts.sizes(name) for name in node.inputs]
-            operands = [
-                None if sizes is None or math.prod(sizes) > 64 else np.full(sizes, NOT_OURS)
-                for sizes in shapes
-            ]
-        operands[position] = flow.slots
-        known = all(
-            item is not None for item, name in zip(operands, node.inputs, strict=True) if name
-        )
-        if known and (results := fold(node, operands)):
+        operands = _operands(node, position, flow.slots, facts)
+        if operands and (results := fold(node, operands)):
             pairs = zip(node.outputs, results, strict=False)
             return [
                 flow._replace(name=name, slots=slots)
@@ -136,3 +143,19 @@ def _moved(flow: Flow, node: Node, position: int, facts: Facts) -> list[Flow]:
                 if (slots != NOT_OURS).any()
             ]
     return [flow._replace(name=name, ordered=False) for name in node.outputs]
+
+
+def _operands(node: Node, position: int, slots: Array, facts: Facts) -> list[Array | None]:
+    """With the slots at their position. None are returned if one is unknown or they are many."""
+    operands: list[Array | None] = []
+    elements = 0
+    for index, name in enumerate(node.inputs):
+        operand = slots if index == position else facts.values.get(name)
+        if node.op == "Concat" and index != position:
+            sizes = facts.sizes(name)
+            operand = None if sizes is None or math.prod(sizes) > 64 else np.full(sizes, NOT_OURS)
+            elements += 0 if operand is None else operand.size
+        if (name and operand is None) or elements > LARGEST:
+            return []
+        operands.append(operand)
+    return operands
