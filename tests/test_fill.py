@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 
 import numpy as np
 import onnx
@@ -31,6 +32,22 @@ def packed(name, count, limits, seed=0, scalar=False):
 def test_vector_and_scalar_paths_agree(name, count, seed):
     limits = _core.Range(-3, 5, 0, 1)
     assert packed(name, count, limits, seed) == packed(name, count, limits, seed, scalar=True)
+
+
+@pytest.mark.parametrize("name", ["float32", "float64"])
+def test_leaving_out_the_clamp_and_the_add_changes_no_byte(name):
+    random = np.random.default_rng(0)
+    ends = [0.0, -0.0, 1e-45, 1e-38, 0.1, 1, 1 + 2**-22, 3, 255, 2**24, 2**24 + 2, 1e38]
+    ends += [-end for end in ends] + list(
+        random.normal(size=20) * 10.0 ** random.integers(-9, 9, 20)
+    )
+    for low, high in itertools.product(ends, repeat=2):
+        if low == high or np.nextafter(np.float32(low), np.float32(np.inf)) < np.float32(high):
+            limits = _core.Range(low, high)
+            assert packed(name, 2051, limits) == packed(name, 2051, limits, scalar=True), (
+                low,
+                high,
+            )
 
 
 def test_the_bytes_for_a_seed_never_change():

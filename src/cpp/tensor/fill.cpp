@@ -30,6 +30,9 @@ template <bool kScalar, class Element, class Sampler>
 inline void fill_chunk(Element* out, std::size_t count, std::uint64_t key, const Sampler sample) {
   auto counter = static_cast<std::uint32_t>(key);
   const auto mix = static_cast<std::uint32_t>(key >> 32U);
+#if defined(__GNUC__) && !defined(__clang__)  // Clang interleaves a vectorised loop by itself
+#pragma GCC unroll 4
+#endif
   for (std::size_t i = 0; i < count; ++i, counter += kCounterStep) {
     if constexpr (kScalar) {
       const volatile std::uint32_t word = scramble(counter, mix);  // volatile bars vectorising
@@ -71,6 +74,18 @@ void fill_plain(const Job& job, const Sampler& sample) {
   for (std::size_t start = 0; start < job.count; start += kChunk) {
     write_chunk(job, start, out + start, sample);
   }
+}
+
+// The loop is bound by the multiplier's two ports, which on Skylake also add and clamp. The usual
+// ranges, [0, 1) and [-1, 1), need no clamp. The scalar path stays whole, as the reference.
+template <class Real>
+void fill_reals(const Job& job, const Range& range) {
+  const RealSampler<Real> sample(range);
+  if (job.path == FillPath::kScalar || sample.needs_clamp()) return fill_plain(job, sample);
+  if (sample.starts_at_zero()) {
+    return fill_plain(job, [sample](std::uint32_t word) { return sample.above_low(word); });
+  }
+  fill_plain(job, [sample](std::uint32_t word) { return sample.unclamped(word); });
 }
 
 template <unsigned kBits, class Sampler>
@@ -140,8 +155,8 @@ void fill(ElementType type, void* data, std::size_t count, const Range& range, s
   const Job job{data, count * static_cast<std::size_t>(layout.parts), seed, path};
   switch (layout.family) {
     case Family::kFloat:
-      if (layout.bits == 32) return fill_plain(job, RealSampler<float>(range));
-      return fill_plain(job, RealSampler<double>(range));
+      if (layout.bits == 32) return fill_reals<float>(job, range);
+      return fill_reals<double>(job, range);
     case Family::kNarrowFloat: return fill_narrow(job, layout, range);
     case Family::kString: throw std::invalid_argument("strings have no flat buffer to fill");
     default: return fill_integers(job, layout, range);

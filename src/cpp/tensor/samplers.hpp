@@ -33,9 +33,21 @@ class RealSampler {
   }
 
   Real operator()(std::uint32_t word) const {
-    const Real value = (static_cast<Real>(static_cast<std::int32_t>(word >> 8U)) * step_) + low_;
+    const Real value = unclamped(word);
     return value < top_ ? value : top_;
   }
+
+  [[nodiscard]] Real unclamped(std::uint32_t word) const { return above_low(word) + low_; }
+
+  [[nodiscard]] Real above_low(std::uint32_t word) const {
+    return static_cast<Real>(static_cast<std::int32_t>(word >> 8U)) * step_;
+  }
+
+  // Rounding is monotonic, so the greatest word gives the greatest value. At a top of zero,
+  // the clamp also decides the sign.
+  [[nodiscard]] bool needs_clamp() const { return top_ == 0 || unclamped(~0U) > top_; }
+
+  [[nodiscard]] bool starts_at_zero() const { return low_ == 0; }
 
  private:
   Real low_ = 0;

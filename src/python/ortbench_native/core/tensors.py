@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Struct
@@ -97,9 +98,14 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def dtype_of(array: Array) -> DType:
-    name = "string" if array.dtype.kind in "OSUT" else array.dtype.name
+    return _onnx_dtype(array.dtype)
+
+
+@lru_cache  # NumPy works out a dtype's name in Python, which is much of a small fill's time
+def _onnx_dtype(dtype: np.dtype[Any]) -> DType:
+    name = "string" if dtype.kind in "OSUT" else dtype.name
     if name not in DTYPES:
-        raise BenchmarkError(f"ONNX has no element type {array.dtype}; convert the array")
+        raise BenchmarkError(f"ONNX has no element type {dtype}; convert the array")
     return DTYPES[name]
 
 
@@ -176,7 +182,7 @@ def fill(
     plain = dtype.bits >= 8 and dtype.family != "string" and array.dtype.isnative
     try:
         if plain and flags.c_contiguous and flags.aligned:
-            buffer = np.asarray(array).reshape(-1).view(np.uint8)
+            buffer = np.asarray(array).ravel().view(np.uint8)
             limits = _core_range(dtype, bounds)
             _core.fill(buffer, dtype.number, array.size, limits, seed & SEED_MASK)
         else:
