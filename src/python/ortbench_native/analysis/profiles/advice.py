@@ -83,7 +83,8 @@ def about_nodes(profile: Profile, settings: Settings) -> Iterator[Advice]:
 def _about_fallback(profile: Profile, settings: Settings) -> Iterator[Advice]:
     """A copy's time is left out: it holds the wait for all the work that was queued before it."""
     copies = [node for node in profile.nodes if node.operator.startswith("Memcpy")]
-    left = [node for node in profile.nodes if node.provider == CPU_PROVIDER and node not in copies]
+    on_cpu = (node for node in profile.nodes if node.provider == CPU_PROVIDER)
+    left = [node for node in on_cpu if not node.operator.startswith("Memcpy")]
     share = Group(left).ns / total_ns(profile)
     if left and (copies or share >= _FALLBACK_SHARE):
         copied = f", besides {plural(len(copies), 'copy', 'copies')} to or from the device"

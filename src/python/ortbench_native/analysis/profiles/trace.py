@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,14 +37,24 @@ class Event(msgspec.Struct):
 Run = list[Event]  # in the order that they ended, so the run's own comes last
 
 
+def _decode(text: str) -> list[Event]:
+    """The collector is paused, as its passes over a large trace would take most of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return msgspec.json.decode(text, type=list[Event])
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_runs(content: bytes) -> list[Run]:
     text = content.decode(errors="replace")
     try:
         try:
-            events = msgspec.json.decode(text, type=list[Event])
+            events = _decode(text)
         except msgspec.DecodeError:
-            mended = _NAME.sub(lambda name: msgspec.json.encode(name[1]).decode(), text)
-            events = msgspec.json.decode(mended, type=list[Event])
+            events = _decode(_NAME.sub(lambda name: msgspec.json.encode(name[1]).decode(), text))
     except msgspec.DecodeError as error:
         raise BenchmarkError(
             f"ONNX Runtime's trace cannot be read ({error}); free disk space, "
@@ -55,10 +66,8 @@ def read_runs(content: bytes) -> list[Run]:
         if event.cat == "Session" and event.name == RUN:
             runs.append([each for each in pending if each.ts >= event.ts])
             pending = []
-    for event in pending:  # a GPU's own events come last, whenever they happened
-        for run in runs:
-            if run[-1].ts <= event.ts <= run[-1].end:
-                run.insert(0, event)
+    for run in runs:  # a GPU's own events come last, whenever they happened
+        run[:0] = [event for event in reversed(pending) if run[-1].ts <= event.ts <= run[-1].end]
     return runs
 
 

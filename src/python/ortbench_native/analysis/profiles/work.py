@@ -105,7 +105,7 @@ class NodeFinder:
             found = [
                 node
                 for graph in graphs
-                for node in self._nodes(graph)[step.number :][:1]
+                for node in self._nodes(graph)[step.number : step.number + 1]
                 if node.op_type == step.operator and node.name in ("", step.name)
             ]
             graphs = [graph for node in found for graph in _subgraphs(node)]
