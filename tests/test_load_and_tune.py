@@ -101,7 +101,7 @@ def test_tune_on_real_times(cli, tmp_path):
     ran = cli("tune", "example:encoder", "--budget", 4, "--objective", "throughput")
     assert ran.status == 0
     assert "confirmed" in ran.out
-    assert "CPU time an item" in ran.out
+    assert "CPU time per item" in ran.out
 
 
 def test_the_search_keeps_to_the_cores_and_to_the_user_s_settings():

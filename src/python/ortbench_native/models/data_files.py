@@ -14,7 +14,6 @@ from onnx import numpy_helper
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
-from .sharing import check_fit as check_fit
 
 
 @contextmanager

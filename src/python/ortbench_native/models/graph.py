@@ -80,11 +80,6 @@ class Graph:
             if node.op not in OUR_OWN
         )
 
-    def is_random(self) -> bool:
-        return any(
-            node.op.startswith(("Random", "Bernoulli", "Multinomial")) for node in self.nodes
-        )
-
     def ancestors(self, nodes: Iterable[Node]) -> set[str]:
         """The names of all values that these nodes depend on."""
         found: set[str] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import InputSet
 from ..core.text import shape_text, size
 from ..models.discovery import ModelFile
-from ..models.planning.search import Outcome
+from ..models.planning.outcome import Outcome
 from ..models.source import Source
 from ..providers.plan import ProviderPlan
 from ..targets.target import Target

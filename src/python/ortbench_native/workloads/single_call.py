@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cache, partial
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from functools import cache
 
 from ..core.case import Workload
 from ..core.errors import BenchmarkError
-from ..core.tensors import InputSet, Port, Value
+from ..core.tensors import Value
 from ..models.data_places import find_data
 from ..models.planning.batching import batch_of, fixed_batch, sizes_in
-from ..models.planning.search import Outcome, search
+from ..models.planning.outcome import Outcome
 from ..models.planning.shortcut import usual_feeds
 from ..models.sharing import shared_feeds
 from ..models.source import Source
@@ -39,9 +36,12 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         feeds = usual_feeds(session.inputs, workload)
         if attempt(feeds) == Outcome():
             batch = fixed_batch(session.inputs, session.outputs, None)
-            return Program((Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,))
+            return Program(
+                (Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,)
+            )
     from ..models.data_sets import read_set
     from ..models.planning.planner import Planner, overridable_ports, with_unknown_ranks
+    from ..models.planning.search import search
 
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     planner = Planner(inputs, source.graph, workload)
@@ -51,7 +51,7 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         sets = tuple(each.feeds for each in data)
         axes, batch_axes = planner.axes_for(sets[0])
     else:
-        proposal = search(planner, lambda proposal: attempt(proposal.feeds))
+        proposal = search(planner, attempt)
         sets, axes, batch_axes = (proposal.feeds,), proposal.layout.axes, proposal.layout.batch_axes
     dims = tuple(sizes_in(feeds, axes) for feeds in sets)
     fixed = fixed_batch(inputs, session.outputs, source.graph)

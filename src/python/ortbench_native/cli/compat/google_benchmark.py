@@ -18,6 +18,7 @@ from ...core.errors import BenchmarkError, UsageError
 from ...core.files import write_atomically
 from ...measure.resolve import Resolver
 from ...records import Notice
+from ...report import formats
 from ...suites.conv import gbench_host
 from ...targets.target import Target
 from ...workers.commands import python_command
@@ -25,8 +26,8 @@ from ..outputs import check_writable
 from ..status import BAD_USAGE, FAILED, INTERRUPTED
 
 _OURS_ONLY = (
-    "runs", "duration", "warmup", "processes", "refill", "json", "csv", "markdown", "resume",
-    "dry_run", "cooldown", "on", "html",
+    "runs", "duration", "warmup", "processes", "refill", "resume", "dry_run", "cooldown", "on",
+    *formats.summaries(),
 )  # fmt: skip
 # Its release builds read these without checking them.
 _VALUES = {

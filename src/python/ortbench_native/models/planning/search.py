@@ -6,25 +6,20 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...core.errors import BenchmarkError, UsageError
-
-# The probe needs Outcome for every model, so what imports onnx is imported where it is used.
-if TYPE_CHECKING:
-    from ..graph import Node
-    from .planner import Decisions, Planner, Proposal
+from ...core.tensors import InputSet
+from ..graph import Node
+from .outcome import Outcome
+from .planner import Decisions, Planner, Proposal
+from .solver import sizes_that_close_a_gap
+from .tracing import MOST_TRACKED
 
 _LIMITS = 600, 30  # tries and seconds
 # Some models give NaN or nothing whatever they are fed, so that search is kept short.
 _POLISHING_LIMITS = 40, 6
 _USUAL_SIZES = (64, 32, 16, 8, 4, 3, 2, 1, 256, 224, 512, 1024, 16000)
-
-
-class Outcome(NamedTuple):
-    error: str | None = None
-    flaws: int = 0  # outputs that are empty or not finite
-    timed_out: bool = False
 
 
 class _Point(NamedTuple):
@@ -34,12 +29,11 @@ class _Point(NamedTuple):
     score: tuple[int, int]
 
 
-def search(planner: Planner, attempt: Callable[[Proposal], Outcome]) -> Proposal:
+def search(planner: Planner, attempt: Callable[[InputSet], Outcome]) -> Proposal:
     """Climbs from the graph's own plan: later failures beat earlier ones, and runs beat both."""
-    from .planner import Decisions
 
     def visit(decisions: Decisions, proposal: Proposal) -> _Point:
-        outcome = attempt(proposal)
+        outcome = attempt(proposal.feeds)
         progress = min((node.index for node in _blamed(planner, outcome)), default=-1)
         score = (1, -outcome.flaws) if outcome.error is None else (0, progress)
         return _Point(decisions, proposal, outcome, score)
@@ -132,8 +126,6 @@ def _neighbours(planner: Planner, point: _Point) -> Iterator[Decisions]:
 
 
 def _value_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
-    from .tracing import MOST_TRACKED
-
     decisions, choices = point.decisions, point.proposal.layout.choices
     first = {name: choices[name][0].tensor for name in names if choices[name]}
     small = [name for name, tensor in first.items() if tensor.count <= MOST_TRACKED]
@@ -174,8 +166,6 @@ def _rank_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[D
 
 
 def _size_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[Decisions]:
-    from .solver import sizes_that_close_a_gap
-
     layout, decisions = point.proposal.layout, point.decisions
     leaders = dict.fromkeys(axis for name in names for axis in layout.axes.leaders_of(name))
     free = [axis for axis in leaders if axis in layout.free]

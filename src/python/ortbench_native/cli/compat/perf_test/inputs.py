@@ -11,7 +11,8 @@ from pathlib import Path
 from ....core.errors import BenchmarkError
 from ....core.tensors import Feed, InputSet, Port, Shape, Tensor
 from ....core.text import axes_text, listing, natural_key
-from ....models.data_files import check_fit, read_single, stored_name
+from ....models.data_files import read_single, stored_name
+from ....models.sharing import check_fit
 from .flags import Given, rejected
 from .session import warn
 
