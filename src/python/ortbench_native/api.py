@@ -1,7 +1,5 @@
 """The commands, as Python functions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from typing import Any

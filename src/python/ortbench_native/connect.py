@@ -1,7 +1,5 @@
 """Opens the target that --on names. Nothing is connected before it is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial

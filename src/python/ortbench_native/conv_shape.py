@@ -1,7 +1,5 @@
 """The shape of one convolution, under the MLAS benchmark's names for its fields."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Checks the options of a command or an API call, and crosses their lists into cases."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

@@ -1,7 +1,5 @@
 """How closely two sides' outputs agree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Any number of samples in bounded memory."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Which fused operators a transformer should have."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """Confidence intervals across processes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Warnings: what was seen, and a next step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from ..core.tensors import Value

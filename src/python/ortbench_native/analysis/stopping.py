@@ -1,7 +1,5 @@
 """When warm-up and sampling end."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from statistics import median
 

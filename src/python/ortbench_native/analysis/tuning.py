@@ -1,7 +1,5 @@
 """Which settings `tune` tries, and which of them it drops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Compares saved result files: weaker evidence, since the machine may have drifted between."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import asdict, replace

@@ -1,7 +1,5 @@
 """How far a transformer's variant may lie from PyTorch in float32."""
 
-from __future__ import annotations
-
 from ..records import Agreement, Notice, Transformer
 
 RELATIVE_ERROR = 1e-3  # of the greatest output, for exact arithmetic

@@ -1,7 +1,5 @@
 """From ratios of times to a verdict."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Holds a model's outputs against the expected ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..core.dtypes import DTYPES

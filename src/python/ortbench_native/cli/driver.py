@@ -1,7 +1,5 @@
 """Runs any study as a command: with progress, a journal, --resume and the outputs."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where a report goes: checked before measuring, and written whole afterwards."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

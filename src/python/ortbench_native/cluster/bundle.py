@@ -1,7 +1,5 @@
 """The files that a group of cases reads, and their copies on a host."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A cluster as a target: groups become jobs, and what comes back becomes rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """A Dask client, with Dask's failures as ours."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import re

@@ -1,7 +1,5 @@
 """Hands Dask one group of cases for each idle host. Dask runs it, and moves it if a worker dies."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """What runs inside a Dask worker."""
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Sequence

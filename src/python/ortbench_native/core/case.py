@@ -1,7 +1,5 @@
 """A case: what to run, on which settings, and how to measure it."""
 
-from __future__ import annotations
-
 from msgspec import Struct, field
 
 from . import schema

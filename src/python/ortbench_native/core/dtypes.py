@@ -1,7 +1,5 @@
 """ONNX's element types, under the names that NumPy and ml_dtypes give them."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from .errors import BenchmarkError

@@ -1,7 +1,5 @@
 """Errors whose message is the one line that a user sees: the cause, then the next step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from difflib import get_close_matches
 

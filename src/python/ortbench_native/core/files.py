@@ -1,7 +1,5 @@
 """The cache folder, hashing files, and writing a file so that it is whole or untouched."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import secrets

@@ -1,7 +1,5 @@
 """A case's key, which is the same on every machine and day, however its flags were typed."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Every metric. Each is worked out from one block, so any of them can be paired and compared."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The spellings of an execution provider's name."""
 
-from __future__ import annotations
-
 import re
 
 

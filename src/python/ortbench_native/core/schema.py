@@ -3,8 +3,6 @@
 It imports nothing heavy, so that `--help` is quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Numbers, shapes and users' names as text for people."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Iterable, Sequence

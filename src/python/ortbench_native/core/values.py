@@ -1,7 +1,5 @@
 """Turns the text of a flag into its value."""
 
-from __future__ import annotations
-
 import math
 import re
 from argparse import ArgumentTypeError

@@ -1,7 +1,5 @@
 """The native worker, called one run at a time from a Python loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from .. import _core

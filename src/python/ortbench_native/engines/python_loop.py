@@ -1,7 +1,5 @@
 """Serves the worker protocol with a Python loop in place of the native one."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns

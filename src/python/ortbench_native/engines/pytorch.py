@@ -1,7 +1,5 @@
 """The engines that run a Hugging Face model in PyTorch: eager, traced or compiled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The one stream of events. Progress, the journal and the older tools' files all consume it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

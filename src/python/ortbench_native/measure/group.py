@@ -1,7 +1,5 @@
 """A group: the cases that are measured against each other. A lone case is a group of one."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The check of a model's outputs, made once, outside the timed region."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from .. import engines

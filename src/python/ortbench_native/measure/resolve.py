@@ -1,7 +1,5 @@
 """Finds what a case needs on its target: the runtime, the providers, the model and a program."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The one schedule. Each round starts a fresh process for every side, and times them in turn."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from statistics import median

@@ -1,7 +1,5 @@
 """A side is one case of a group, with its present process and all that has been measured of it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

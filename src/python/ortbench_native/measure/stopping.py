@@ -1,7 +1,5 @@
 """A stopping rule gives each round its quota, and says when a side has had enough."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Turns what was measured of a side into its result."""
 
-from __future__ import annotations
-
 from datetime import datetime, timezone
 from typing import Any
 

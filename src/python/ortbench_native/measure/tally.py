@@ -1,7 +1,5 @@
 """Adds up a side's blocks, process by process."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter, defaultdict
 

@@ -1,7 +1,5 @@
 """Sizes a round's blocks, and has the native supervisor give the sides their turns."""
 
-from __future__ import annotations
-
 import math
 import random
 import time

@@ -1,7 +1,5 @@
 """Warms a fresh process up."""
 
-from __future__ import annotations
-
 from ..analysis.stopping import is_steady, is_still_speeding_up
 from ..core.case import Case
 from ..workers.worker import Worker

@@ -1,7 +1,5 @@
 """A one-node Conv model, with an input and the output that it must give."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reads and writes single tensors: ONNX's .pb files, and NumPy's. Nothing is unpickled."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

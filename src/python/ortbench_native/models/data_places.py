@@ -1,7 +1,5 @@
 """Finds the user's data, without reading it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """From what a user names to model files."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

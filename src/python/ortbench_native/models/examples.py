@@ -1,7 +1,5 @@
 """Built-in models, with random weights, that need no download."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from pathlib import Path

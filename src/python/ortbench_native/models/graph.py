@@ -1,7 +1,5 @@
 """A model's graph as one flat list of nodes: subgraphs and local functions are opened up."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Models named `hf:OWNER/REPO[/FILE]`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Names a Hugging Face model exactly, without importing PyTorch."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from ..core.errors import BenchmarkError

@@ -1,7 +1,5 @@
 """Whether a model is quantised."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Checks that inputs fit a model, and gives one model's inputs to another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """Loads a Hugging Face model into PyTorch. Only child processes import this."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Sequence

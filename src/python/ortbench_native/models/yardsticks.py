@@ -1,7 +1,5 @@
 """One-node models that show what a machine can do at best."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

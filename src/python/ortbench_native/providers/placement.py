@@ -1,7 +1,5 @@
 """Asks an untimed session what ONNX Runtime really made of a model."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from contextlib import closing

@@ -1,7 +1,5 @@
 """From the name of an execution provider to what a worker needs in order to use it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Finds the plugin providers that are installed as Python packages."""
 
-from __future__ import annotations
-
 import pkgutil
 from importlib import import_module
 from pathlib import Path

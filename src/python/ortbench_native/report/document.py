@@ -1,7 +1,5 @@
 """The parts of a view. Each format renders the same parts in its own way."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """A result's figures and metrics as text, the same in every table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE

@@ -1,7 +1,5 @@
 """The labels that tell one case from another."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence

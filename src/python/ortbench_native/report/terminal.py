@@ -1,7 +1,5 @@
 """Renders a view for the terminal."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO

@@ -1,7 +1,5 @@
 """Puts each finished group on disk at once, so that a command can be resumed."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import time

@@ -1,7 +1,5 @@
 """The result file, and the journal that holds its rows while a command is under way."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Compares the sides of a group with the first, on the same inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace

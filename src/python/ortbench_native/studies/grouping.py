@@ -1,7 +1,5 @@
 """What a comparison's arguments mean: which cases stand against each other."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

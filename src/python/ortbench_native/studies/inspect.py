@@ -1,7 +1,5 @@
 """Gathers what `inspect` shows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

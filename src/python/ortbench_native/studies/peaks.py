@@ -1,7 +1,5 @@
 """The most that ONNX Runtime's CPU kernels get out of a machine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import closing, suppress
 

@@ -1,7 +1,5 @@
 """What all studies share: a group is resumed or else measured, and handed to the sink."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 

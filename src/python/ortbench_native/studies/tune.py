@@ -1,7 +1,5 @@
 """Searches for the best settings in races, then confirms the winner in fresh processes."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple

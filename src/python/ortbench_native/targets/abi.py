@@ -1,7 +1,5 @@
 """Which programs a device can run."""
 
-from __future__ import annotations
-
 import platform
 import sys
 from pathlib import Path

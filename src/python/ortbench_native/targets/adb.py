@@ -1,7 +1,5 @@
 """The link to a phone, through the system's adb."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Chooses among a Linux machine's cores."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A phone, a board or a server behind adb or ssh. It is connected when first needed."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager

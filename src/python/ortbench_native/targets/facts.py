@@ -1,7 +1,5 @@
 """Reads what a Linux or Android device says of itself."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

@@ -1,7 +1,5 @@
 """A way to get a shell on a device."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

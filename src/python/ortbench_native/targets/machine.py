@@ -1,7 +1,5 @@
 """What this machine is, what we may use of it, and what else it is doing."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

@@ -1,7 +1,5 @@
 """Our end of the connection to a device's relay."""
 
-from __future__ import annotations
-
 import itertools
 import queue
 import struct

@@ -1,7 +1,5 @@
 """A worker's process on a device."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections.abc import Callable, Sequence

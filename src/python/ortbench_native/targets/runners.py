@@ -1,7 +1,5 @@
 """Finds the runner for a device, or cross-builds it from the sources that the package ships."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

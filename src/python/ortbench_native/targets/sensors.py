@@ -1,7 +1,5 @@
 """A Linux device's temperature and frequencies, where it lets them be read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

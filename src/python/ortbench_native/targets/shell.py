@@ -3,8 +3,6 @@
 Neither adb's nor ssh's exit status can be trusted, so each step ends with a marked line.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess

@@ -1,7 +1,5 @@
 """The link to a board or a server, through the system's ssh and the user's own settings."""
 
-from __future__ import annotations
-
 import re
 import shutil
 

@@ -1,7 +1,5 @@
 """Our folder on a device. A file is pushed only when the copy there is not the same."""
 
-from __future__ import annotations
-
 import logging
 import os
 import platform

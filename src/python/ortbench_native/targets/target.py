@@ -1,7 +1,5 @@
 """What a schedule needs of the machine that it measures on."""
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping

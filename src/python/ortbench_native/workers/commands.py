@@ -1,7 +1,5 @@
 """The commands that start workers on this machine."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

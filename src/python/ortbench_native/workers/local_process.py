@@ -1,7 +1,5 @@
 """A worker's process on this machine."""
 
-from __future__ import annotations
-
 import os
 import queue
 import select

@@ -1,7 +1,5 @@
 """Finds the ONNX Runtime library that `--runtime` means, without loading it."""
 
-from __future__ import annotations
-
 import logging
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """What processes use. On Linux this reads /proc, as on a device: psutil is slow to import."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The parent's side of one worker: open a model, bind inputs, run blocks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Tries candidate inputs in a worker, under caps on time and memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

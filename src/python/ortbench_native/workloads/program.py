@@ -1,7 +1,5 @@
 """A program: the steps that one sample times, with inputs that a worker is known to accept."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

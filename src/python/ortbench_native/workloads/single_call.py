@@ -1,7 +1,5 @@
 """The program of one call: a model, with inputs that a worker is known to accept."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from ..core.case import Workload

@@ -1,7 +1,5 @@
 """Advice, each piece from something that was measured."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...core.case import Settings

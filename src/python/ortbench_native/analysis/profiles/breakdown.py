@@ -1,7 +1,5 @@
 """A profile's nodes in groups, and what of their time is the profiler's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The groups of nodes that tell two profiles apart."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple

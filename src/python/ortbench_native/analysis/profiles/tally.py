@@ -1,7 +1,5 @@
 """Adds up profiled runs, process by process."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence

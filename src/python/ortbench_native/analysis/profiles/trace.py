@@ -1,7 +1,5 @@
 """Reads ONNX Runtime's trace, and writes the part of it that is kept."""
 
-from __future__ import annotations
-
 import gc
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Cross-build the runner, the program that measures on a device."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from ...core.errors import UsageError

@@ -1,7 +1,5 @@
 """Say whether B is faster than A: two or more models, one model's settings, or saved results."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial

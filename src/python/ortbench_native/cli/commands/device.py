@@ -1,7 +1,5 @@
 """Time a folder of models on a phone, as Paddle-Lite's benchmark.sh does."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from ...core import values as v

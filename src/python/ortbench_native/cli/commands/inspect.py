@@ -1,7 +1,5 @@
 """Show a model's inputs, outputs and operators, and the inputs that `run` would give it."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 

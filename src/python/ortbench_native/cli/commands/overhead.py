@@ -1,7 +1,5 @@
 """Show what calling a model from Python costs, beside the C++ loop."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """List the execution providers that --provider can name."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 

@@ -1,7 +1,5 @@
 """Show saved result files again, or convert them."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from ...core.errors import BenchmarkError, UsageError

@@ -1,7 +1,5 @@
 """Time models, on one setting or a sweep of them."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 

@@ -1,7 +1,5 @@
 """Time Hugging Face models across engines, precisions and optimisers."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable

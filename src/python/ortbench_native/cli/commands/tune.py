@@ -1,7 +1,5 @@
 """Find a model's best settings within a time budget, and confirm them against the defaults."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 

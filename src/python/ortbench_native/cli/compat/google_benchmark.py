@@ -1,7 +1,5 @@
 """Runs the conv suite under Google Benchmark, with the MLAS benchmark's case names."""
 
-from __future__ import annotations
-
 import json
 import os
 import pickle

@@ -1,7 +1,5 @@
 """The order, progress lines and result file of Paddle-Lite's benchmark.sh."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """`transformers`, from the original's flags to its files."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Converts a Paddle model, and asks Paddle for the outputs that the result must give."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from pathlib import Path

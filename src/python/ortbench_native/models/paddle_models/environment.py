@@ -1,7 +1,5 @@
 """The Python that has Paddle. paddle2onnx pins an old onnx, so it cannot be ours."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

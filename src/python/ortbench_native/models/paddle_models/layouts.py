@@ -1,7 +1,5 @@
 """Recognises the ways in which Paddle has saved inference models."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

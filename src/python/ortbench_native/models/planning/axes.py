@@ -1,7 +1,5 @@
 """A model's dynamic axes: which go together, what each is for, and a size like real use."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Turns the demands on an input into values to try, best first."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence

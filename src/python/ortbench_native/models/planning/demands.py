@@ -1,7 +1,5 @@
 """What an operator asks of the values of one of its inputs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Dimension names that are arithmetic, such as `past_sequence_length + sequence_length`."""
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

@@ -1,7 +1,5 @@
 """Demands on values that are themselves shapes, axes or counts."""
 
-from __future__ import annotations
-
 import math
 
 from .demands import EXACT, Demand, Use, Wish, always, table

@@ -1,7 +1,5 @@
 """Evaluates the few operators from which models compute shapes, on small arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

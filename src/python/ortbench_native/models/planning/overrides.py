@@ -1,7 +1,5 @@
 """The user's own say on shapes and values: --batch, --dim, --shape and --input."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

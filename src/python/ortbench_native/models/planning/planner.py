@@ -1,7 +1,5 @@
 """Makes a full set of inputs from the graph, the user's flags and a few open decisions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Where the graph does not settle the inputs, tries candidates and reads the runtime's errors."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import time

@@ -3,8 +3,6 @@
 It must give what the planner would, so it gives up wherever a rule might apply.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What each operator demands of the sizes of its inputs."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Changes the sizes that are free until no operator's rule is broken."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Demands on values: indices, divisors, domains, lengths and masks."""
 
-from __future__ import annotations
-
 from onnx import GraphProto
 
 from ...core.dtypes import DTYPES

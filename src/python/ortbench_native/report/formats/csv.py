@@ -1,7 +1,5 @@
 """A table with one row per case."""
 
-from __future__ import annotations
-
 import csv
 import io
 from contextlib import suppress

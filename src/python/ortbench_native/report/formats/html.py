@@ -1,7 +1,5 @@
 """One page with charts, which works offline."""
 
-from __future__ import annotations
-
 import base64
 import gzip
 import itertools

@@ -1,7 +1,5 @@
 """Text for a pull request or a page."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

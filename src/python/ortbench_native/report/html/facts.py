@@ -1,7 +1,5 @@
 """The page's own tables: every case, and the machines."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...core.text import listing, size

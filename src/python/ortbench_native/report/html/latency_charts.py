@@ -1,7 +1,5 @@
 """Each case's distribution and its course over time, and all cases side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...analysis.distribution import bin_width

@@ -1,7 +1,5 @@
 """What the charts share. A figure is Plotly's JSON, with `@name` for a colour of the theme."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar

@@ -1,7 +1,5 @@
 """A profile's operators and nodes, and the differences between two profiles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...analysis.profiles import breakdown, differences

@@ -1,7 +1,5 @@
 """The ratio and interval of each comparison."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...records import Comparison, Report

@@ -1,7 +1,5 @@
 """How a sweep scales over threads, batch size and each named length."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, figure

@@ -1,7 +1,5 @@
 """A CSV file that gains rows under one header, and its de-duplicated summary."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

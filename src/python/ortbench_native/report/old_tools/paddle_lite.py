@@ -1,7 +1,5 @@
 """The result file of Paddle-Lite's benchmark.sh, as of its v2.2."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """The rows of the transformers benchmark's three CSV files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 

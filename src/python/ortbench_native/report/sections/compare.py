@@ -1,7 +1,5 @@
 """The view of a comparison, and its verdicts in words."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator

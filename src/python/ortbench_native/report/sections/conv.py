@@ -1,7 +1,5 @@
 """Convolutions in tables and on a roofline."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """One result in detail."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...analysis.distribution import bin_width

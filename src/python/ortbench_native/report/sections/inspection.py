@@ -1,7 +1,5 @@
 """A model's description."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...core.text import axes_text, plural, size

@@ -1,7 +1,5 @@
 """What it costs to call a model from Python."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import engines

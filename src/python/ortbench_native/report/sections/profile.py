@@ -1,7 +1,5 @@
 """Where the time goes, in one profile or between two."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

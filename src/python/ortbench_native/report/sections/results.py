@@ -1,7 +1,5 @@
 """Many cases in one table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...core.case import Case

@@ -1,7 +1,5 @@
 """Settings as code to paste."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A transformer's variants, pivoted over batch sizes and lengths."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

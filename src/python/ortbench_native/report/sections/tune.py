@@ -1,7 +1,5 @@
 """The outcome of `tune`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...core.case import Case

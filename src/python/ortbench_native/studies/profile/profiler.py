@@ -1,7 +1,5 @@
 """Times one or two sides, then profiles them, then tries the changes that might help."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """From what a user names to rows of shapes, and from rows to cases."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections import Counter

@@ -1,7 +1,5 @@
 """Reads a shape's fields as people write them, in a table's row or on the command line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

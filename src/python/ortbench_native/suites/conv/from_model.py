@@ -1,7 +1,5 @@
 """Every distinct convolution of a model, at the sizes that its planned inputs give."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath

@@ -4,8 +4,6 @@ The loop runs on its calling thread rather than in a worker, so that its cpu_tim
 It reads the cases from standard input.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal

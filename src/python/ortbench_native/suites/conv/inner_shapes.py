@@ -1,7 +1,5 @@
 """The shapes of values inside a model, found by running a copy that also gives them out."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Adds a convolution's layout and rates to its result."""
 
-from __future__ import annotations
-
 from msgspec.structs import replace
 
 from ...measure.meters import Meter

@@ -1,7 +1,5 @@
 """Reads a CSV table of shapes, as a spreadsheet may have saved it."""
 
-from __future__ import annotations
-
 import csv
 import io
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The folder of exported models. An entry appears whole or not at all."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

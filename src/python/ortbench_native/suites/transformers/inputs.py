@@ -1,7 +1,5 @@
 """A variant's inputs: the original's values for timing, and the saved sample for validating."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

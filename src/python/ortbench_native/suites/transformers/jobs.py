@@ -1,7 +1,5 @@
 """What the cache and the process that fills it agree on."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from ...models.pretrained import Facts, Pretrained

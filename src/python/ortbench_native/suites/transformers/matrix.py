@@ -1,7 +1,5 @@
 """What `transformers` was asked to cross, and the combinations that cannot be."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The steps that make a model's files. They run in a process of their own."""
 
-from __future__ import annotations
-
 import argparse
 import inspect
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """From a matrix to validated variants, and to groups of cases that share their inputs."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 

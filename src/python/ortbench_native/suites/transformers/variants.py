@@ -1,7 +1,5 @@
 """Makes each form of a model, and holds the very file that will be timed against PyTorch."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Stand in for onnxruntime_perf_test, with its flags, output and exit statuses."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """perf-test, from its flags to its last line."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Adds up perf-test's samples in flat memory, and words them as the original does."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress

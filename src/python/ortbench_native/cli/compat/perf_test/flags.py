@@ -1,7 +1,5 @@
 """The flags of onnxruntime_perf_test, in the spellings of both Abseil and getopt."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterator, Sequence

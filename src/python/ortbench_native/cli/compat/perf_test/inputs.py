@@ -1,7 +1,5 @@
 """perf-test's inputs: every folder beside the model, or the zeros of -I."""
 
-from __future__ import annotations
-
 import math
 import random
 import re

@@ -1,7 +1,5 @@
 """Where the original measures differently from `run`: its first runs, and when it stops."""
 
-from __future__ import annotations
-
 from ....core.case import Case
 from ....measure.group import Group
 from ....measure.output_check import OutputCheck

@@ -1,7 +1,5 @@
 """From perf-test's provider flags to a plan."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """perf-test's result file: a line for each run, appended."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """From perf-test's session flags to a worker's request."""
 
-from __future__ import annotations
-
 import re
 import sys
 from pathlib import Path
