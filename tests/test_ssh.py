@@ -92,8 +92,9 @@ def test_a_silent_link_ends_on_both_sides(board, monkeypatch):
     with open_target({"on": "ssh://board"}) as (target, _):
         runtime = target.runtime("installed")
         worker = target.start(runtime)
-        worker.preload(runtime.library)()
-        worker.process.suspend()
+        worker.preload(runtime.library)
+        worker.wait_until_ready()
+        worker.process.set_suspended(True)
         session = next(each for each in board.runners() if "--relay" in each.cmdline()).parent()
         session.suspend()
         try:

@@ -32,7 +32,7 @@ def opened(request, sanitized):
     is_old = "1.20" in request.param
     runtime = find_runtime(request.getfixturevalue("oldest_runtime") if is_old else "installed")
     command = [RUNNER]
-    if "runner" in request.param:
+    if "ASan" in request.param:
         command = sanitized("address,undefined")("ortbench-runner")
     yield from opener(command, runtime)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from .. import _core
 from ..core.errors import BenchmarkError, UsageError
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
@@ -38,9 +39,7 @@ class Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print(f"ortbench {version('ortbench_native')}")
+        print(f"ortbench {_core.version}")
         parser.exit()
 
 

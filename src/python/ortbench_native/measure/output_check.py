@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from .. import engines
-from ..analysis.agreement import agreement
 from ..analysis.notices import about_outputs
-from ..analysis.verification import mismatch
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.tensors import Port, Value
@@ -67,7 +65,8 @@ class OutputCheck:
                 self.notices.setdefault(notice.code, notice)
             if self._originals:
                 self._verify_conversion(list(probe.outputs), self._originals[index])
-            self._verify(label, values, expected)
+            if expected:
+                self._verify(label, values, expected)
             if self._keep_values:
                 self.values.append(values)
         if self._keep_values:
@@ -77,6 +76,8 @@ class OutputCheck:
 
     def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
         """By position, since the converter renames outputs."""
+        from ..analysis.agreement import agreement
+
         workload, sides = self._case.workload, (paddles, found)
         one, other = ({str(place): value for place, value in enumerate(each)} for each in sides)
         agreed = agreement([one], [other], workload.rtol, workload.atol)
@@ -92,6 +93,8 @@ class OutputCheck:
     def _verify(
         self, label: str, values: Mapping[str, Value], expected: Mapping[str, Value]
     ) -> None:
+        from ..analysis.verification import mismatch  # it imports NumPy, which is slow
+
         workload = self._case.workload
         for name, wanted in expected.items():
             problem = mismatch(values[name], wanted, workload.rtol, workload.atol)

@@ -5,6 +5,7 @@ Neither adb's nor ssh's exit status can be trusted, so each step ends with a mar
 
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 import threading
@@ -44,7 +45,11 @@ class Shell:
         self.link = link
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed with the link)
         self.client = subprocess.Popen(
-            link.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+            link.command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            preexec_fn=None if os.name == "nt" else _ignore_interrupts,
         )
         assert self.client.stdin is not None and self.client.stdout is not None
         self.input, self.output = self.client.stdin, self.client.stdout
@@ -149,6 +154,12 @@ class Shell:
         for stream in (self.input, self._log):
             with suppress(OSError):
                 stream.close()
+
+
+def _ignore_interrupts() -> None:
+    """The terminal signals the client too, which must live to bring the last blocks back."""
+    for stop in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_IGN)
 
 
 def _quoted(folder: str) -> str:

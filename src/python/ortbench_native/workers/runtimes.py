@@ -2,11 +2,10 @@
 
 import logging
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
-import zipfile
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +36,8 @@ def is_release(choice: str) -> bool:
 
 def find_runtime_for_linux(choice: str, machine: str) -> RuntimeFiles:
     """For a device with another processor. 'installed' means the same release as here."""
+    from importlib import metadata
+
     if choice == "installed":
         found = re.search(r"\d+\.\d+\.\d+", _installed().library.name)
         choice = found[0] if found else metadata.version("onnxruntime")
@@ -117,7 +118,6 @@ def _fetch(version: str, root: Path, linux_machine: str) -> None:
                 f"cannot fetch ONNX Runtime {version} ({cause.removeprefix('ERROR: ')}); "
                 "check the version and the network, or give --runtime a library path"
             )
-        with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-            wheel.extractall(unpacked)
+        shutil.unpack_archive(next(scratch.glob("*.whl")), unpacked, "zip")
         if python or linux_machine:
             (unpacked / "other-python").touch()
