@@ -21,7 +21,7 @@ from ortbench_native.models.source import Source
 from ortbench_native.providers.plan import ProviderPlan
 from ortbench_native.targets.target import Target
 from ortbench_native.workers.runtimes import find_runtime
-from ortbench_native.workloads.probe import Bench, Prober
+from ortbench_native.workloads.probe import Prober, ProbeSetup
 from ortbench_native.workloads.single_call import with_inputs_of, with_own_inputs
 from tiny_models import build, floats, ints
 
@@ -73,8 +73,8 @@ def prepare(path, has_shortcut, donor=None, **options):
     source, workload = Source(open_model(str(path))), Workload(model=str(path), seed=7, **options)
     if not has_shortcut:
         source.unconstrained_inputs = None
-    bench = Bench(Target(), find_runtime("installed"), ProviderPlan(), Settings(threads=1))
-    with closing(Prober(source, [bench], None)) as prober:
+    setup = ProbeSetup(Target(), find_runtime("installed"), ProviderPlan(), Settings(threads=1))
+    with closing(Prober(source, [setup], None)) as prober:
         if donor:
             return with_inputs_of(source, donor, workload, prober)
         return with_own_inputs(source, workload, prober)
@@ -83,7 +83,7 @@ def prepare(path, has_shortcut, donor=None, **options):
 def assert_same(path, **options):
     """Returns whether the graph stayed unread."""
     quick, full = (prepare(path, has_shortcut, **options) for has_shortcut in (True, False))
-    assert repr(quick._replace(source=None)) == repr(full._replace(source=None))
+    assert repr((quick.sets, quick[1:])) == repr((full.sets, full[1:]))
     return "graph" not in vars(quick.source)
 
 
@@ -146,8 +146,8 @@ def test_random_operators_are_seen_without_the_graph(model, op, is_random):
 def test_it_needs_neither_numpy_nor_onnx(model):
     script = """if True:
         import sys
-        from ortbench_native.models import data_places, discovery, sharing, source
-        from ortbench_native.models.planning import batching, search
+        from ortbench_native.models import discovery, source
+        from ortbench_native.workloads import single_call
         model = source.Source(discovery.open_model(sys.argv[1]))
         model.read()
         assert model.unconstrained_inputs and not model.may_be_random
