@@ -1,4 +1,4 @@
-// The Python extension: the only file that knows of Python.
+// The Python extension. Only this file and onnx/bindings.cpp know of Python.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
@@ -13,6 +13,7 @@
 
 #include "measure/distribution.hpp"
 #include "measure/timed_loop.hpp"
+#include "onnx/bindings.hpp"
 #include "runner/piped_turn.hpp"
 #include "runner/worker.hpp"
 #include "tensor/fill.hpp"
@@ -156,6 +157,7 @@ NB_MODULE(_core, module) {
   module.def("peak_memory_bytes", &platform::peak_memory_bytes);
   module.def("thread_count", &platform::thread_count);
   module.def("pin_to_cores", &platform::pin_to_cores);
+  onnx::bind(module);
 
   module.def("supervise_pipes", &supervise_pipes);
   module.def("supervise_calls", &supervise_calls);

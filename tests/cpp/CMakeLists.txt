@@ -1,3 +1,6 @@
 add_executable(core-tests core_tests.cpp)
 target_link_libraries(core-tests PRIVATE ortbench_core)
-set_target_properties(core-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_executable(onnx-fuzz onnx_fuzz.cpp ../../src/cpp/onnx/outline.cpp ../../src/cpp/onnx/strip.cpp)
+target_link_libraries(onnx-fuzz PRIVATE ortbench_flags)
+target_include_directories(onnx-fuzz PRIVATE ../../src/cpp)
+set_target_properties(core-tests onnx-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

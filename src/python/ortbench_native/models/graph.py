@@ -14,9 +14,8 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from ..core.dtypes import NAMES_IN_ONNX
-from ..core.tensors import Array, Port
-from .skeleton import KEPT_TENSOR_BYTES, Skeleton, external_place
+from ..core.tensors import Array
+from .skeleton import KEPT_TENSOR_BYTES, Skeleton
 
 # Our own nodes, which carry a value into or out of a subgraph, with or without its shape.
 LINK, LOOSE_LINK = "Link", "LooseLink"
@@ -67,9 +66,9 @@ class Graph:
         self._scopes = 0
         self._add_graph(model.graph, {}, conditional=False)
         self.overridable = [info.name for info in model.graph.input if info.name in self.weights]
-        self.inputs = [_port(info) for info in model.graph.input if info.name not in self.weights]
+        self.inputs = [port for port in skeleton.inputs() if port.name not in self.weights]
         self.input_names = {port.name for port in self.inputs}
-        self.outputs = [_port(info) for info in model.graph.output]
+        self.outputs = skeleton.outputs()
 
     def operator_counts(self) -> Counter[str]:
         return Counter(
@@ -160,31 +159,12 @@ class Graph:
                 )
 
     def _read_external(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
-        location, offset, length = external_place(tensor)
-        with (self._folder / location).open("rb") as file:
-            file.seek(offset)
-            content = file.read(min(length or KEPT_TENSOR_BYTES, KEPT_TENSOR_BYTES))
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        length = int(entries.get("length", 0)) or KEPT_TENSOR_BYTES
+        with (self._folder / entries["location"]).open("rb") as file:
+            file.seek(int(entries.get("offset", 0)))
+            content = file.read(min(length, KEPT_TENSOR_BYTES))
         return onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=content)
-
-
-def tensor_part(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
-    """The tensor type inside any optional or sequence."""
-    for wrapper in ("optional_type", "sequence_type"):
-        if declared.HasField(wrapper):
-            declared = getattr(declared, wrapper).elem_type
-    return declared.tensor_type
-
-
-def _port(info: onnx.ValueInfoProto) -> Port:
-    optional, tensor = info.type.HasField("optional_type"), tensor_part(info.type)
-    inner = info.type.optional_type.elem_type if optional else info.type
-    kind = (inner.WhichOneof("value") or "other").removesuffix("_type")
-    dtype = NAMES_IN_ONNX.get(tensor.elem_type, "")
-    shape = tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
-        for dim in tensor.shape.dim
-    )
-    return Port(info.name, kind, dtype, shape if tensor.HasField("shape") else None, optional)
 
 
 def _in_dependency_order(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .. import _core
 from ..core.files import sha256_of, stamp_of
 from .discovery import ModelFile
 from .planning.shortcut import unconstrained_inputs
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from ..core.tensors import InputSet, Port, Value
     from .graph import Graph
 
-# A node's op_type field: its tag, its length and the start of the name.
-_RANDOM_OPERATOR = re.compile(rb"\x22[\x06-\x1f](Random|Bernoulli|Multinomial)")
+_RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
 class Source:
@@ -52,7 +51,10 @@ class Source:
     @cached_property
     def may_be_random(self) -> bool:
         """Whether it has a random operator, or is an .ort file, whose graph is not read."""
-        return not self.file.skeleton or bool(_RANDOM_OPERATOR.search(self.file.skeleton.content))
+        return not self.file.skeleton or any(
+            op.startswith(_RANDOM_OPERATORS)
+            for op in _core.model_operators(self.file.skeleton.content)
+        )
 
     def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
         """For each set, where the model was converted from Paddle."""

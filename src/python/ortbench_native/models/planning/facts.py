@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper, shape_inference
 
 from ...core.dtypes import DTYPES
 from ...core.tensors import Array, Port
-from ..graph import LINK, OUR_OWN, Graph, Node, tensor_part
+from ..graph import LINK, OUR_OWN, Graph, Node
 from .folding import can_fold, fold
 
 Dim = int | str | None
@@ -31,7 +31,11 @@ UNFORESEEN = (ArithmeticError, IndexError, TypeError, ValueError)
 
 @lru_cache(maxsize=4096)
 def _dims_of(serialized_type: bytes) -> Dims | None:
-    tensor = tensor_part(onnx.TypeProto.FromString(serialized_type))
+    declared = onnx.TypeProto.FromString(serialized_type)
+    for wrapper in ("optional_type", "sequence_type"):
+        if declared.HasField(wrapper):
+            declared = getattr(declared, wrapper).elem_type
+    tensor = declared.tensor_type
     if not tensor.HasField("shape"):
         return None
     return tuple(

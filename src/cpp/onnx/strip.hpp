@@ -1,0 +1,16 @@
+// Copies an ONNX model without its weights, which are stepped over and never read.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace ortbench::onnx {
+
+// Returns at most `count` bytes of the file from `offset` on, and none at its end.
+using ReadAt = std::function<std::string(std::uint64_t offset, std::size_t count)>;
+
+// Tensors of at most `kept_bytes` keep their data. Throws Malformed or Truncated.
+std::string strip_weights(const ReadAt& read_at, std::uint64_t file_size, std::uint64_t kept_bytes);
+
+}  // namespace ortbench::onnx
