@@ -98,7 +98,7 @@ class Graph:
             if proto.op_type == "Constant" and proto.attribute and outputs:
                 self._add_constant(outputs[0], proto.attribute[0])
                 continue
-            node = self._add_node(proto.op_type, inputs, outputs, conditional, proto)
+            node = self._add_node(proto, inputs, outputs, conditional)
             for attribute in proto.attribute:
                 if attribute.HasField("g"):
                     self._add_subgraph(node, attribute.g, names)
@@ -110,25 +110,21 @@ class Graph:
         names = {**outer, **{name: f"{name}@{self._scopes}" for name in own}}
         conditional = owner.conditional or owner.op == "If"
         skipped = 2 if owner.op == "Loop" else 0  # the trip count and the condition
-        link = LINK if owner.op == "Loop" else LOOSE_LINK
+        link = onnx.NodeProto(op_type=LINK if owner.op == "Loop" else LOOSE_LINK)
         for actual, formal in list(zip(owner.inputs, graph.input, strict=False))[skipped:]:
             self._add_node(link, [actual], [names[formal.name]], conditional)
         if owner.op == "Loop" and owner.input(0) and graph.input:
-            self._add_node(COUNTER, [owner.inputs[0]], [names[graph.input[0].name]], conditional)
+            counter = onnx.NodeProto(op_type=COUNTER)
+            self._add_node(counter, [owner.inputs[0]], [names[graph.input[0].name]], conditional)
         self._add_graph(graph, names, conditional)
-        link = LINK if owner.op == "If" else LOOSE_LINK
+        link = onnx.NodeProto(op_type=LINK if owner.op == "If" else LOOSE_LINK)
         for formal, actual in zip(graph.output[skipped // 2 :], owner.outputs, strict=False):
             self._add_node(link, [names.get(formal.name, formal.name)], [actual], conditional)
 
     def _add_node(
-        self,
-        op: str,
-        inputs: list[str],
-        outputs: list[str],
-        conditional: bool,
-        proto: onnx.NodeProto | None = None,
+        self, proto: onnx.NodeProto, inputs: list[str], outputs: list[str], conditional: bool
     ) -> Node:
-        proto = onnx.NodeProto() if proto is None else proto
+        op = proto.op_type
         node = Node(len(self.nodes), op, tuple(inputs), tuple(outputs), conditional, proto)
         self.nodes.append(node)
         for position, name in enumerate(inputs):
@@ -153,10 +149,10 @@ class Graph:
             if tensor.data_location == tensor.EXTERNAL:
                 tensor = self._read_external(tensor)
             values = numpy_helper.to_array(tensor)
-            if values.dtype.kind != "O":
-                self.constants[name] = (
-                    values if values.dtype.kind in "biuf" else values.astype("f4")
-                )
+            if values.dtype.kind in "biuf":
+                self.constants[name] = values
+            elif values.dtype.kind != "O":
+                self.constants[name] = values.astype("f4")
 
     def _read_external(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
         entries = {entry.key: entry.value for entry in tensor.external_data}

@@ -1,12 +1,13 @@
 """The program of one call: a model, with inputs that a worker is known to accept."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from ..core.case import Workload
 from ..core.errors import BenchmarkError
-from ..core.tensors import Value
+from ..core.tensors import Port, Value
 from ..models.data_places import find_data
-from ..models.planning.batching import batch_of, fixed_batch, sizes_in
+from ..models.planning.operators import RECURRENCES
 from ..models.planning.outcome import Outcome
 from ..models.planning.shortcut import usual_feeds
 from ..models.sharing import shared_feeds
@@ -26,6 +27,23 @@ def _open(source: Source, prober: Prober) -> tuple[Session, bool]:
     return session, source.unconstrained_inputs == frozenset(session.inputs)
 
 
+def _fixed_batch(inputs: Sequence[Port], outputs: Sequence[Port]) -> int | None:
+    """A fixed first axis counts as the batch where all inputs and outputs share it."""
+    shapes = [port.shape for port in inputs if port.shape and len(port.shape) > 1]
+    leading = {shape[0] for shape in shapes} | {port.shape[0] for port in outputs if port.shape}
+    # A colour image may have no batch axis, with its channels first or last.
+    has_image = any(len(shape) == 3 and 3 in (shape[0], shape[2]) for shape in shapes)
+    size = leading.pop() if shapes and len(leading) == 1 and not has_image else None
+    return size if isinstance(size, int) and size else None
+
+
+def _is_time_first(source: Source, inputs: Sequence[Port]) -> bool:
+    consumers = source.graph.consumers if source.graph else {}
+    shaped = [port for port in inputs if len(port.shape or ()) > 1]
+    readers = [node for port in shaped for node, _ in consumers.get(port.name, ())]
+    return any(node.op in RECURRENCES and not node.attribute("layout") for node in readers)
+
+
 def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
     session, is_unconstrained = _open(source, prober)
@@ -33,7 +51,7 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
     if is_unconstrained and not places and not workload.shapes_its_inputs:
         feeds = usual_feeds(session.inputs, workload)
         if attempt(feeds) == Outcome():
-            batch = fixed_batch(session.inputs, session.outputs, None)
+            batch = _fixed_batch(session.inputs, session.outputs)
             return Program(
                 (Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,)
             )
@@ -47,13 +65,14 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
     data = [read_set(place, inputs, session.outputs, overridable) for place in places]
     if data:
         sets = tuple(each.feeds for each in data)
-        axes, batch_axes = planner.axes_for(sets[0])
+        axes = planner.axes_for(sets[0])
+        batch_axes = axes.batch_axes
     else:
         proposal = search(planner, attempt)
         sets, axes, batch_axes = (proposal.feeds,), proposal.layout.axes, proposal.layout.batch_axes
-    dims = tuple(sizes_in(feeds, axes) for feeds in sets)
-    fixed = fixed_batch(inputs, session.outputs, source.graph)
-    batches = tuple(batch_of(sizes, axes, batch_axes) or fixed for sizes in dims)
+    dims = tuple(axes.sizes_in(feeds) for feeds in sets)
+    fixed = None if _is_time_first(source, inputs) else _fixed_batch(inputs, session.outputs)
+    batches = tuple(axes.batch_in(sizes, set(batch_axes)) or fixed for sizes in dims)
     expected = tuple((each.name, each.expected) for each in data)
     return Program((Step(source, sets),), inputs, session.outputs, dims, batches, expected)
 
@@ -83,7 +102,7 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
                 "give inputs that suit both with --input or --data"
             )
         sets.append(feeds)
-        dims.append(sizes_in(feeds, axes) if axes else {})
+        dims.append(axes.sizes_in(feeds) if axes else {})
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
     steps = (Step(source, tuple(sets)),)

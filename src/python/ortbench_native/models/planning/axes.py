@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ...core.tensors import Port
+from ...core.tensors import InputSet, Port
 from ..graph import Node
 from .expressions import evaluate, operands_of
 from .facts import Dims, Facts, Inference
@@ -65,13 +65,13 @@ class Axes:
             name = above
         return name
 
-    def leaders_of(self, input_name: str) -> list[str]:
-        axes = [axis for axis in self.layout.get(input_name, ()) if isinstance(axis, str)]
+    def leaders_of(self, *inputs: str) -> list[str]:
+        axes = [axis for name in inputs for axis in self.layout[name] if isinstance(axis, str)]
         names = [name for axis in axes for name in self.expressions.get(axis, [axis])]
         return list(dict.fromkeys(map(self.leader, names)))
 
     def size(self, name: str, sizes: Mapping[str, Size]) -> Size:
-        """One that `sizes` gives outright beats its leader's."""
+        """An axis that has its own entry in `sizes` does not follow its leader."""
         if name in sizes or name not in self.expressions:
             return sizes.get(name) or sizes[self.leader(name)]
         formula = self._formulas[name]
@@ -83,6 +83,19 @@ class Axes:
 
     def shapes(self, sizes: Mapping[str, Size]) -> dict[str, tuple[int, ...]]:
         return {name: self._shape(name, sizes) for name in self.layout}
+
+    def sizes_in(self, feeds: InputSet) -> dict[str, int]:
+        shapes = {feed.name: feed.tensors[0].shape for feed in feeds if feed.tensors}
+        return {
+            axis: size
+            for name, shape in shapes.items()
+            for axis, size in zip(self.layout.get(name, ()), shape, strict=False)
+            if isinstance(axis, str)
+        }
+
+    def batch_in(self, sizes: Mapping[str, int], batch_axes: Collection[str]) -> int | None:
+        found = {size for name, size in sizes.items() if self.leader(name) in batch_axes}
+        return found.pop() or None if len(found) == 1 else None
 
     def _shape(self, input_name: str, sizes: Mapping[str, Size]) -> tuple[int, ...]:
         axes = self.layout[input_name]
@@ -109,12 +122,14 @@ class Axes:
         places = {name: place for place, name in enumerate(self.names)}
         for node in facts.graph.nodes:
             for relation, *sides in rules_of(node, facts):
+                if relation not in ("equal", "broadcast"):
+                    continue
                 names = [side for side in sides if isinstance(side, str) and side in self._leaders]
                 fixed = [side for side in sides if isinstance(side, int)]
-                if relation in ("equal", "broadcast") and len(names) == 2:
+                if len(names) == 2:
                     first, second = sorted(map(self.leader, names), key=places.__getitem__)
                     self._leaders[second] = first
-                elif names and fixed and _fixes(relation, fixed[0]):
+                elif names and fixed and (relation == "equal" or fixed[0] != 1):
                     self._demanded.setdefault(names[0], Size(fixed[0], f"{node.op} needs it"))
             shape = facts.shape(node.input(0)) or ()
             for axis, role in zip(shape, _roles(node, shape, facts), strict=False):
@@ -122,7 +137,7 @@ class Axes:
                     self._roles.setdefault(axis, role)
 
     def _default_sizes(self) -> dict[str, Size]:
-        """The graph speaks first, then names and positions."""
+        """What the graph demands comes first, then what names and positions suggest."""
         sizes: dict[str, Size] = {}
 
         def offer(name: str, size: Size) -> None:
@@ -187,10 +202,6 @@ def _is_picked_by_input(node: Node, facts: Facts) -> bool:
             break
         name = producers[name][0].input(0)
     return name in facts.graph.input_names
-
-
-def _fixes(relation: str, size: int) -> bool:
-    return relation == "equal" or (relation == "broadcast" and size != 1)
 
 
 def _named_axes(port: Port, ranks: Mapping[str, int]) -> tuple[int | str, ...]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.dtypes import DTYPES, DType
-from ...core.tensors import Array, Bounds, Shape, Tensor, from_array, numpy_dtype
+from ...core.errors import UsageError
+from ...core.tensors import Array, Bounds, Port, Shape, Tensor, from_array, numpy_dtype
 from .demands import GRAPH, NAME, Demand, Use
 from .extent_rules import EXTENT_RULES
 from .facts import UNFORESEEN, Facts
@@ -27,10 +28,12 @@ class Choice(NamedTuple):
 
 
 def choices_for(
-    name: str, dtype_name: str, shape: Shape, facts: Facts | None, lengths: Sequence[int]
+    port: Port, shape: Shape, facts: Facts | None, lengths: Sequence[int]
 ) -> list[Choice]:
-    dtype = DTYPES[dtype_name]
+    name, dtype = port.name, DTYPES[port.dtype]
     if dtype.family == "string":
+        if math.prod(shape) > 1 << 28:
+            raise UsageError(f"input '{name}' would be larger than memory; use a smaller shape")
         digits = Tensor("string", shape, contents=(b"1",) * math.prod(shape))
         return [Choice(Tensor("string", shape, (3, 8)), "words"), Choice(digits, _TRIED)]
     wants = _Wants(dtype, shape)
@@ -38,7 +41,7 @@ def choices_for(
         for flow, node, position in uses(name, dtype.is_integral, facts):
             with suppress(*UNFORESEEN):
                 rule = _RULES.get((node.op, position))
-                demand = rule and rule(Use(node, position, flow, facts, dtype_name, lengths))
+                demand = rule and rule(Use(node, position, flow, facts, dtype, lengths))
                 if demand and (demand.mask or not flow.binary):
                     wants.add(flow, demand)
     elif dtype.is_integral and dtype.bits >= 32:
@@ -55,9 +58,8 @@ def choices_for(
 def _hint(name: str, dtype: DType, shape: Shape, lengths: Sequence[int]) -> Demand | None:
     if re.search("mask", name, re.I):
         blocks = dtype.family == "bool" and re.search("pad", name, re.I)
-        return Demand(
-            "named like a mask, so nothing is masked", [0 if blocks else 1], strength=NAME
-        )
+        wish = 0 if blocks else 1
+        return Demand("named like a mask, so nothing is masked", [wish], strength=NAME)
     if not dtype.is_integral or (math.prod(shape) > 1 and len(shape) > 1):
         return None
     if re.search("^sr$|sampl(e|ing)_?rate", name, re.I):
@@ -77,7 +79,7 @@ class _Wants:
         self._bounds: Bounds = dtype.limits if dtype.is_integral else (-math.inf, math.inf)
         self._each = [self._bounds for _ in self._elements]
         self._limiting: list[Demand] = []
-        self._wishes: dict[int, list[tuple[Demand, list[float]]]] = {}
+        self._wishes: dict[int, list[tuple[Demand, float]]] = {}
 
     def add(self, flow: Flow, demand: Demand) -> None:
         slots = list(self._elements if flow.slots is None else flow.slots.ravel().tolist())
@@ -91,26 +93,21 @@ class _Wants:
                 continue
             self._each[element] = _overlap(self._each[element], low, high, self._dtype)
             placed = flow.ordered and flow.slots is not None
-            values = [
-                wish if isinstance(wish, int | float) else wish[position if placed else 0]
-                for wish in demand.wishes
-                if isinstance(wish, int | float) or (len(wish) == len(slots) if placed else wish)
-            ]
-            if values:
-                values = values if demand.direct else [flow.input_value(v) for v in values]
-                self._wishes.setdefault(element, []).append((demand, values))
+            for wish in demand.wishes:
+                if not isinstance(wish, int | float):
+                    if not wish or (placed and len(wish) != len(slots)):
+                        continue
+                    wish = wish[position if placed else 0]
+                value = wish if demand.direct else flow.input_value(wish)
+                self._wishes.setdefault(element, []).append((demand, value))
 
     def choices(self) -> Iterator[Choice]:
         is_index = any(demand.spread for demand in self._limiting)
-        ranked = {
+        options = {
             element: sorted(found, key=lambda item: -item[0].strength)
             for element, all_found in self._wishes.items()
             # Ids are often compared with a padding id, and that does not make them a mask.
             if (found := [w for w in all_found if not is_index or _overrides_index(w[0])])
-        }
-        options = {
-            element: [(demand, value) for demand, values in found for value in values]
-            for element, found in ranked.items()
         }
         for turn in range(min(max(map(len, options.values()), default=0), 12)):
             picks = {

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...core.dtypes import DType
 from ..graph import Node
 from .facts import Facts
 from .tracing import Flow
@@ -32,17 +33,25 @@ class Use(NamedTuple):
     position: int
     flow: Flow
     facts: Facts
-    dtype: str
+    dtype: DType
     lengths: Sequence[int]  # of the model's sequence axes
 
     def sizes(self, position: int = 0) -> list[int] | None:
         return self.facts.sizes(self.node.input(position))
 
     def size(self, position: int, axis: int) -> int | None:
-        return self.facts.size(self.node.input(position), axis)
+        dim = self.facts.dim(self.node.input(position), axis)
+        return dim if isinstance(dim, int) else None
 
     def rank(self, position: int = 0) -> int:
         return len(self.facts.shape(self.node.input(position)) or ())
+
+    def scalar(self, position: int) -> float | None:
+        return self.facts.scalar(self.node.inputs[position])
+
+    @property
+    def other_operand(self) -> str:
+        return self.node.inputs[1 - self.position]
 
     @property
     def elements(self) -> int:

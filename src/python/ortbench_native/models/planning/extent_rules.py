@@ -39,9 +39,8 @@ def _reshape(use: Use) -> Demand:
         return [chosen.get(slot, size or 0) for slot, size in enumerate(parts)]
 
     wishes = _fitting(use, use.declared_output, data if len(open_slots) == len(data) else None)
-    divisors = [
-        size for size in (*_weight_sizes_after(use), *data[::-1]) if size and not rest % size
-    ]
+    last_sizes = _weight_sizes_after(use) + data[::-1]
+    divisors = [size for size in last_sizes if size and not rest % size]
     if len(open_slots) > 1:
         wishes += [filled(rest // size, size) for size in divisors]
     elif -1 in parts:
@@ -81,15 +80,15 @@ def _top_k(use: Use) -> Demand:
 
 
 def _range_limit(use: Use) -> Demand:
-    start = use.facts.scalar(use.node.inputs[0]) or 0
-    downward = (use.facts.scalar(use.node.inputs[2]) or 1) < 0
+    start = use.scalar(0) or 0
+    downward = (use.scalar(2) or 1) < 0
     counts = [*use.lengths, 2 * _COUNT, 4, 1]
     wishes = [start - count if downward else start + count for count in counts]
     return Demand("the limit of Range", wishes)
 
 
 def _range_start(use: Use) -> Demand:
-    limit = use.facts.scalar(use.node.inputs[1])
+    limit = use.scalar(1)
     return Demand("the start of Range", [0 if limit is None or limit > 0 else limit - _COUNT])
 
 
@@ -141,11 +140,9 @@ def _resize_scales(use: Use) -> Demand:
 def _resize_sizes(use: Use) -> Demand:
     data, output = use.sizes() or [], use.declared_output
     doubled = [size * (2 if axis >= 2 else 1) for axis, size in enumerate(data)]
-    shapes = [shape for shape in (output, doubled, data) if shape]
-    wishes = _fitting(
-        use, *([shape[axis % len(shape)] for axis in _resized(use)] for shape in shapes)
-    )
-    return Demand(f"the sizes for {use.node.op}", [*wishes, _COUNT])
+    shapes = filter(None, (output, doubled, data))
+    wishes = ([shape[axis % len(shape)] for axis in _resized(use)] for shape in shapes)
+    return Demand(f"the sizes for {use.node.op}", [*_fitting(use, *wishes), _COUNT])
 
 
 def _col2im(use: Use) -> Demand:
@@ -170,22 +167,6 @@ def _signal_length(use: Use) -> Demand:
     return Demand(f"a length in {use.node.op}", [length or 2 * _COUNT, 4])
 
 
-_REDUCTIONS = " ".join(
-    f"Reduce{kind}"
-    for kind in (
-        "Sum",
-        "Mean",
-        "Max",
-        "Min",
-        "Prod",
-        "L1",
-        "L2",
-        "LogSum",
-        "LogSumExp",
-        "SumSquare",
-    )
-)
-
 EXTENT_RULES = table(
     ("Reshape", [1], _reshape),
     ("Expand", [1], _expand),
@@ -202,7 +183,8 @@ EXTENT_RULES = table(
     ("Slice", [2], _slice_ends),
     ("Slice", [4], always("the step", 1)),
     ("Slice Pad", [3], _axes),
-    (f"Squeeze Unsqueeze {_REDUCTIONS}", [1], _axes),
+    ("Squeeze Unsqueeze ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd", [1], _axes),
+    ("ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", [1], _axes),
     ("CumSum CumProd", [1], always("the axis", -1, 0)),
     ("DFT", [2], always("the axis", 1, 0)),
     ("Pad", [1], always("the padding", 1, 0)),

@@ -18,14 +18,14 @@ from onnx import helper, numpy_helper, shape_inference
 from ...core.dtypes import DTYPES
 from ...core.tensors import Array, Port
 from ..graph import LINK, OUR_OWN, Graph, Node
-from .folding import can_fold, fold
+from .folding import FOLDS, fold
 
 Dim = int | str | None
 Dims = tuple[Dim, ...]
 Span = tuple[float, float]
 
-# Raised by a rule that meets operands it did not foresee. That rule is then passed over, and
-# the trial run still judges the plan.
+# Raised by a rule that meets operands it did not foresee. The rule is then skipped, since the
+# probe still checks the plan.
 UNFORESEEN = (ArithmeticError, IndexError, TypeError, ValueError)
 
 
@@ -63,7 +63,7 @@ class Inference:
         self._known: dict[object, tuple[bytes | None, ...]] = {}
 
     def facts(self, shapes: Mapping[str, Sequence[int | str]], upto: int | None = None) -> Facts:
-        """Of the nodes before `upto`, or of all."""
+        """Infers the nodes before `upto`, or all of them."""
         facts = Facts(self.graph)
         facts.types = self._weights | {p.name: _type_of(p, shapes[p.name]) for p in self._ports}
         for node in self.graph.nodes[:upto]:
@@ -128,10 +128,6 @@ class Facts:
         shape = self.shape(name) or ()
         return shape[axis] if -len(shape) <= axis < len(shape) else None
 
-    def size(self, name: str, axis: int) -> int | None:
-        dim = self.dim(name, axis)
-        return dim if isinstance(dim, int) else None
-
     def count(self, name: str) -> int | None:
         sizes = self.sizes(name)
         return None if sizes is None else math.prod(sizes)
@@ -164,7 +160,7 @@ class Facts:
         if node.op == "Shape" and (shape := self.shape(node.inputs[0])) is not None:
             sizes = _if_fixed(shape[node.attribute("start") : node.attribute("end")])
             results = [] if sizes is None else [np.array(sizes, np.int64)]
-        elif can_fold(node) and all(name in self.values for name in node.inputs if name):
+        elif node.op in FOLDS and all(name in self.values for name in node.inputs if name):
             results = fold(node, [self.values.get(name) for name in node.inputs])
         self.values.update(zip(node.outputs, results, strict=False))
         if not results and node.outputs and (ramp := self._ramp(node)):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from ...core.tensors import Array
 from ..graph import Node
@@ -48,16 +48,9 @@ def _axes(node: Node, operands: Operands) -> Any:
 
 
 def _constant_of_shape(node: Node, operands: Operands) -> Array:
-    from onnx.numpy_helper import to_array
-
     if np.prod(operands[0], dtype=float) > LARGEST:
         raise ValueError
-    return np.full(operands[0], to_array(node.attribute("value")).reshape(()))
-
-
-def _divide(node: Node, operands: Operands) -> Array:
-    quotient = np.true_divide(operands[0], operands[1])
-    return np.asarray(quotient).astype(operands[0].dtype)
+    return np.full(operands[0], numpy_helper.to_array(node.attribute("value")).reshape(()))
 
 
 Fold = Callable[[Node, Operands], Any]
@@ -74,13 +67,13 @@ MOVES: dict[str, Fold] = {
     "Slice": _slice,
     "Split": _split,
 }
-_FOLDS: dict[str, Fold] = MOVES | {
+FOLDS: dict[str, Fold] = MOVES | {
     "Cast": lambda node, x: x[0].astype(helper.tensor_dtype_to_np_dtype(node.attribute("to"))),
     "CastLike": lambda node, x: x[0].astype(x[1].dtype),
     "Add": lambda node, x: x[0] + x[1],
     "Sub": lambda node, x: x[0] - x[1],
     "Mul": lambda node, x: x[0] * x[1],
-    "Div": _divide,
+    "Div": lambda node, x: (x[0] / x[1]).astype(x[0].dtype),
     "Mod": lambda node, x: x[0] % x[1],
     "Neg": lambda node, x: -x[0],
     "Floor": lambda node, x: np.floor(x[0]),
@@ -96,15 +89,11 @@ _FOLDS: dict[str, Fold] = MOVES | {
 }
 
 
-def can_fold(node: Node) -> bool:
-    return node.op in _FOLDS
-
-
 def fold(node: Node, operands: Operands) -> list[Array]:
     """The node's outputs, or none where they are too large or the operands do not fit."""
     try:
         with np.errstate(all="ignore"):
-            result = _FOLDS[node.op](node, operands)
+            result = FOLDS[node.op](node, operands)
     except (ValueError, IndexError, TypeError, AttributeError, AssertionError, KeyError):
         return []
     outputs = [np.asarray(item) for item in (result if isinstance(result, list) else [result])]

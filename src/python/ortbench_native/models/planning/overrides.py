@@ -1,4 +1,4 @@
-"""The user's own say on shapes and values: --batch, --dim, --shape and --input."""
+"""The flags that set shapes and values: --batch, --dim, --shape and --input."""
 
 import json
 import math
@@ -22,60 +22,59 @@ from .axes import Axes, Size
 _RANGE = re.compile(r"\s*([^.].*?|\..+?)\s*\.\.\s*(.+)")
 
 
-class Override:
+# A Feed brings its own shape. A Tensor is a scalar, which is to take the planned shape.
+Override = Feed | Tensor
+
+
+def with_shape(scalar: Tensor, shape: Shape) -> Tensor:
+    repeated = scalar.contents * math.prod(shape) if scalar.contents is not None else None
+    return replace(scalar, shape=shape, contents=repeated)
+
+
+def _read_override(port: Port, text: str) -> Override:
+    try:
+        override = _parse(port, text)
+        if isinstance(override, Feed):
+            check_fit(override, port)
+    except BenchmarkError as error:
+        raise UsageError(f"--input {port.name}: {error}") from error
+    except (ValueError, OverflowError, TypeError) as error:
+        raise UsageError(
+            f"--input {port.name}: '{text}' makes no {port.dtype} values; give a rising range, "
+            "a constant, an even list such as [[1,2],[3,4]], or an .npy or .pb file"
+        ) from error
+    return override
+
+
+def _parse(port: Port, text: str) -> Override:
     """One `--input`: a range, a constant, a list, a file, or `none`."""
+    if text.lower() == "none" and port.optional:
+        return Feed(port.name, (), reason="left out by --input")
+    if text.lower().endswith(FILE_SUFFIXES):
+        return replace(read_single(Path(text), port), reason=f"read from {text}")
+    if text.startswith(("[", "(")):
+        return Feed(port.name, (_listed(port, text),), reason="given by --input")
+    if port.dtype == "string":
+        return Tensor("string", (), contents=(text.encode(errors="surrogateescape"),))
+    low, high = match.groups() if (match := _RANGE.fullmatch(text)) else (text, text)
+    scalar = Tensor(port.dtype, (), (_number(port, low), _number(port, high)))
+    to_array(scalar)  # refuses a range that the type cannot hold
+    return scalar
 
-    def __init__(self, port: Port, text: str) -> None:
-        self._port = port
-        self._template: Tensor | None = None  # takes the planned shape
-        self.whole: Feed | None = None  # brings its own shape
-        try:
-            self._parse(text)
-        except BenchmarkError as error:
-            raise UsageError(f"--input {port.name}: {error}") from error
-        except (ValueError, OverflowError, TypeError) as error:
-            raise UsageError(
-                f"--input {port.name}: '{text}' makes no {port.dtype} values; give a rising range, "
-                "a constant, an even list such as [[1,2],[3,4]], or an .npy or .pb file"
-            ) from error
 
-    def tensor(self, shape: Shape) -> Tensor:
-        assert self._template is not None
-        contents = self._template.contents
-        repeated = contents * math.prod(shape) if contents is not None else None
-        return replace(self._template, shape=shape, contents=repeated)
+def _number(port: Port, text: str) -> float:
+    text = {"true": "1", "false": "0"}.get(text.strip().lower(), text)
+    return int(text) if DTYPES[port.dtype].is_integral else float(text)
 
-    def _parse(self, text: str) -> None:
-        port = self._port
-        if text.lower() == "none" and port.optional:
-            self.whole = Feed(port.name, (), reason="left out by --input")
-        elif text.lower().endswith(FILE_SUFFIXES):
-            self.whole = replace(read_single(Path(text), port), reason=f"read from {text}")
-        elif text.startswith(("[", "(")):
-            listed = text.translate(str.maketrans("()", "[]")).replace(",]", "]")
-            self.whole = Feed(port.name, (self._listed(listed),), reason="given by --input")
-        elif port.dtype == "string":
-            self._template = Tensor("string", (), contents=(text.encode(errors="surrogateescape"),))
-        else:
-            ends = match.groups() if (match := _RANGE.fullmatch(text)) else (text, text)
-            self._template = Tensor(port.dtype, (), (self._number(ends[0]), self._number(ends[1])))
-            to_array(self._template)  # refuses a range that the type cannot hold
-        if self.whole:
-            check_fit(self.whole, port)
 
-    def _number(self, text: str) -> float:
-        text = {"true": "1", "false": "0"}.get(text.strip().lower(), text)
-        return int(text) if DTYPES[self._port.dtype].is_integral else float(text)
-
-    def _listed(self, text: str) -> Tensor:
-        dtype, declared = DTYPES[self._port.dtype], self._port.shape
-        values = np.array(json.loads(text if dtype.family == "string" else text.lower()))
-        converted = values.astype(numpy_dtype(dtype.name))
-        if dtype.is_integral and not np.array_equal(values, converted):
-            raise ValueError
-        if declared is not None and values.ndim < len(declared):
-            converted = converted.reshape((1,) * (len(declared) - values.ndim) + values.shape)
-        return from_array(converted)
+def _listed(port: Port, text: str) -> Tensor:
+    text = text.replace("(", "[").replace(")", "]").replace(",]", "]")
+    parsed = json.loads(text if port.dtype == "string" else text.lower())
+    values = np.array(parsed, ndmin=len(port.shape or ()))
+    converted = values.astype(numpy_dtype(port.dtype))
+    if DTYPES[port.dtype].is_integral and not np.array_equal(values, converted):
+        raise ValueError
+    return from_array(converted)
 
 
 def read_overrides(workload: Workload, ports: Sequence[Port]) -> dict[str, Override]:
@@ -83,14 +82,14 @@ def read_overrides(workload: Workload, ports: Sequence[Port]) -> dict[str, Overr
     for name in (*workload.overrides, *workload.shapes):
         if name not in by_name:
             raise unknown_name("input", name, by_name)
-    return {name: Override(by_name[name], text) for name, text in workload.overrides.items()}
+    return {name: _read_override(by_name[name], text) for name, text in workload.overrides.items()}
 
 
 def given_shapes(workload: Workload, overrides: Mapping[str, Override]) -> dict[str, Shape]:
     shapes = dict(workload.shapes)
     for name, override in overrides.items():
-        if override.whole and override.whole.tensors:
-            shape = override.whole.tensors[0].shape
+        if isinstance(override, Feed) and override.tensors:
+            shape = override.tensors[0].shape
             if shapes.setdefault(name, shape) != shape:
                 raise UsageError(f"--input and --shape disagree on '{name}'; leave --shape out")
     return shapes

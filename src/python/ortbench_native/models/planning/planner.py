@@ -1,6 +1,5 @@
 """Makes a full set of inputs from the graph, the user's flags and a few open decisions."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,15 +7,15 @@ from msgspec.structs import replace
 
 from ...core.case import Workload
 from ...core.dtypes import NAMES_IN_ONNX
-from ...core.errors import BenchmarkError, NoBatchAxis, UsageError
+from ...core.errors import BenchmarkError, NoBatchAxis
 from ...core.tensors import Feed, InputSet, Port, Shape
 from ...core.text import listing
 from ..graph import Graph, Node
 from .axes import BATCH, Axes, Size
 from .choices import Choice, choices_for
-from .facts import Facts, Inference
+from .facts import Inference
 from .operators import BROADCASTS, CARRIERS, CONVOLUTIONS, POOLS, RECURRENCES
-from .overrides import given_shapes, pin, pinned_sizes, read_overrides
+from .overrides import given_shapes, pin, pinned_sizes, read_overrides, with_shape
 from .shortcut import seed_for
 from .solver import Solver
 
@@ -27,9 +26,9 @@ _RANKS = {"Gemm": 2, "DepthToSpace": 4, "SpaceToDepth": 4, "GlobalAveragePool": 
 class Decisions(NamedTuple):
     """Departures from the plan that the graph alone gives."""
 
-    ranks: tuple[tuple[str, int], ...] = ()
-    sizes: tuple[tuple[str, int], ...] = ()
-    values: tuple[tuple[str, int], ...] = ()  # each input's place in its list of choices
+    ranks: Mapping[str, int] = {}
+    sizes: Mapping[str, int] = {}
+    values: Mapping[str, int] = {}  # each input's place in its list of choices
 
 
 class Layout(NamedTuple):
@@ -78,28 +77,27 @@ class Planner:
         self._layouts: dict[object, Layout] = {}
 
     def propose(self, decisions: Decisions) -> Proposal:
-        key = decisions.ranks, decisions.sizes
+        key = tuple(decisions.ranks.items()), tuple(decisions.sizes.items())
         if key not in self._layouts:
-            self._layouts[key] = self._lay_out(dict(decisions.ranks), dict(decisions.sizes))
-        layout, picks = self._layouts[key], dict(decisions.values)
+            self._layouts[key] = self._lay_out(decisions.ranks, decisions.sizes)
+        layout = self._layouts[key]
         feeds = (
-            self._feed(index, port, layout, picks.get(port.name, 0))
+            self._feed(index, port, layout, decisions.values.get(port.name, 0))
             for index, port in enumerate(self.ports)
         )
         return Proposal(tuple(feeds), layout)
 
-    def axes_for(self, feeds: InputSet) -> tuple[Axes, list[str]]:
-        """The axes, and the batch axes among them, for inputs that were not planned here."""
+    def axes_for(self, feeds: InputSet) -> Axes:
+        """For inputs that were not planned here."""
         ranks = {feed.name: len(feed.tensors[0].shape) for feed in feeds if feed.tensors}
-        axes = Axes(self.ports, self._ranks | ranks, self._inference)
-        return axes, axes.batch_axes
+        return Axes(self.ports, self._ranks | ranks, self._inference)
 
     def _feed(self, index: int, port: Port, layout: Layout, pick: int) -> Feed:
         override = self._overrides.get(port.name)
-        if override and override.whole:
-            return override.whole
+        if isinstance(override, Feed):
+            return override
         if override:
-            tensor, reason = override.tensor(layout.shapes[port.name]), "given by --input"
+            tensor, reason = with_shape(override, layout.shapes[port.name]), "given by --input"
         else:
             options = layout.choices[port.name]
             if port.optional and pick >= len(options):
@@ -117,7 +115,7 @@ class Planner:
         pins = pinned_sizes(self._workload, self._shapes, axes)
         batch_axes = axes.batch_axes
         if self._workload.batch:
-            self._pin_batch(pins, axes, set(batch_axes))
+            _pin_batch(pins, axes, self._workload.batch)
         elif batches := [pins[name] for name in batch_axes if name in pins]:
             pins = dict.fromkeys(batch_axes, batches[0]) | pins
         given = set(pins)
@@ -128,46 +126,36 @@ class Planner:
             sizes, facts = Solver(axes, self._inference, pins).solve(sizes)
         batch_axes = [name for name in batch_axes if name in given or sizes[name] == BATCH]
         shapes = axes.shapes(sizes)
-        lengths = self._lengths(axes, sizes, set(batch_axes))
-        choices = {
-            port.name: self._choices(port, shapes[port.name], facts, lengths) for port in self.ports
-        }
+        lengths = _lengths(axes, sizes, set(batch_axes))
+        choices: dict[str, list[Choice]] = {name: [] for name in self._overrides}
+        for port in self.ports:
+            if port.name not in choices:
+                choices[port.name] = choices_for(port, shapes[port.name], facts, lengths)
         return Layout(axes, axes.resolve(sizes), free, batch_axes, shapes, choices)
 
-    def _choices(
-        self, port: Port, shape: Shape, facts: Facts | None, lengths: Sequence[int]
-    ) -> list[Choice]:
-        if port.name in self._overrides:
-            return []
-        if port.dtype == "string" and math.prod(shape) > 1 << 28:
-            raise UsageError(
-                f"input '{port.name}' would be larger than memory; use a smaller shape"
-            )
-        return choices_for(port.name, port.dtype, shape, facts, lengths)
 
-    def _pin_batch(self, pins: dict[str, Size], axes: Axes, batch_axes: set[str]) -> None:
-        batch = self._workload.batch or 1
-        for name in axes.names:
-            if axes.leader(name) in batch_axes:
-                pin(pins, axes, name, Size(batch, "given by --batch"))
-        leading = {shape[0] for shape in axes.layout.values() if len(shape) > 1}
-        if not batch_axes and batch not in (leading or {1}):
-            advice = (
-                f"--dim with one of {listing(axes.names)}" if axes.names else "a dynamic export"
-            )
-            raise NoBatchAxis(
-                f"it has no dynamic batch axis, so --batch {batch} cannot apply; use {advice}"
-            )
+def _pin_batch(pins: dict[str, Size], axes: Axes, batch: int) -> None:
+    batch_axes = set(axes.batch_axes)
+    for name in axes.names:
+        if axes.leader(name) in batch_axes:
+            pin(pins, axes, name, Size(batch, "given by --batch"))
+    leading = {shape[0] for shape in axes.layout.values() if len(shape) > 1}
+    if not batch_axes and batch not in (leading or {1}):
+        advice = f"--dim with one of {listing(axes.names)}" if axes.names else "a dynamic export"
+        raise NoBatchAxis(
+            f"it has no dynamic batch axis, so --batch {batch} cannot apply; use {advice}"
+        )
 
-    def _lengths(self, axes: Axes, sizes: dict[str, Size], batch_axes: set[str]) -> list[int]:
-        """The sizes that a length might refer to: dynamic axes first, then fixed ones."""
-        dynamic = [sizes[name].value for name in axes.defaults if name not in batch_axes]
-        fixed = [n for shape in axes.layout.values() for n in shape[1:] if isinstance(n, int)]
-        return [size for size in dict.fromkeys(dynamic + fixed) if size > 1][:4]
+
+def _lengths(axes: Axes, sizes: dict[str, Size], batch_axes: set[str]) -> list[int]:
+    """The sizes that a length might refer to: dynamic axes first, then fixed ones."""
+    dynamic = [sizes[name].value for name in axes.defaults if name not in batch_axes]
+    fixed = [n for shape in axes.layout.values() for n in shape[1:] if isinstance(n, int)]
+    return [size for size in dict.fromkeys(dynamic + fixed) if size > 1][:4]
 
 
 def _likely_rank(name: str, graph: Graph | None) -> int:
-    """From the first operator, past any that keep a shape, that tells."""
+    """The rank that the nearest operator needs, looking past those that keep a shape."""
     pending = [name]
     for value in pending:
         for node, position in graph.consumers.get(value, ()) if graph else ():
@@ -185,10 +173,8 @@ def _rank_at(node: Node, position: int, graph: Graph) -> int | None:
         return 0
     if position:
         return 1 if node.op in ("Reshape", "Expand", "Tile", "Slice", "TopK") else None
-    if node.op in CONVOLUTIONS and (
-        weights := graph.weights.get(node.input(CONVOLUTIONS[node.op]))
-    ):
-        return len(weights.tensor_type.shape.dim)
+    if node.op in CONVOLUTIONS and (kernel := node.input(CONVOLUTIONS[node.op])) in graph.weights:
+        return len(graph.weights[kernel].tensor_type.shape.dim)
     if node.op in POOLS:
         return 2 + len(node.attribute("kernel_shape", ()))
     if node.op == "Transpose" and node.attribute("perm"):

@@ -3,7 +3,7 @@
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...core.errors import BenchmarkError, UsageError
@@ -28,7 +28,7 @@ class _Point(NamedTuple):
 
 
 def search(planner: Planner, attempt: Callable[[InputSet], Outcome]) -> Proposal:
-    """Climbs from the graph's own plan: later failures beat earlier ones, and runs beat both."""
+    """Hill-climbs from the graph's plan. A run scores best, then a failure at a later node."""
 
     def visit(decisions: Decisions, proposal: Proposal) -> _Point:
         outcome = attempt(proposal.feeds)
@@ -79,7 +79,7 @@ def _identity(proposal: Proposal) -> object:
 
 
 def _kind_of(outcome: Outcome) -> str:
-    """An error without its figures, though with the digits in a node's name."""
+    """The error without its numbers, except for those in a node's name."""
     return re.sub(r"(?<![\w/.])-?\d+", "", outcome.error or "")
 
 
@@ -93,10 +93,8 @@ def _blamed(planner: Planner, outcome: Outcome) -> list[Node]:
     return named or [node for node in planner.graph.nodes if node.op == op]
 
 
-def _with(
-    pairs: tuple[tuple[str, int], ...], names: list[str], value: int
-) -> tuple[tuple[str, int], ...]:
-    return tuple((dict(pairs) | dict.fromkeys(names, value)).items())
+def _with(decided: Mapping[str, int], names: list[str], value: int) -> dict[str, int]:
+    return {**decided, **dict.fromkeys(names, value)}
 
 
 def _interleaved(*streams: Iterator[Decisions]) -> Iterator[Decisions]:
@@ -114,13 +112,9 @@ def _neighbours(planner: Planner, point: _Point) -> Iterator[Decisions]:
     values = _value_moves(point, names)
     if point.outcome.error is None or point.outcome.timed_out:
         return values
+    ranks, sizes = _rank_moves(planner, point, names), _size_moves(planner, point, names)
     # Values go first: a smaller shape may also end a failure, by doing less of the work.
-    return itertools.chain(
-        itertools.islice(values, 24),
-        _interleaved(
-            _rank_moves(planner, point, names), _size_moves(planner, point, names), values
-        ),
-    )
+    return itertools.chain(itertools.islice(values, 24), _interleaved(ranks, sizes, values))
 
 
 def _value_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
@@ -144,7 +138,7 @@ def _value_moves(point: _Point, names: list[str]) -> Iterator[Decisions]:
                 for index, choice in enumerate(choices[name])
                 if choice.tensor.bounds == bounds
             }
-            yield decisions._replace(values=tuple((dict(decisions.values) | picks).items()))
+            yield decisions._replace(values={**decisions.values, **picks})
 
     if point.outcome.timed_out:
         return _interleaved(*(moves([name]) for name in small))
@@ -158,15 +152,14 @@ def _rank_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[D
     open_ranks = [name for name in planner.open_ranks if name in names]
     for rank in (1, 3, 4, 2, 0, 5) if open_ranks else ():
         for group in (open_ranks, *([name] for name in open_ranks)):
-            yield point.decisions._replace(
-                ranks=_with(point.decisions.ranks, group, rank), sizes=()
+            yield Decisions(
+                _with(point.decisions.ranks, group, rank), values=point.decisions.values
             )
 
 
 def _size_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[Decisions]:
     layout, decisions = point.proposal.layout, point.decisions
-    leaders = dict.fromkeys(axis for name in names for axis in layout.axes.leaders_of(name))
-    free = [axis for axis in leaders if axis in layout.free]
+    free = [axis for axis in layout.axes.leaders_of(*names) if axis in layout.free]
     others = [axis for axis in free if axis not in layout.batch_axes]
     detail = (point.outcome.error or "").rpartition("Status Message:")[2]
     figures = [int(text) for text in dict.fromkeys(re.findall(r"(?<![\w.])\d{1,7}\b", detail))][:8]
@@ -192,7 +185,9 @@ def _size_moves(planner: Planner, point: _Point, names: list[str]) -> Iterator[D
             if value != size and value <= 1 << 16:
                 yield decisions._replace(sizes=_with(decisions.sizes, group, value))
 
-    groups = [others] * (len(others) > 1) + [[axis] for axis in others]
+    groups = [[axis] for axis in others]
+    if len(others) > 1:
+        groups.insert(0, others)
     return itertools.chain(
         _interleaved(*map(moves, groups)), *(moves([axis]) for axis in free if axis not in others)
     )

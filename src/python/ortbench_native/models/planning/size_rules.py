@@ -208,7 +208,7 @@ _RULES: dict[str, Callable[[Node, Facts], Rules]] = {
 
 
 def rules_of(node: Node, facts: Facts) -> list[Rule]:
-    """None for a node in a branch: its demands may never be made."""
+    """A node in a branch has no rules, since it may never run."""
     if not node.conditional and node.op in _RULES:
         with suppress(*UNFORESEEN):
             return list(_RULES[node.op](node, facts))

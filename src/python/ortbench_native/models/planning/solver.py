@@ -29,7 +29,7 @@ def sizes_that_close_a_gap(size: int, left: int, right: int) -> list[int]:
 
 
 def _sizes_near(size: int) -> list[int]:
-    """Round ones first."""
+    """Multiples of 32 and of 8 come first."""
     found: list[int] = []
     for step, limit in ((32, 1024), (8, 512), (1, 320)):
         found += sorted(range(step, limit + 1, step), key=lambda value: (abs(value - size), -value))
@@ -85,17 +85,15 @@ class Solver:
         assert isinstance(left, int) and isinstance(right, int)
         sources = self._inference.graph.ancestors([breach.node])
         inputs = [name for name in self._axes.layout if name in sources]
-        leaders = dict.fromkeys(axis for name in inputs for axis in self._axes.leaders_of(name))
-        free = [axis for axis in leaders if axis not in self._pinned]
+        free = [axis for axis in self._axes.leaders_of(*inputs) if axis not in self._pinned]
         batch = [axis for axis in free if sizes[axis] == BATCH]
         others = [axis for axis in free if sizes[axis] != BATCH]
         # Image sides move together, as do a cache's length and the new tokens.
         distinct = dict.fromkeys(sizes[axis] for axis in others)
         alike = [[axis for axis in others if sizes[axis] == size] for size in distinct]
         together = [group for group in alike if len(group) > 1]
-        alone = sorted(
-            ([axis] for axis in others), key=lambda g: sizes[g[0]].value not in (left, right)
-        )
+        others.sort(key=lambda axis: sizes[axis].value not in (left, right))
+        alone = [[axis] for axis in others]
         for group in (*together, *alone, *([axis] for axis in batch)):
             size = sizes[group[0]].value
             values = sizes_that_close_a_gap(size, left, right)

@@ -97,26 +97,22 @@ def _step(flow: Flow, node: Node, position: int, integral: bool, facts: Facts) -
         onward = onward._replace(ordered=False)
     if node.op == "Cast" and node.attribute("to") == TensorProto.BOOL:
         return [onward._replace(binary=True)]
-    if node.op in CARRIERS and position == 0:
-        return [onward]
-    if node.op in ("Min", "Max") or (node.op == "Where" and position > 0 and integral):
+    is_carried = node.op in CARRIERS if position == 0 else node.op == "Where" and integral
+    if is_carried or node.op in ("Min", "Max", "And", "Or"):
         return [onward]
     if node.op in ("Neg", "Not"):
         return [onward.scaled(-1) if node.op == "Neg" else onward.negated()]
-    if node.op in ("And", "Or"):
-        return [onward]
-    if len(node.inputs) != 2:
-        return []
-    changed = _arithmetic(onward, node, position, integral, facts)
-    return [changed] if changed else []
+    if len(node.inputs) == 2 and (changed := _arithmetic(onward, node, position, integral, facts)):
+        return [changed]
+    return []
 
 
 def _arithmetic(flow: Flow, node: Node, position: int, integral: bool, facts: Facts) -> Flow | None:
     other = node.inputs[1 - position]
     span, number = facts.span(other), facts.scalar(other)
-    if node.op in ("Add", "Sub") and span:
-        if node.op == "Add":
-            return flow.shifted(*span)
+    if node.op == "Add" and span:
+        return flow.shifted(*span)
+    if node.op == "Sub" and span:
         return flow.scaled(-1).shifted(*span) if position else flow.shifted(-span[1], -span[0])
     if node.op == "Add" and integral and flow.share > 1 / 8 and abs(flow.scale) < 1e3:
         return flow._replace(share=flow.share / 2)
@@ -146,7 +142,7 @@ def _moved(flow: Flow, node: Node, position: int, facts: Facts) -> list[Flow]:
 
 
 def _operands(node: Node, position: int, slots: Array, facts: Facts) -> list[Array | None]:
-    """With the slots at their position. None are returned if one is unknown or they are many."""
+    """The operands, with the slots at `position`; empty if one is unknown or too large."""
     operands: list[Array | None] = []
     elements = 0
     for index, name in enumerate(node.inputs):

@@ -2,7 +2,6 @@
 
 from onnx import GraphProto
 
-from ...core.dtypes import DTYPES
 from ...core.text import plural
 from ..graph import COUNTER
 from .demands import EXACT, GUESS, Demand, DemandRule, RuleTable, Use, always, table
@@ -34,17 +33,13 @@ def _index_nd(use: Use) -> Demand:
     return _rows(use, min(sizes, default=None))
 
 
-def _one_hot(use: Use) -> Demand:
-    return _rows(use, int(use.facts.scalar(use.node.inputs[1]) or 0))
-
-
 def _divisor(use: Use) -> Demand:
-    if DTYPES[use.dtype].is_integral:
+    if use.dtype.is_integral:
         return Demand(f"a divisor in {use.node.op}", low=1)
     return Demand(f"a divisor in {use.node.op}", [1] if use.elements == 1 else [], low=0.5)
 
 
-def _length(position: int, axis: int | None) -> DemandRule:
+def _length(position: int, axis: int | None = None) -> DemandRule:
     def rule(use: Use) -> Demand:
         time = use.node.attribute("layout", use.node.attribute("time_axis", 0))
         length = use.size(position, time if axis is None else axis)
@@ -56,15 +51,13 @@ def _length(position: int, axis: int | None) -> DemandRule:
 
 def _compared(use: Use) -> Demand | None:
     """`positions < length` is how a model makes a mask from a length."""
-    other = use.node.inputs[1 - use.position]
+    other = use.other_operand
     reason = "a length that is compared with positions, so the whole axis"
     span, values = use.facts.span(other), use.facts.values.get(other)
-    counts_up = values is None or (
-        values.size > 1 and values.ravel().tolist() == [*range(values.size)]
-    )
+    counts_up = values is None or values.ravel().tolist() == [*range(values.size)]
     if span and span[0] < span[1] and counts_up:
         return Demand(reason, [span[1] + 1])
-    if span or not DTYPES[use.dtype].is_integral or not use.lengths:
+    if span or not use.dtype.is_integral or not use.lengths:
         return None
     for _ in range(6):  # back through the casts and reshapes that may follow a Range
         for node in use.facts.graph.producers.get(other, ())[:1]:
@@ -76,7 +69,7 @@ def _compared(use: Use) -> Demand | None:
 
 def _matched(use: Use) -> Demand | None:
     """A value that is only ever tested against a constant does no work unless it is that."""
-    number = use.facts.scalar(use.node.inputs[1 - use.position])
+    number = use.facts.scalar(use.other_operand)
     readers = use.facts.graph.consumers.get(use.node.outputs[0], ())
     if number is None or not any(node.op in ("Compress", "NonZero") for node, _ in readers):
         return None
@@ -84,18 +77,17 @@ def _matched(use: Use) -> Demand | None:
 
 
 def _maybe_mask(use: Use) -> Demand | None:
-    if use.dtype not in ("bool", "int32", "int64") and not (
-        use.flow.binary and DTYPES[use.dtype].is_integral
-    ):
+    is_binary = use.flow.binary and use.dtype.is_integral
+    if not is_binary and use.dtype.name not in ("bool", "int32", "int64"):
         return None
     reason = f"used like a mask in {use.node.op}, so nothing is masked"
     return Demand(reason, [1], strength=GUESS, mask=True, direct=True)
 
 
 def _factor(use: Use) -> Demand | None:
-    if use.node.inputs[1 - use.position] in use.facts.graph.weights:
+    if use.other_operand in use.facts.graph.weights:
         return None
-    if DTYPES[use.dtype].family == "float":
+    if use.dtype.family == "float":
         single = use.elements == 1 and use.node.op == "Mul"
         return Demand("a factor in Mul", [1], strength=GUESS, direct=True) if single else None
     is_cast = use.flow.name not in use.facts.graph.declared
@@ -103,26 +95,25 @@ def _factor(use: Use) -> Demand | None:
 
 
 def _added_mask(use: Use) -> Demand | None:
-    if abs(use.flow.scale) < _BLOCKING or use.node.inputs[1 - use.position] in use.facts.values:
-        return None
-    flow = use.flow
-    if min(flow.least, flow.least + flow.scale) > -_BLOCKING:
+    scale, least = use.flow.scale, use.flow.least
+    can_block = abs(scale) >= _BLOCKING and min(least, least + scale) <= -_BLOCKING
+    if not can_block or use.other_operand in use.facts.values:
         return None
     return Demand("a mask that is added to scores, so nothing is masked", [0], mask=True)
 
 
 def _selection(use: Use) -> Demand | None:
     for position, wish in ((1, 0), (2, 1)):
-        filler = use.facts.scalar(use.node.inputs[position])
+        filler = use.scalar(position)
         if filler is not None and filler <= -_BLOCKING:
             return Demand("a mask that Where applies, so nothing is masked", [wish], mask=True)
     return _maybe_mask(use)
 
 
 def _attention_mask(use: Use) -> Demand | None:
-    if not DTYPES[use.dtype].is_integral:
+    if not use.dtype.is_integral:
         return None
-    if use.rank(use.position) == 1 and use.dtype != "bool" and use.node.proto.domain:
+    if use.rank(use.position) == 1 and use.dtype.name != "bool" and use.node.proto.domain:
         return Demand(f"the lengths of {use.node.op}", [use.size(0, 1) or 1])
     return Demand(f"the mask of {use.node.op}, so nothing is masked", [1], mask=True)
 
@@ -133,7 +124,7 @@ def _rotary_positions(use: Use) -> Demand | None:
 
 
 def _power(use: Use) -> Demand | None:
-    exponent = use.facts.scalar(use.node.inputs[1])
+    exponent = use.scalar(1)
     is_safe = exponent is not None and exponent >= 0 and exponent.is_integer()
     return None if is_safe else Demand("the base of Pow", low=0.5)
 
@@ -152,8 +143,7 @@ def _flag(use: Use) -> Demand:
     wishes = [0, 1] if other > 2 * taken else [1, 0]
     reason = "the condition of If, for a branch that works"
     # A number that is only compared is not a flag, and keeps its own values.
-    is_flag = DTYPES[use.dtype].is_integral
-    return Demand(reason, wishes if is_flag else [], strength=GUESS, mask=True)
+    return Demand(reason, wishes if use.dtype.is_integral else [], strength=GUESS, mask=True)
 
 
 def _counted_rows(use: Use) -> Demand | None:
@@ -175,7 +165,7 @@ VALUE_RULES: RuleTable = table(
     ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", [1], _index(0, 1)),
     ("RoiAlign", [2], _index(0, 0)),
     ("MaxUnpool", [1], lambda use: _rows(use, use.facts.count(use.node.inputs[0]))),
-    ("OneHot", [0], _one_hot),
+    ("OneHot", [0], lambda use: _rows(use, int(use.scalar(1) or 0))),
     ("EmbedLayerNormalization QEmbedLayerNormalization", [0], _index(2, 0)),
     ("EmbedLayerNormalization QEmbedLayerNormalization", [1], _index(4, 0)),
     ("EmbedLayerNormalization", [8], _index(3, 0)),
@@ -199,8 +189,8 @@ VALUE_RULES: RuleTable = table(
     ("NonMaxSuppression", [2], always("the most boxes", 100)),
     ("NonMaxSuppression", [3], always("the overlap threshold", 0.5)),
     ("NonMaxSuppression", [4], always("the score threshold", 0, -1)),
-    ("LSTM GRU RNN", [4], _length(0, None)),
-    ("ReverseSequence", [1], _length(0, None)),
+    ("LSTM GRU RNN", [4], _length(0)),
+    ("ReverseSequence", [1], _length(0)),
     ("Less LessOrEqual Greater GreaterOrEqual", [0, 1], _compared),
     ("Mul MatMul", [0, 1], _factor),
     ("Add", [0, 1], _added_mask),
