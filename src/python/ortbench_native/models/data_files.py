@@ -1,8 +1,9 @@
 """Reads and writes single tensors: ONNX's .pb files, and NumPy's. Nothing is unpickled."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -55,7 +56,7 @@ def feed_of_array(array: Array, port: Port) -> Feed:
     return Feed(port.name, (from_array(array),))
 
 
-def _tensor_of(proto: onnx.TensorProto) -> Tensor:
+def _value_of(proto: onnx.TensorProto) -> Value:
     if proto.data_location == proto.EXTERNAL:
         raise BenchmarkError("the tensor's data is external; save it inside the .pb file")
     if not proto.data_type:
@@ -63,33 +64,28 @@ def _tensor_of(proto: onnx.TensorProto) -> Tensor:
     if proto.data_type == proto.STRING:
         if len(proto.string_data) != np.prod(proto.dims):
             raise ValueError
-        return Tensor("string", tuple(proto.dims), contents=tuple(proto.string_data))
-    return from_array(numpy_helper.to_array(proto))
+        texts = Tensor("string", tuple(proto.dims), contents=tuple(proto.string_data))
+        return Value("tensor", texts)
+    return Value("tensor", from_array(numpy_helper.to_array(proto)))
 
 
 def _sequence_of(proto: onnx.SequenceProto) -> Value:
     if proto.map_values or proto.sequence_values or proto.optional_values:
         return Value("other")
-    return Value(
-        "sequence", items=tuple(Value("tensor", _tensor_of(t)) for t in proto.tensor_values)
-    )
+    return Value("sequence", items=tuple(map(_value_of, proto.tensor_values)))
 
 
 def stored_name(path: Path, ports: list[Port]) -> str:
     """The name in a .pb file, whose field depends on the kind of message that it holds."""
     with _reading(path):
         content = path.read_bytes()
-    kinds: list[type[onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto]] = [
-        onnx.TensorProto
-    ]
+    kinds: list[Any] = [onnx.TensorProto]
     if any(port.optional or port.kind != "tensor" for port in ports):
         kinds += [onnx.SequenceProto, onnx.OptionalProto]
     for kind in kinds:
-        try:
+        with suppress(DecodeError):
             if name := kind.FromString(content).name:
                 return name if isinstance(name, str) else ""
-        except DecodeError:
-            continue
     return ""
 
 
@@ -100,7 +96,7 @@ def read_value(path: Path, port: Port) -> Value:
         if port.optional:
             optional = onnx.OptionalProto.FromString(content)
             if optional.HasField("tensor_value"):
-                return Value("tensor", _tensor_of(optional.tensor_value))
+                return _value_of(optional.tensor_value)
             if optional.HasField("sequence_value"):
                 return _sequence_of(optional.sequence_value)
             if not onnx.TensorProto.FromString(content).raw_data:
@@ -109,7 +105,7 @@ def read_value(path: Path, port: Port) -> Value:
             return _sequence_of(onnx.SequenceProto.FromString(content))
         if port.kind != "tensor":
             return Value("other")
-        return Value("tensor", _tensor_of(onnx.TensorProto.FromString(content)))
+        return _value_of(onnx.TensorProto.FromString(content))
 
 
 def read_single(path: Path, port: Port) -> Feed:

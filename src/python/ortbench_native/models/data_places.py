@@ -40,10 +40,13 @@ def find_data(workload: Workload, model: Path) -> list[Path]:
     if place.is_file() and place.suffix.lower() in _NUMPY_SUFFIXES:
         return [place]
     if place.is_dir():
-        found = sets_in(place) or [place] * bool(tensor_files(place, "input"))
+        if sets := sets_in(place):
+            return sets
+        if tensor_files(place, "input"):
+            return [place]
         visible = [path for path in _entries(place) if not path.name.startswith(".")]
-        if found := found or [path for path in visible if path.suffix.lower() == ".npz"]:
-            return found
+        if archives := [path for path in visible if path.suffix.lower() == ".npz"]:
+            return archives
     problem = "holds no data" if place.exists() else "does not exist"
     raise UsageError(
         f"--data {workload.data} {problem}; give an .npz or .npy file, a folder with input_0.pb, "

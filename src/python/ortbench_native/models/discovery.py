@@ -65,9 +65,8 @@ def _expand(name: str) -> list[str]:
 
 def _models_at(place: str) -> Iterator[str]:
     if not Path(place).is_dir():
-        if place.lower().endswith((*SUFFIXES, layouts.LITE_SUFFIX)) or layouts.is_program(
-            Path(place)
-        ):
+        has_suffix = place.lower().endswith((*SUFFIXES, layouts.LITE_SUFFIX))
+        if has_suffix or layouts.is_program(Path(place)):
             yield place
         return
     seen = set()
@@ -79,13 +78,11 @@ def _models_at(place: str) -> Iterator[str]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         visible = sorted(str(Path(folder, file)) for file in files if not file.startswith("."))
         programs = [str(path) for path in layouts.programs_in(Path(folder))]
-        found = [file for file in visible if file.lower().endswith(SUFFIXES)]
-        found += [str(Path(folder))] if len(programs) == 1 else programs
-        # These are to fail with the reason. The old form's two files are one model.
+        yield from (file for file in visible if file.lower().endswith(SUFFIXES))
+        yield from [str(Path(folder))] if len(programs) == 1 else programs
+        # Paddle Lite files are listed only to be refused. An old export's two files are one model.
         lite = [file for file in visible if file.lower().endswith(layouts.LITE_SUFFIX)]
-        yield from found + [
-            file for file in lite if len(lite) == 1 or Path(file).name != "param.nb"
-        ]
+        yield from (file for file in lite if len(lite) == 1 or Path(file).name != "param.nb")
 
 
 def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
@@ -101,9 +98,8 @@ def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
             continue
         models = sorted(_models_at(str(entry)))
         for model in models:
-            names[model] = (
-                entry.name if len(models) == 1 else Path(model).relative_to(root).as_posix()
-            )
+            relative = Path(model).relative_to(root).as_posix()
+            names[model] = entry.name if len(models) == 1 else relative
         if not (models or _BESIDE_A_MODEL.search(entry.name)):
             others.append(printable(entry.name))
     if not names:

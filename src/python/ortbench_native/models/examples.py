@@ -1,11 +1,10 @@
 """Built-in models, with random weights, that need no download."""
 
-import hashlib
 import math
 from pathlib import Path
 
 from ..core.errors import UsageError
-from ..core.files import cache_folder, write_atomically
+from ..core.files import cache_folder, short_hash, write_atomically
 from ..core.tensors import Tensor, to_array
 from ..core.text import listing
 
@@ -65,7 +64,7 @@ def build(name: str) -> Path:
 
 
 def build_graph(example: str, text: str, weights: dict[str, tuple[int, ...]]) -> Path:
-    edition = hashlib.sha256(repr((text, weights)).encode()).hexdigest()[:8]
+    edition = short_hash((text, weights))[:8]
     path = cache_folder("examples") / f"{example}-{edition}.onnx"
     if not path.exists():
         from onnx import helper, numpy_helper, parser

@@ -58,7 +58,7 @@ def download(name: str) -> Path:
 
 
 def commit_of(repository: str, cache: str | None) -> str:
-    """Of its main branch, or without a network, of the copy in the cache."""
+    """The head of its main branch or, without a network, the commit that is in the cache."""
     from huggingface_hub import hf_hub_download
 
     with _explaining_failure():

@@ -67,7 +67,7 @@ def locate(name: str, cache: str | None) -> Pretrained:
 
 
 def check_converted(converted: int, total: int, precision: str) -> None:
-    """Of the weights that are multiplied by. A few converted ones do not earn the label."""
+    """Counts the weights of products. Most must be converted, or the precision would mislead."""
     if converted <= total / 2:
         raise BenchmarkError(
             f"only {converted / (total or 1):.0%} of its weights can be converted to {precision}, "

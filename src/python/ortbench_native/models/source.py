@@ -1,18 +1,16 @@
 """A model on disk, of which no more is read than is asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import _core
 from ..core.files import sha256_of, stamp_of
+from ..core.tensors import InputSet, Port, Value
 from .discovery import ModelFile
 from .planning.shortcut import unconstrained_inputs
 
 if TYPE_CHECKING:
-    from ..core.tensors import InputSet, Port, Value
     from .graph import Graph
 
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
@@ -38,7 +36,7 @@ class Source:
         return False
 
     @cached_property
-    def graph(self) -> Graph | None:
+    def graph(self) -> "Graph | None":
         from .graph import Graph
 
         return Graph(self.file.skeleton, self.file.path.parent) if self.file.skeleton else None
@@ -57,7 +55,7 @@ class Source:
         )
 
     def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
-        """For each set, where the model was converted from Paddle."""
+        """Paddle's own outputs for each set, if the model was converted from Paddle."""
         if self.file.paddle is None:
             return []
         from .paddle_models.conversion import own_outputs

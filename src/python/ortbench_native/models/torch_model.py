@@ -15,12 +15,10 @@ from .pretrained import Pretrained, check_converted
 
 
 def hub_options(pretrained: Pretrained) -> dict[str, Any]:
-    place = (
-        {}
-        if pretrained.is_local
-        else {"revision": pretrained.revision, "cache_dir": pretrained.cache}
-    )
-    return {**place, "trust_remote_code": pretrained.trust_remote_code}
+    options: dict[str, Any] = {"trust_remote_code": pretrained.trust_remote_code}
+    if not pretrained.is_local:
+        options |= {"revision": pretrained.revision, "cache_dir": pretrained.cache}
+    return options
 
 
 def load(pretrained: Pretrained, attention: str | None = None) -> Any:

@@ -1,7 +1,5 @@
 """Runs in Paddle's environment, in an empty folder, and so imports nothing of ours."""
 
-from __future__ import annotations
-
 import shutil
 import subprocess
 import sys

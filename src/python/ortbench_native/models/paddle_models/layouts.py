@@ -32,15 +32,12 @@ def is_program(path: Path) -> bool:
 def programs_in(folder: Path) -> list[Path]:
     """One for each model. An export in both formats counts once, by the newer."""
     found = sorted(path for path in folder.iterdir() if is_program(path) and path.is_file())
-    return [
-        path
-        for path in found
-        if path.suffix != ".pdmodel" or path.with_suffix(".json") not in found
-    ]
+    replaced = {path.with_suffix(".pdmodel") for path in found if path.suffix == ".json"}
+    return [path for path in found if path not in replaced]
 
 
 def layout_of(path: Path) -> Layout | None:
-    """Of a program's file, or of the folder that holds it."""
+    """Takes a program's file, or the folder that holds it."""
     if path.is_dir():
         programs = programs_in(path)
         if len(programs) != 1:
