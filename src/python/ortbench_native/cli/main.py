@@ -1,6 +1,8 @@
 """The `ortbench` program: parses a command, runs it, and turns errors into one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -106,6 +108,10 @@ def _on_hangup(*_: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # Collecting while the modules load, and again at the exit, is a tenth of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # NumPy's idle pool would spin beside the first samples.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

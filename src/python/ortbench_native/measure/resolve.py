@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from .. import engines
-from ..analysis.stopping import processes_for_runs
+from ..analysis.stopping import has_one_short_process
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import sha256_of, stamp_of
@@ -156,7 +156,7 @@ class Resolver:
 
     def is_brief(self, case: Case) -> bool:
         """True where starting a process would take much of the case's time."""
-        if not case.plan.runs or processes_for_runs(case) > 1:
+        if not has_one_short_process(case):
             return False
         with suppress(Exception):  # preparing the case reports it
             return self.source(case.workload.model).byte_size <= _LARGEST_FORKED_BYTES

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from .. import engines
-from ..core.case import Settings
+from ..analysis.stopping import has_one_short_process
+from ..core.case import Case, Settings
 from ..models.discovery import ModelFile
 from ..records import Environment
 from ..workers import usage
@@ -82,6 +83,14 @@ class Target:
         if process is None:
             process = self._start_process(engine, runtime, variables, shows_log)
         return Worker(process, timeout_s, self.inherited_cores)
+
+    def expect(self, case: Case) -> None:
+        """Starts a brief case's runner early, so that it loads the runtime while Python imports."""
+        is_here = usage.HAS_PROC and not (self.is_remote or self.is_cluster)
+        if is_here and has_one_short_process(case):
+            self._fork(self.runtime(case.settings.runtime).library)
+            for forking in self._forking.values():
+                forking.is_in_use = False
 
     def _start_process(
         self,

@@ -23,7 +23,6 @@ def execute(arguments: Namespace) -> int:
     from ...records import Report
     from ...report import terminal
     from ...report.sections.results import planned
-    from ..driver import drive
     from ..outputs import Outputs
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
@@ -33,6 +32,9 @@ def execute(arguments: Namespace) -> int:
         if arguments.dry_run:
             terminal.show(planned(cases), sys.stdout)
             return OK
+        target.expect(cases[0])
+        from ..driver import drive
+
         header, names = Report(environment=target.environment), arguments.models
         return drive(
             lambda study: study.sweep(cases),
