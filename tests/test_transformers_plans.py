@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ortbench_native.analysis import validation
 from ortbench_native.analysis.fusions import about_fusions
-from ortbench_native.cli.compat import transformers as command
+from ortbench_native.cli.commands import transformers as command
 from ortbench_native.models import hub
 from ortbench_native.models.pretrained import Facts, locate
 from ortbench_native.records import Agreement

@@ -1,17 +1,21 @@
 """Runs any study as a command: with progress, a journal, --resume and the outputs."""
 
 import sys
-from collections.abc import Callable, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from ..connect import study_on
+from ..connect import open_target, study_on
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..core.files import is_stream
 from ..core.text import plural
 from ..measure.events import Collector, Event, Finished, Sink
+from ..options import Options
 from ..records import Report
 from ..report import terminal
-from ..report.document import Line
+from ..report.document import Line, Part
 from ..store.journal import Journal, cached_result_file
 from ..studies.study import Study
 from ..targets.target import Target
@@ -20,63 +24,85 @@ from .progress import progress_bar
 from .status import FAILED, INTERRUPTED, OK
 
 
-def drive(
-    work: Callable[[Study], None],
-    target: Target,
-    header: Report,
-    outputs: Outputs,
-    names: Sequence[str],
-    resume: bool,
-    is_lone: bool = False,
-    sinks: Sequence[Sink] = (),
-) -> tuple[Report, int]:
-    """`names` are what the user typed, under which a command with no --json file is kept.
+class Driver:
+    """It checks the outputs when it is made, so before anything is measured."""
 
-    A lone case is not kept there, since nothing is finished before the command is.
-    """
-    path = outputs.files.get("json")
-    if path is None or is_stream(path):
-        path = _cached_path(header, names, resume) if resume or not is_lone else None
-    journal = Journal(header, path, resume) if path else None
-    collector, resumed, stop = journal or Collector(header), list[object](), None
-    try:
-        with progress_bar() as progress:
+    def __init__(
+        self, kind: str, arguments: Namespace, inputs: Iterable[str], shows_answer: bool = True
+    ) -> None:
+        self._kind, self._resume = kind, arguments.resume
+        self.outputs, self.target = Outputs(arguments, inputs, shows_answer), Target()
 
-            def sink(event: Event) -> None:
-                if isinstance(event, Finished) and event.is_resumed:
-                    resumed.extend(event.part.results)
-                consumers: list[Sink] = [collector, *sinks, progress]
-                for consumer in consumers:
-                    consumer(event)
+    @contextmanager
+    def connected(self, options: Options, takes_cluster: bool = True) -> Iterator[Options]:
+        """Opens the target, and gives the options as they apply there."""
+        with open_target(options, takes_cluster) as (self.target, resolved):
+            yield resolved
 
-            work(study_on(target, sink, journal.resumable if journal else None))
-    except UsageError:
-        raise
-    except (KeyboardInterrupt, BenchmarkError) as error:
-        stop = error
-    try:
-        if journal:
-            journal.close(is_complete=stop is None)
-    except BenchmarkError as error:  # the disk is full, and the journal still has the rows
-        stop = stop or error
-    report, notes, status = collector.report, [], OK
-    if resume:
-        notes.append(Line(f"resumed: {plural(len(resumed), 'case')} already done"))
-    if isinstance(stop, KeyboardInterrupt):
-        status = INTERRUPTED
-        notes.append(Line("interrupted" if is_lone else "interrupted; add --resume to go on"))
-    elif stop:
-        status = FAILED
-        can_resume = journal and (report.results or isinstance(stop, TargetLost))
-        notes.append(Line(f"error: {stop}{', then add --resume' if can_resume else ''}", "error"))
-    if journal and journal.aside:
-        why = "the model, data, a setting or the machine changed" if resume else "no --resume"
-        notes.append(Line(f"earlier rows were not used ({why}); they are in {journal.aside}"))
-    if report.results:
-        delivered = outputs.deliver(report, already_saved=path)
-        status = status or delivered
-    terminal.show(notes, sys.stderr)
-    return report, status
+    def header(self, **fields: Any) -> Report:
+        return Report(kind=self._kind, environment=self.target.environment, **fields)
+
+    def dry_run(self, plan: Iterable[Part]) -> int:
+        terminal.show(plan, sys.stdout)
+        return OK
+
+    def run(
+        self,
+        work: Callable[[Study], None],
+        names: Sequence[str],
+        is_lone: bool = False,
+        header: Report | None = None,
+        sinks: Sequence[Sink] = (),
+    ) -> int:
+        """`names` are what the user typed, under which a command with no --json file is kept.
+
+        A lone case is not kept there, since nothing is finished before the command is.
+        """
+        header, resume = header or self.header(), self._resume
+        path = self.outputs.files.get("json")
+        if path is None or is_stream(path):
+            path = _cached_path(header, names, resume) if resume or not is_lone else None
+        journal = Journal(header, path, resume) if path else None
+        collector, resumed, stop = journal or Collector(header), list[object](), None
+        try:
+            with progress_bar() as progress:
+
+                def sink(event: Event) -> None:
+                    if isinstance(event, Finished) and event.is_resumed:
+                        resumed.extend(event.part.results)
+                    consumers: list[Sink] = [collector, *sinks, progress]
+                    for consumer in consumers:
+                        consumer(event)
+
+                work(study_on(self.target, sink, journal.resumable if journal else None))
+        except UsageError:
+            raise
+        except (KeyboardInterrupt, BenchmarkError) as error:
+            stop = error
+        try:
+            if journal:
+                journal.close(is_complete=stop is None)
+        except BenchmarkError as error:  # the disk is full, and the journal still has the rows
+            stop = stop or error
+        self.report, notes, status = collector.report, [], OK
+        if resume:
+            notes.append(Line(f"resumed: {plural(len(resumed), 'case')} already done"))
+        if isinstance(stop, KeyboardInterrupt):
+            status = INTERRUPTED
+            notes.append(Line("interrupted" if is_lone else "interrupted; add --resume to go on"))
+        elif stop:
+            status = FAILED
+            can_resume = journal and (self.report.results or isinstance(stop, TargetLost))
+            advice = ", then add --resume" if can_resume else ""
+            notes.append(Line(f"error: {stop}{advice}", "error"))
+        if journal and journal.aside:
+            why = "the model, data, a setting or the machine changed" if resume else "no --resume"
+            notes.append(Line(f"earlier rows were not used ({why}); they are in {journal.aside}"))
+        if self.report.results:
+            delivered = self.outputs.deliver(self.report, already_saved=path)
+            status = status or delivered
+        terminal.show(notes, sys.stderr)
+        return status
 
 
 def _cached_path(header: Report, names: Sequence[str], resume: bool) -> Path | None:

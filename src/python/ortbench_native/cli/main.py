@@ -18,6 +18,7 @@ from .. import _core
 from ..core.errors import BenchmarkError, UsageError
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
+_COMMANDS = Path(__file__).with_name("commands")
 _FIRST_IN_HELP = ("run", "inspect", "compare", "tune", "profile", "overhead", "report")
 
 
@@ -54,7 +55,7 @@ class _Notes(logging.Handler):
 
 def _command_names() -> list[str]:
     """Each file in commands/ is one, so a new suite edits no shared file."""
-    files = Path(__file__).with_name("commands").glob("[!_]*.py")
+    files = _COMMANDS.glob("[!_]*.py")
     return list(dict.fromkeys([*_FIRST_IN_HELP, *sorted(f.stem.replace("_", "-") for f in files)]))
 
 
@@ -62,7 +63,8 @@ def _module_of(command: str) -> ModuleType:
     return import_module(f".commands.{command.replace('-', '_')}", __package__)
 
 
-def build_parser(only: str | None = None) -> tuple[Parser, dict[str, Parser]]:
+def build_parser(only: str = "", with_flags: bool = True) -> tuple[Parser, dict[str, Parser]]:
+    """Without flags, no command is imported, so that `ortbench --help` stays quick."""
     parser = Parser(
         prog="ortbench",
         description="Benchmark ONNX models on ONNX Runtime. Try: ortbench run example:cnn",
@@ -71,11 +73,11 @@ def build_parser(only: str | None = None) -> tuple[Parser, dict[str, Parser]]:
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = {}
     for name in [only] if only else _command_names():
-        module = _module_of(name)
-        commands[name] = subparsers.add_parser(
-            name, help=module.__doc__, description=module.__doc__
-        )
-        module.add_arguments(commands[name])
+        source = (_COMMANDS / f"{name.replace('-', '_')}.py").read_text("utf-8")
+        summary = source.partition("\n")[0].strip('"')
+        commands[name] = subparsers.add_parser(name, help=summary, description=summary)
+        if with_flags:
+            _module_of(name).add_arguments(commands[name])
     subparsers.add_parser(
         "perf-test", help="Stand in for onnxruntime_perf_test, with its flags, output and statuses."
     )
@@ -84,7 +86,7 @@ def build_parser(only: str | None = None) -> tuple[Parser, dict[str, Parser]]:
 
 def _dispatch(words: Sequence[str]) -> int:
     if not words:
-        build_parser()[0].print_help(sys.stderr)
+        build_parser(with_flags=False)[0].print_help(sys.stderr)
         return BAD_USAGE
     name, *rest = words
     if name == "perf-test":
@@ -92,7 +94,7 @@ def _dispatch(words: Sequence[str]) -> int:
 
         return perf_test.main(rest)  # its spellings and exit statuses are not argparse's
     if name not in _command_names():
-        build_parser()[0].parse_args(words)  # help, the version, or an error
+        build_parser(with_flags=False)[0].parse_args(words)  # help, the version, or an error
     module, parser = _module_of(name), build_parser(name)[1][name]
     # A command may hand some flags on to another library, unread.
     prefix = getattr(module, "FOREIGN_PREFIX", ())

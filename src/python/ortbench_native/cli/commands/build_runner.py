@@ -3,6 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from ...core.errors import UsageError
+from ...core.files import is_stream, write_atomically
+from ...targets.abi import parse_abi
+from ...targets.runners import build_runner, find_compiler
+from ..outputs import check_writable
 from ..status import OK
 
 
@@ -16,11 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...core.files import is_stream, write_atomically
-    from ...targets.abi import parse_abi
-    from ...targets.runners import build_runner, find_compiler
-    from ..outputs import check_writable
-
     abi = parse_abi(arguments.abi, "linux" if arguments.ndk is None else "android")
     if arguments.ndk is not None and (abi.system != "android" or arguments.compiler):
         raise UsageError("--ndk is the compiler for android-* alone; leave out one of them")

@@ -2,10 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
+from ...analysis.verdicts import DEFAULT_MARGIN, is_regression
 from ...core import values as v
+from ...studies.compare import Paired, compare
+from ...studies.grouping import are_result_files, compare_files, groups_of
 from .. import flags
+from ..driver import Driver
 from ..status import REGRESSION
 
 
@@ -34,31 +37,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...analysis.verdicts import DEFAULT_MARGIN, is_regression
-    from ...connect import open_target
-    from ...records import Report
-    from ...studies.compare import Paired, compare
-    from ...studies.grouping import are_result_files, compare_files, groups_of
-    from ..driver import drive
-    from ..outputs import Outputs
-
-    options, threshold, names = (
-        flags.options_from(arguments),
-        arguments.fail_if_slower,
-        arguments.models,
-    )
-    outputs = Outputs(arguments, names)
+    options, names = flags.options_from(arguments), arguments.models
+    driver, threshold = Driver("compare", arguments, names), arguments.fail_if_slower
     margin = DEFAULT_MARGIN if arguments.margin is None else arguments.margin
     if are_result_files(names):
         report = compare_files(names, options, margin)
-        status = outputs.deliver(report)
+        status = driver.outputs.deliver(report)
     else:
-        with open_target(options) as (target, options):
-            work = partial(
-                compare, groups=groups_of(names, options), method=Paired(margin, threshold)
-            )
-            header = Report(kind="compare", environment=target.environment)
-            report, status = drive(work, target, header, outputs, names, arguments.resume)
+        with driver.connected(options) as options:
+            groups, method = groups_of(names, options), Paired(margin, threshold)
+            status = driver.run(lambda study: compare(study, groups, method), names)
+        report = driver.report
     if threshold is None or status:
         return status
     if any(is_regression(comparison, threshold) for comparison in report.comparisons):

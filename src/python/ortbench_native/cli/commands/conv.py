@@ -1,20 +1,24 @@
 """Time single convolutions: the MLAS benchmark's tables, your own shapes, or a model's."""
 
-from __future__ import annotations
-
-import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from ...conv_shape import ConvRow
+from ...core.case import Case, Settings
 from ...core.errors import BenchmarkError, UsageError
+from ...measure.resolve import Resolver
+from ...options import Options, plan_of, settings_of, workloads_of
+from ...records import Notice
+from ...report.sections.conv import planned
+from ...studies.compare import Paired, compare
+from ...studies.grouping import groups_across, one_model
+from ...studies.peaks import measure_peaks
+from ...studies.study import Method, Study
+from ...suites.conv.cases import TABLES, conv_cases, rows_named, with_distinct_tables
+from ...suites.conv.meter import ConvMeter
+from ...targets.target import Target
 from .. import flags
-from ..status import OK
-
-if TYPE_CHECKING:
-    from ...conv_shape import ConvRow
-    from ...options import Options
-    from ...records import Notice
+from ..driver import Driver
 
 FOREIGN_PREFIX = "--benchmark_"
 # Short, so that 45 shapes take under a minute; a verdict needs more processes than a time does.
@@ -51,56 +55,34 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...connect import open_target
-    from ...options import settings_of
-    from ...records import Report
-    from ...report import terminal
-    from ...report.sections.conv import planned
-    from ...studies.compare import Paired, compare
-    from ...studies.grouping import groups_across
-    from ...studies.peaks import measure_peaks
-    from ...studies.study import Method, Study
-    from ...suites.conv.cases import TABLES, conv_cases, rows_named, with_distinct_tables
-    from ...suites.conv.meter import ConvMeter
-    from ..driver import drive
-    from ..outputs import Outputs
-
     models = arguments.from_model or []
     options, across = _options(arguments)
-    outputs = Outputs(arguments, [*arguments.shapes, *models])
+    names = [*arguments.shapes, *models]
+    driver = Driver("conv", arguments, names)
     rows = rows_named(arguments.shapes or ([] if models else TABLES))
     warnings: list[Notice] = []
     for model in models:
         found, notices = _rows_of_model(model, options)
         rows, warnings = rows + found, warnings + notices
-    with open_target(options) as (target, options):
+    with driver.connected(options) as options:
         cases = conv_cases(with_distinct_tables(rows), options)
         if arguments.foreign_flags:
             from ..compat.google_benchmark import run_suite
 
             return run_suite(cases, arguments, warnings)
         if arguments.dry_run:
-            terminal.show(planned(cases), sys.stdout)
-            return OK
+            return driver.dry_run(planned(cases))
         on_cpu = [each for each in settings_of(options) if each.provider == "cpu"]
-        header = Report(
-            kind="conv",
-            environment=target.environment,
-            peaks=measure_peaks(target, on_cpu),
-            warnings=tuple(warnings),
-        )
+        header = driver.header(peaks=measure_peaks(driver.target, on_cpu), warnings=tuple(warnings))
         work = partial(Study.sweep, cases=cases, method=Method(ConvMeter))
         if across:
             groups = groups_across(cases, across)
             work = partial(compare, groups=groups, method=Paired(meter=ConvMeter))
-        names = [*arguments.shapes, *models]
-        return drive(work, target, header, outputs, names, arguments.resume, len(cases) == 1)[1]
+        return driver.run(work, names, len(cases) == 1, header)
 
 
 def _options(arguments: Namespace) -> tuple[Options, str | None]:
     """With the setting whose values are compared, if there is one."""
-    from ...options import settings_of
-
     # The blocked layout is all that the top level adds to a lone Conv.
     levels = ["extended", "all"] if arguments.blocked else ["extended"]
     options = flags.options_from(arguments, threads=1, optimization=levels)
@@ -121,13 +103,8 @@ def _options(arguments: Namespace) -> tuple[Options, str | None]:
 
 
 def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
-    from ...core.case import Case, Settings
-    from ...measure.resolve import Resolver
-    from ...options import plan_of, settings_of, workloads_of
-    from ...studies.grouping import one_model
     from ...suites.conv.from_model import operand_shapes, rows_of
     from ...suites.conv.inner_shapes import observe_shapes
-    from ...targets.target import Target
 
     workload, *others = workloads_of(options, one_model(name))
     if others:

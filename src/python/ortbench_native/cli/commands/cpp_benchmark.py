@@ -1,24 +1,25 @@
 """Stand in for onnx-cpp-benchmark, with its flags and lines, in true seconds."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from ...core import values as v
+from ...core.case import Case
+from ...core.dtypes import DTYPES
 from ...core.errors import BenchmarkError, NoBatchAxis, UsageError
+from ...core.tensors import Port
 from ...core.text import printable, shape_text
+from ...measure.events import Collector
+from ...options import cases_of, parse_options
+from ...records import Report, Result
+from ...studies.study import Method, Study
+from ...targets.target import Target
 from ..status import OK
-
-if TYPE_CHECKING:
-    from ...core.case import Case
-    from ...core.tensors import Port
-    from ...records import Result
-    from ...targets.target import Target
 
 _BACKENDS = {"onnxruntimecpu": "cpu", "onnxruntimecuda": "cuda"}
 _DEFAULT_BATCH = 10
@@ -42,9 +43,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...options import cases_of, parse_options
-    from ...targets.target import Target
-
     path = arguments.onnxfilepath
     if not os.path.isfile(path):  # noqa: PTH113  (does not raise on a name that is too long)
         raise UsageError(f"no such file: '{path}'; give an .onnx model")
@@ -70,12 +68,6 @@ def execute(arguments: Namespace) -> int:
 
 
 def _run(case: Case, target: Target, arguments: Namespace) -> None:
-    from msgspec.structs import replace
-
-    from ...measure.events import Collector
-    from ...records import Report
-    from ...studies.study import Method, Study
-
     collector = Collector(Report(environment=target.environment))
     study = Study(target, collector)
     study.resolver.check([case])
@@ -107,8 +99,6 @@ def _run(case: Case, target: Target, arguments: Namespace) -> None:
 
 
 def _port_text(port: Port) -> str:
-    from ...core.dtypes import DTYPES
-
     dtype = port.dtype if port.kind == "tensor" else ""
     is_known = not dtype or DTYPES[dtype].number <= DTYPES["bfloat16"].number
     name = _RENAMED.get(dtype, dtype.upper()) if is_known else "UNKNOWN"

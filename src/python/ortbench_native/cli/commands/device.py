@@ -1,13 +1,29 @@
 """Time a folder of models on a phone, as Paddle-Lite's benchmark.sh does."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from ...core import values as v
+from ...core.case import Case
+from ...core.errors import UsageError
+from ...core.files import write_atomically
+from ...core.text import listing, printable
+from ...measure.events import Collector, Event, Finished, Started
+from ...models.discovery import entries_of
+from ...models.quantization import about_quantization
+from ...options import Options, cases_of
+from ...records import Notice, Report, Result
+from ...report.old_tools.paddle_lite import result_text
+from ...report.sections.results import planned
+from ...studies.study import Study
 from .. import flags
+from ..driver import Driver
 
-_LEFT_OUT = (
-    "runner", "engine", "streams", "rate", "duration", "tensors", "data", "input",
-)  # fmt: skip
+_RULE = "-" * 38
+_LEFT_OUT = ("runner", "engine", "streams", "rate", "duration", "tensors", "data", "input")
 
 
 def _truth(text: str) -> bool:
@@ -30,7 +46,71 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_formats(parser)
 
 
-def execute(arguments: Namespace) -> int:
-    from ..compat.paddle_lite import run
+class _OldScript(Collector):
+    """Prints the script's progress lines, and rewrites its result file after each row."""
 
-    return run(arguments)
+    def __init__(self, header: Report, names: Mapping[str, str], path: Path, quiet: bool) -> None:
+        super().__init__(header)
+        self._names, self._path, self._is_quiet = names, path, quiet
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        # A cluster finishes rows out of order, so there each is announced when it ends.
+        if isinstance(event, Started) and not self.order:
+            self._announce(event.cases)
+        elif isinstance(event, Finished) and self.order:
+            self._announce(event.part.results)
+        # The first write keeps an earlier run's figures from passing for this one's.
+        if isinstance(event, Finished) or (isinstance(event, Started) and event.done == 0):
+            write_atomically(self._path, self.text().encode())
+
+    def _announce(self, rows: Sequence[Case | Result]) -> None:
+        for row in () if self._is_quiet else rows:
+            name = self._names[printable(row.workload.model)]
+            print(f"Model={name} Threads={row.settings.threads}", flush=True)
+
+    def text(self) -> str:
+        return result_text(self.report, self._names)
+
+
+def _cases(options: Options, models: Sequence[str], optimize: bool) -> list[Case]:
+    cases = cases_of(options, models)
+    if len(cases) > len(models) * len(options["threads"]):
+        raise UsageError("the old layout has a place for a list of --threads alone; use 'run'")
+    if 0 in options["threads"]:
+        raise UsageError("the old layout names each thread count; give --threads numbers")
+    cases.sort(key=lambda case: options["threads"].index(case.settings.threads))
+    return [replace(c, settings=replace(c.settings, saved_optimized=optimize)) for c in cases]
+
+
+def execute(arguments: Namespace) -> int:
+    runner = None if arguments.runner_file == "auto" else arguments.runner_file
+    options = flags.options_from(
+        arguments, on="adb", runner=runner, threads=(1, 2, 4), warmup=10, runs=30, processes=1
+    )
+    entries, others = entries_of(arguments.models_dir)
+    libraries = *options.get("custom_ops", ()), *options.get("runtime", ())
+    inputs = filter(None, [*entries, runner, *libraries])
+    driver = Driver("device", arguments, inputs, shows_answer=False)
+    path = driver.outputs.another("RESULT_FILE", arguments.result_file)
+    with driver.connected(options) as options:
+        cases = _cases(options, list(entries), arguments.optimize)
+        if arguments.dry_run:
+            return driver.dry_run(planned(cases))
+        warnings = []
+        if others:
+            warnings.append(Notice("not_a_model", f"no model, so left out: {listing(others)}"))
+        if arguments.quantized:
+            warnings += [each for model in entries for each in about_quantization(model)]
+        header = driver.header(warnings=tuple(warnings))
+        names = {printable(model): printable(name) for model, name in entries.items()}
+        script = _OldScript(header, names, path, driver.outputs.is_piped)
+
+        def work(study: Study) -> None:
+            try:
+                study.sweep(cases)
+            finally:
+                if script.report.results and not driver.outputs.is_piped:
+                    print(_RULE, script.text() + _RULE, sep="\n", flush=True)
+
+        return driver.run(work, [arguments.models_dir], len(cases) == 1, header, [script])

@@ -3,9 +3,17 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+import msgspec
+
 from ...core.errors import BenchmarkError, UsageError
-from ...core.files import user_path
+from ...core.files import user_path, write_atomically
+from ...models.discovery import find_models
+from ...options import cases_of
+from ...report import terminal
+from ...report.sections import inspection as inspection_view
+from ...studies.inspect import inspect_model
 from .. import flags
+from ..outputs import check_writable
 from ..status import OK
 
 _LOADING = flags.only("loading", "runtime", "provider", "config", "custom_ops")
@@ -21,25 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    import msgspec
-
-    from ...core.files import write_atomically
-    from ...models.discovery import find_models
-    from ...options import cases_of
-    from ...report import terminal
-    from ...report.sections import inspection as inspection_view
-    from ...studies.inspect import inspect_model
-    from ..outputs import check_writable
-
     cases = cases_of(flags.options_from(arguments), find_models([arguments.model]))
     if len(cases) > 1:
         raise UsageError("inspect shows one model at one size; name one file and give no lists")
     name, piped = cases[0].workload.model, arguments.json == "-"
-    path = (
-        None
-        if arguments.json is None or piped
-        else check_writable("--json", arguments.json, [name])
-    )
+    path = None
+    if arguments.json is not None and not piped:
+        path = check_writable("--json", arguments.json, [name])
     try:
         inspection, program = inspect_model(cases[0])
     except BenchmarkError as error:

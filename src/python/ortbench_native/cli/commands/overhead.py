@@ -1,10 +1,14 @@
 """Show what calling a model from Python costs, beside the C++ loop."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
 from ... import engines
+from ...options import cases_of
+from ...records import Notice
+from ...studies.compare import Paired, compare
+from ...studies.grouping import groups_of, one_model
 from .. import flags
+from ..driver import Driver
 
 _LEFT_OUT = ("engine", "streams", "rate", "provider", "provider_option", "tensors")
 _NATIVE_ONLY = "only the C++ loop runs on a device; for the Python rows, install ortbench there"
@@ -24,22 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...connect import open_target
-    from ...options import cases_of
-    from ...records import Notice, Report
-    from ...studies.compare import Paired, compare
-    from ...studies.grouping import groups_of, one_model
-    from ...studies.study import Study
-    from ..driver import drive
-    from ..outputs import Outputs
-
     options = flags.options_from(arguments, engine=tuple(engines.OFFERED), threads=1)
-    models, outputs = [one_model(arguments.model)], Outputs(arguments, [arguments.model])
-    with open_target(options) as (target, options):
-        if target.is_remote:
-            work = partial(Study.sweep, cases=cases_of(options | {"engine": ("native",)}, models))
-        else:
-            work = partial(compare, groups=groups_of(models, options, "engine"), method=Paired())
-        warnings = (Notice("native_only", _NATIVE_ONLY),) if target.is_remote else ()
-        header = Report(kind="overhead", environment=target.environment, warnings=warnings)
-        return drive(work, target, header, outputs, models, arguments.resume)[1]
+    models, driver = [one_model(arguments.model)], Driver("overhead", arguments, [arguments.model])
+    with driver.connected(options) as options:
+        if driver.target.is_remote:
+            cases = cases_of(options | {"engine": ("native",)}, models)
+            header = driver.header(warnings=(Notice("native_only", _NATIVE_ONLY),))
+            return driver.run(lambda study: study.sweep(cases), models, header=header)
+        groups = groups_of(models, options, "engine")
+        return driver.run(lambda study: compare(study, groups, Paired()), models)

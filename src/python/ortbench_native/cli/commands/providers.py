@@ -3,7 +3,14 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from ...core.errors import UsageError
 from ...core.files import user_path
+from ...core.provider_names import short_name
+from ...providers.plan import ask_runtime, devices_named
+from ...providers.plugins import Plugin, installed_plugins
+from ...report import terminal
+from ...report.document import Line, Table
+from ...workers.runtimes import find_runtime
 from ..status import OK
 
 
@@ -20,15 +27,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-
-    from ...core.errors import UsageError
-    from ...core.provider_names import short_name
-    from ...providers.plan import ask_runtime, devices_named
-    from ...providers.plugins import Plugin, installed_plugins
-    from ...report import terminal
-    from ...report.document import Line, Table
-    from ...workers.runtimes import find_runtime
-
     runtime = find_runtime(arguments.runtime)
     offer = ask_runtime(runtime, {})
     rows = [(short_name(name), name, "built in", "") for name in sorted(offer.built_in)]

@@ -3,7 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from ...core.errors import BenchmarkError, UsageError
+from ...core.text import listing
+from ...store.result_file import load_results
 from .. import flags
+from ..outputs import Outputs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,10 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...core.text import listing
-    from ...store.result_file import load_results
-    from ..outputs import Outputs
-
     if len(arguments.files) > 1 and arguments.json is not None:
         raise UsageError("a result file holds one command's work; leave out --json, or name one")
     outputs = Outputs(arguments, arguments.files)

@@ -1,10 +1,8 @@
 """Time models, on one setting or a sweep of them."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from .. import flags
-from ..status import OK
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,31 +15,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from ...connect import open_target
+    # They are imported only now, so that `run --help` stays quick.
     from ...models.discovery import find_models
     from ...options import cases_of
-    from ...records import Report
-    from ...report import terminal
     from ...report.sections.results import planned
-    from ..outputs import Outputs
+    from ..driver import Driver
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
-    outputs = Outputs(arguments, [*models, *options.get("custom_ops", ())])
-    with open_target(options) as (target, options):
+    driver = Driver("run", arguments, [*models, *options.get("custom_ops", ())])
+    with driver.connected(options) as options:
         cases = cases_of(options, models)
         if arguments.dry_run:
-            terminal.show(planned(cases), sys.stdout)
-            return OK
-        target.expect(cases[0])
-        from ..driver import drive
-
-        header, names = Report(environment=target.environment), arguments.models
-        return drive(
-            lambda study: study.sweep(cases),
-            target,
-            header,
-            outputs,
-            names,
-            arguments.resume,
-            len(cases) == 1,
-        )[1]
+            return driver.dry_run(planned(cases))
+        return driver.run(lambda study: study.sweep(cases), arguments.models, len(cases) == 1)

@@ -1,39 +1,56 @@
 """Time Hugging Face models across engines, precisions and optimisers."""
 
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from datetime import datetime
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from ...core import values as v
-from .. import flags
+from msgspec.structs import replace
 
-DEFAULTS: dict[str, Any] = {
-    "models": ["bert-base-cased", "roberta-base", "gpt2"],
-    "engines": ["onnxruntime"],
-    "precision": ["fp32"],
-    "input_counts": [1],
-    "batch_sizes": [1],
-    "sequence_lengths": [4, 8, 16, 32, 64, 128, 256],
-    "num_threads": [0],
-    "test_times": 100,
-}
-_DEV = {
-    "models": ["bert-base-cased"],
-    "input_counts": [3],
-    "sequence_lengths": [8, 128],
-    "test_times": 1000,
-}
-PRESETS: dict[str, dict[str, Any]] = {
-    "dev-gpu": _DEV | {"precision": ["fp32", "fp16"], "use_gpu": True},
-    "dev-cpu": _DEV | {"precision": ["fp32", "int8"]},
+from ...core import values as v
+from ...core.case import Case, Workload
+from ...core.errors import UsageError
+from ...core.files import cannot_write, is_stream, user_path
+from ...core.provider_names import short_name
+from ...core.text import plural, printable
+from ...measure.events import Collector, Event, Finished
+from ...measure.resolve import Resolver
+from ...records import Environment, merged
+from ...report.document import Line, Pairs, Part, Table
+from ...report.old_tools import transformers_csv
+from ...report.old_tools.appended_csv import AppendedCsv
+from ...store.journal import superseded_name
+from ...studies.compare import Paired, compare
+from ...studies.study import Study
+from ...suites.transformers.cache import Cache, package_versions
+from ...suites.transformers.matrix import GPU_PROVIDERS, Matrix, check
+from ...suites.transformers.suite import Suite
+from ...targets.machine import describe_environment
+from ...targets.target import Target
+from .. import flags
+from ..driver import Driver
+from ..outputs import check_writable
+
+_LOG = Path("benchmark.log")
+_RECORD = Path("transformers.json")
+_OLD_CACHE = Path("cache_models")
+_DEV = {"models": ("bert-base-cased",), "input_counts": (3,), "lengths": (8, 128), "runs": 1000}
+_PRESETS = {
+    "dev-gpu": _DEV | {"precisions": ("fp32", "fp16"), "use_gpu": True},
+    "dev-cpu": _DEV | {"precisions": ("fp32", "int8")},
 }
 _DISABLED = (
     "attention skip_layer_norm embed_layer_norm bias_skip_layer_norm bias_gelu layer_norm gelu "
     "shape_inference group_norm skip_group_norm packed_kv packed_qkv bias_add bias_splitgelu "
     "nhwc_conv rotary_embeddings"
 )
-SWITCHES = (
+_SWITCHES = (
     *(f"disable_{name}" for name in _DISABLED.split()),
     *("enable_gelu_approximation", "enable_gemm_fast_gelu", "use_mask_index"),
     *("use_raw_attention_mask", "no_attention_mask", "use_multi_head_attention"),
@@ -59,42 +76,50 @@ def _input_count(text: str) -> int:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """A flag whose `dest` is a field of `Matrix` sets that field."""
     matrix = parser.add_argument_group("the matrix (lists take spaces or commas)")
 
-    def add_list(names: str, metavar: str, parse: Callable[[str], object], help: str) -> None:
+    def add_list(names: str, dest: str, parse: Callable[[str], object], help: str) -> None:
+        metavar = "N" if parse in (_input_count, _signed, v.count) else "NAME"
         matrix.add_argument(
-            *names.split(), nargs="+", type=v.list_of(parse), metavar=metavar, help=help
+            *names.split(), dest=dest, nargs="+", type=v.list_of(parse), metavar=metavar, help=help
         )
 
     engines = v.one_of("onnxruntime", "torch", "torchscript", "torch2", "tensorflow")
     precisions = v.one_of("fp32", "fp16", "int8", "int8_per_channel", "int4")
     optimizers = v.one_of("by_script", "by_ort", "no_opt")
     # fmt: off
-    matrix.add_argument("--preset", choices=PRESETS, help="dev_benchmark.cmd's GPU or CPU modes")
-    add_list("-m --models", "NAME", str,
+    matrix.add_argument("--preset", choices=_PRESETS, help="dev_benchmark.cmd's GPU or CPU modes")
+    add_list("-m --models", "models", str,
              "hub names or folders (default: bert-base-cased roberta-base gpt2)")
-    add_list("-e --engines", "NAME", engines, "onnxruntime (default), torch, torchscript, torch2")
-    add_list("-p --precision", "NAME", precisions, "fp32 (default), fp16, int8, int8_per_channel")
-    add_list("-o --optimizer_info", "NAME", optimizers, "by_script (default), by_ort, no_opt")
-    add_list("-i --input_counts", "N", _input_count, "ids, then the mask, then types (default 1)")
-    add_list("-b --batch_sizes", "N", _signed, "default 1; with 0, only export and validate")
-    add_list("-s --sequence_lengths", "N", v.count, "default 4 8 16 32 64 128 256")
-    add_list("-n --num_threads", "N", _signed, "default 0, the physical cores")
+    add_list("-e --engines", "engines", engines,
+             "onnxruntime (default), torch, torchscript, torch2")
+    add_list("-p --precision", "precisions", precisions,
+             "fp32 (default), fp16, int8, int8_per_channel")
+    add_list("-o --optimizer_info", "optimizers", optimizers, "by_script (default), by_ort, no_opt")
+    add_list("-i --input_counts", "input_counts", _input_count,
+             "ids, then the mask, then types (default 1)")
+    add_list("-b --batch_sizes", "batches", _signed, "default 1; with 0, only export and validate")
+    add_list("-s --sequence_lengths", "lengths", v.count, "default 4 8 16 32 64 128 256")
+    add_list("-n --num_threads", "threads", _signed, "default 0, the physical cores")
 
     add = parser.add_argument_group("measuring").add_argument
-    add("-t", "--test_times", type=v.count, metavar="N", help="timed runs a case (default 100)")
+    add("-t", "--test_times", dest="runs", type=v.count, metavar="N",
+        help="timed runs a case (default 100)")
     add("--processes", type=v.count, metavar="N", help="fresh processes a case (default 4)")
     add("--seed", type=v.whole, default=0, metavar="N", help="seed of the inputs (default 0)")
     add("-g", "--use_gpu", action="store_true", default=None, help="run on a GPU")
     add("--provider", metavar="NAME", help="ONNX Runtime's provider (with -g, default cuda)")
-    add("--disable_ort_io_binding", action="store_true",
+    add("--disable_ort_io_binding", dest="io_binding", action="store_false",
         help="allocate outputs in each run, and on a GPU copy the tensors")
-    add("--enable_arm64_bfloat16_fastmath_mlas_gemm", action="store_true", help="on Arm only")
+    add("--enable_arm64_bfloat16_fastmath_mlas_gemm", dest="fast_math", action="store_true",
+        help="on Arm only")
 
     add = parser.add_argument_group("models").add_argument
     add("--model_class", choices=_CLASSES, metavar="NAME", help=", ".join(_CLASSES))
     add("--model_source", choices=("pt", "tf"), default="pt", metavar="pt", help="only PyTorch")
-    add("--force_num_layers", type=v.count, metavar="N", help="override the number of layers")
+    add("--force_num_layers", dest="layers", type=v.count, metavar="N",
+        help="override the number of layers")
     add("--trust_remote_code", action="store_true", help="let a model run code of its own")
     add("-c", "--cache_dir", metavar="FOLDER",
         help="for downloads (default: ./cache_models if it exists, or the hub's cache)")
@@ -104,7 +129,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--verbose", action="store_true", help="show the exporter's and the optimiser's logs")
 
     add = parser.add_argument_group("switches of the by_script optimiser").add_argument
-    for switch in SWITCHES:
+    for switch in _SWITCHES:
         add(f"--{switch}", action="store_true")
 
     add = parser.add_argument_group("the original's files, each with a summary_ copy").add_argument
@@ -116,13 +141,120 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_formats(parser)
 
 
-def execute(arguments: Namespace) -> int:
-    from ..compat.transformers import run
+def _matrix(arguments: Namespace, machine: Environment) -> Matrix:
+    if arguments.model_source == "tf":
+        raise UsageError("TensorFlow is not offered; leave out --model_source tf")
+    fields: dict[str, Any] = dict(_PRESETS.get(arguments.preset, {}))
+    for name in Matrix.__struct_fields__:
+        if (value := getattr(arguments, name, None)) is not None:
+            fields[name] = tuple(dict.fromkeys(chain(*value))) if isinstance(value, list) else value
+    asked = Matrix(**fields)
+    if max(asked.threads) > 4096 or not all(asked.models):
+        raise UsageError("-n takes at most 4096, and -m no header name; correct it")
+    provider = short_name(arguments.provider or ("cuda" if asked.use_gpu else "cpu"))
+    cores = min(machine.physical_cores, len(machine.available_cores))
+    cache = arguments.cache_dir or (_OLD_CACHE if _OLD_CACHE.is_dir() else None)
+    return replace(
+        asked,
+        optimizers=asked.optimizers or ("no_opt" if provider == "tensorrt" else "by_script",),
+        batches=tuple(size for size in asked.batches if size > 0),
+        threads=tuple(sorted({count if count > 0 else cores for count in asked.threads})),
+        use_gpu=asked.use_gpu or provider.partition("@")[0] in GPU_PROVIDERS,
+        provider=provider,
+        switches=tuple(switch for switch in _SWITCHES if getattr(arguments, switch)),
+        download_cache=str(user_path(cache).absolute()) if cache else None,
+    )
 
-    for name, value in vars(arguments).items():
-        if isinstance(value, list) and name != "foreign_flags":
-            setattr(arguments, name, [item for items in value for item in items])
-    for name, value in (DEFAULTS | PRESETS.get(arguments.preset, {})).items():
-        if getattr(arguments, name) is None:
-            setattr(arguments, name, value)
-    return run(arguments, [switch for switch in SWITCHES if getattr(arguments, switch)])
+
+def _planned(matrix: Matrix) -> Iterator[Part]:
+    yield Line(f"Up to {plural(matrix.cell_count(), 'case')}", "title")
+    lists = {
+        "Models": matrix.models,
+        "Inputs": matrix.input_counts,
+        "Batch sizes": matrix.batches or ["none: only export and validate"],
+        "Lengths": matrix.lengths,
+        "Threads": matrix.threads,
+        "Runs": [matrix.runs],
+    }
+    yield Pairs([(name, " ".join(map(str, values))) for name, values in lists.items()])
+    rows = [
+        [form.engine, form.precision, form.optimizer or "-", matrix.settings(form, 1).provider]
+        for form in matrix.forms("", 1)
+    ]
+    yield Table(("engine", "precision", "optimizer", "device"), rows)
+
+
+def _log(text: str) -> None:
+    try:
+        with _LOG.open("a", encoding="utf-8") as file:
+            file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {printable(text)}\n")
+    except OSError as error:
+        raise cannot_write(_LOG, error) from error
+
+
+def _announce(step: str) -> None:
+    _log(step)
+    print(printable(step), file=sys.stderr, flush=True)
+
+
+def _csv_files(arguments: Namespace, others: Iterable[Path]) -> list[AppendedCsv]:
+    tables = [
+        AppendedCsv(check_writable(f"--{name}", getattr(arguments, name)), columns)
+        for name, columns in transformers_csv.COLUMNS.items()
+    ]
+    files = [table for table in tables if not is_stream(table.path)]
+    paths = [*(each.path for each in files), *(each.summary for each in files), *others, _LOG]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("two outputs would go to the same file; give each one of its own")
+    return tables
+
+
+def execute(arguments: Namespace) -> int:
+    machine = describe_environment()
+    environment = replace(machine, versions=machine.versions | package_versions())
+    check(matrix := _matrix(arguments, environment))
+    replaces_record = arguments.json is None and not arguments.resume
+    arguments.json = str(_RECORD) if arguments.json is None else arguments.json
+    if arguments.resume and not matrix.batches:
+        raise UsageError("-b 0 times nothing, so there is nothing to resume; leave out --resume")
+    driver = Driver("transformers", arguments, [])
+    driver.target = Target(environment)
+    detail_csv, result_csv, fusion_csv = _csv_files(arguments, driver.outputs.files.values())
+    _log(environment.command)
+    if arguments.dry_run:
+        return driver.dry_run(_planned(matrix))
+    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+        raise UsageError(
+            f"{missing[0]} is not installed; run: pip install 'ortbench_native[transformers]'"
+        )
+    resolver = Resolver(driver.target)
+    resolver.check([Case(Workload(model=""), matrix.settings(f, 1)) for f in matrix.forms("", 1)])
+    folder = user_path(arguments.onnx_dir)
+    with closing(Cache(folder, arguments.overwrite, arguments.verbose, _announce)) as cache:
+        suite = Suite(matrix, cache, resolver, _announce)
+        suite.prepare()
+    header = driver.header(variants=tuple(suite.variants.values()), warnings=tuple(suite.warnings))
+    fusion_csv.append(transformers_csv.fusion_rows(header))
+    if _RECORD.is_file() and replaces_record:  # nobody asked for that file to be overwritten
+        _announce(f"the earlier {_RECORD} is now {_RECORD.rename(superseded_name(_RECORD))}")
+    if not suite.groups:
+        return driver.outputs.deliver(header)
+
+    finished, provider = Collector(header), arguments.provider or ""
+
+    def write_details(event: Event) -> None:
+        finished(event)
+        # A resumed case too: writing it may be what failed, and a row is never added twice.
+        if isinstance(event, Finished):
+            part = merged(header, [event.part])
+            detail_csv.append(list(transformers_csv.detail_rows(part, provider)))
+
+    def work(study: Study) -> None:
+        study.resolver = resolver  # it knows the models that the suite made
+        try:
+            compare(study, suite.groups, Paired(program_of=suite.program_of))
+        finally:
+            result_csv.append(transformers_csv.result_rows(finished.report, provider))
+
+    is_lone = sum(map(len, suite.groups)) == 1
+    return driver.run(work, matrix.models, is_lone, header, [write_details])

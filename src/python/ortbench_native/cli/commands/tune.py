@@ -6,18 +6,16 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ...core import values as v
 from ...core.errors import UsageError
 from ...core.schema import SWEPT_SETTINGS
+from ...options import cases_of
+from ...records import Bound
+from ...studies.grouping import one_model
+from ...studies.tune import Goal, Tuner
 from .. import flags
+from ..driver import Driver
 from ..status import FAILED, OK
 
-_CHOSEN_BY_TUNE = (
-    "engine",
-    "streams",
-    "rate",
-    "runs",
-    "duration",
-    "processes",
-    "cooldown",
-)
+# The search decides what is measured, and for how long.
+_LEFT_OUT = ("engine", "streams", "rate", "runs", "duration", "processes", "cooldown")
 
 
 def _bound(text: str) -> tuple[str, int]:
@@ -41,20 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
     )
-    flags.add_options(parser, *flags.EVERY_SECTION, without=_CHOSEN_BY_TUNE)
+    flags.add_options(parser, *flags.EVERY_SECTION, without=_LEFT_OUT)
     flags.add_resume(parser)
     flags.add_formats(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from ...connect import open_target
-    from ...options import cases_of
-    from ...records import Bound, Report
-    from ...studies.grouping import one_model
-    from ...studies.tune import Goal, Tuner
-    from ..driver import drive
-    from ..outputs import Outputs
-
     options = flags.options_from(arguments)
     bases = cases_of(options, models := [one_model(arguments.model)])
     bound = Bound(*arguments.bound) if arguments.bound else None
@@ -63,20 +53,11 @@ def execute(arguments: Namespace) -> int:
         raise UsageError("tune takes a list only for --batch; give other flags one value each")
     if len(bases) > 1 and objective == "latency":
         raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
-    outputs = Outputs(arguments, [arguments.model])
+    driver = Driver("tune", arguments, [arguments.model])
     fixed = tuple(name for name in SWEPT_SETTINGS if name in options)
     goal = Goal(objective, bound, arguments.budget, fixed)
-    with open_target(options, takes_cluster=False) as (target, options):
-        cases, header = (
-            cases_of(options, models),
-            Report(kind="tune", environment=target.environment),
-        )
-        report, status = drive(
-            lambda study: Tuner(study, goal).run(cases),
-            target,
-            header,
-            outputs,
-            models,
-            arguments.resume,
-        )
-    return status or (OK if report.tuning and report.tuning.meets_bound else FAILED)
+    with driver.connected(options, takes_cluster=False) as options:
+        cases = cases_of(options, models)
+        status = driver.run(lambda study: Tuner(study, goal).run(cases), models)
+    tuning = driver.report.tuning
+    return status or (OK if tuning and tuning.meets_bound else FAILED)

@@ -1,11 +1,11 @@
 """The rows of the transformers benchmark's three CSV files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 from ...analysis.fusions import COUNTED
 from ...engines import PYTORCH
-from ...records import FAST_MATH, Report, Result
+from ...records import FAST_MATH, Report, Result, is_whole
 from .appended_csv import Row
 
 DETAIL = (
@@ -19,6 +19,7 @@ RESULT = (
     "precision", "optimizer", "io_binding", "threads",
 )  # fmt: skip
 FUSION = ("model_filename", "datetime", "transformers", "torch", *COUNTED)
+COLUMNS = {"detail_csv": DETAIL, "result_csv": RESULT, "fusion_csv": FUSION}  # by flag
 
 
 def shape_title(result: Result) -> str:
@@ -48,6 +49,11 @@ def _conditions(result: Result, report: Report, provider: str) -> dict[str, obje
     }
 
 
+def _ended(report: Report) -> list[Result]:
+    """The CSV files have no column in which to mark an interrupted case."""
+    return [result for result in report.results if result.error or is_whole(result)]
+
+
 def _local_time(date: str) -> str:
     return f"{datetime.fromisoformat(date).astimezone():%Y-%m-%d %H:%M:%S.%f}"
 
@@ -56,9 +62,9 @@ def _milliseconds(ns: float) -> str:
     return f"{ns / 1e6:.4f}"
 
 
-def detail_rows(results: Sequence[Result], report: Report, provider: str) -> Iterator[Row]:
+def detail_rows(report: Report, provider: str) -> Iterator[Row]:
     """A case that failed has no figures."""
-    for result in results:
+    for result in _ended(report):
         row = _conditions(result, report, provider) | {
             "batch_size": result.workload.batch,
             "sequence_length": next(iter(result.workload.dims.values()), None),
@@ -78,9 +84,9 @@ def detail_rows(results: Sequence[Result], report: Report, provider: str) -> Ite
         yield row
 
 
-def result_rows(results: Sequence[Result], report: Report, provider: str) -> list[Row]:
+def result_rows(report: Report, provider: str) -> list[Row]:
     rows: dict[object, dict[str, object]] = {}
-    for result in results:
+    for result in _ended(report):
         conditions = _conditions(result, report, provider)
         row = rows.setdefault(tuple(conditions.values()), conditions)
         latency = result.latency_ns if result.status == "ok" else None

@@ -18,15 +18,15 @@ _TIMEOUT_S = 3600.0  # compiling counts against it
 
 
 class Matrix(Struct, frozen=True, kw_only=True):
-    models: tuple[str, ...]
-    engines: tuple[str, ...]
-    precisions: tuple[str, ...]
-    optimizers: tuple[str, ...]
-    input_counts: tuple[int, ...]
-    batches: tuple[int, ...]  # with none, models are only prepared
-    lengths: tuple[int, ...]
-    threads: tuple[int, ...]
-    runs: int
+    models: tuple[str, ...] = ("bert-base-cased", "roberta-base", "gpt2")
+    engines: tuple[str, ...] = ("onnxruntime",)
+    precisions: tuple[str, ...] = ("fp32",)
+    optimizers: tuple[str, ...] = ()
+    input_counts: tuple[int, ...] = (1,)
+    batches: tuple[int, ...] = (1,)  # with none, models are only prepared
+    lengths: tuple[int, ...] = (4, 8, 16, 32, 64, 128, 256)
+    threads: tuple[int, ...] = (0,)
+    runs: int = 100
     processes: int | None = None
     seed: int = 0
     use_gpu: bool = False
