@@ -16,7 +16,7 @@ from ortbench_native.core.tensors import Feed, Tensor, to_array
 from ortbench_native.options import parse_options, settings_of
 from ortbench_native.providers import plan as providers
 from ortbench_native.providers import plugins
-from ortbench_native.providers.plan import CUDA, TENSORRT, Choice, Offer, ProviderPlan
+from ortbench_native.providers.plan import CUDA, TENSORRT, Offer, ProviderChoice, ProviderPlan
 from ortbench_native.report.sections.snippets import python_snippet
 from ortbench_native.workers.commands import RUNNER
 from ortbench_native.workers.local_process import LocalProcess
@@ -211,7 +211,7 @@ def test_a_broken_plugin_package_is_named(cli, dense, tmp_path, monkeypatch):
 def test_each_way_of_adding_a_provider_fails_aloud_where_it_is_not_built(dense, name):
     runtime, plan = (
         find_runtime("installed"),
-        ProviderPlan([Choice(f"{name}ExecutionProvider", {})]),
+        ProviderPlan([ProviderChoice(f"{name}ExecutionProvider", {})]),
     )
     worker = Worker(LocalProcess([RUNNER]))
     with pytest.raises(BenchmarkError, match=f"^cannot start {name}ExecutionProvider: "):

@@ -16,7 +16,7 @@ from ..core.text import listing
 from ..models.data_places import files_read, find_data
 from ..models.discovery import open_model
 from ..models.source import Source
-from ..providers.placement import default_threads, find_placement, save_optimized
+from ..providers.placement import SessionSetup, default_threads, find_placement, save_optimized
 from ..providers.plan import ProviderPlan, plan_for
 from ..records import Environment, Provider
 from ..targets.machine import check_affinity
@@ -67,6 +67,10 @@ class Resolver:
         choice = self.runtime(settings), settings.provider, settings.provider_options
         return self._once(None, choice, lambda: plan_for(*choice, self.target))
 
+    def setup(self, settings: Settings, timeout_s: float | None = None) -> SessionSetup:
+        runtime, plan = self.runtime(settings), self.providers(settings)
+        return SessionSetup(self.target, runtime, settings, plan, timeout_s)
+
     def provider_threads(self, settings: Settings) -> int | None:
         """A session with a provider cannot count its own threads."""
         if settings.provider == "cpu" or settings.threads:
@@ -76,9 +80,8 @@ class Resolver:
 
     def placement(self, case: Case) -> Provider:
         model, settings = case.workload.model, replace(case.settings, tensors=None)
-        path, plan = self.source(model).file.path, self.providers(settings)
-        session = self.target, path, self.runtime(settings), settings, plan, case.plan.timeout
-        return self._once(model, settings, lambda: find_placement(*session))
+        path, setup = self.source(model).file.path, self.setup(settings, case.plan.timeout)
+        return self._once(model, settings, lambda: find_placement(setup, path))
 
     def known_placement(self, case: Case) -> Provider:
         """Until the placement has been found, this is only the provider that was asked for."""
@@ -93,18 +96,9 @@ class Resolver:
         if not settings.saved_optimized or file.skeleton is None:  # an .ort file is optimised
             return file.path
         if (key := (source, repr(settings))) not in self._saved:
-            runtime, plan = self.runtime(settings), self.providers(settings)
+            setup = self.setup(settings, case.plan.timeout)
             folder = self._scratch.enter_context(self.target.scratch())
-            with closing(self.target.start(runtime, case.plan.timeout, plan.variables())) as worker:
-                self._saved[key] = save_optimized(
-                    worker,
-                    folder,
-                    file.path,
-                    runtime,
-                    settings,
-                    plan.fields(),
-                    bool(file.side_files),
-                )
+            self._saved[key] = save_optimized(setup, file.path, folder, bool(file.side_files))
         return self._saved[key]
 
     def add(self, source: Source) -> None:

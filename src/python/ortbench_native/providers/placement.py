@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,36 +26,44 @@ _GROUP = re.compile(r"placed on \[(\S+)\]\. Number of nodes: (\d+)")
 _NODE = re.compile(r"VerifyEachNodeIsAssignedToAnEp\]\s+(\w+) \(")
 
 
+class SessionSetup(NamedTuple):
+    """All that an untimed session needs, except its model."""
+
+    target: Target
+    runtime: RuntimeFiles
+    settings: Settings
+    plan: ProviderPlan = ProviderPlan()
+    timeout_s: float | None = None
+
+    def start(self) -> closing[Worker]:
+        return closing(self.target.start(self.runtime, self.timeout_s, self.plan.variables()))
+
+    def open(self, worker: Worker, model: Path, config: dict[str, str], extra: Fields) -> None:
+        settings = replace(self.settings, config=self.settings.config | config)
+        worker.open(model, self.runtime.library, settings, extra=self.plan.fields() | extra)
+
+
 def read_placement(log: str) -> tuple[dict[str, int], dict[str, int]]:
     """The number of nodes on each provider, and the operators of those on the CPU."""
     nodes, operators, provider = dict[str, int](), Counter[str](), ""
     for line in log.splitlines():
         if node := _NODE.search(line):
-            operators.update([node[1]] * (provider == CPU_PROVIDER))
+            if provider == CPU_PROVIDER:
+                operators[node[1]] += 1
         elif group := _GROUP.search(line):
             provider = group[1]
             nodes[provider] = int(group[2])
     return nodes, dict(operators.most_common())
 
 
-def find_placement(
-    target: Target,
-    model: Path,
-    runtime: RuntimeFiles,
-    settings: Settings,
-    plan: ProviderPlan,
-    timeout_s: float | None = None,
-    extra: Fields | None = None,
-) -> Provider:
+def find_placement(setup: SessionSetup, model: Path, extra: Fields | None = None) -> Provider:
     """Refuses a session that would run on the CPU alone under another provider's name."""
-    provider = plan.record()
-    if not plan.choices:
+    provider = setup.plan.record()
+    if not setup.plan.choices:
         return provider
-    refuse_graph_capture(settings.config)
-    with closing(target.start(runtime, timeout_s, plan.variables())) as worker:
-        request = {**plan.fields(), **(extra or {}), "verbose": True}
-        quiet = replace(settings, config=settings.config | {CONTEXT_SWITCH: "0"})
-        worker.open(model, runtime.library, quiet, extra=request)
+    refuse_graph_capture(setup.settings.config)
+    with setup.start() as worker:
+        setup.open(worker, model, {CONTEXT_SWITCH: "0"}, {**(extra or {}), "verbose": True})
         log = worker.process.log()
     nodes, operators = read_placement(log)
     if "memory pool requested but not supported" in log:
@@ -65,7 +74,7 @@ def find_placement(
             "try another --runtime"
         )
     # TensorRT brings CUDA along, and a run on CUDA alone is no TensorRT figure either.
-    for choice in plan.choices:
+    for choice in setup.plan.choices:
         if choice.is_wanted and choice.name not in (*nodes, CPU_PROVIDER):
             taker = "the CPU" if list(nodes) == [CPU_PROVIDER] else "other providers"
             raise BenchmarkError(
@@ -82,46 +91,19 @@ def default_threads(target: Target, runtime: RuntimeFiles, settings: Settings) -
         return worker.open(examples.build("example:tiny"), runtime.library, plain).threads
 
 
-def save_optimized(
-    worker: Worker,
-    folder: str,
-    model: Path,
-    runtime: RuntimeFiles,
-    settings: Settings,
-    extra: Fields,
-    weights_apart: bool = True,
-) -> str:
-    """Opens the model, and returns where its optimised form is. Over 2 GB needs weights apart."""
+def save_optimized(setup: SessionSetup, model: Path, folder: str, weights_apart: bool) -> str:
+    """Returns where the optimised model is. One of over 2 GB needs its weights apart."""
     saved = f"{folder}/optimized.onnx"
     apart = {"session.optimized_model_external_initializers_file_name": "weights"}
-    saving = replace(settings, config=settings.config | apart) if weights_apart else settings
-    worker.open(model, runtime.library, saving, extra=extra | {"save_optimized": saved})
+    with setup.start() as worker:
+        setup.open(worker, model, apart if weights_apart else {}, {"save_optimized": saved})
     return saved
 
 
-def optimized_graph(
-    target: Target,
-    model: Path,
-    runtime: RuntimeFiles,
-    settings: Settings,
-    plan: ProviderPlan,
-    timeout_s: float | None = None,
-) -> Skeleton:
-    with (
-        target.scratch() as folder,
-        closing(target.start(runtime, timeout_s, plan.variables())) as worker,
-        target.fetched(
-            save_optimized(worker, folder, model, runtime, settings, plan.fields())
-        ) as file,
-    ):
-        skeleton = read_skeleton(file)
+def optimized_graph(setup: SessionSetup, model: Path) -> Skeleton:
+    with setup.target.scratch() as folder:
+        saved = save_optimized(setup, model, folder, weights_apart=True)
+        with setup.target.fetched(saved) as file:
+            skeleton = read_skeleton(file)
     assert skeleton is not None
     return skeleton
-
-
-def optimized_operators(
-    target: Target, model: Path, runtime: RuntimeFiles, settings: Settings, plan: ProviderPlan
-) -> list[str]:
-    """Each node's `domain.operator`, once ONNX Runtime has optimised the graph."""
-    graph = optimized_graph(target, model, runtime, settings, plan).model.graph
-    return [f"{node.domain}.{node.op_type}" for node in graph.node]

@@ -51,7 +51,7 @@ def refuse_graph_capture(entries: Mapping[str, str]) -> None:
             )
 
 
-class Device(NamedTuple):
+class ProviderDevice(NamedTuple):
     place: int  # in the runtime's list
     provider: str
     vendor: str
@@ -64,10 +64,10 @@ class Offer(NamedTuple):
 
     version: str
     built_in: tuple[str, ...]
-    devices: tuple[Device, ...]
+    devices: tuple[ProviderDevice, ...]
     libraries: Mapping[str, Path]
 
-    def plugin_devices(self) -> list[Device]:
+    def plugin_devices(self) -> list[ProviderDevice]:
         """A plugin that replaces a built-in provider is told by the library that it names."""
         return [
             device
@@ -76,12 +76,12 @@ class Offer(NamedTuple):
         ]
 
 
-class Choice(NamedTuple):
+class ProviderChoice(NamedTuple):
     """One provider of a session."""
 
     name: str
     options: Mapping[str, str]
-    devices: Sequence[Device] = ()  # for a plugin
+    devices: Sequence[ProviderDevice] = ()  # for a plugin
     cuda_arena: Mapping[str, int] | None = None
     is_wanted: bool = True  # False for one that only takes what another leaves
 
@@ -110,7 +110,7 @@ class Choice(NamedTuple):
 class ProviderPlan(NamedTuple):
     """A session's providers in order of preference. With none, it runs on the CPU."""
 
-    choices: Sequence[Choice] = ()
+    choices: Sequence[ProviderChoice] = ()
     libraries: Mapping[str, Path] | None = None
 
     def fields(self) -> Fields:
@@ -166,7 +166,7 @@ def ask_runtime(
             names = listing(library.name for library in libraries.values())
             raise UsageError(f"cannot load the plugin {names}: {error}{advice}") from error
     devices = [
-        Device(
+        ProviderDevice(
             place,
             each.text("provider"),
             each.text("vendor"),
@@ -209,21 +209,21 @@ def plan_for(
             "check its driver, and see 'ortbench providers'"
         )
     device = devices[number]
-    return ProviderPlan([Choice(device.provider, options, [device])], offer.libraries)
+    return ProviderPlan([ProviderChoice(device.provider, options, [device])], offer.libraries)
 
 
-def devices_named(offer: Offer, name: str) -> list[Device]:
+def devices_named(offer: Offer, name: str) -> list[ProviderDevice]:
     """Of one plugin. A package or a library need not be named as its provider is."""
     devices = offer.plugin_devices()
     return [device for device in devices if short_name(device.provider) == name] or devices
 
 
-def _built_in(name: str, options: Mapping[str, str]) -> list[Choice]:
+def _built_in(name: str, options: Mapping[str, str]) -> list[ProviderChoice]:
     if name != TENSORRT:
-        return [Choice(name, options)]
+        return [ProviderChoice(name, options)]
     # What TensorRT cannot take goes to CUDA, as its documentation advises.
-    rest = Choice(CUDA, {"device_id": options.get("device_id", "0")}, is_wanted=False)
-    return [Choice(name, options), rest]
+    rest = ProviderChoice(CUDA, {"device_id": options.get("device_id", "0")}, is_wanted=False)
+    return [ProviderChoice(name, options), rest]
 
 
 def _installed_library(name: str, offer: Offer) -> Path:

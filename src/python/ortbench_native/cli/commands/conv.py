@@ -118,7 +118,7 @@ def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Not
             raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
         shapes = operand_shapes(graph, program.inputs, program.sets[0])
         unknown = [value for value, shape in shapes.items() if shape is None]
-        shapes |= observe_shapes(program, unknown, resolver.runtime(case.settings), case.settings)
+        shapes |= observe_shapes(program, unknown, resolver.setup(case.settings))
     except BenchmarkError as error:
         raise type(error)(f"{name}: {error}") from error
     return rows_of(program.source.file.name, graph, shapes)

@@ -148,9 +148,8 @@ def _graphs(resolver: Resolver, case: Case) -> tuple[GraphProto | None, GraphPro
     file, settings = resolver.source(case.workload.model).file, case.settings
     if file.skeleton is None:
         return None, None
-    runtime, plan = resolver.runtime(settings), resolver.providers(settings)
     quiet = replace(settings, config=settings.config | {CONTEXT_SWITCH: "0"})
     with suppress(BenchmarkError):
-        saved = optimized_graph(resolver.target, file.path, runtime, quiet, plan, case.plan.timeout)
+        saved = optimized_graph(resolver.setup(quiet, case.plan.timeout), file.path)
         return file.skeleton.model.graph, saved.model.graph
     return file.skeleton.model.graph, None

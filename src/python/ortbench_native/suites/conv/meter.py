@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from ...measure.meters import Meter
 from ...measure.side import Side
-from ...providers.placement import optimized_operators
-from ...providers.plan import ProviderPlan
+from ...providers.placement import optimized_graph
 from ...records import ConvFigures, Result
 from ...workers.protocol import Fields
 from .cases import row_of
@@ -19,9 +18,9 @@ class ConvMeter(Meter):
         if self._layout is None and settings.provider == "cpu":
             kernels = ""
             if settings.optimization == "all":  # the blocked kernels take only some shapes
-                model, runtime = side.program.source.file.path, side.resolver.runtime(settings)
-                found = optimized_operators(side.target, model, runtime, settings, ProviderPlan())
-                kernels = " ".join(found).lower()
+                setup, model = side.resolver.setup(settings), side.program.source.file.path
+                nodes = optimized_graph(setup, model).model.graph.node
+                kernels = " ".join(f"{node.domain}.{node.op_type}" for node in nodes).lower()
             self._layout = next((name for name in ("nchwc", "nhwc") if name in kernels), "nchw")
         return {}
 

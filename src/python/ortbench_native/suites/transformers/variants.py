@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from ...measure.side import Side
 from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
-from ...providers.placement import optimized_operators
+from ...providers.placement import optimized_graph
 from ...records import Agreement, Transformer, Variant
 from .cache import Cache, receipt_of
 from .inputs import program_with, validation_sample
@@ -119,11 +118,6 @@ def _check_precision(file: ModelFile, precision: str) -> None:
         check_converted(converted, sum(math.prod(each.dims) for each in used), precision)
 
 
-def _operators(file: ModelFile) -> Iterable[str]:
-    assert file.skeleton is not None
-    return (node.op_type for node in file.skeleton.model.graph.node)
-
-
 def validated(built: Built, model: Examined, matrix: Matrix, resolver: Resolver) -> Variant:
     record, form = built.record, built.record.transformer
     if built.source is None:
@@ -172,18 +166,16 @@ def _agreement(
 def _count_fusions(built: Built, case: Case, resolver: Resolver) -> dict[str, int] | None:
     optimizer, settings = built.record.transformer.optimizer, case.settings
     if built.fused:
-        found = Counter(_operators(open_model(str(built.fused))))
+        skeleton = open_model(str(built.fused)).skeleton
     elif optimizer != "by_ort":
         return None
     else:
         try:
-            runtime, plan = resolver.runtime(settings), resolver.providers(settings)
-            names = optimized_operators(
-                resolver.target, Path(case.workload.model), runtime, settings, plan
-            )
+            skeleton = optimized_graph(resolver.setup(settings), Path(case.workload.model))
         except BenchmarkError:
             if settings.provider == "cpu":
                 raise
             return None  # a graph with compiled parts cannot be saved
-        found = Counter(name.rpartition(".")[2] for name in names)
+    assert skeleton is not None
+    found = Counter(node.op_type for node in skeleton.model.graph.node)
     return {name: found[name] for name in fusions.COUNTED}

@@ -22,7 +22,7 @@ from ....measure.side import LateFailure, Side
 from ....models.discovery import SUFFIXES, open_model
 from ....models.planning.planner import with_unknown_ranks
 from ....models.source import Source
-from ....providers.placement import CONTEXT_SWITCH, find_placement
+from ....providers.placement import CONTEXT_SWITCH, SessionSetup, find_placement
 from ....providers.plan import ProviderPlan, ask_runtime
 from ....records import Provider
 from ....targets.target import Target
@@ -99,7 +99,7 @@ class _PerfTest:
     """Its flags become one case, which is measured like any other."""
 
     def __init__(self, given: Given, runtime: RuntimeFiles, cleanup: ExitStack) -> None:
-        self._given, self._runtime, self._cleanup = given, runtime, cleanup
+        self._given, self._cleanup = given, cleanup
         plan, streams = _plan_of(given), given.number("c", 1, 1, 1024)
         self._hold_ms = given.number("hold_ms_after_session_creation", 0, 0, 10**12)
         self._seed = given.number("S", -1, -(1 << 62))
@@ -107,9 +107,10 @@ class _PerfTest:
         self._source = self._timed = _model_of(given)
         self._name = re.split(r"[/\\]+", f"./{given.positionals[0]}")[-2]
         self._flags = read_session_flags(given, self._source.file)
-        self._plan = read_provider_flags(given, runtime)
-        self._plan.fields()
-        self._resolver = _GivenProviders(self._plan)
+        providers = read_provider_flags(given, runtime)
+        providers.fields()  # it refuses wrong options
+        self._resolver = _GivenProviders(providers)
+        self._setup = SessionSetup(Target(), runtime, self._flags.settings, providers, plan.timeout)
         settings = replace(
             self._flags.settings,
             runtime=given.text("runtime", "installed"),
@@ -127,7 +128,7 @@ class _PerfTest:
         cold_creation_ns = None
         if not given.has("n"):
             # Checking the placement fills a provider's caches, so a creation is timed first.
-            if self._plan.choices and CONTEXT_SWITCH not in self._case.settings.config:
+            if self._setup.plan.choices and CONTEXT_SWITCH not in self._case.settings.config:
                 with closing(Side(self._case, self._resolver)) as side:
                     cold_creation_ns = self._open(side, Figures(self._flags.extra, given)).setup_ns
             self._check_placement()
@@ -189,12 +190,10 @@ class _PerfTest:
         """Into a folder of its own first: ONNX Runtime will not replace an earlier result."""
         target = Path(self._given.text("compile_model_path", "model_ctx.onnx")).absolute()
         check_product("compile_model_path", target, self._source.file)
-        request = session_fields(
-            self._source.file.path, self._runtime.library, self._flags.settings
-        )
-        request |= {**self._plan.fields(), **self._flags.extra, "op": "compile"}
-        worker = Target().start(self._runtime, _NO_TIMEOUT_S, self._plan.variables())
-        with TemporaryDirectory(dir=target.parent) as folder, closing(worker):
+        setup = self._setup
+        request = session_fields(self._source.file.path, setup.runtime.library, setup.settings)
+        request |= {**setup.plan.fields(), **self._flags.extra, "op": "compile"}
+        with TemporaryDirectory(dir=target.parent) as folder, setup.start() as worker:
             request["output"] = str(Path(folder, target.name))
             request["embed"] = self._given.has("compile_binary_embed")
             try:
@@ -207,17 +206,8 @@ class _PerfTest:
         self._timed = Source(open_model(str(target)))
 
     def _check_placement(self) -> None:
-        flags = self._flags
         with _naming_the_flag(self._given):
-            provider = find_placement(
-                Target(),
-                self._timed.file.path,
-                self._runtime,
-                flags.settings,
-                self._plan,
-                _NO_TIMEOUT_S,
-                flags.extra,
-            )
+            provider = find_placement(self._setup, self._timed.file.path, self._flags.extra)
         if provider.nodes:
             tensors = "resident on the device" if self._given.has("g") else "copied in each run"
             nodes = f"{provider.cpu_nodes} of {sum(provider.nodes.values())} nodes on the CPU"

@@ -7,7 +7,15 @@ from pathlib import Path
 from ....core.errors import UsageError
 from ....core.provider_names import short_name
 from ....core.text import listing
-from ....providers.plan import CUDA, Choice, Device, Offer, ProviderPlan, ask_runtime, plan_for
+from ....providers.plan import (
+    CUDA,
+    Offer,
+    ProviderChoice,
+    ProviderDevice,
+    ProviderPlan,
+    ask_runtime,
+    plan_for,
+)
 from ....providers.plugins import installed_plugins
 from ....workers.runtimes import RuntimeFiles
 from .flags import Given, rejected, spelled
@@ -89,7 +97,7 @@ def cuda_options(given: Given) -> dict[str, str]:
     }
 
 
-def _with_cuda_flags(given: Given, choice: Choice) -> Choice:
+def _with_cuda_flags(given: Given, choice: ProviderChoice) -> ProviderChoice:
     ours, arena = cuda_options(given), None
     if repeated := ours.keys() & choice.options.keys():
         raise rejected("i", f"cannot set {min(repeated)}, which belongs to -d or -q")
@@ -105,7 +113,7 @@ def _with_cuda_flags(given: Given, choice: Choice) -> Choice:
     return choice._replace(options={**ours, **choice.options}, cuda_arena=arena)
 
 
-def _selected(given: Given, offer: Offer) -> list[Device]:
+def _selected(given: Given, offer: Offer) -> list[ProviderDevice]:
     if given.has("select_ep_devices"):
         if given.has("filter_ep_devices"):
             warn("--filter_ep_devices has no effect with --select_ep_devices")
@@ -118,7 +126,7 @@ def _selected(given: Given, offer: Offer) -> list[Device]:
     return [each for each in offer.devices if not wanted or wanted & set(each.metadata.items())]
 
 
-def _plugin_choices(given: Given, offer: Offer) -> list[Choice]:
+def _plugin_choices(given: Given, offer: Offer) -> list[ProviderChoice]:
     devices = _selected(given, offer)
     names = [name.strip() for name in given.text("plugin_eps").split(";") if name.strip()]
     names = names or list(dict.fromkeys(device.provider for device in devices))
@@ -133,5 +141,5 @@ def _plugin_choices(given: Given, offer: Offer) -> list[Choice]:
                 f"--plugin_eps {name} has no device among those chosen "
                 f"({listing(d.provider for d in devices) or 'none'}); see --list_ep_devices"
             )
-        choices.append(Choice(name, given.pairs("plugin_ep_options", options), own))
+        choices.append(ProviderChoice(name, given.pairs("plugin_ep_options", options), own))
     return choices
