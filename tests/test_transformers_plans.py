@@ -7,13 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from ortbench_native.analysis import validation
-from ortbench_native.analysis.fusions import about_fusions
 from ortbench_native.cli.commands import transformers as command
 from ortbench_native.models import hub
 from ortbench_native.models.pretrained import Facts, locate
 from ortbench_native.records import Agreement
 from ortbench_native.report.old_tools.appended_csv import AppendedCsv
 from ortbench_native.suites.transformers.cache import Cache
+from ortbench_native.suites.transformers.fusions import about_fusions
 from ortbench_native.suites.transformers.jobs import Job
 
 

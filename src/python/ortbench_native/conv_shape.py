@@ -45,22 +45,15 @@ class ConvShape(Struct, frozen=True):
     def weight_shape(self) -> Sizes:
         return (self.groups * self.filters, self.channels, *self.kernel)
 
+    def extents(self, axis: int) -> tuple[int, int]:
+        """Of the padded input, and of the dilated kernel."""
+        padded = self.input[axis] + sum(self.pads[axis :: len(self.input)])
+        return padded, self.dilations[axis] * (self.kernel[axis] - 1) + 1
+
     @property
     def output_shape(self) -> Sizes:
-        rank = len(self.input)
-        axes = zip(
-            self.input,
-            self.kernel,
-            self.pads,
-            self.pads[rank:],
-            self.strides,
-            self.dilations,
-            strict=False,
-        )
-        sizes = (
-            (size + start + end - dilation * (kernel - 1) - 1) // stride + 1
-            for size, kernel, start, end, stride, dilation in axes
-        )
+        axes = ((*self.extents(axis), stride) for axis, stride in enumerate(self.strides))
+        sizes = ((room - reach) // stride + 1 for room, reach, stride in axes)
         return (self.batch, self.groups * self.filters, *sizes)
 
     @property
@@ -96,7 +89,7 @@ def checked_shape(given: Mapping[str, Sequence[int]]) -> ConvShape:
     fields = {key: (value,) for key, value in _DEFAULTS.items()}
     values: dict[str, Sizes] = {**fields, **{key: tuple(sizes) for key, sizes in given.items()}}
     for key in ("Rank", *SCALARS, *LISTS):
-        sizes, least = values.get(key, (1,) * (key == "Rank")), int(key != "P")
+        sizes, least = values.get(key, (1,) if key == "Rank" else ()), int(key != "P")
         if not sizes:
             raise UsageError(f"{key} is missing; give it")
         if min(sizes) < least or max(sizes) > _MOST_ELEMENTS:
@@ -121,10 +114,9 @@ def checked_shape(given: Mapping[str, Sequence[int]]) -> ConvShape:
 
 
 def _check_sizes(shape: ConvShape) -> None:
-    for axis, size in enumerate(shape.output_shape[2:]):
-        if size < 1:
-            reach = shape.dilations[axis] * (shape.kernel[axis] - 1) + 1
-            room = shape.input[axis] + sum(shape.pads[axis :: len(shape.input)])
+    for axis in range(len(shape.input)):
+        room, reach = shape.extents(axis)
+        if reach > room:
             raise UsageError(
                 f"K spans {reach} on axis {axis + 1}, but I with its pads is only {room}; "
                 "lower K or D, or raise I or P"

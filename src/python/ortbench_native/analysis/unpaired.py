@@ -37,22 +37,15 @@ _KEYS: Sequence[Callable[[Result], str]] = (
 
 
 def _pair_up(baselines: list[Result], candidates: list[Result]) -> list[tuple[Result, Result]]:
-    pairs = []
     for key in _KEYS:
         groups: dict[str, tuple[list[Result], list[Result]]] = {}
         for side, results in enumerate((baselines, candidates)):
             for result in results:
                 groups.setdefault(key(result), ([], []))[side].append(result)
-        found = [
-            (one[0], other[0]) for one, other in groups.values() if len(one) == len(other) == 1
-        ]
-        taken = {result.id for pair in found for result in pair}
-        baselines = [result for result in baselines if result.id not in taken]
-        candidates = [result for result in candidates if result.id not in taken]
-        pairs += found
+        pairs = [(a[0], b[0]) for a, b in groups.values() if len(a) == len(b) == 1]
         if pairs:  # with exact matches at hand, leftovers are other cases, not renamed ones
-            break
-    return pairs
+            return pairs
+    return []
 
 
 def _rows(name: str, side: int, report: Report) -> list[Result]:

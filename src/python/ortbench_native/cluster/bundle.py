@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,11 +19,6 @@ from ..workers.runtimes import find_runtime, is_release
 
 # Stands for the folder in which a host rebuilds our files, at their own paths.
 ROOT = "<ortbench files>"
-
-
-class Bundle(NamedTuple):
-    cases: tuple[Case, ...]  # with every path below ROOT
-    files: Mapping[str, str]  # the hash of each, by its path below ROOT
 
 
 def is_built_in(model: str) -> bool:
@@ -48,11 +42,9 @@ def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
         return _below_root(path)
 
     workload, settings = case.workload, case.settings
-    sets = (
-        find_data(workload, source.file.path if source else Path())
-        if source or workload.data
-        else []
-    )
+    sets = []
+    if source or workload.data:
+        sets = find_data(workload, source.file.path if source else Path())
     for path in [*files_read(workload, sets), *(source.file.files if source else ())]:
         sent(path)
     overrides = {
@@ -81,12 +73,12 @@ def stored(digest: str) -> Path:
     return cache_folder("cluster") / digest
 
 
-def unpack(bundle: Bundle, folder: Path) -> Sequence[Case]:
+def unpack(cases: Sequence[Case], files: Mapping[str, str], folder: Path) -> Sequence[Case]:
     """On a host that has every file."""
 
     def here(text: str) -> str:
         return text.replace(ROOT, str(folder), 1) if text.startswith(ROOT) else text
 
-    for name, digest in bundle.files.items():
+    for name, digest in files.items():
         link_or_copy(stored(digest), Path(here(name)))
-    return [with_paths(case, here) for case in bundle.cases]
+    return [with_paths(case, here) for case in cases]

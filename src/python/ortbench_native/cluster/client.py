@@ -19,7 +19,7 @@ from ..models.source import Source
 from ..records import Environment, Part, Report
 from ..studies.study import Groups, Method, Study
 from ..targets.target import Target
-from .bundle import Bundle, is_built_in, pack
+from .bundle import is_built_in, pack
 from .connection import Connection
 from .dispatch import Dispatcher, Shipment
 from .tasks import Job
@@ -107,7 +107,7 @@ class ClusterStudy(Study):
         ids = row_ids(
             cases, [machine.target, machine.versions, sorted(digests.values())], method.salt
         )
-        job = failure or Job(self._connection.command, Bundle(tuple(packed), digests), method, ids)
+        job = failure or Job(self._connection.command, tuple(packed), digests, method, ids)
         return Shipment(cases, ids, models, job, {each: files[n] for n, each in digests.items()})
 
     def _check_against_paddle(self, case: Case) -> None:

@@ -120,9 +120,8 @@ class Connection:
     def _call(self, worker: str, function: Callable[..., object], *arguments: object) -> object:
         """Its value, or its error."""
         with self.guarded():
-            return self.client.run(function, *arguments, workers=[worker], on_error="return")[
-                worker
-            ]
+            replies = self.client.run(function, *arguments, workers=[worker], on_error="return")
+            return replies[worker]
 
     def close(self) -> None:
         is_sound = self.client.status == "running"

@@ -108,9 +108,8 @@ class Dispatcher:
             self._on_end(group, BenchmarkError(message))
             return
         for digest in outcome.missing:
-            if refusal := self._connection.send(
-                group.paths[digest], digest, outcome.worker, on_progress
-            ):
+            path = group.paths[digest]
+            if refusal := self._connection.send(path, digest, outcome.worker, on_progress):
                 self._on_end(group, refusal)
                 return
         self._submit(group._replace(sendings=group.sendings + 1), host, outcome.worker)

@@ -17,7 +17,7 @@ from ..measure.events import Advanced, Event
 from ..records import Environment, Part
 from ..studies.study import Method, Study
 from ..targets.target import Target
-from .bundle import ROOT, Bundle, stored, unpack
+from .bundle import ROOT, stored, unpack
 
 _abandoned: set[str] = set()
 
@@ -26,7 +26,8 @@ class Job(msgspec.Struct, frozen=True):
     """Not a tuple, which Dask would look into for tasks."""
 
     command: str  # tells this command's jobs from another's
-    bundle: Bundle
+    cases: tuple[Case, ...]  # with every path below ROOT
+    files: dict[str, str]  # the hash of each, by its path below ROOT
     method: Method
     ids: Sequence[str]  # of its rows
 
@@ -73,13 +74,13 @@ def run_job(job: Job) -> Outcome:
     from distributed import get_worker
 
     worker = get_worker().address
-    if missing := {each for each in job.bundle.files.values() if not stored(each).exists()}:
+    if missing := {each for each in job.files.values() if not stored(each).exists()}:
         return Outcome(missing=sorted(missing), worker=worker)
     folder = ROOT
     try:
         with _host_lock(), tempfile.TemporaryDirectory(dir=cache_folder("cluster")) as folder:
-            part = _measure(job, unpack(job.bundle, Path(folder)))
-            if pause := job.bundle.cases[0].plan.cooldown:
+            part = _measure(job, unpack(job.cases, job.files, Path(folder)))
+            if pause := job.cases[0].plan.cooldown:
                 time.sleep(pause)
     except BenchmarkError as error:
         return Outcome(refusal=type(error)(str(error).replace(folder, "")), worker=worker)

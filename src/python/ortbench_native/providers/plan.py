@@ -41,10 +41,8 @@ _OFF = ("0", "false")
 
 def refuse_graph_capture(entries: Mapping[str, str]) -> None:
     for key, value in entries.items():
-        if (
-            re.search("(cuda_graph(_enable)?|graph_?capture)$", key, re.I)
-            and value.lower() not in _OFF
-        ):
+        captures = re.search("(cuda_graph(_enable)?|graph_?capture)$", key, re.I)
+        if captures and value.lower() not in _OFF:
             raise UsageError(
                 f"{key} replays runs at fixed addresses, so their outputs cannot be checked; "
                 "leave it out"
@@ -123,12 +121,8 @@ class ProviderPlan(NamedTuple):
             return {}
         name = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
         patterns = ("*/bin", "*/bin/x86_64") if os.name == "nt" else ("*/lib",)
-        found = [
-            path
-            for root in _package_folders("nvidia")
-            for each in patterns
-            for path in root.glob(each)
-        ]
+        roots = _package_folders("nvidia")
+        found = [path for root in roots for each in patterns for path in root.glob(each)]
         folders = [os.environ.get(name), *map(str, found + _package_folders("tensorrt_libs"))]
         return {name: os.pathsep.join(filter(None, folders))}
 

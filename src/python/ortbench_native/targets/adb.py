@@ -7,9 +7,9 @@ import subprocess
 
 from ..core.errors import BenchmarkError, UsageError
 from ..core.text import listing
-from .link import Link
+from .shell import Link
 
-_STATES = "device|offline|unauthorized|authorizing|connecting|no permissions|[a-z]+"
+_STATES = "no permissions|[a-z]+"
 _ADVICE = {
     "unauthorized": "unlock it and accept the prompt to allow USB debugging",
     "authorizing": "unlock it and accept the prompt to allow USB debugging",
@@ -55,7 +55,7 @@ def choose_device(listed: str, wanted: str) -> str:
     states: dict[str, str] = dict(re.findall(rf"^(\S[^\t\n]*)\t({_STATES})", listed, re.M))
     if wanted and wanted not in states:
         others = f"use one of {listing(states)}" if states else "attach it"
-        connect = f", or run 'adb connect {wanted}'" * (":" in wanted)
+        connect = f", or run 'adb connect {wanted}'" if ":" in wanted else ""
         raise BenchmarkError(f"adb has no device '{wanted}'; {others}{connect}")
     if not states:
         raise BenchmarkError(

@@ -18,12 +18,11 @@ from ..workers.runtimes import RuntimeFiles, find_runtime, find_runtime_for_linu
 from . import facts, machine
 from .abi import Abi, check_binary, host_abi, parse_abi
 from .cores import linux_cores
-from .link import Link
 from .relay import Relay
 from .relayed import RelayedProcess
 from .runners import find_runner
 from .sensors import THERMAL_FOLDER, Reading, Sensors
-from .shell import Greeting, Shell
+from .shell import Greeting, Link, Shell
 from .store import Store
 from .target import Target
 

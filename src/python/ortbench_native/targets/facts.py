@@ -14,7 +14,6 @@ from .abi import Abi, machine_named
 from .cores import CPU_FOLDER, core_list, linux_cores, physical_cores
 from .shell import Greeting
 
-_TICKS_A_SECOND = 100  # in /proc, on every architecture that we run on
 _ARM_PARTS = {
     0xD03: "Cortex-A53", 0xD04: "Cortex-A35", 0xD05: "Cortex-A55", 0xD07: "Cortex-A57",
     0xD08: "Cortex-A72", 0xD09: "Cortex-A73", 0xD0A: "Cortex-A75", 0xD0B: "Cortex-A76",

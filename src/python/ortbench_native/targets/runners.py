@@ -67,11 +67,13 @@ def find_compiler(abi: Abi, given: str | None = None, ndk: str | None = None) ->
     if abi.system == "android":
         return _ndk_compiler(abi, ndk)
     triple = _LINUX_TRIPLES.get(abi.machine, f"{abi.machine}-linux-gnu")
-    names = [f"{triple}-g++", *["c++"] * (abi == host_abi())]
-    if found := next(filter(None, map(shutil.which, names)), None):
+    found = shutil.which(f"{triple}-g++")
+    if found is None and abi == host_abi():
+        found = shutil.which("c++")
+    if found:
         return [found]
     raise UsageError(
-        f"{names[0]} is not installed; install it (on Debian, g++-{triple.replace('_', '-')}), "
+        f"{triple}-g++ is not installed; install it (on Debian, g++-{triple.replace('_', '-')}), "
         f"or run 'ortbench build-runner {abi} --compiler COMMAND'"
     )
 
@@ -81,7 +83,7 @@ def _ndk_compiler(abi: Abi, ndk: str | None) -> list[str]:
     advice = f"run 'ortbench build-runner {abi} --ndk FOLDER' with the Android NDK's folder"
     if not folder:
         raise UsageError(f"no NDK is known; {advice}")
-    name = "clang++" + ".exe" * (os.name == "nt")
+    name = "clang++.exe" if os.name == "nt" else "clang++"
     found = sorted(user_path(folder).glob(f"toolchains/llvm/prebuilt/*/bin/{name}"))
     if not found:
         raise UsageError(f"{folder} holds no NDK compiler; {advice}")
@@ -93,9 +95,9 @@ def build_runner(abi: Abi, compiler: Sequence[str]) -> Path:
     """Into the cache, where later commands find it."""
     _log.info("building the runner for %s with %s", abi, Path(compiler[0]).name)
     flags = [*compiler, *_FLAGS, "-O3", f'-DORTBENCH_VERSION="{version("ortbench_native")}"']
-    # A phone has no C++ library of its own, and may have pages of 16 kB.
-    for_android = ["-static-libstdc++", "-Wl,-z,max-page-size=16384"] * (abi.system == "android")
-    libraries = ["-ldl", *for_android]
+    libraries = ["-ldl"]
+    if abi.system == "android":  # it has no C++ library of its own, and may have pages of 16 kB
+        libraries += ["-static-libstdc++", "-Wl,-z,max-page-size=16384"]
     target = _cached(abi)
     with (
         tempfile.TemporaryDirectory(dir=target.parent) as folder,

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +17,21 @@ from typing import NamedTuple
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import sha256_of
 from .abi import Abi
-from .link import Link
 
 FOLDER_NAME = "ortbench_native"
 _OUR_SIGN = "made-by-ortbench"
 _MARK = "ortbench:"
 _PATIENCE_S = 120  # enough to type a password
 _PROPERTIES = ("product.cpu.abi", "product.model", "soc.model", "build.version.release", "serialno")
+
+
+class Link(NamedTuple):
+    """A way to get a shell on a device."""
+
+    name: str  # as --on would name it
+    command: Sequence[str]  # runs `sh` there, with bytes passing unchanged
+    usual_folder: str  # as the shell there is to expand it
+    advise: Callable[[str], str]  # a next step, from what the client said when it failed
 
 
 class Greeting(NamedTuple):

@@ -4,7 +4,7 @@ import re
 import shutil
 
 from ..core.errors import UsageError
-from .link import Link
+from .shell import Link
 
 # Neither name may start with a dash, which ssh or a proxy command would take for an option.
 _ADDRESS = re.compile(

@@ -70,10 +70,8 @@ class Store:
                 self._relay.ask({"op": "remove", "path": outdated})
             with path.open("rb") as file:
                 self._send(file, draft, path.name)
-            if (
-                self._relay.ask({"op": "stat", "path": draft}).integer("size")
-                != path.stat().st_size
-            ):
+            pushed_bytes = self._relay.ask({"op": "stat", "path": draft}).integer("size")
+            if pushed_bytes != path.stat().st_size:
                 raise BenchmarkError(f"{path.name} changed while it was pushed; run again")
             self._relay.ask({"op": "move", "from": draft, "to": place})
             self._relay.ask({"op": "append", "path": stamp, "bytes": self._stamp(digest, place)})

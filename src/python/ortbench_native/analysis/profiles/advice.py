@@ -89,7 +89,7 @@ def _about_fallback(profile: Profile, settings: Settings) -> Iterator[Advice]:
         yield Advice(
             "cpu_fallback",
             f"Nodes left on the CPU ({_operators(left)}) take {share:.1%} of a profiled run"
-            f"{copied * bool(copies)}; replace them, or see whether the CPU alone is faster",
+            f"{copied if copies else ''}; replace them, or see whether the CPU alone is faster",
             f"--provider {settings.provider},cpu",
         )
 

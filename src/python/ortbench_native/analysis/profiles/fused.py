@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...core.text import printable
 from ...records import Fusion
-from .work import BLOCKED, all_graphs
+from .work import BLOCKED, all_graphs, all_nodes, subgraphs
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto
@@ -17,22 +17,19 @@ _SUM_INPUT = 3
 
 
 def operator_counts(model: GraphProto) -> dict[str, int]:
-    nodes = (node for graph in all_graphs(model) for node in graph.node)
-    counts = Counter(printable(node.op_type) for node in nodes if node.op_type != "Constant")
+    counts = Counter(printable(n.op_type) for n in all_nodes(model) if n.op_type != "Constant")
     return dict(counts.most_common())
 
 
 class _Original:
     def __init__(self, model: GraphProto) -> None:
-        self._nodes = [node for graph in all_graphs(model) for node in graph.node]
+        self._nodes = all_nodes(model)
         self._makers = {name: n for n, node in enumerate(self._nodes) for name in node.output}
         weights = {tensor.name for graph in all_graphs(model) for tensor in graph.initializer}
         inputs = {each.name for graph in all_graphs(model) for each in graph.input}
         self._varying = inputs - weights
         for node in self._nodes:
-            if not self._varying.isdisjoint(node.input) or any(
-                a.HasField("g") for a in node.attribute
-            ):
+            if subgraphs(node) or not self._varying.isdisjoint(node.input):
                 self._varying.update(node.output)
         self._varying.discard("")
 
@@ -54,7 +51,8 @@ class _Original:
 def _blocked_parts(node: NodeProto) -> list[str]:
     """The blocked layout renames every value, but its nodes say what they took in."""
     activations = [each.s.decode() for each in node.attribute if each.name == "activation"]
-    return [node.op_type, *["Add"] * any(node.input[_SUM_INPUT:]), *activations]
+    sums = ["Add"] if any(node.input[_SUM_INPUT:]) else []
+    return [node.op_type, *sums, *activations]
 
 
 def _summary(parts: Sequence[str]) -> str:
@@ -63,11 +61,11 @@ def _summary(parts: Sequence[str]) -> str:
 
 
 def fusions(original: GraphProto, optimized: GraphProto) -> Iterator[Fusion]:
-    before, graphs = _Original(original), list(all_graphs(optimized))
-    surviving = {name for graph in graphs for node in graph.node for name in node.output}
-    surviving |= {each.name for graph in graphs for each in graph.input}
+    before, nodes = _Original(original), all_nodes(optimized)
+    surviving = {name for node in nodes for name in node.output}
+    surviving |= {each.name for graph in all_graphs(optimized) for each in graph.input}
     found = Counter[tuple[str, str]]()
-    for node in (node for graph in graphs for node in graph.node):
+    for node in nodes:
         if node.domain == BLOCKED:
             name, parts = f"{node.op_type} (blocked)", _blocked_parts(node)
         else:

@@ -41,26 +41,26 @@ class NodeFacts(NamedTuple):
         return any(each.name == name and each.i for each in self.proto.attribute)
 
 
-def _subgraphs(node: NodeProto) -> list[GraphProto]:
+def subgraphs(node: NodeProto) -> list[GraphProto]:
     return [each.g for each in node.attribute if each.HasField("g")]
 
 
 def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
     yield graph
     for node in graph.node:
-        for inner in _subgraphs(node):
+        for inner in subgraphs(node):
             yield from all_graphs(inner)
 
 
+def all_nodes(model: GraphProto) -> list[NodeProto]:
+    return [node for graph in all_graphs(model) for node in graph.node]
+
+
 def _weight_shapes(model: GraphProto) -> dict[str, Shape]:
-    found = []
-    for graph in all_graphs(model):
-        found += [(tensor.name, tuple(tensor.dims)) for tensor in graph.initializer]
-        found += [
-            (node.output[0], tuple(node.attribute[0].t.dims))
-            for node in graph.node
-            if node.op_type == "Constant" and node.attribute and node.output
-        ]
+    found = [(each.name, tuple(each.dims)) for g in all_graphs(model) for each in g.initializer]
+    for node in all_nodes(model):
+        if node.op_type == "Constant" and node.attribute and node.output:
+            found.append((node.output[0], tuple(node.attribute[0].t.dims)))
     counts = Counter(name for name, _ in set(found))  # two branches may use one name
     return {name: shape for name, shape in found if counts[name] == 1}
 
@@ -71,17 +71,16 @@ class NodeFinder:
     def __init__(self, original: GraphProto | None, optimized: GraphProto | None) -> None:
         self._original, self._named = original, dict[tuple[str, str], list[NodeFacts]]()
         self._original_weights = _weight_shapes(original) if original else {}
-        nodes = [node for graph in all_graphs(original) for node in graph.node] if original else []
+        nodes = all_nodes(original) if original else []
         self._makers = {name: node for node in nodes for name in node.output}
         self._numbered: dict[int, tuple[GraphProto, list[NodeProto]]] = {}
         if graph := optimized or original:
             weights = _weight_shapes(graph)
-            for node in (node for each in all_graphs(graph) for node in each.node):
-                key = node.name, node.op_type
+            for node in all_nodes(graph):
                 facts = _facts(node, weights)
                 if node.domain == BLOCKED and node.op_type == "Conv" and 1 in facts.weights:
                     facts = facts._replace(unpadded=self._unpadded(node, facts.weights[1]))
-                self._named.setdefault(key, []).append(facts)
+                self._named.setdefault((node.name, node.op_type), []).append(facts)
 
     def _unpadded(self, blocked: NodeProto, padded: Shape) -> Shape | None:
         """It is named after the output of the last node that was folded into it."""
@@ -108,7 +107,7 @@ class NodeFinder:
                 for node in self._nodes(graph)[step.number : step.number + 1]
                 if node.op_type == step.operator and node.name in ("", step.name)
             ]
-            graphs = [graph for node in found for graph in _subgraphs(node)]
+            graphs = [graph for node in found for graph in subgraphs(node)]
         return found
 
     def _nodes(self, graph: GraphProto) -> list[NodeProto]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ...analysis.fusions import COUNTED
 from ...engines import PYTORCH
 from ...records import FAST_MATH, Report, Result, is_whole
 from .appended_csv import Row
@@ -18,7 +17,13 @@ RESULT = (
     "model_name", "inputs", "custom_layer_num", "engine", "version", "providers", "device",
     "precision", "optimizer", "io_binding", "threads",
 )  # fmt: skip
-FUSION = ("model_filename", "datetime", "transformers", "torch", *COUNTED)
+FUSED_OPERATORS = (
+    "EmbedLayerNormalization", "Attention", "MultiHeadAttention", "Gelu", "FastGelu", "BiasGelu",
+    "GemmFastGelu", "LayerNormalization", "SimplifiedLayerNormalization", "SkipLayerNormalization",
+    "SkipSimplifiedLayerNormalization", "RotaryEmbedding", "QOrderedAttention", "QOrderedGelu",
+    "QOrderedLayerNormalization", "QOrderedMatMul",
+)  # fmt: skip
+FUSION = ("model_filename", "datetime", "transformers", "torch", *FUSED_OPERATORS)
 COLUMNS = {"detail_csv": DETAIL, "result_csv": RESULT, "fusion_csv": FUSION}  # by flag
 
 

@@ -54,10 +54,9 @@ def _speed_ups(report: Report, results: Sequence[Result]) -> Iterator[Part]:
     for each in report.comparisons:
         if each.candidate in by_id:
             candidate, baseline = by_id[each.candidate], by_id[each.baseline].workload.transformer
-            assert baseline is not None and candidate.workload.transformer is not None
-            row = tables.setdefault(baseline.label, {}).setdefault(
-                candidate.workload.transformer, {}
-            )
+            form = candidate.workload.transformer
+            assert baseline is not None and form is not None
+            row = tables.setdefault(baseline.label, {}).setdefault(form, {})
             row[shape_title(candidate)] = _speed_up_text(each)
     for label, forms in tables.items():
         shapes = list(dict.fromkeys(shape for cells in forms.values() for shape in cells))
@@ -151,11 +150,8 @@ class TransformersView(CompareView):
     def _disagreements(self) -> Iterator[Line]:
         """Validation uses one shape, and an export or a trace can be wrong on another."""
         for each in self.report.comparisons:
-            result = self.by_id[each.candidate]
-            form, baseline = (
-                result.workload.transformer,
-                self.by_id[each.baseline].workload.transformer,
-            )
+            result, other = self.by_id[each.candidate], self.by_id[each.baseline]
+            form, baseline = result.workload.transformer, other.workload.transformer
             if form and baseline and each.outputs and is_astray(each.outputs, form, baseline):
                 yield Line(
                     f"warning: {form.model} ({form.label}): at {shape_title(result)} its outputs "

@@ -71,7 +71,7 @@ def rows_of(
         f"{model}: {plural(len(left_out), 'Conv node')} left out, of unknown sizes or "
         f"another layout ({listing(left_out, 3)}); type their shapes to time them"
     )
-    return rows, [Notice("conv_left_out", message)] * bool(left_out)
+    return rows, [Notice("conv_left_out", message)] if left_out else []
 
 
 def _shape_of(node: Node, image: Shape, weights: Shape) -> ConvShape:

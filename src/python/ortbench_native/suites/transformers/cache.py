@@ -80,9 +80,8 @@ class Cache:
         pretrained = replace(job.pretrained, cache=None)
         identity = replace(job, pretrained=pretrained, source=Path(job.source).parent.name)
         key = hashlib.sha256(msgspec.json.encode([_EDITION, step, identity, self._versions]))
-        folder = (
-            self.folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', label)[-120:]}-{key.hexdigest()[:12]}"
-        )
+        name = re.sub(r"[^A-Za-z0-9_]", "_", label)[-120:]
+        folder = self.folder / f"{name}-{key.hexdigest()[:12]}"
         if folder in self._failed:
             raise self._failed[folder]
         if folder not in self._made and (self._overwrite or receipt_of(folder) is None):

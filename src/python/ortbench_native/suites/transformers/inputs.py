@@ -53,15 +53,8 @@ def program_with(
     names = facts.inputs[: form.inputs]
     plain = [Port(name, "tensor", arrays[name].dtype.name, None) for name in names]
     ports = source.graph.inputs if source.graph else plain
-    feeds = tuple(
-        Feed(
-            port.name,
-            (from_array(arrays[port.name].astype(port.dtype)),),
-            False,
-            _REASONS[port.name],
-        )
-        for port in ports
-    )
+    tensors = {port.name: from_array(arrays[port.name].astype(port.dtype)) for port in ports}
+    feeds = tuple(Feed(name, (tensor,), False, _REASONS[name]) for name, tensor in tensors.items())
     shape = arrays[names[0]].shape
     dims = {BATCH: shape[0]} | ({} if facts.image else {SEQUENCE: shape[1]})
     outputs = {

@@ -56,7 +56,8 @@ class Matrix(Struct, frozen=True, kw_only=True):
                     )
 
     def _switches(self, optimizer: str | None, precision: str) -> tuple[str, ...]:
-        fast_gelu = ["enable_gelu_approximation"] * (precision == "fp16")  # as in the original
+        """In fp16, the original approximates GELU."""
+        fast_gelu = ["enable_gelu_approximation"] if precision == "fp16" else []
         return tuple(sorted({*self.switches, *fast_gelu})) if optimizer == "by_script" else ()
 
     def settings(self, form: Transformer, threads: int) -> Settings:

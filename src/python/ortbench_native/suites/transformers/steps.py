@@ -2,7 +2,7 @@
 
 import argparse
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -163,10 +163,8 @@ def export(job: Job, folder: Path) -> None:
 
 
 def _is_large(job: Job) -> bool:
-    return (
-        sum(path.stat().st_size for path in Path(job.source).parent.iterdir())
-        > _MOST_BYTES_IN_A_FILE
-    )
+    files = Path(job.source).parent.iterdir()
+    return sum(path.stat().st_size for path in files) > _MOST_BYTES_IN_A_FILE
 
 
 def _fusion_options(model_type: str, switches: Sequence[str]) -> Any:
@@ -236,9 +234,7 @@ def halve(job: Job, folder: Path) -> None:
     model.save_model_to_file(str(folder / MODEL), _is_large(job))
 
 
-_STEPS: dict[str, Callable[[Job, Path], None]] = {
-    step.__name__: step for step in (examine, export, fuse, quantize, halve)
-}
+_STEPS = {step.__name__: step for step in (examine, export, fuse, quantize, halve)}
 
 
 def serve(_: str) -> int:

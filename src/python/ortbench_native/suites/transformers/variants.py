@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...analysis import fusions, validation
+from ...analysis import validation
 from ...analysis.agreement import agreement
 from ...core.case import Case, Workload
 from ...core.errors import BenchmarkError
@@ -22,8 +22,10 @@ from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
 from ...providers.placement import optimized_graph
-from ...records import Agreement, Transformer, Variant
+from ...records import Transformer, Variant
+from ...report.old_tools.transformers_csv import FUSED_OPERATORS
 from .cache import Cache, receipt_of
+from .fusions import about_fusions
 from .inputs import program_with, validation_sample
 from .jobs import FACTS, MODEL, REFERENCE, Job
 from .matrix import Matrix
@@ -127,9 +129,14 @@ def validated(built: Built, model: Examined, matrix: Matrix, resolver: Resolver)
     plan, switches = replace(matrix.plan(), warmup=0), form.switches
     case = Case(workload, matrix.settings(form, matrix.threads[-1]), plan)
     try:
-        found = _agreement(
-            case, built.source, form, model, "no_attention_mask" not in switches, resolver
-        )
+        is_padded = "no_attention_mask" not in switches
+        sample = model.folder / REFERENCE
+        arrays, expected = validation_sample(sample, model.facts, form.inputs, is_padded)
+        program = program_with(built.source, form, model.facts, arrays)
+        with closing(Side(case, resolver)) as side:
+            side.prepare(check := OutputCheck(case, program, keep_values=True))
+            side.start_process()
+        found = agreement([expected], check.values, validation.RELATIVE_ERROR, 0)
         counts = _count_fusions(built, case, resolver)
     except BenchmarkError as error:
         message = str(error).replace("use --tensors copied", "add --disable_ort_io_binding")
@@ -139,28 +146,10 @@ def validated(built: Built, model: Examined, matrix: Matrix, resolver: Resolver)
     failure = validation.failure(found, form.precision, is_approximate)
     warnings = [] if failure else validation.about_accuracy(found, form.precision)
     if counts is not None:
-        warnings += fusions.about_fusions(counts, model.facts, switches, form.optimizer or "")
+        warnings += about_fusions(counts, model.facts, switches, form.optimizer or "")
     return replace(
         record, error=failure, validation=found, fusions=counts, warnings=tuple(warnings)
     )
-
-
-def _agreement(
-    case: Case,
-    source: Source,
-    form: Transformer,
-    model: Examined,
-    is_padded: bool,
-    resolver: Resolver,
-) -> Agreement:
-    arrays, expected = validation_sample(
-        model.folder / REFERENCE, model.facts, form.inputs, is_padded
-    )
-    program = program_with(source, form, model.facts, arrays)
-    with closing(Side(case, resolver)) as side:
-        side.prepare(check := OutputCheck(case, program, keep_values=True))
-        side.start_process()
-    return agreement([expected], check.values, validation.RELATIVE_ERROR, 0)
 
 
 def _count_fusions(built: Built, case: Case, resolver: Resolver) -> dict[str, int] | None:
@@ -178,4 +167,4 @@ def _count_fusions(built: Built, case: Case, resolver: Resolver) -> dict[str, in
             return None  # a graph with compiled parts cannot be saved
     assert skeleton is not None
     found = Counter(node.op_type for node in skeleton.model.graph.node)
-    return {name: found[name] for name in fusions.COUNTED}
+    return {name: found[name] for name in FUSED_OPERATORS}
