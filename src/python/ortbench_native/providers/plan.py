@@ -65,14 +65,6 @@ class Offer(NamedTuple):
     devices: tuple[ProviderDevice, ...]
     libraries: Mapping[str, Path]
 
-    def plugin_devices(self) -> list[ProviderDevice]:
-        """A plugin that replaces a built-in provider is told by the library that it names."""
-        return [
-            device
-            for device in self.devices
-            if device.provider not in self.built_in or "library_path" in device.metadata
-        ]
-
 
 class ProviderChoice(NamedTuple):
     """One provider of a session."""
@@ -208,7 +200,12 @@ def plan_for(
 
 def devices_named(offer: Offer, name: str) -> list[ProviderDevice]:
     """Of one plugin. A package or a library need not be named as its provider is."""
-    devices = offer.plugin_devices()
+    # A plugin that replaces a built-in provider is told by the library that it names.
+    devices = [
+        device
+        for device in offer.devices
+        if device.provider not in offer.built_in or "library_path" in device.metadata
+    ]
     return [device for device in devices if short_name(device.provider) == name] or devices
 
 

@@ -24,8 +24,9 @@ def parse_address(address: str) -> list[str]:
     match = _ADDRESS.fullmatch(address)
     if match is None or not 0 < int(match["port"] or 22) < 1 << 16:
         raise UsageError(f"--on {address} is not an address; write ssh://[USER@]HOST[:PORT]")
-    user, port = match["user"], match["port"]
-    return [*["-l", user] * bool(user), *["-p", port] * bool(port), match["ipv6"] or match["host"]]
+    user = ["-l", match["user"]] if match["user"] else []
+    port = ["-p", match["port"]] if match["port"] else []
+    return [*user, *port, match["ipv6"] or match["host"]]
 
 
 def ssh_link(address: str) -> Link:

@@ -3,20 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from ...conv_shape import ConvRow
-from ...core.case import Case, Settings
-from ...core.errors import BenchmarkError, UsageError
-from ...measure.resolve import Resolver
-from ...options import Options, plan_of, settings_of, workloads_of
+from ...core.errors import UsageError
+from ...options import Options, settings_of
 from ...records import Notice
 from ...report.sections.conv import planned
 from ...studies.compare import Paired, compare
-from ...studies.grouping import groups_across, one_model
+from ...studies.grouping import groups_across
 from ...studies.peaks import measure_peaks
 from ...studies.study import Method, Study
 from ...suites.conv.cases import TABLES, conv_cases, rows_named, with_distinct_tables
 from ...suites.conv.meter import ConvMeter
-from ...targets.target import Target
 from .. import flags
 from ..driver import Driver
 
@@ -62,7 +58,9 @@ def execute(arguments: Namespace) -> int:
     rows = rows_named(arguments.shapes or ([] if models else TABLES))
     warnings: list[Notice] = []
     for model in models:
-        found, notices = _rows_of_model(model, options)
+        from ...suites.conv.from_model import convolutions_of  # onnx is slow to import
+
+        found, notices = convolutions_of(model, options)
         rows, warnings = rows + found, warnings + notices
     with driver.connected(options) as options:
         cases = conv_cases(with_distinct_tables(rows), options)
@@ -100,25 +98,3 @@ def _options(arguments: Namespace) -> tuple[Options, str | None]:
         paired = {"duration": _PAIRED_SECONDS, "processes": _PAIRED_PROCESSES}
         options = (paired if across else {"duration": _SECONDS}) | options
     return options, across
-
-
-def _rows_of_model(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
-    from ...suites.conv.from_model import operand_shapes, rows_of
-    from ...suites.conv.inner_shapes import observe_shapes
-
-    workload, *others = workloads_of(options, one_model(name))
-    if others:
-        raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
-    runtime = "installed" if "on" in options else settings_of(options)[0].runtime
-    case = Case(workload, Settings(runtime=runtime), plan_of(options))
-    resolver = Resolver(Target())
-    try:
-        program = resolver.program(case)
-        if (graph := program.source.graph) is None:
-            raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
-        shapes = operand_shapes(graph, program.inputs, program.sets[0])
-        unknown = [value for value, shape in shapes.items() if shape is None]
-        shapes |= observe_shapes(program, unknown, resolver.setup(case.settings))
-    except BenchmarkError as error:
-        raise type(error)(f"{name}: {error}") from error
-    return rows_of(program.source.file.name, graph, shapes)

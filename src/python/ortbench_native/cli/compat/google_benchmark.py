@@ -45,15 +45,17 @@ def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[No
     resolver = Resolver(Target())
     resolver.check(cases)
     variables = resolver.providers(cases[0].settings).variables()
-    words = ["--benchmark_color=true"] * sys.stdout.isatty() + [
+    words = ["--benchmark_color=true"] if sys.stdout.isatty() else []
+    for word in arguments.foreign_flags:
         # It calls a case with our own timing manual_time, where the original has real_time.
-        word.replace("real_time", "manual_time") if word.startswith("--benchmark_filter") else word
-        for word in arguments.foreign_flags
-    ]
+        is_filter = word.startswith("--benchmark_filter")
+        words.append(word.replace("real_time", "manual_time") if is_filter else word)
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "out")
+        if target:
+            words.append(f"--benchmark_out={draft}")
         try:
-            return _run_host(cases, words + [f"--benchmark_out={draft}"] * bool(target), variables)
+            return _run_host(cases, words, variables)
         finally:
             if target and draft.exists() and (content := draft.read_bytes()):
                 _save(target, _renamed(content))

@@ -1,19 +1,50 @@
 """Every distinct convolution of a model, at the sizes that its planned inputs give."""
 
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
+
+import onnx
+from onnx import helper
 
 from ...conv_shape import ConvRow, ConvShape, checked_shape
-from ...core.errors import UsageError
-from ...core.tensors import InputSet, Port, Shape
+from ...core.case import Case, Settings
+from ...core.errors import BenchmarkError, UsageError
+from ...core.files import link_or_copy
+from ...core.tensors import Shape, to_array
 from ...core.text import listing, plural
+from ...measure.resolve import Resolver
 from ...models.graph import Graph, Node
 from ...models.planning.facts import Inference
+from ...options import Options, plan_of, settings_of, workloads_of
+from ...providers.placement import SessionSetup
 from ...records import Notice
+from ...studies.grouping import one_model
+from ...targets.target import Target
+from ...workloads.program import Program
 
 # With the place of each one's weights. The quantised ones are timed in float32 too.
 _CONVOLUTIONS = {"Conv": 1, "FusedConv": 1, "ConvInteger": 1, "QLinearConv": 3}
+
+
+def convolutions_of(name: str, options: Options) -> tuple[list[ConvRow], list[Notice]]:
+    workload, *others = workloads_of(options, one_model(name))
+    if others:
+        raise UsageError("--from-model takes one size for each axis; give no lists of sizes")
+    runtime = "installed" if "on" in options else settings_of(options)[0].runtime
+    case = Case(workload, Settings(runtime=runtime), plan_of(options))
+    resolver = Resolver(Target())
+    try:
+        program = resolver.program(case)
+        if (graph := program.source.graph) is None:
+            raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
+        shapes = _operand_shapes(graph, program)
+        unknown = [value for value, shape in shapes.items() if shape is None]
+        shapes |= _observe_shapes(program, unknown, resolver.setup(case.settings))
+    except BenchmarkError as error:
+        raise type(error)(f"{name}: {error}") from error
+    return rows_of(program.source.file.name, graph, shapes)
 
 
 def _operands(node: Node) -> tuple[str, str]:
@@ -31,12 +62,41 @@ def _convolutions(graph: Graph) -> list[Node]:
     ]
 
 
-def operand_shapes(graph: Graph, ports: Sequence[Port], feeds: InputSet) -> dict[str, Shape | None]:
+def _operand_shapes(graph: Graph, program: Program) -> dict[str, Shape | None]:
     """None where inference cannot tell, as behind a length that the model computes."""
-    shapes = {feed.name: feed.tensors[0].shape for feed in feeds if feed.tensors}
-    facts = Inference(graph, [port for port in ports if port.name in shapes]).facts(shapes)
+    shapes = {feed.name: feed.tensors[0].shape for feed in program.sets[0] if feed.tensors}
+    facts = Inference(graph, [port for port in program.inputs if port.name in shapes]).facts(shapes)
     names = (name for node in _convolutions(graph) for name in _operands(node))
     return {name: None if (sizes := facts.sizes(name)) is None else tuple(sizes) for name in names}
+
+
+def _observe_shapes(program: Program, names: list[str], setup: SessionSetup) -> dict[str, Shape]:
+    """Runs a copy of the model that also outputs them. A subgraph's values are passed over."""
+    file = program.source.file
+    assert file.skeleton is not None
+    visible = {name for node in file.skeleton.model.graph.node for name in node.output}
+    watched = {f"{name}:shape": name for name in names if name in visible}
+    if not watched:
+        return {}
+    graph = onnx.GraphProto(
+        node=[helper.make_node("Shape", [name], [output]) for output, name in watched.items()],
+        output=[helper.make_tensor_value_info(n, onnx.TensorProto.INT64, None) for n in watched],
+    )
+    with tempfile.TemporaryDirectory() as folder, setup.start() as worker:
+        copy = Path(shutil.copyfile(file.path, Path(folder, file.path.name)))
+        # Protobuf merges messages that follow each other, so the weights need not be parsed.
+        with copy.open("ab") as opened:
+            opened.write(onnx.ModelProto(graph=graph).SerializeToString())
+        for side in file.side_files:
+            link_or_copy(side, Path(folder, side.relative_to(file.path.parent)))
+        session = worker.open(copy, setup.runtime.library, setup.settings)
+        worker.bind(program.sets[:1])
+        values = worker.probe(contents=True).outputs
+    return {
+        watched[port.name]: tuple(to_array(value.tensor).tolist())
+        for port, value in zip(session.outputs, values, strict=True)
+        if port.name in watched and value.tensor
+    }
 
 
 def rows_of(

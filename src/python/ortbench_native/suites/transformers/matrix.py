@@ -95,51 +95,37 @@ def check(matrix: Matrix) -> None:
     has_int8 = any(name.startswith("int8") for name in matrix.precisions)
     has_script = has_runtime and "by_script" in matrix.optimizers
     masks = [name for name in matrix.switches if name.endswith(("_mask", "mask_index"))]
-    is_arm = platform.machine().lower() in ("aarch64", "arm64")
-    for is_wrong, message in (
-        ("tensorflow" in matrix.engines, "TensorFlow is not offered; leave it out of -e"),
-        ("int4" in matrix.precisions, "int4 is not offered; use -p int8"),
-        (
-            "fp16" in matrix.precisions and not matrix.use_gpu and (matrix.batches or has_torch),
-            "fp16 is for GPU only, as a CPU would compute in fp32; add -g, or -b 0 to only convert",
-        ),
-        (
-            has_int8 and matrix.use_gpu and (has_torch or matrix.provider != "migraphx"),
-            "int8 is for CPU only; leave out -g, or use another -p",
-        ),
-        (
-            matrix.use_gpu and matrix.provider in _CPU_PROVIDERS,
-            f"-g contradicts --provider {matrix.provider}; give one",
-        ),
-        (
-            has_torch and matrix.use_gpu and matrix.provider not in ("cuda", "tensorrt"),
-            f"PyTorch cannot run on {matrix.provider}; with -g, use -e onnxruntime alone",
-        ),
-        (
-            not has_runtime and not matrix.use_gpu and matrix.provider != "cpu",
-            "--provider is for ONNX Runtime; add onnxruntime to -e",
-        ),
-        (
-            has_script and matrix.provider == "tensorrt",
-            "TensorRT does not take the fused operators of by_script; use -o no_opt",
-        ),
-        (
-            matrix.switches and not has_script,
-            f"--{''.join(matrix.switches[:1])} is for -e onnxruntime with -o by_script; add those",
-        ),
-        (len(masks) > 1, f"--{' and --'.join(masks)} contradict each other; give one"),
-        (
-            matrix.fast_math and not is_arm,
-            "--enable_arm64_bfloat16_fastmath_mlas_gemm needs an Arm machine; leave it out",
-        ),
-        (
-            (matrix.processes or 0) > matrix.runs,
-            "-t is the total over all processes; raise it, or lower --processes",
-        ),
-        (
-            matrix.cell_count() > MOST_CASES,
-            f"that makes {matrix.cell_count():,} cases, of at most {MOST_CASES:,}; shorten a list",
-        ),
-    ):
-        if is_wrong:
-            raise UsageError(message)
+    if "tensorflow" in matrix.engines:
+        raise UsageError("TensorFlow is not offered; leave it out of -e")
+    if "int4" in matrix.precisions:
+        raise UsageError("int4 is not offered; use -p int8")
+    if "fp16" in matrix.precisions and not matrix.use_gpu and (matrix.batches or has_torch):
+        raise UsageError(
+            "fp16 is for GPU only, as a CPU would compute in fp32; add -g, or -b 0 to only convert"
+        )
+    if has_int8 and matrix.use_gpu and (has_torch or matrix.provider != "migraphx"):
+        raise UsageError("int8 is for CPU only; leave out -g, or use another -p")
+    if matrix.use_gpu and matrix.provider in _CPU_PROVIDERS:
+        raise UsageError(f"-g contradicts --provider {matrix.provider}; give one")
+    if has_torch and matrix.use_gpu and matrix.provider not in ("cuda", "tensorrt"):
+        raise UsageError(
+            f"PyTorch cannot run on {matrix.provider}; with -g, use -e onnxruntime alone"
+        )
+    if not has_runtime and not matrix.use_gpu and matrix.provider != "cpu":
+        raise UsageError("--provider is for ONNX Runtime; add onnxruntime to -e")
+    if has_script and matrix.provider == "tensorrt":
+        raise UsageError("TensorRT does not take the fused operators of by_script; use -o no_opt")
+    if matrix.switches and not has_script:
+        raise UsageError(
+            f"--{matrix.switches[0]} is for -e onnxruntime with -o by_script; add those"
+        )
+    if len(masks) > 1:
+        raise UsageError(f"--{' and --'.join(masks)} contradict each other; give one")
+    if matrix.fast_math and platform.machine().lower() not in ("aarch64", "arm64"):
+        raise UsageError(
+            "--enable_arm64_bfloat16_fastmath_mlas_gemm needs an Arm machine; leave it out"
+        )
+    if (matrix.processes or 0) > matrix.runs:
+        raise UsageError("-t is the total over all processes; raise it, or lower --processes")
+    if (count := matrix.cell_count()) > MOST_CASES:
+        raise UsageError(f"that makes {count:,} cases, of at most {MOST_CASES:,}; shorten a list")

@@ -16,6 +16,7 @@ from .session import warn
 
 Group = dict[str, Shape]
 _RANDOM = {"float32": (0, 5), "int8": (0, 127), "uint8": (0, 255)}
+_DATA_DEPENDENT = {"If", "Loop", "NonZero", "NonMaxSuppression", "Compress", "Unique", "TopK"}
 _NOT_GENERATED = re.compile(r"complex|int[24]$|float4")
 
 
@@ -140,15 +141,7 @@ def doubts(
 ) -> Iterator[str]:
     """Why generated inputs may not make the model do its usual work."""
     zeros = [feed for feed in feeds if feed.tensors and feed.tensors[0].bounds in ((0, 0), None)]
-    steered = operators & {
-        "If",
-        "Loop",
-        "NonZero",
-        "NonMaxSuppression",
-        "Compress",
-        "Unique",
-        "TopK",
-    }
+    steered = operators & _DATA_DEPENDENT
     if names := [f.name for f in zeros if steered or "float" not in f.tensors[0].dtype]:
         yield f"all zeros in {listing(names)}"
     shaped = shape_groups(given)[0] if given.has("data_shape") else {}

@@ -35,7 +35,8 @@ def device_lines(offer: Offer) -> Iterator[str]:
         yield f"===== device id {device.place} ======"
         yield f"name: {device.provider}"
         yield f"vendor: {device.vendor}"
-        yield from ["metadata:"] * bool(device.metadata)
+        if device.metadata:
+            yield "metadata:"
         yield from (f"  {key}: {value}" for key, value in device.metadata.items())
         yield ""
 
@@ -90,15 +91,12 @@ def _options(given: Given, name: str) -> dict[str, str]:
     return options
 
 
-def cuda_options(given: Given) -> dict[str, str]:
-    return {
+def _with_cuda_flags(given: Given, choice: ProviderChoice) -> ProviderChoice:
+    ours = {
         "cudnn_conv_algo_search": _SEARCHES[given.number("d", 0, 0, 2)],
         "do_copy_in_default_stream": "0" if given.has("q") else "1",
     }
-
-
-def _with_cuda_flags(given: Given, choice: ProviderChoice) -> ProviderChoice:
-    ours, arena = cuda_options(given), None
+    arena = None
     if repeated := ours.keys() & choice.options.keys():
         raise rejected("i", f"cannot set {min(repeated)}, which belongs to -d or -q")
     if given.has("enable_cuda_mempool"):

@@ -101,17 +101,19 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
         raise rejected("o", f"needs 0, 1, 2, 3 or 99, not {level}")
     if given.has("R") and not Path(given.text("R")).is_file():
         raise UsageError(f"-R {given.text('R')} does not exist; check the path")
-    notices = [f"Setting intra_op_num_threads to {threads}"] * bool(threads)
+    notices = [f"Setting intra_op_num_threads to {threads}"] if threads else []
     config = given.pairs("C")
     for key, value, notice in _entries(given):
         if key in config:
             warn(f"-C and another flag both set {key}; the other flag wins")
         config[key] = value
-        notices += [notice] * bool(notice)
+        if notice:
+            notices.append(notice)
     if given.has("l") and model.side_files:
         folder = "session.model_external_initializers_file_folder_path"
         config.setdefault(folder, str(model.path.parent))
-    notices += [f"Setting inter_op_num_threads to {inter_threads}"] * bool(inter_threads)
+    if inter_threads:
+        notices.append(f"Setting inter_op_num_threads to {inter_threads}")
     extra: Fields = {"extension_ops": given.has("X"), "from_memory": given.has("l")}
     for name, kind in (("f", "name"), ("F", "denotation")):
         sizes = dict(sorted(sizes_of(given, name).items()))
@@ -136,7 +138,7 @@ def read_session_flags(given: Given, model: ModelFile) -> SessionFlags:
         run_config=run_config,
         free_dims=sizes_of(given, "f"),
         free_denotations=sizes_of(given, "F"),
-        custom_ops=(given.text("R"),) * given.has("R"),
+        custom_ops=(given.text("R"),) if given.has("R") else (),
     )
     return SessionFlags(settings, extra, _products(given, model), notices)
 
@@ -151,7 +153,7 @@ def _entries(given: Given) -> list[tuple[str, str, str]]:
         notice = f"Setting intra op thread affinity as {groups}"
         found.append(("session.intra_op_thread_affinities", groups, notice))
     if given.has("D") or short_name(given.text("e")) == "xnnpack":  # XNNPACK has a pool of its own
-        notice = "Disabling intra-op thread spinning entirely" * given.has("D")
+        notice = "Disabling intra-op thread spinning entirely" if given.has("D") else ""
         found.append(("session.intra_op.allow_spinning", "0", notice))
     if (spin := given.number("spin_duration_us", -1, -1)) >= 0:
         notice = f"Setting intra-op spin duration to {spin} us"
@@ -160,7 +162,7 @@ def _entries(given: Given) -> list[tuple[str, str, str]]:
         asked = int(given.text("spin_backoff_max"))
         if (backoff := min(max(asked, 1), _MOST_BACKOFF)) != asked:
             warn(f"--spin_backoff_max takes 1 to {_MOST_BACKOFF}, so {asked} counts as {backoff}")
-        notice = f"Setting intra-op spin backoff max to {backoff}" * (asked > 0)
+        notice = f"Setting intra-op spin backoff max to {backoff}" if asked > 0 else ""
         found.append(("session.intra_op.spin_backoff_max", str(backoff), notice))
     if given.has("Z"):
         notice = "Disabling intra-op thread spinning between runs"
