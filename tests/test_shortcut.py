@@ -18,10 +18,10 @@ from ortbench_native.models.planning.facts import Inference
 from ortbench_native.models.planning.tracing import uses
 from ortbench_native.models.planning.value_rules import VALUE_RULES
 from ortbench_native.models.source import Source
-from ortbench_native.providers.plan import ProviderPlan
+from ortbench_native.providers.placement import SessionSetup
 from ortbench_native.targets.target import Target
 from ortbench_native.workers.runtimes import find_runtime
-from ortbench_native.workloads.probe import Prober, ProbeSetup
+from ortbench_native.workloads.probe import Prober
 from ortbench_native.workloads.single_call import with_inputs_of, with_own_inputs
 from tiny_models import build, floats, ints
 
@@ -73,8 +73,8 @@ def prepare(path, has_shortcut, donor=None, **options):
     source, workload = Source(open_model(str(path))), Workload(model=str(path), seed=7, **options)
     if not has_shortcut:
         source.unconstrained_inputs = None
-    setup = ProbeSetup(Target(), find_runtime("installed"), ProviderPlan(), Settings(threads=1))
-    with closing(Prober(source, [setup], None)) as prober:
+    setup = SessionSetup(Target(), find_runtime("installed"), Settings(threads=1))
+    with closing(Prober(source, [setup])) as prober:
         if donor:
             return with_inputs_of(source, donor, workload, prober)
         return with_own_inputs(source, workload, prober)

@@ -1,20 +1,15 @@
 """Opens the target that --on names. Nothing is connected before it is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from .core.errors import UsageError
 from .measure.events import Sink
 from .options import Options
 from .records import Report
+from .studies.study import Study
 from .targets.target import Target
-
-if TYPE_CHECKING:
-    from .studies.study import Study
 
 
 @contextmanager
@@ -30,8 +25,6 @@ def open_target(options: Options, takes_cluster: bool = True) -> Iterator[tuple[
 
 
 def study_on(target: Target, sink: Sink, earlier: Report | None = None) -> Study:
-    from .studies.study import Study
-
     if not target.is_cluster:
         return Study(target, sink, earlier)
     from .cluster.client import ClusterStudy

@@ -44,7 +44,3 @@ def processes_for_time(budget_ns: int, setup_ns: int) -> int:
 def processes_for_runs(case: Case) -> int:
     runs = (case.plan.runs or 0) // case.settings.streams
     return case.plan.processes or min(max(runs // _RUNS_PER_PROCESS, 1), FEWEST_PROCESSES)
-
-
-def has_one_short_process(case: Case) -> bool:
-    return bool(case.plan.runs) and processes_for_runs(case) == 1

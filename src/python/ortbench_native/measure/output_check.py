@@ -23,19 +23,17 @@ class OutputCheck:
         self.notices: dict[str, Notice] = {}
         self.values: list[dict[str, Value]] = []  # of each set, where they are kept
         self.repeat: dict[str, Value] = {}  # the first set's again, which a random model changes
-        self.runs = 0  # that it made in the latest process
 
     def start(self, worker: Worker) -> int:
         """Makes a process's first run, and returns its time. The first process is checked."""
-        if self.runs:
-            first_run_ns, self.runs = worker.probe().ns, 1
+        if self.mean_ns:
+            worker.probe()
         else:
-            first_run_ns = self._check_every_set(worker)
-            self.runs = len(self.program.sets) + self._keep_values
+            self._check_every_set(worker)
         worker.reuse(output.name for output in self.described if output.reused)
-        return first_run_ns
+        return worker.first_run_ns
 
-    def _check_every_set(self, worker: Worker) -> int:
+    def _check_every_set(self, worker: Worker) -> None:
         program, settings = self.program, self._case.settings
         names = [port.name for port in program.outputs]
         can_reuse = settings.reuse_outputs and engines.find(settings.engine).reuses_outputs
@@ -71,8 +69,7 @@ class OutputCheck:
                 self.values.append(values)
         if self._keep_values:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
-        self.mean_ns = sum(times) / len(times)
-        return times[0]
+        self.mean_ns = max(sum(times) / len(times), 1)
 
     def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
         """By position, since the converter renames outputs."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from .. import engines
-from ..analysis.stopping import has_one_short_process
+from ..analysis.stopping import processes_for_runs
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import sha256_of, stamp_of
@@ -22,7 +22,7 @@ from ..records import Environment, Provider
 from ..targets.machine import check_affinity
 from ..targets.target import Target
 from ..workers.runtimes import RuntimeFiles, find_runtime
-from ..workloads.probe import Prober, ProbeSetup, unknown_free_dims
+from ..workloads.probe import Lend, Prober, unknown_free_dims
 from ..workloads.program import Program
 from ..workloads.single_call import with_inputs_of, with_own_inputs
 
@@ -150,13 +150,16 @@ class Resolver:
 
     def is_brief(self, case: Case) -> bool:
         """True where starting a process would take much of the case's time."""
-        if not has_one_short_process(case):
+        settings = case.settings
+        is_plain = settings.provider == "cpu" and engines.find(settings.engine).is_native
+        is_here = not (self.target.is_remote or settings.saved_optimized)
+        if not (is_plain and is_here and case.plan.runs and processes_for_runs(case) == 1):
             return False
         with suppress(Exception):  # preparing the case reports it
             return self.source(case.workload.model).byte_size <= _LARGEST_FORKED_BYTES
         return False
 
-    def program(self, case: Case, like: Program | None = None) -> Program:
+    def program(self, case: Case, like: Program | None = None, lend: Lend | None = None) -> Program:
         """The case's single call: on its own inputs, or on those of `like`."""
         workload, settings = case.workload, case.settings
         source = self.source(workload.model)
@@ -166,26 +169,24 @@ class Resolver:
         key = ascii(workload), ascii((fixed, stamp_of(self._data_files(case))))
         if like is None and key in self._programs:
             return self._programs[key]
-        with closing(Prober(source, self._probe_setups(case), case.plan.timeout)) as prober:
+        with closing(Prober(source, self._probe_setups(case), lend)) as prober:
             if like:
                 return with_inputs_of(source, like, workload, prober)
             self._programs[key] = with_own_inputs(source, workload, prober)
         return self._programs[key]
 
-    def _probe_setups(self, case: Case) -> list[ProbeSetup]:
+    def _probe_setups(self, case: Case) -> list[SessionSetup]:
         """The CPU comes first, since a GPU lets an index out of range pass and is slow to start.
 
         This machine comes before a device, since a failed guess may cost a phone all its memory.
         """
-        settings, runtime = case.settings, self.runtime(case.settings)
-        setups = [ProbeSetup(self.target, runtime, ProviderPlan(), settings, self.is_brief(case))]
-        if (providers := self.providers(settings)).choices:
-            setups.append(ProbeSetup(self.target, runtime, providers, settings))
+        own = self.setup(case.settings, case.plan.timeout)
+        setups = [own._replace(plan=ProviderPlan()), own] if own.plan.choices else [own]
         if self.target.is_remote:
             with suppress(UsageError):
-                here = replace(settings, threads=0, cores=(), affinity=None)
-                installed = find_runtime("installed")
-                setups.insert(0, ProbeSetup(Target(), installed, ProviderPlan(), here))
+                settings = replace(case.settings, threads=0, cores=(), affinity=None)
+                here = SessionSetup(Target(), find_runtime("installed"), settings)
+                setups.insert(0, here._replace(timeout_s=own.timeout_s))
         return setups
 
 

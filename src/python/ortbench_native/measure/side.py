@@ -82,6 +82,22 @@ class Side:
             error = BenchmarkError(f"ortbench itself failed on it ({error!r}); please report this")
         self.error = error
 
+    def own_program(self) -> Program:
+        """Finds the case's inputs. A brief case probes them in the process that will be timed."""
+        self.launch()  # any other case's worker starts while a second one probes
+        if not self.may_fork:
+            return self.resolver.program(self.case)
+
+        def lend() -> tuple[Worker, Session]:
+            return self.worker, self.open([self.resolver.source(self.case.workload.model)])
+
+        program, worker = self.resolver.program(self.case, lend=lend), self.worker
+        # One probe that passed was the process's first run. Anything more would distort it.
+        is_first_run = worker.probes == 1 and worker.first_run_ns and self.case.plan.warmup is None
+        if worker.probes and not is_first_run:
+            self.close()
+        return program
+
     def prepare(self, check: OutputCheck) -> None:
         """Takes the program to run, with the check of its outputs."""
         for step in check.program.steps:

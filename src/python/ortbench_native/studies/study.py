@@ -32,9 +32,9 @@ class Method:
     def prepare(self, group: Group) -> None:
         for side in group.sides:
             with side.guarded():
-                if len(group.sides) == 1 and not side.may_fork:
-                    side.launch()  # it starts while another worker probes the inputs
-                side.prepare(OutputCheck(side.case, group.resolver.program(side.case)))
+                is_alone = len(group.sides) == 1
+                program = side.own_program() if is_alone else group.resolver.program(side.case)
+                side.prepare(OutputCheck(side.case, program))
 
     def stopping_rule(self) -> StoppingRule:
         return UntilPrecise()

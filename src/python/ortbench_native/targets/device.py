@@ -139,9 +139,6 @@ class Device(Target):
         self._place(runtime.library)
         return RelayedProcess(self._connection.relay, self._connection.store, self._place)
 
-    def _fork(self, library: Path) -> None:
-        return None
-
     @contextmanager
     def scratch(self) -> Iterator[str]:
         with self._connection.store.scratch() as folder:

@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .. import engines
-from ..analysis.stopping import has_one_short_process
-from ..core.case import Case, Settings
+from ..core.case import Settings
 from ..models.discovery import ModelFile
 from ..records import Environment
 from ..workers import usage
@@ -78,19 +77,11 @@ class Target:
         shows_log: bool = False,
     ) -> Worker:
         process = None
-        if may_fork and usage.HAS_PROC and engines.find(engine).is_native and not variables:
+        if may_fork and usage.HAS_PROC:
             process = self._fork(runtime.library)
         if process is None:
             process = self._start_process(engine, runtime, variables, shows_log)
         return Worker(process, timeout_s, self.inherited_cores)
-
-    def expect(self, case: Case) -> None:
-        """Starts a brief case's runner early, so that it loads the runtime while Python imports."""
-        is_here = usage.HAS_PROC and not (self.is_remote or self.is_cluster)
-        if is_here and has_one_short_process(case):
-            self._fork(self.runtime(case.settings.runtime).library)
-            for forking in self._forking.values():
-                forking.is_in_use = False
 
     def _start_process(
         self,

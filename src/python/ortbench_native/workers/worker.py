@@ -47,7 +47,7 @@ class Worker:
     ) -> None:
         """A session that names no cores is confined to `cores`, if there are any."""
         self.process, self._timeout_s, self._cores = process, timeout_s, cores
-        self._slowest_ns = 0
+        self.probes = self.first_run_ns = self._slowest_ns = 0
         self._is_preloading = False
 
     def preload(self, library: Path) -> None:
@@ -106,7 +106,9 @@ class Worker:
         memory_cap: int | None = None,
     ) -> Probe:
         request = {"op": "probe", "set": index, "contents": contents}
+        self.probes += 1
         reply = self.ask(request, "running the model", timeout_s, memory_cap)
+        self.first_run_ns = self.first_run_ns or reply.integer("ns")
         self._slowest_ns = max(self._slowest_ns, reply.integer("ns"))
         return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))))
 

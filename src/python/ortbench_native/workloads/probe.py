@@ -1,7 +1,7 @@
 """Tries candidate inputs in a worker, under caps on time and memory."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -12,10 +12,9 @@ from ..core.text import shape_text, size
 from ..models.discovery import ModelFile
 from ..models.planning.outcome import Outcome
 from ..models.source import Source
-from ..providers.plan import ProviderPlan
+from ..providers.placement import SessionSetup
 from ..targets.target import Target
 from ..workers.process import WorkerLost, WorkerRefusal, WorkerTimeout
-from ..workers.runtimes import RuntimeFiles
 from ..workers.worker import Session, Worker
 
 _PROBE_SECONDS = 5.0
@@ -46,25 +45,15 @@ def unknown_free_dims(settings: Settings, model: ModelFile) -> list[str]:
     return sorted(names | (settings.free_denotations.keys() - {axis.denotation for axis in axes}))
 
 
-class ProbeSetup(NamedTuple):
-    """Where and how to try a model."""
-
-    target: Target
-    runtime: RuntimeFiles
-    providers: ProviderPlan
-    settings: Settings
-    may_fork: bool = False
+Lend = Callable[[], tuple[Worker, Session]]  # gives a worker that has the model open
 
 
 class Prober:
-    def __init__(
-        self, source: Source, setups: Sequence[ProbeSetup], timeout_s: float | None
-    ) -> None:
-        """The first setup that can load the model is used."""
-        self._source, self._setups, self._timeout_s = source, list(setups), timeout_s
+    def __init__(self, source: Source, setups: Sequence[SessionSetup], lend: Lend | None = None):
+        """The first setup that can load the model is used. A lent worker is left open."""
+        self._source, self._setups, self._lend = source, list(setups), lend
         self._worker: Worker | None = None
         self._limit_s = _PROBE_SECONDS
-        self._memory_cap = 0
 
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
         while len(self._setups) > 1:
@@ -75,20 +64,27 @@ class Prober:
                 del self._setups[0]
         return self._open_on(self._setups[0], meanwhile)
 
-    def _open_on(self, setup: ProbeSetup, meanwhile: Callable[[], object]) -> Session:
-        target, runtime, providers, settings, may_fork = setup
-        timeout = self._timeout_s
-        variables = {} if may_fork else _HUGE_PAGES | providers.variables()
-        self._worker = target.start(runtime, timeout, variables, may_fork=may_fork)
-        # Packing weights only pays over many runs, and is much of a large model's load time.
-        settings = replace(settings, config={"session.disable_prepacking": "1"} | settings.config)
-        session = self._worker.open(
-            self._source.file.path, runtime.library, settings, meanwhile, providers.fields()
-        )
-        self._limit_s = timeout or _PROBE_SECONDS + _PROBE_LOADS * session.load_ns / 1e9
-        room = int(0.8 * target.available_memory())
-        self._memory_cap = self._worker.process.resident_bytes() + room
+    def _open_on(self, setup: SessionSetup, meanwhile: Callable[[], object]) -> Session:
+        target, runtime, settings, plan, timeout_s = setup
+        if self._lend:
+            meanwhile()  # this load is timed, so nothing may run beside it
+            self._worker, session = self._lend()
+        else:
+            self._worker = target.start(runtime, timeout_s, _HUGE_PAGES | plan.variables())
+            # Packing weights only pays over many runs, and is much of a large model's load time.
+            unpacked = replace(
+                settings, config={"session.disable_prepacking": "1"} | settings.config
+            )
+            path = self._source.file.path
+            session = self._worker.open(path, runtime.library, unpacked, meanwhile, plan.fields())
+        self._limit_s = timeout_s or _PROBE_SECONDS + _PROBE_LOADS * session.load_ns / 1e9
         return session
+
+    @cached_property
+    def _memory_cap(self) -> int:
+        assert self._worker is not None
+        room = int(0.8 * self._setups[0].target.available_memory())
+        return self._worker.process.resident_bytes() + room
 
     def attempt(self, feeds: InputSet) -> Outcome:
         check_memory([feeds], self._setups[0].target)
@@ -96,16 +92,17 @@ class Prober:
             self.open()
         assert self._worker is not None
         try:
+            memory_cap = self._memory_cap
             self._worker.bind([feeds])
-            outputs = self._worker.probe(0, False, self._limit_s, self._memory_cap).outputs
+            outputs = self._worker.probe(0, False, self._limit_s, memory_cap).outputs
         except (WorkerLost, WorkerRefusal) as error:
             if isinstance(error, WorkerLost):
-                self.close()
+                self._worker = self._lend = None  # it has been ended
             return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout))
         flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
         return Outcome(flaws=flaws)
 
     def close(self) -> None:
-        if self._worker:
+        if self._worker and not self._lend:
             self._worker.close()
         self._worker = None

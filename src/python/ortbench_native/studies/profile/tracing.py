@@ -53,10 +53,9 @@ class _TraceMeter(Meter):
         self._is_timed += [False] * lead_in + [True] * block.runs
 
     def after_timing(self, side: Side) -> None:
-        assert side.check is not None
         runs = _end_trace(side.worker, side.target)
         # A full trace drops its last runs, and then the warm-up would pass for them.
-        if len(runs) < side.check.runs + side.tally.current.warmup_runs + len(self._is_timed):
+        if len(runs) < side.worker.probes + side.tally.current.warmup_runs + len(self._is_timed):
             raise BenchmarkError(_TOO_LONG)
         flags = zip(runs[len(runs) - len(self._is_timed) :], self._is_timed, strict=True)
         self.latest_runs = [run for run, is_timed in flags if is_timed]
