@@ -7,6 +7,7 @@
 #include "measure/timed_loop.hpp"
 #include "platform/failure.hpp"
 #include "runner/codec.hpp"
+#include "runner/layout.hpp"
 
 namespace ortbench {
 namespace {
@@ -24,7 +25,12 @@ std::string refusal(const char* code, const char* message) {
 
 std::string Worker::handle(std::string_view request) {
   try {
-    return dispatch(Reader(request)).buffer();
+    const Reader fields(request);
+    if (fields.has("layout")) layout_ = static_cast<std::uint64_t>(fields.integer("layout"));
+    if (!layout_) return dispatch(fields).buffer();
+    Writer reply;
+    on_placed_stack(*layout_, [&] { reply = dispatch(fields); });
+    return reply.buffer();
   } catch (const std::bad_alloc&) {
     return refusal("memory", "the worker ran out of memory");
   } catch (const Failure& failure) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,7 @@ class Worker {
   Writer block(const Reader& request);
   [[nodiscard]] const ort::Session& session() const;
 
+  std::optional<std::uint64_t> layout_;  // the workers of a round share it
   // Each member refers to those above it.
   std::unique_ptr<ort::Environment> environment_;
   Sessions sessions_;

@@ -15,8 +15,11 @@ _WINDOW = 3
 _STEADY_WITHIN = 0.02
 
 
-def is_steady(block_medians: Sequence[int]) -> bool:
-    """True once the latest blocks are no faster than those before them."""
+def is_steady(block_medians: Sequence[int], known_ns: int = 0) -> bool:
+    """True once the latest blocks are no faster than those before them, or as fast as `known_ns`,
+    the median of an earlier process."""
+    if len(block_medians) >= 2 and block_medians[-1] <= known_ns * (1 + _STEADY_WITHIN):
+        return True
     if len(block_medians) < 2 * _WINDOW:
         return False
     before, latest = block_medians[-2 * _WINDOW : -_WINDOW], block_medians[-_WINDOW:]

@@ -10,19 +10,25 @@ DEFAULT_MARGIN = 0.01
 # The 5% chance of a false alarm is shared between two early looks and the last. They add up to
 # less, because a trimmed interval on a dozen pairs errs about a quarter more often than it claims.
 EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
+ONLY_ALPHA = 2 * EARLY_ALPHA + LAST_ALPHA  # for a plan that has no early look
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
-_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
-_SHORTEST_ROUND_NS = 230_000_000
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
+_USUAL_ROUND_NS = 230_000_000
+_STARTING_SHARE = 0.17  # of a side's timed seconds, which cheap processes may take to start
 
 
-def rounds_for_time(budget_ns: int, setup_ns: int) -> int:
-    """Processes differ more than blocks do, so the time goes on as many as is affordable."""
-    return min(max(budget_ns // max(setup_ns, _SHORTEST_ROUND_NS), _FEWEST_ROUNDS), _MOST_ROUNDS)
+def rounds_for_time(budget_ns: int, start_ns: int) -> int:
+    """Processes differ more than blocks do, so the time goes on as many as is affordable.
+
+    `start_ns` is what each side's process adds to a round, until it is ready to be timed.
+    """
+    round_ns = max(start_ns, min(start_ns / _STARTING_SHARE, _USUAL_ROUND_NS), 1)
+    return min(max(int(budget_ns / round_ns), _FEWEST_ROUNDS), _MOST_ROUNDS)
 
 
 def rounds_for_runs(runs: int) -> int:
-    return min(max(runs // 50, min(runs, _FEWEST_ROUNDS)), _MOST_ROUNDS // 2)
+    return min(max(runs // 50, min(runs, _FEWEST_ROUNDS)), _MOST_ROUNDS // 3)
 
 
 def early_looks(rounds: int) -> set[int]:
@@ -82,6 +88,8 @@ def is_decided(comparison: Comparison, threshold: float | None) -> bool:
     if comparison.verdict == "inconclusive" or comparison.interval is None:
         return False
     low, high = comparison.interval
+    if comparison.verdict == "same" and high - low > comparison.margin:
+        return False  # an interval that only just fits is worth narrowing, while there is time
     return threshold is None or not low <= 1 + threshold <= high
 
 

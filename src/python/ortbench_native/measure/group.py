@@ -25,6 +25,7 @@ class Group:
         self.metric = metrics.MEDIAN
         self.busy = BusyMeter()
         self.rounds: list[Turns] = []
+        self.start_ns = 0  # how long the latest round took to get its processes ready
         self.fits_in_memory = True  # until its sides prove too large to be loaded at once
 
     @cached_property

@@ -1,6 +1,7 @@
 """The one schedule. Each round starts a fresh process for every side, and times them in turn."""
 
 import random
+import time
 from collections.abc import Sequence
 from statistics import median
 
@@ -42,7 +43,9 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
                     side.end_process()
         return turns
 
+    began_ns = time.monotonic_ns()
     if group.fits_in_memory and _start_together(group):
+        group.start_ns = time.monotonic_ns() - began_ns
         return timed(group.running, rule.quota(group)) if group.running else []
     # Whole processes take turns instead, and each counts as one block.
     turns: Turns = []
@@ -51,6 +54,7 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
         with side.guarded():
             side.start_process()
         if side.is_running:
+            group.start_ns = side.setup_ns * len(group.sides)
             quota = quota or rule.quota(group)
             if values := [value for _, value in timed([side], quota)]:
                 turns.append((side, median(values)))
@@ -60,9 +64,10 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
 def _start_together(group: Group) -> bool:
     """Returns False, with no process left, where the sides do not fit in memory together."""
     # Workers start side by side, to save time. Models load one by one, since that is timed.
+    layout = random.getrandbits(63) if len(group.sides) > 1 else None
     for side in group.running:
         with side.guarded():
-            side.launch()
+            side.launch(layout)
     for side in group.running:
         with side.guarded():
             side.worker.wait_until_ready()

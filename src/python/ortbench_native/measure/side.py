@@ -108,7 +108,7 @@ class Side:
         for source in check.program.sources:
             self.resolver.file_to_time(source, self.case)
 
-    def launch(self, shows_log: bool = False) -> None:
+    def launch(self, layout: int | None = None, shows_log: bool = False) -> None:
         """Starts a worker unless there is one, and does not wait for it."""
         if self._worker is None:
             settings, runtime = self.case.settings, self.resolver.runtime(self.case.settings)
@@ -121,7 +121,7 @@ class Side:
                 self.may_fork,
                 shows_log,
             )
-            self._worker.preload(runtime.library)
+            self._worker.preload(runtime.library, layout)
 
     def open(self, sources: Sequence[Source]) -> Session:
         """Loads the models into the worker. The session's load time covers them all."""

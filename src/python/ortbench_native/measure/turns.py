@@ -18,7 +18,9 @@ from .stopping import Quota
 from .warmup import MOST_BLOCK_RUNS
 
 _LONE_BLOCK_NS = 50_000_000
-_PAIRED_BLOCK_NS = 5_000_000
+# A shared core changes speed within milliseconds, so paired blocks are as short as they can be
+# while the hand-over and the lead-in add only a tenth to them.
+_HAND_OVER_NS, _BLOCK_OVER_COST, _LONGEST_SHORT_BLOCK_NS = 200_000, 11, 15_000_000
 _RUNS_PER_BLOCK = 3
 _LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
 # Streams start together and drift apart at the end, so their blocks are long.
@@ -80,7 +82,8 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
     slowest_ns = max(each.run_ns for each in sides)
     # All sides get a lead-in or none does, since it would favour the one that had it.
     lead_in = int(min(each.run_ns for each in sides) < _LONGEST_LEAD_IN_NS)
-    ns = max(_PAIRED_BLOCK_NS, (_RUNS_PER_BLOCK if lead_in else 1) * slowest_ns * 9 // 10)
+    ns = min(_BLOCK_OVER_COST * (_HAND_OVER_NS + slowest_ns), _LONGEST_SHORT_BLOCK_NS)
+    ns = max(ns, (_RUNS_PER_BLOCK if lead_in else 1) * slowest_ns * 9 // 10)
     if settings.streams > 1:
         lead_in = 1
     if sets > 1:

@@ -7,6 +7,7 @@ from .tally import Tally
 
 MOST_BLOCK_RUNS = 1 << 16
 _BLOCK_NS = 2_000_000
+_LATER_BLOCK_NS = 500_000  # a later process of the case finds the files and caches warm
 _LONGEST_NS = 1_000_000_000
 
 
@@ -28,8 +29,9 @@ def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
         return True
     # A few timed runs need no long warm-up, which matters in a sweep of many models.
     runs = max(plan.runs or MOST_BLOCK_RUNS, 20) * case.settings.streams
-    while not (is_steady(medians) and process.warmup_runs >= sets):
+    known_ns = tally.processes[-1].median_ns if tally.processes else 0
+    while not (is_steady(medians, known_ns) and process.warmup_runs >= sets):
         if spent_ns >= _LONGEST_NS:
             return not is_still_speeding_up(medians)
-        spent_ns += run_block(runs, _BLOCK_NS)
+        spent_ns += run_block(runs, _LATER_BLOCK_NS if tally.processes else _BLOCK_NS)
     return True

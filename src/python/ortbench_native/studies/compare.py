@@ -78,8 +78,10 @@ class Paired(Method):
         return {side: comparison for side, comparison in found if comparison}
 
     def conclude(self, group: Group) -> Part:
-        is_early = any(side.stop_reason == "decided" for side in group.sides)
-        judged = self.judge_all(group, verdicts.EARLY_ALPHA if is_early else verdicts.LAST_ALPHA)
+        alpha = verdicts.LAST_ALPHA if is_open_ended(group.cases[0].plan) else verdicts.ONLY_ALPHA
+        if any(side.stop_reason == "decided" for side in group.sides):
+            alpha = verdicts.EARLY_ALPHA
+        judged = self.judge_all(group, alpha)
         comparisons = tuple(
             replace(each, outputs=_agreement(group.sides[group.ids.index(each.baseline)], side))
             for side, each in judged.items()
@@ -118,9 +120,9 @@ class UntilDecided(StoppingRule):
 
     def quota(self, group: Group) -> Quota:
         plan, done = group.cases[0].plan, len(group.rounds)
-        if self._rounds is None:
-            setup_ns = max(side.setup_ns for side in group.sides)
-            by_time = verdicts.rounds_for_time(budget_ns(plan), setup_ns)
+        # The first round also checks the outputs, so the second shows what a round really costs.
+        if self._rounds is None or done == 1:
+            by_time = verdicts.rounds_for_time(budget_ns(plan), group.start_ns // len(group.sides))
             by_runs = verdicts.rounds_for_runs(plan.runs) if plan.runs else None
             self._rounds = plan.processes or by_runs or by_time
         runs = None

@@ -50,9 +50,11 @@ class Worker:
         self.probes = self.first_run_ns = self._slowest_ns = 0
         self._is_preloading = False
 
-    def preload(self, library: Path) -> None:
-        """Starts loading the runtime, and returns at once."""
-        self.process.send({"op": "preload", "library": library})
+    def preload(self, library: Path, layout: int | None = None) -> None:
+        """Starts loading the runtime. Workers with the same `layout` get the same stack layout."""
+        self.process.send(
+            {"op": "preload", "library": library, "layout": [] if layout is None else layout}
+        )
         self._is_preloading = True
 
     def wait_until_ready(self) -> None:

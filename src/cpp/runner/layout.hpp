@@ -1,0 +1,31 @@
+// Gives the workers of one round the same random stack layout.
+//
+// Where the stack lies among the cache lines changes a run's time by about a percent on two
+// threads. A new place in each round averages that out, and sharing it within the round keeps it
+// out of each pair's ratio. Sharing the places of the heap and the code as well gained nothing.
+#pragma once
+
+#include <cstdint>
+
+#ifndef _WIN32
+#include <alloca.h>
+#endif
+
+namespace ortbench {
+
+// Calls `work` with the low bits of the stack's address set by `layout`.
+template <class Work>
+void on_placed_stack([[maybe_unused]] std::uint64_t layout, const Work& work) {
+#ifdef _WIN32
+  work();
+#else
+  constexpr std::uintptr_t kSpan = 1U << 16U;
+  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const std::uintptr_t size = 1 + ((here - static_cast<std::uintptr_t>(layout)) % kSpan);
+  auto* padding = static_cast<volatile char*>(alloca(size));
+  work();
+  padding[0] = 0;  // so that the compiler keeps it
+#endif
+}
+
+}  // namespace ortbench
