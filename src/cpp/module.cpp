@@ -161,8 +161,8 @@ NB_MODULE(_core, module) {
 
   module.def("supervise_pipes", &supervise_pipes);
   module.def("supervise_calls", &supervise_calls);
-  module.def("median_and_total",
-             [](const nb::handle& samples) { return median_and_total(Buffer(samples).bytes()); });
+  module.def("summarise",
+             [](const nb::handle& samples) { return summarise(Buffer(samples).bytes()); });
 
   nb::class_<Distribution>(module, "Distribution")
       .def(nb::init<>())

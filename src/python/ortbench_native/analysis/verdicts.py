@@ -15,7 +15,7 @@ FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
 _USUAL_ROUND_NS = 230_000_000
-_STARTING_SHARE = 0.17  # of a side's timed seconds, which cheap processes may take to start
+_STARTING_SHARE = 0.12  # of a side's timed seconds, which cheap processes may take to start
 
 
 def rounds_for_time(budget_ns: int, start_ns: int) -> int:
@@ -35,6 +35,18 @@ def early_looks(rounds: int) -> set[int]:
     """Fixed before any result is seen: looking after every round would inflate false alarms."""
     first = max(FEWEST_PAIRS_TO_STOP, rounds // 4)
     return {look for look in (first, 2 * first) if look < rounds}
+
+
+def steadier(by_median: list[float], by_decile: list[float]) -> list[float]:
+    """Chooses between the rounds' log ratios of the blocks' medians and of their lower deciles.
+
+    Interference only ever adds time, so the deciles give the same ratio with a third less noise.
+    Where one side's own runs vary more than the other's, the two part, and the medians count.
+    """
+    if len(by_median) < _FEWEST_ROUNDS:
+        return by_median
+    gap = trimmed_mean([one - other for one, other in zip(by_median, by_decile, strict=True)])
+    return by_decile if abs(gap.centre) < min(gap.half_width(0.002), 0.02) else by_median
 
 
 def judge(

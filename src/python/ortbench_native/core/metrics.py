@@ -9,6 +9,7 @@ class Block(NamedTuple):
 
     samples: memoryview  # of int64 nanoseconds
     median_ns: int
+    decile_ns: float  # a tenth of the samples are faster
     total_ns: int  # the sum of the samples
     elapsed_ns: int
     cpu_ns: int

@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import median
+from typing import NamedTuple
 
+from ..analysis.verdicts import steadier
 from ..core import metrics
 from ..core.case import Case
 from ..core.keys import row_ids
@@ -13,7 +15,11 @@ from .meters import BusyMeter
 from .resolve import Resolver
 from .side import Side
 
-Turns = list[tuple[Side, float]]  # each block's side and value, in the order in which they ran
+
+class Turn(NamedTuple):
+    side: Side
+    value: float  # the group's metric, of one block
+    steady_value: float  # a stand-in for it that interference moves less
 
 
 class Group:
@@ -24,7 +30,7 @@ class Group:
         self.sides = [Side(c, resolver, len(cases) == 1 and resolver.is_brief(c)) for c in cases]
         self.metric = metrics.MEDIAN
         self.busy = BusyMeter()
-        self.rounds: list[Turns] = []
+        self.rounds: list[list[Turn]] = []
         self.start_ns = 0  # how long the latest round took to get its processes ready
         self.fits_in_memory = True  # until its sides prove too large to be loaded at once
 
@@ -60,17 +66,21 @@ class Group:
                 side.cores = cores
 
     def log_ratios(self, baseline: Side, candidate: Side) -> list[float]:
-        """Returns one number for each round."""
-        found = (self.paired_blocks(turns, baseline, candidate) for turns in self.rounds)
-        return [median(ratios) for ratios in found if ratios]
+        """Returns one number for each round: the median over every two neighbouring blocks.
 
-    def paired_blocks(self, turns: Turns, baseline: Side, candidate: Side) -> list[float]:
-        """Neighbouring blocks saw the same machine, so their log ratio is free of its drift."""
-        own = [(side, value) for side, value in turns if side is baseline or side is candidate]
-        # With several sets, only the blocks of one pass have run the same ones.
-        pairs = list(itertools.pairwise(own))[:: 2 if self.most_sets > 1 else 1]
-        return [
-            math.log(later / earlier) * (1 if second is candidate else -1)
-            for (first, earlier), (second, later) in pairs
-            if first is not second
-        ]
+        They saw the same machine, so their ratio is free of its drift.
+        """
+        plain, steady = [], []
+        for turns in self.rounds:
+            own = [turn for turn in turns if turn.side in (baseline, candidate)]
+            # With several sets, only the blocks of one pass have run the same ones.
+            neighbours = list(itertools.pairwise(own))[:: 2 if self.most_sets > 1 else 1]
+            pairs = [
+                (a, b) if a.side is baseline else (b, a)
+                for a, b in neighbours
+                if a.side is not b.side
+            ]
+            if pairs:
+                plain.append(median(math.log(b.value / a.value) for a, b in pairs))
+                steady.append(median(math.log(b.steady_value / a.steady_value) for a, b in pairs))
+        return steadier(plain, steady)

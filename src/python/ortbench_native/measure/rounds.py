@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from .events import Advanced, Sink, ignore
-from .group import Group, Turns
+from .group import Group, Turn
 from .side import Side
 from .stopping import Quota, StoppingRule
 from .turns import take_turns
@@ -30,8 +30,8 @@ def measure(group: Group, rule: StoppingRule, sink: Sink = ignore) -> None:
             side.close()
 
 
-def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
-    def timed(sides: Sequence[Side], quota: Quota) -> Turns:
+def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> list[Turn]:
+    def timed(sides: Sequence[Side], quota: Quota) -> list[Turn]:
         group.busy.start(sides)
         turns = take_turns(group, sides, quota, lambda: sink(Advanced(rule.progress(group))))
         if all(side.is_running for side in sides):
@@ -48,7 +48,7 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
         group.start_ns = time.monotonic_ns() - began_ns
         return timed(group.running, rule.quota(group)) if group.running else []
     # Whole processes take turns instead, and each counts as one block.
-    turns: Turns = []
+    turns: list[Turn] = []
     quota = None
     for side in _shuffled(group.running):
         with side.guarded():
@@ -56,8 +56,8 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> Turns:
         if side.is_running:
             group.start_ns = side.setup_ns * len(group.sides)
             quota = quota or rule.quota(group)
-            if values := [value for _, value in timed([side], quota)]:
-                turns.append((side, median(values)))
+            if values := [turn.value for turn in timed([side], quota)]:
+                turns.append(Turn(side, median(values), median(values)))
     return turns
 
 

@@ -12,7 +12,7 @@ from ..core.metrics import Block
 from ..workers.process import WorkerLost
 from ..workers.protocol import Fields, Message
 from ..workers.worker import read_block
-from .group import Group, Turns
+from .group import Group, Turn
 from .side import LateFailure, Side
 from .stopping import Quota
 from .warmup import MOST_BLOCK_RUNS
@@ -40,11 +40,9 @@ class BlockSize(NamedTuple):
 
 def take_turns(
     group: Group, sides: Sequence[Side], quota: Quota, on_progress: Callable[[], None]
-) -> Turns:
+) -> list[Turn]:
     """Times the sides until the quota is met. One that fails drops out."""
-    turns: Turns = []
-    if not sides:
-        return turns
+    turns: list[Turn] = []
     sizes = {side: _block_size(side, sides, quota, group.most_sets) for side in sides}
     while running := [side for side in sides if side.is_running]:
         replies: list[bytes] = []
@@ -58,8 +56,8 @@ def take_turns(
                 side.tally.add(block, began_ns + reply.integer("at_ns"))
                 for meter in side.meters:
                     meter.add(block, sizes[side].lead_in)
-                if value := _value(group, side, block):
-                    turns.append((side, value))
+                if turn := _turn(group, side, block):
+                    turns.append(turn)
         if outcome.text("ended") == "complete":
             break
         if outcome.text("ended") != "order":
@@ -113,10 +111,14 @@ def _request(
         runs = min(size.ns // max(run_ns, 1) + 1, size.runs)
         pass_ns, pass_runs = pass_ns + runs * run_ns, pass_runs + runs
     passes = max(min(_LONGEST_ORDER_NS // max(pass_ns, 1), _MOST_ORDER_SAMPLES // pass_runs), 1)
-    places = range(len(sides))
+    order: list[int] = []
+    for _ in range(passes):
+        places = random.sample(range(len(sides)), len(sides))
+        # Two turns of one side in a row would make no pair. Sides in step pair within a pass.
+        order += places[::-1] if order[-1:] == places[:1] and group.most_sets == 1 else places
     return {
         "side": [_side_fields(side, sizes[side], quota) for side in sides],
-        "order": tuple(place for _ in range(passes) for place in random.sample(places, len(sides))),
+        "order": tuple(order),
         # Sides that keep in step through data sets are paced by the slowest.
         "ends_with_first": group.most_sets > 1 and not quota.runs,
         "counts_samples": quota.counts_samples,
@@ -143,14 +145,16 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
     }
 
 
-def _value(group: Group, side: Side, block: Block) -> float | None:
+def _turn(group: Group, side: Side, block: Block) -> Turn | None:
     metric = group.metric
     if metric is metrics.MEDIAN and group.most_sets > 1:
         metric = metrics.MEAN  # sets of different sizes have no one median
-    value = metric.of_block(block)
-    if value and metric is metrics.TIME_PER_ITEM:
-        return value / (side.program.batches[0] or 1)
-    return value
+    if not (value := metric.of_block(block)):
+        return None
+    if metric is metrics.TIME_PER_ITEM:
+        value /= side.program.batches[0] or 1
+    has_decile = metric is metrics.MEDIAN and not side.case.settings.rate
+    return Turn(side, value, block.decile_ns if has_decile else value)
 
 
 def _failure(side: Side, size: BlockSize, outcome: Message) -> BenchmarkError:

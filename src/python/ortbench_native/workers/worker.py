@@ -176,14 +176,14 @@ class Worker:
 
 def read_block(reply: Message) -> Block:
     samples = reply.view("samples").cast("q")
-    median_ns, total_ns = _core.median_and_total(samples)
+    median_ns, decile_ns, total_ns = _core.summarise(samples)
     if "service_ns" in reply:
         load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
     else:
         load = max(total_ns, 1), len(samples) * 1e9 / max(total_ns, 1), 0
     parts = {part.text("name"): part.view("samples").cast("q") for part in reply.messages("part")}
     elapsed_ns, cpu_ns = max(reply.integer("elapsed_ns"), 1), reply.integer("cpu_ns")
-    return Block(samples, median_ns, total_ns, elapsed_ns, cpu_ns, *load, parts)
+    return Block(samples, median_ns, decile_ns, total_ns, elapsed_ns, cpu_ns, *load, parts)
 
 
 def _intra_op_threads(settings: Settings, pool_threads: int) -> int:
