@@ -14,16 +14,18 @@ ONLY_ALPHA = 2 * EARLY_ALPHA + LAST_ALPHA  # for a plan that has no early look
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
-_USUAL_ROUND_NS = 230_000_000
+# On several threads, processes differ twice as much, so there are more rounds and shorter ones.
+_USUAL_ROUND_NS, _THREADED_ROUND_NS = 230_000_000, 165_000_000
 _STARTING_SHARE = 0.12  # of a side's timed seconds, which cheap processes may take to start
 
 
-def rounds_for_time(budget_ns: int, start_ns: int) -> int:
+def rounds_for_time(budget_ns: int, start_ns: int, is_threaded: bool) -> int:
     """Processes differ more than blocks do, so the time goes on as many as is affordable.
 
     `start_ns` is what each side's process adds to a round, until it is ready to be timed.
     """
-    round_ns = max(start_ns, min(start_ns / _STARTING_SHARE, _USUAL_ROUND_NS), 1)
+    usual_ns = _THREADED_ROUND_NS if is_threaded else _USUAL_ROUND_NS
+    round_ns = max(start_ns, min(start_ns / _STARTING_SHARE, usual_ns), 1)
     return min(max(int(budget_ns / round_ns), _FEWEST_ROUNDS), _MOST_ROUNDS)
 
 

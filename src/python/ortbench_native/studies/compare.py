@@ -122,7 +122,9 @@ class UntilDecided(StoppingRule):
         plan, done = group.cases[0].plan, len(group.rounds)
         # The first round also checks the outputs, so the second shows what a round really costs.
         if self._rounds is None or done == 1:
-            by_time = verdicts.rounds_for_time(budget_ns(plan), group.start_ns // len(group.sides))
+            is_threaded = any(side.session and side.session.threads > 1 for side in group.sides)
+            start_ns = group.start_ns // len(group.sides)
+            by_time = verdicts.rounds_for_time(budget_ns(plan), start_ns, is_threaded)
             by_runs = verdicts.rounds_for_runs(plan.runs) if plan.runs else None
             self._rounds = plan.processes or by_runs or by_time
         runs = None
