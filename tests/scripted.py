@@ -31,7 +31,7 @@ class Machine:
 
     def __init__(self, sample_ns, overhead=1):
         self.sample_ns, self.overhead = sample_ns, overhead  # a run's wall time over its sample
-        self.blocks, self.alive = [], []
+        self.blocks, self.alive, self.cpu_share = [], [], 1
         self.numbers = itertools.count(1)
 
     def install(self, monkeypatch):
@@ -100,7 +100,11 @@ class ScriptedProcess(WorkerProcess):
         awake = sum(bool(each.model) and not each.is_suspended for each in self.machine.alive)
         where = request.integer("lead_in"), request.integer("set"), awake
         self.machine.blocks.append(Block(self.number, self.model, len(samples), *where))
-        reply = {"samples": samples.tobytes(), "elapsed_ns": elapsed, "cpu_ns": total}
+        reply = {
+            "samples": samples.tobytes(),
+            "elapsed_ns": elapsed,
+            "cpu_ns": total * self.machine.cpu_share,
+        }
         if self.streams > 1:
             rate = self.streams * len(samples) * 1e9 / elapsed
             reply |= {"service_ns": total, "runs_per_s": rate, "unserved": 0}

@@ -15,7 +15,7 @@ from ortbench_native.analysis import notices, stopping
 from ortbench_native.targets import machine
 from ortbench_native.workers.runtimes import find_runtime
 from support import QUICK, codes, need
-from tiny_models import floats
+from tiny_models import build, floats
 
 ENGINES = ["native", "python-binding", "python-iobinding", "python"]
 
@@ -234,3 +234,24 @@ assert "onnxruntime" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script, dense], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("engine", ["native", "python"])
+@pytest.mark.parametrize("level", ["none", "all"])
+def test_a_free_dimension_is_fixed_in_the_session_and_the_inputs(model, run_one, engine, level):
+    proto = build("g (float[batch, n] x) => (float[batch, n] y) { y = Neg(x) }")
+    proto.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    fixed = {"free_dim": {"n": 7}, "free_denotation": {"DATA_BATCH": 3}}
+    result = run_one(model(proto), engine=engine, optimization=level, **fixed)
+    assert (result.error, result.inputs[0].shape, result.batch) == (None, (3, 7), 3)
+
+
+def test_a_free_dimension_that_no_input_has_is_refused(cli, dense):
+    cli("run", dense, "--free-dim", "bach=2").assert_refused(2, "'bach'")
+
+
+@pytest.mark.parametrize("engine", ["native", "python", "python-iobinding"])
+def test_run_config_reaches_the_runtime(dense, run_one, engine):
+    key = "memory.enable_memory_arena_shrinkage"
+    assert run_one(dense, engine=engine, run_config={key: "cpu:0"}).error is None
+    assert "shrink" in run_one(dense, engine=engine, run_config={key: "nowhere"}).error

@@ -10,12 +10,12 @@ DEFAULT_MARGIN = 0.01
 # The 5% chance of a false alarm is shared between two early looks and the last. They add up to
 # less, because a trimmed interval on a dozen pairs errs about a quarter more often than it claims.
 EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
-ONLY_ALPHA = 2 * EARLY_ALPHA + LAST_ALPHA  # for a plan that has no early look
+ONLY_ALPHA = 0.04  # for a plan that has no early look
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
 # On several threads, processes differ twice as much, so there are more rounds and shorter ones.
-_USUAL_ROUND_NS, _THREADED_ROUND_NS = 230_000_000, 165_000_000
+_USUAL_ROUND_NS, _THREADED_ROUND_NS = 230_000_000, 175_000_000
 _STARTING_SHARE = 0.12  # of a side's timed seconds, which cheap processes may take to start
 
 

@@ -106,6 +106,11 @@ def _dispatch(words: Sequence[str]) -> int:
 def _on_hangup(*_: object) -> None:
     # Both the shell and the kernel send one, and the second must not cut the saving short.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    for descriptor in (1, 2):
+        try:
+            os.write(descriptor, b"")
+        except OSError:  # the terminal is gone
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     raise KeyboardInterrupt
 
 

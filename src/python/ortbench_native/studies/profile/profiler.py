@@ -20,10 +20,11 @@ from ...workloads.program import Program
 from ..compare import Paired, shared_programs
 from ..peaks import measure_peaks
 from ..study import Study, named
-from .tracing import trace
+from .tracing import SLOW_LOAD_NS, trace
 
 TIMED_SECONDS, TIMED_PROCESSES = 1.0, 8
 _QUICK_TRY, _CAREFUL_TRY = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
+_FEW_TRIES = Plan(duration=0.5, processes=4)
 _QUEUED = Notice(
     "queued_times",
     "a GPU provider's kernels may only queue their work, whose time then falls on a later node or "
@@ -130,9 +131,11 @@ class Profiler:
         changed = [replace(settings, threads=count) for count in fewer]
         if "session.set_denormal_as_zero" not in settings.config | settings.implied_config():
             changed.append(replace(settings, denormals="flush"))
-        outcomes = self._against(case, changed, _QUICK_TRY)
+        # A model that takes seconds to load gets a few processes, and no second try.
+        loads_slowly = (result.load_ns or 0) > SLOW_LOAD_NS
+        outcomes = self._against(case, changed, _FEW_TRIES if loads_slowly else _QUICK_TRY)
         flushing = outcomes[-1] if len(changed) > len(fewer) else None
-        if flushing and advice.may_be_denormals(flushing):
+        if flushing and not loads_slowly and advice.may_be_denormals(flushing):
             (flushing,) = self._against(case, changed[-1:], _CAREFUL_TRY)
         if flushing:
             yield from advice.about_denormals(flushing)

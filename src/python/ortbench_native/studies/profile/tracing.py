@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from onnx import GraphProto
 
 _EVENTS_PER_PROCESS, _NS_PER_PROCESS, _MOST_RUNS = 8000, 300_000_000, 200
-_SLOW_RUN_NS = 200_000_000
+_SLOW_RUN_NS, SLOW_LOAD_NS = 200_000_000, 1_000_000_000
 _TOO_LONG = (
     "its runs have more kernel calls than ONNX Runtime's trace holds; use smaller inputs, fewer "
     "data sets or a lower --warmup"
@@ -112,7 +112,8 @@ def _traced_plan(
     run_ns = max(result.latency_ns.mean for result in results if result.latency_ns)
     runs = max(1, min(_EVENTS_PER_PROCESS // events, int(_NS_PER_PROCESS / run_ns), _MOST_RUNS))
     sets, given = len(programs[0].sets), cases[0].plan
-    runs, processes = max(runs // sets, 1) * sets, 4 if run_ns > _SLOW_RUN_NS else 6
+    is_slow = run_ns > _SLOW_RUN_NS or any((each.load_ns or 0) > SLOW_LOAD_NS for each in results)
+    runs, processes = max(runs // sets, 1) * sets, 4 if is_slow else 6
     warmup = min(max(runs // 2, 2), 20) if given.warmup is None else given.warmup
     return replace(given, runs=runs * processes, duration=None, processes=processes, warmup=warmup)
 
