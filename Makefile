@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CORE := $(shell find src/cpp -type f) CMakeLists.txt pyproject.toml
-CPP := $(shell find src/cpp tests/cpp bench/native -name '*.[ch]pp')
+CPP := $(shell find src/cpp tests/cpp bench/native -name '*.[ch]pp' -o -name '*.c')
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint format docs pictures bench

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import random
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,8 +32,22 @@ def mul_1() -> Path:
     return Path(spec.origin).parent / "datasets" / "mul_1.onnx"
 
 
-def ortbench(*arguments: object) -> dict[str, Any]:
-    command = [*ORTBENCH, *map(str, arguments), "--json", "-"]
+def alternating(
+    one: Callable[[], float], other: Callable[[], float], rounds: int
+) -> list[tuple[float, float]]:
+    """Calls both in each round, in random order."""
+    found = [{side: side() for side in random.sample([one, other], 2)} for _ in range(rounds)]
+    return [(each[one], each[other]) for each in found]
+
+
+def wall_seconds(*command: object) -> float:
+    start = time.monotonic()
+    subprocess.run(list(map(str, command)), capture_output=True, check=True)
+    return time.monotonic() - start
+
+
+def ortbench(*arguments: object, program: Sequence[str] = ORTBENCH) -> dict[str, Any]:
+    command = [*program, *map(str, arguments), "--json", "-"]
     done = subprocess.run(command, capture_output=True, check=False)
     if not done.stdout:
         raise SystemExit(done.stderr.decode())

@@ -1,36 +1,33 @@
-"""The reported p50 on a 2 µs model, against a bare C `Run` loop with no clock in it."""
-
-from __future__ import annotations
+"""The reported p50 on a 2 µs model, with the whole command on one core, against a bare C loop."""
 
 import os
-import random
 import subprocess
-from statistics import median
+import tempfile
+from pathlib import Path
+from statistics import median, quantiles
 
-from common import CORE, build_native, conclude, mul_1
-from ortbench_native import run
+from common import CORE, ROOT, alternating, conclude, mul_1, ortbench
 from ortbench_native.workers.runtimes import find_runtime
 
-ROUNDS, RUNS = 61, 50_000
+ROUNDS, RUNS = 101, 50_000
 
 
 def main() -> None:
-    command = [build_native() / "floor", find_runtime("installed").library, mul_1(), str(RUNS)]
     os.sched_setaffinity(0, {CORE})
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "floor"), ROOT / "bench/native/floor.c"
+        subprocess.run(["cc", "-O2", source, "-o", program, "-ldl"], check=True)
+        command = [program, find_runtime("installed").library, mul_1(), str(RUNS)]
 
-    def floor() -> float:
-        return float(subprocess.run(command, capture_output=True, check=True).stdout)
+        def reported() -> float:
+            (result,) = ortbench("run", mul_1(), "--runs", RUNS, "--processes", 1)["results"]
+            return float(result["latency_ns"]["p50"])
 
-    def reported() -> float:
-        (result,) = run(mul_1(), threads=1, runs=RUNS, processes=1).results
-        assert result.latency_ns
-        return result.latency_ns.p50
-
-    rounds = [{side: side() for side in random.sample([floor, reported], 2)} for _ in range(ROUNDS)]
-    ratio = median(each[reported] / each[floor] for each in rounds)
-    print(f"floor {median(each[floor] for each in rounds):.0f} ns, ", end="")
-    print(f"reported p50 {median(each[reported] for each in rounds):.0f} ns")
-    conclude([(f"p50 is {ratio:.3f}× the floor (at most 1.05)", ratio <= 1.05)])
+        pairs = alternating(reported, lambda: float(subprocess.check_output(command)), ROUNDS)
+    low, ratio, high = quantiles([ours / floor for ours, floor in pairs], n=4)
+    print(f"the floor is {median(floor for _, floor in pairs):.0f} ns")
+    print(f"the middle half of {ROUNDS} rounds: {low:.3f}× to {high:.3f}×")
+    conclude([(f"p50 is {ratio:.3f}× the floor (at most 1.02)", ratio <= 1.02)])
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from ortbench_native.records import PERCENTILES
 def percentile_error() -> float:
     """Against NumPy on every raw sample of the same run."""
     raw, add = [], Tally.add
-    with patch.object(Tally, "add", lambda self, b: (raw.append(b.samples), add(self, b))[1]):
+    with patch.object(Tally, "add", lambda self, b, at: (raw.append(b.samples), add(self, b, at))):
         (result,) = run(mul_1(), duration=60, threads=1).results
     exact = np.quantile(np.concatenate(raw), list(PERCENTILES.values()))
     found = np.array([getattr(result.latency_ns, name) for name in PERCENTILES])

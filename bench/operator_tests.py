@@ -6,13 +6,16 @@ import argparse
 import json
 import tempfile
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from common import Footprint, conclude, footprint
+from common import ORTBENCH, Footprint, alternating, conclude, footprint, wall_seconds
 
 
 def passes_in_python(case: Any) -> bool:
@@ -72,26 +75,38 @@ def sweep(models: list[Path], output: Path, *flags: str) -> tuple[list[Any], Foo
     return results, cost
 
 
+def speed_ups(models: list[Path], release: str, output: Path) -> Iterator[float]:
+    """Both programs sweep a third of the models at a time, so that they see the same machine."""
+    for part in range(3):
+        words = "run", *models[part::3], "--runs", 3, "--json", output
+        sides = partial(wall_seconds, *ORTBENCH, *words), partial(wall_seconds, release, *words)
+        ((ours, theirs),) = alternating(*sides, 1)
+        yield theirs / ours
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keep the models and results here")
+    parser.add_argument("--release", required=True, help="the baseline's ortbench")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = parser.parse_args().folder or Path(scratch)
+        folder = arguments.folder or Path(scratch)
         if not (folder / "models").exists():
             write_cases(folder / "models")
         models = sorted((folder / "models").iterdir())
         _, tenth = sweep(models[::10], folder / "tenth.json")
         given, whole = sweep([folder / "models"], folder / "given.json")
         made, planned = sweep([folder / "models"], folder / "generated.json", "--generate")
+        speed_up = median(speed_ups(models, arguments.release, folder / "part.json"))
     verified = sum(result["status"] == "ok" and result["verified"] for result in given)
     ran, count = sum(result["status"] == "ok" for result in made), len(models)
     flawed = sum(any(w["code"].endswith("_output") for w in r["warnings"]) for r in made)
+    print(f"the sweep takes {whole.seconds:.0f} s, and {planned.seconds:.0f} s without data")
     growth = whole.seconds / tenth.seconds, whole.parent_bytes / tenth.parent_bytes
     conclude([
         (f"with their data, {verified} of {count} verify (all)", verified == count),
         (f"without, {ran} of {count} run (98%); {flawed} warn of outputs", ran >= 0.98 * count),
-        (f"the sweep takes {whole.seconds:.0f} s (under 180)", whole.seconds < 180),
-        (f"without data, {planned.seconds:.0f} s (under 180)", planned.seconds < 180),
+        (f"the sweep is {speed_up:.1f}× as fast as the release's (3)", speed_up >= 3),
         (f"ten times the models: {growth[0]:.1f}× the time (at most 11)", growth[0] <= 11),
         (f"and {growth[1]:.2f}× the memory, {whole.parent_bytes / 1e6:.0f} MB", growth[1] <= 11),
     ])  # fmt: skip

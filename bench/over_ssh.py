@@ -16,20 +16,18 @@ from pathlib import Path
 from statistics import quantiles
 
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
+from ortbench_native.connect import open_target
 from ortbench_native.core.case import Case, Plan, Settings, Workload
-from ortbench_native.measure.listener import Collector
-from ortbench_native.options import Options
-from ortbench_native.records import Report
-from ortbench_native.sites import Site, open_site
+from ortbench_native.studies.study import Method, Study
+from ortbench_native.targets.target import Target
 
 ROUNDS, RUNS = 61, 50_000
 
 
-def p50(site: Site) -> int:
+def p50(target: Target) -> int:
     settings, plan = Settings(threads=1, cores=(CORE,)), Plan(runs=RUNS, processes=1)
-    collector = Collector(Report(environment=site.environment))
-    site.sweep([Case(Workload(model=str(mul_1())), settings, plan)], collector)
-    (result,) = collector.report.results
+    study, case = Study(target), Case(Workload(model=str(mul_1())), settings, plan)
+    (result,) = study.run(study.group([case], Method()), Method()).results
     assert result.latency_ns, result.error
     return result.latency_ns.p50
 
@@ -47,7 +45,7 @@ def own_sshd(stack: ExitStack) -> str:
 def main() -> None:
     with ExitStack() as stack:
         address = sys.argv[1] if sys.argv[1:] else own_sshd(stack)
-        here, there = (stack.enter_context(open_site(Options(on=on)))[0] for on in (None, address))
+        here, there = (stack.enter_context(open_target(on))[0] for on in ({}, {"on": address}))
         rounds = [{s: p50(s) for s in random.sample([here, there], 2)} for _ in range(ROUNDS)]
         sweep = [*ORTBENCH, "run", mul_1(), "example:cnn", "--runs", "9", "--on", address]
         said = [subprocess.run(sweep, capture_output=True, check=True).stderr for _ in range(2)]

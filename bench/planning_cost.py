@@ -19,12 +19,10 @@ from common import conclude, footprint
 PLAN = """
 import sys, time
 from ortbench_native.core.case import Case, Workload
+from ortbench_native.measure.resolve import Resolver
 from ortbench_native.targets.target import Target
-from ortbench_native.measure.resolve import Preparer
-from ortbench_native.measure.trial import Trial
-case, target = Case(Workload(model=sys.argv[1])), Target()
 start = time.monotonic()
-Trial(case, Preparer([case], target)).prepare()
+Resolver(Target()).program(Case(Workload(model=sys.argv[1])))
 print(time.monotonic() - start)
 """
 

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from common import MINILM, conclude, ortbench
 from ortbench_native.core.case import Case, Plan, Settings, Workload
-from ortbench_native.measure.listener import Collector
-from ortbench_native.records import Report
-from ortbench_native.studies.compare import Comparer, Rules
+from ortbench_native.studies.compare import Paired
+from ortbench_native.studies.study import Study
 from ortbench_native.targets.target import Target
 
 GROUP, FINALISTS = 12, 6
@@ -36,10 +35,12 @@ def every_setting() -> list[Settings]:
 
 
 def ratios(baseline: Settings, others: list[Settings], plan: Plan) -> list[tuple[float, Settings]]:
-    collector = Collector(Report(environment=Target().environment))
-    comparer = Comparer(Target(), collector)
-    comparer.run([[Case(Workload(model=MINILM), s, plan) for s in (baseline, *others)]], Rules())
-    return list(zip((each.ratio for each in collector.report.comparisons), others, strict=True))
+    study, cases = (
+        Study(Target()),
+        [Case(Workload(model=MINILM), s, plan) for s in (baseline, *others)],
+    )
+    comparisons = study.run(study.group(cases, Paired()), Paired()).comparisons
+    return list(zip((each.ratio for each in comparisons), others, strict=True))
 
 
 def main() -> None:

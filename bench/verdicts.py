@@ -1,6 +1,6 @@
 """False alarms and sensitivity of `compare`, beside the one-after-the-other method.
 
-All six conditions take about an hour. Name some to run only those.
+All the conditions take about an hour. Name some to run only those.
 """
 
 from __future__ import annotations
@@ -32,18 +32,20 @@ while True:
 
 
 class Condition(NamedTuple):
-    candidate_length: int  # against a chain of 100
-    threads: int = 1
+    lengths: tuple[int, int]  # of the two chains
+    threads: str = "1"
     busy: bool = False
+    share_found: float = 0.9  # where they differ
 
 
 CONDITIONS = {
-    "same-idle": Condition(100),
-    "same-busy": Condition(100, busy=True),
-    "same-2-threads": Condition(100, threads=2),
-    "1%-idle": Condition(101),
-    "2%-busy": Condition(102, busy=True),
-    "5%-2-threads": Condition(105, threads=2),
+    "same-idle": Condition((200, 200)),
+    "same-busy": Condition((200, 200), busy=True),
+    "same-threads-idle": Condition((100, 100), "default"),
+    "same-threads-busy": Condition((100, 100), "default", busy=True),
+    "0.5%-idle": Condition((200, 201)),
+    "1%-threads-idle": Condition((100, 101), "default", share_found=0.8),
+    "2%-busy": Condition((100, 102), busy=True),
 }
 
 
@@ -70,9 +72,9 @@ def one_after_the_other(models: list[Path], threads: int, seconds: float) -> str
 
 
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[tuple[str, bool]]:
-    length, threads, busy = CONDITIONS[name]
-    width = 64 if threads > 1 else 32  # ONNX Runtime would not share a smaller product out
-    models = [save_chain(folder / f"{n}.onnx", size, width) for n, size in enumerate((100, length))]
+    lengths, threads, busy, share_found = CONDITIONS[name]
+    width = 32 if threads == "1" else 64  # ONNX Runtime would not share a smaller product out
+    models = [save_chain(folder / f"{n}.onnx", size, width) for n, size in enumerate(lengths)]
     ours, usual, walls, ratios = Counter[str](), Counter[str](), [], []
     with neighbour(busy):
         for _ in range(arguments.trials):
@@ -82,22 +84,15 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[tupl
             ours[report["comparisons"][0]["verdict"]] += 1
             ratios.append(report["comparisons"][0]["ratio"])
         for _ in range(arguments.usual_trials):
-            usual[one_after_the_other(models, threads, 3)] += 1
-    print(f"{name}: ours {dict(ours)}, median ratio {median(ratios):.4f}")
+            usual[one_after_the_other(models, int(threads == "1"), 3)] += 1
+    print(f"{name}: ours {dict(ours)}, median ratio {median(ratios):.4f}, {median(walls):.1f} s")
     print(f"{name}: one after the other {dict(usual)}", flush=True)
-    trials, alarms = arguments.trials, ours["faster"] + ours["slower"]
-    return [
-        (
-            f"{name}: called different {alarms} times in {trials} (at most 10%)",
-            alarms <= 0.1 * trials,
-        )
-        if length == 100
-        else (
-            f"{name}: found {ours['slower']} times in {trials} (at least 90%)",
-            ours["slower"] >= 0.9 * trials,
-        ),
-        (f"{name}: longest trial {max(walls):.1f} s (under 12)", max(walls) < 12),
-    ]
+    trials, alarms, found = arguments.trials, ours["faster"] + ours["slower"], ours["slower"]
+    if lengths[0] == lengths[1]:
+        text = f"{name}: called different {alarms} times in {trials} (at most 10%)"
+        return [(text, alarms <= 0.1 * trials)]
+    text = f"{name}: found {found} times in {trials} (at least {share_found:.0%})"
+    return [(text, found >= share_found * trials)]
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -44,8 +45,16 @@ def test_a_wrong_declaration_is_caught(official_headers, tmp_path, right, wrong,
     assert complaint in check_api(tmp_path / "cpp", official_headers).stderr
 
 
-def test_the_floor_benchmark_keeps_up_with_the_core():
-    source = ROOT / "bench" / "native" / "floor.cpp"
-    command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{CORE}", source]
+@pytest.mark.parametrize("name", ["floor.c", "bare_run.hpp"])
+def test_the_benchmarks_native_code_still_compiles(name):
+    compiler = ["cc"] if name.endswith(".c") else ["c++", "-std=c++17", "-w", f"-I{CORE}"]
+    command = [*compiler, "-fsyntax-only", ROOT / "bench" / "native" / name]
     done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_benchmark_script_still_imports():
+    names = [path.stem for path in (ROOT / "bench").glob("*.py")]
+    command = [sys.executable, "-c", f"import {', '.join(names)}"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT / "bench")
     assert done.returncode == 0, done.stderr

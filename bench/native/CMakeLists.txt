@@ -12,9 +12,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
 find_package(nanobind CONFIG REQUIRED)
 find_package(pybind11 CONFIG REQUIRED)
 
-add_executable(floor floor.cpp)
 nanobind_add_module(with_nanobind NB_STATIC NB_SUPPRESS_WARNINGS with_nanobind.cpp)
 pybind11_add_module(with_pybind11 with_pybind11.cpp)
-foreach(target floor with_nanobind with_pybind11)
+foreach(target with_nanobind with_pybind11)
   target_link_libraries(${target} PRIVATE ortbench_core)
 endforeach()
