@@ -72,8 +72,9 @@ if(SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
                OPTIONAL_COMPONENTS Development.SABIModule)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS src/cpp/module.cpp
-    src/cpp/onnx/bindings.cpp src/cpp/onnx/outline.cpp src/cpp/onnx/strip.cpp)
+  nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS src/cpp/python/module.cpp
+    src/cpp/python/messages.cpp src/cpp/python/onnx_files.cpp
+    src/cpp/onnx/outline.cpp src/cpp/onnx/strip.cpp)
   target_link_libraries(_core PRIVATE ortbench_core)
   foreach(target _core ortbench-runner)
     target_compile_definitions(${target} PRIVATE ORTBENCH_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
@@ -82,7 +83,7 @@ if(SKBUILD)
   install(TARGETS ortbench-runner RUNTIME DESTINATION ortbench_native)
   # For cross-building the runner from an installed package.
   install(DIRECTORY src/cpp/ DESTINATION ortbench_native/runner_source
-          PATTERN module.cpp EXCLUDE PATTERN onnx EXCLUDE PATTERN windows.cpp EXCLUDE)
+          PATTERN python EXCLUDE PATTERN onnx EXCLUDE PATTERN windows.cpp EXCLUDE)
 endif()
 
 if(ORTBENCH_TESTS)

@@ -18,7 +18,7 @@ from statistics import quantiles
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
 from ortbench_native.connect import open_target
 from ortbench_native.core.case import Case, Plan, Settings, Workload
-from ortbench_native.studies.study import Method, Study
+from ortbench_native.studies.study import Study
 from ortbench_native.targets.target import Target
 
 ROUNDS, RUNS = 61, 50_000
@@ -26,8 +26,7 @@ ROUNDS, RUNS = 61, 50_000
 
 def p50(target: Target) -> int:
     settings, plan = Settings(threads=1, cores=(CORE,)), Plan(runs=RUNS, processes=1)
-    study, case = Study(target), Case(Workload(model=str(mul_1())), settings, plan)
-    (result,) = study.run(study.group([case], Method()), Method()).results
+    result = Study(target).run_alone(Case(Workload(model=str(mul_1())), settings, plan))
     assert result.latency_ns, result.error
     return result.latency_ns.p50
 

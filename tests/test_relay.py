@@ -6,7 +6,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ortbench_native.workers.protocol import encode, framed, read_exactly, read_frame
+from ortbench_native.workers.protocol import encode, framed, read_frame
 
 
 def replies_to(sanitized, folder, bodies):
@@ -16,7 +16,7 @@ def replies_to(sanitized, folder, bodies):
     assert (done.returncode, done.stderr) == (0, b"")
     stream, replies = io.BytesIO(done.stdout), []
     while stream.tell() < len(done.stdout):
-        replies.append(read_frame(read_exactly(stream)))
+        replies.append(read_frame(stream))
     return [reply for reply in replies if "ticket" in reply]
 
 

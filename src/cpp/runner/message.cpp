@@ -76,20 +76,22 @@ std::vector<std::int64_t> Reader::integers(std::string_view key) const {
   return values;
 }
 
-std::vector<std::string> Reader::texts(std::string_view key) const {
-  std::vector<std::string> found;
+std::vector<std::string_view> Reader::all(std::string_view key) const {
+  std::vector<std::string_view> found;
   for (const auto& [name, value] : fields_) {
-    if (name == key) found.emplace_back(value);
+    if (name == key) found.push_back(value);
   }
   return found;
 }
 
+std::vector<std::string> Reader::texts(std::string_view key) const {
+  const std::vector<std::string_view> found = all(key);
+  return {found.begin(), found.end()};
+}
+
 std::vector<Reader> Reader::messages(std::string_view key) const {
-  std::vector<Reader> found;
-  for (const auto& [name, value] : fields_) {
-    if (name == key) found.emplace_back(value);
-  }
-  return found;
+  const std::vector<std::string_view> found = all(key);
+  return {found.begin(), found.end()};
 }
 
 Writer& Writer::bytes(std::string_view key, std::string_view value) {

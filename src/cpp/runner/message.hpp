@@ -26,6 +26,7 @@ class Reader {
   [[nodiscard]] double real(std::string_view key) const;
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
   // Every field of that key, in order; there may be none.
+  [[nodiscard]] std::vector<std::string_view> all(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
   [[nodiscard]] std::vector<Reader> messages(std::string_view key) const;
 

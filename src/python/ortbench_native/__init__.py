@@ -22,22 +22,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that `--help` and workers start quickly.
-_HOMES = {
-    "BenchmarkError": "core.errors",
-    "Comparison": "records",
-    "Report": "records",
-    "Result": "records",
-    "compare": "api",
-    "fill": "core.tensors",
-    "load_results": "store.result_file",
-    "run": "api",
-}
+_MODULES = ("core.errors", "records", "core.tensors", "store.result_file", "api")
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    modules = (import_module(f".{each}", __name__) for each in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -71,6 +71,13 @@ def _differences(name: str, one: Report, other: Report) -> Iterator[Notice]:
         yield Notice("environment_differs", printable(message))
 
 
+def _judged(baseline: Result, candidate: Result, alpha: float, margin: float) -> Comparison:
+    medians = [[process.median_ns for process in r.processes] for r in (baseline, candidate)]
+    ids, estimate = (baseline.id, candidate.id), unpaired_log_ratio(*medians)
+    pairs = min(map(len, medians))
+    return judge(*ids, estimate, pairs=pairs, alpha=alpha, margin=margin, method="unpaired")
+
+
 def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Report:
     (first_name, first), notices = reports[0], [_WEAKER]
     pairs: list[tuple[Result, Result]] = []
@@ -92,20 +99,7 @@ def compare_reports(reports: Sequence[tuple[str, Report]], margin: float) -> Rep
             message = f"{name} was measured on other input values, which may change the work"
             notices.append(Notice("inputs_differ", printable(f"{message}; give both the same")))
         pairs += found
-    comparisons: list[Comparison] = []
-    for baseline, candidate in pairs:
-        medians = [[process.median_ns for process in r.processes] for r in (baseline, candidate)]
-        comparisons.append(
-            judge(
-                baseline.id,
-                candidate.id,
-                unpaired_log_ratio(*medians),
-                pairs=min(map(len, medians)),
-                alpha=LAST_ALPHA / len(pairs),
-                margin=margin,
-                method="unpaired",
-            )
-        )
+    comparisons = [_judged(*pair, LAST_ALPHA / len(pairs), margin) for pair in pairs]
     results = {result.id: result for pair in pairs for result in pair}
     profiles = (
         replace(profile, result=f"{profile.result}-{side}")

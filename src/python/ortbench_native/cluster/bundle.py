@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.files import cache_folder, link_or_copy, user_path
-from ..core.keys import with_paths
+from ..core.keys import TENSOR_FILE_SUFFIXES, with_paths
 from ..core.provider_names import is_library
 from ..models import conv_model, examples
-from ..models.data_places import FILE_SUFFIXES, files_read, find_data
+from ..models.data_places import files_read, find_data
 from ..models.source import Source
 from ..workers.runtimes import find_runtime, is_release
 
@@ -48,7 +48,7 @@ def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
     for path in [*files_read(workload, sets), *(source.file.files if source else ())]:
         sent(path)
     overrides = {
-        name: sent(user_path(text)) if text.lower().endswith(FILE_SUFFIXES) else text
+        name: sent(user_path(text)) if text.lower().endswith(TENSOR_FILE_SUFFIXES) else text
         for name, text in workload.overrides.items()
     }
     workload = replace(

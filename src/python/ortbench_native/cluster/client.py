@@ -114,9 +114,8 @@ class ClusterStudy(Study):
         """This is done here, since the hosts have no Paddle."""
         if (key := repr(case.workload)) not in self._paddle_errors:
             with closing(Target()) as here:
-                study, once = Study(here), Case(case.workload, plan=Plan(runs=1, warmup=0))
-                part = study.run(study.group([once], Method()), Method(), refuses=True)
-            self._paddle_errors[key] = part.results[0].error
+                once = Case(case.workload, plan=Plan(runs=1, warmup=0))
+                self._paddle_errors[key] = Study(here).run_alone(once, refuses=True).error
         if error := self._paddle_errors[key]:
             raise BenchmarkError(error)
 

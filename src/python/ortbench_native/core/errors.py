@@ -1,6 +1,7 @@
 """Errors whose message is the one line that a user sees: the cause, then the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from .text import listing, one_line
@@ -23,6 +24,15 @@ class TargetLost(BenchmarkError):
 
 class NoBatchAxis(UsageError):
     """A batch size was asked of a model that has none to set."""
+
+
+@contextmanager
+def errors_about(subject: object, kind: type[BenchmarkError] | None = None) -> Iterator[None]:
+    """Starts the message of any error with its subject. With `kind`, it becomes one of those."""
+    try:
+        yield
+    except BenchmarkError as error:
+        raise (kind or type(error))(f"{subject}: {error}") from error
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -98,11 +98,6 @@ def drafted_folder(folder: Path) -> Iterator[Path]:
                 raise
 
 
-def short_hash(key: object) -> str:
-    """Of the key as Python writes it, so a list and a tuple differ."""
-    return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
-
-
 def sha256_of(files: Iterable[Path]) -> str:
     """Of the files' contents, one after the other."""
     digest = hashlib.sha256()

@@ -14,7 +14,7 @@ from .provider_names import is_library
 TENSOR_FILE_SUFFIXES = (".npy", ".pb")
 
 
-def digest(value: object) -> str:
+def short_hash(value: object) -> str:
     """Hashes canonical JSON, in which the order of a dictionary does not count."""
     plain = msgspec.to_builtins(value, enc_hook=str)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
@@ -33,25 +33,18 @@ def with_paths(case: Case, change: Callable[[str], str]) -> Case:
         for name, text in workload.overrides.items()
     }
     data = workload.data and change(workload.data)
-    return Case(
-        replace(workload, model=change(workload.model), data=data, overrides=overrides),
-        replace(
-            settings,
-            custom_ops=tuple(map(change, settings.custom_ops)),
-            runtime=change(settings.runtime),
-            provider=change(settings.provider)
-            if is_library(settings.provider)
-            else settings.provider,
-        ),
-        case.plan,
-    )
+    workload = replace(workload, model=change(workload.model), data=data, overrides=overrides)
+    provider = change(settings.provider) if is_library(settings.provider) else settings.provider
+    libraries, runtime = tuple(map(change, settings.custom_ops)), change(settings.runtime)
+    settings = replace(settings, custom_ops=libraries, runtime=runtime, provider=provider)
+    return Case(workload, settings, case.plan)
 
 
 def case_key(case: Case) -> str:
     """Defaults are left out, so that adding a setting changes no existing key."""
     case = with_paths(case, plain_path)
     settings = replace(case.settings, custom_ops=tuple(sorted(case.settings.custom_ops)))
-    return digest([
+    return short_hash([
         _changed_fields(case.workload, type(case.workload)(model="")),
         _changed_fields(settings, Settings()),
         _changed_fields(case.plan, Plan()),
@@ -65,5 +58,5 @@ def _changed_fields(record: msgspec.Struct, default: msgspec.Struct) -> dict[str
 
 def row_ids(cases: Sequence[Case], fingerprints: object, salt: object) -> list[str]:
     """The ids of a group's rows. They change with anything that could change its results."""
-    group = digest([list(map(case_key, cases)), fingerprints, salt])
-    return [digest([group, place]) for place in range(len(cases))]
+    group = short_hash([list(map(case_key, cases)), fingerprints, salt])
+    return [short_hash([group, place]) for place in range(len(cases))]

@@ -49,6 +49,10 @@ def choice(*words: str) -> Kind:
     return Kind("|".join(words), v.one_of(*words), Literal[words])
 
 
+OPTIMIZATION_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    **{level: f"ORT_ENABLE_{level.upper()}" for level in ("basic", "extended", "all")},
+}
 SWITCH = Kind("", bool, bool)  # a flag with no value
 ON_OFF = Kind("on|off", v.switch, bool)
 _THREADS = whole(0, 4096)._replace(parse=v.threads)
@@ -98,8 +102,8 @@ SESSION = (  # the fields of Settings
     Option("inter_threads", _THREADS, "inter-op threads, in parallel mode", sweeps=True),
     Option("execution_mode", choice("sequential", "parallel"),
            "how nodes run (default sequential)", sweeps=True),
-    Option("optimization", choice("none", "basic", "extended", "all"),
-           "graph optimisation (default all)", sweeps=True),
+    Option("optimization", choice(*OPTIMIZATION_LEVELS), "graph optimisation (default all)",
+           sweeps=True),
     Option("arena", ON_OFF, "the CPU memory arena (default on)", sweeps=True),
     Option("memory_pattern", ON_OFF, "memory pattern planning (default on)", sweeps=True),
     Option("spinning", ON_OFF, "idle threads spin (default: ONNX Runtime's choice)", sweeps=True,

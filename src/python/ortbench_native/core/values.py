@@ -4,27 +4,22 @@ import math
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
 _SECONDS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "m": 60, "min": 60, "h": 3600}
 
 
-def _whole(text: str, least: int) -> int:
-    if (
-        not re.fullmatch(r"\s*\+?[0-9][0-9_]{0,24}(?<!_)\s*", text)
-        or int(text.replace("_", "")) < least
-    ):
+def whole(text: str, least: int = 0) -> int:
+    is_number = re.fullmatch(r"\s*\+?[0-9][0-9_]{0,24}(?<!_)\s*", text)
+    if not is_number or (number := int(text.replace("_", ""))) < least:
         raise ArgumentTypeError(f"needs a whole number of at least {least}, not '{text}'")
-    return int(text.replace("_", ""))
+    return number
 
 
 def count(text: str) -> int:
-    return _whole(text, 1)
-
-
-def whole(text: str) -> int:
-    return _whole(text, 0)
+    return whole(text, 1)
 
 
 def threads(text: str) -> int:
@@ -37,20 +32,16 @@ def threads(text: str) -> int:
 
 
 def non_negative(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)
-    except ValueError:
-        pass
     raise ArgumentTypeError(f"needs a number that is not negative, not '{text}'")
 
 
 def positive(text: str) -> float:
-    try:
+    with suppress(ArgumentTypeError):
         if value := non_negative(text):
             return value
-    except ArgumentTypeError:
-        pass
     raise ArgumentTypeError(f"needs a number above 0, not '{text}'")
 
 

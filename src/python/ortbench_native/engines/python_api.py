@@ -13,17 +13,12 @@ from msgspec.structs import replace
 from .. import _core
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
+from ..core.schema import OPTIMIZATION_LEVELS
 from ..core.tensors import Array, Feed, to_array
 from ..workers.protocol import Fields, Message, read_pairs
 from .engine import Engine
 from .python_loop import PythonCaller, describe, sets_of_only_step
 
-_LEVELS = {
-    "none": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "all": "ORT_ENABLE_ALL",
-}
 _ALIGNMENT = 64  # that of ONNX Runtime's own buffers, which the native engine uses
 
 
@@ -34,7 +29,7 @@ def _session_options(ort: Any, request: Message) -> Any:
     options.inter_op_num_threads = request.integer("inter_threads")
     if request.integer("parallel"):
         options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
-    level = _LEVELS[request.text("optimization")]
+    level = OPTIMIZATION_LEVELS[request.text("optimization")]
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     options.enable_cpu_mem_arena = bool(request.integer("arena"))
     options.enable_mem_pattern = bool(request.integer("memory_pattern"))

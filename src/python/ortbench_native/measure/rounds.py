@@ -73,10 +73,8 @@ def _start_together(group: Group) -> bool:
             side.worker.wait_until_ready()
     started: list[Side] = []
     for side in _shuffled(group.running):
-        if (
-            started
-            and _MEMORY_HEADROOM * _likely_memory(side, started) > side.target.available_memory()
-        ):
+        needed = _MEMORY_HEADROOM * _likely_memory(side, started) if started else 0
+        if needed and needed > side.target.available_memory():
             group.fits_in_memory = False
             for each in group.sides:
                 each.close()

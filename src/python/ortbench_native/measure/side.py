@@ -113,14 +113,8 @@ class Side:
         if self._worker is None:
             settings, runtime = self.case.settings, self.resolver.runtime(self.case.settings)
             variables = self.resolver.providers(settings).variables()
-            self._worker = self.target.start(
-                runtime,
-                self.case.plan.timeout,
-                variables,
-                settings.engine,
-                self.may_fork,
-                shows_log,
-            )
+            manner = settings.engine, self.may_fork, shows_log
+            self._worker = self.target.start(runtime, self.case.plan.timeout, variables, *manner)
             self._worker.preload(runtime.library, layout)
 
     def open(self, sources: Sequence[Source]) -> Session:

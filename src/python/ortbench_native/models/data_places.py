@@ -6,12 +6,12 @@ from pathlib import Path
 from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import user_path
+from ..core.keys import TENSOR_FILE_SUFFIXES
 from ..core.text import natural_key
 
 _SET_FOLDER = re.compile(r"test_data_set_?\d+", re.I)
 _TENSOR_FILE = re.compile(r"(input|output)_?(\d+)\.(?:pb|npy)", re.I)
 _NUMPY_SUFFIXES = (".npz", ".npy")
-FILE_SUFFIXES = (".npy", ".pb")
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -56,9 +56,8 @@ def find_data(workload: Workload, model: Path) -> list[Path]:
 
 def files_read(workload: Workload, sets: list[Path]) -> list[Path]:
     """Every file whose contents become inputs or expected outputs."""
-    files = [
-        Path(text) for text in workload.overrides.values() if text.lower().endswith(FILE_SUFFIXES)
-    ]
+    given = workload.overrides.values()
+    files = [Path(text) for text in given if text.lower().endswith(TENSOR_FILE_SUFFIXES)]
     for place in sets:
         roles = ("input", "output") if place.is_dir() else ()
         files += [path for role in roles for _, path in tensor_files(place, role)] + [place]

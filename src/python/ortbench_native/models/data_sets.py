@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ..core.errors import BenchmarkError, UsageError
+from ..core.errors import BenchmarkError, UsageError, errors_about
 from ..core.files import cannot_write, write_atomically
 from ..core.tensors import Feed, InputSet, Port, Value, from_array
 from ..core.text import listing
@@ -26,7 +26,7 @@ class DataSet(NamedTuple):
 def read_set(
     place: Path, inputs: Sequence[Port], outputs: Sequence[Port], overridable: Sequence[Port] = ()
 ) -> DataSet:
-    try:
+    with errors_about(f"data set {place.name}", BenchmarkError):
         read = _read_folder if place.is_dir() else _read_numpy
         feeds, expected = read(place, [*inputs, *overridable], list(outputs))
         for port in inputs:
@@ -40,8 +40,6 @@ def read_set(
             feed = feeds.get(port.name, Feed(port.name, ()))
             check_fit(feed, port)
             bound.append(replace(feed, reason=f"read from {place.name}"))
-    except BenchmarkError as error:
-        raise BenchmarkError(f"data set {place.name}: {error}") from error
     return DataSet(place.name, tuple(bound), expected)
 
 

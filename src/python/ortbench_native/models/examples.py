@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 
 from ..core.errors import UsageError
-from ..core.files import cache_folder, short_hash, write_atomically
+from ..core.files import cache_folder, write_atomically
+from ..core.keys import short_hash
 from ..core.tensors import Tensor, to_array
 from ..core.text import listing
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ..core.files import cannot_write, expiring_cache_folder, write_atomically
-from ..core.keys import digest, plain_path
+from ..core.keys import plain_path, short_hash
 from ..measure.events import Collector, Event, Finished
 from ..records import Part, Report, merged, part_of
 from .result_file import journal_of, load_results, read_journal, to_json
@@ -20,7 +20,7 @@ _SYNC_INTERVAL_S = 1.0  # a kill loses nothing in between; only a power cut coul
 
 def cached_result_file(kind: str, names: Iterable[str]) -> Path:
     """Where a command with no --json file is kept."""
-    key = digest([kind, Path.cwd(), sorted(map(plain_path, names))])
+    key = short_hash([kind, Path.cwd(), sorted(map(plain_path, names))])
     return expiring_cache_folder("sweeps") / f"{key}.json"
 
 

@@ -16,8 +16,9 @@ from ..workloads.program import Program
 
 def _declared(ports: Iterable[Port]) -> tuple[Declared, ...]:
     return tuple(
-        Declared(name=p.name, kind="optional " * p.optional + p.kind, dtype=p.dtype, shape=p.shape)
+        Declared(name=p.name, kind=kind, dtype=p.dtype, shape=p.shape)
         for p in ports
+        for kind in [f"optional {p.kind}" if p.optional else p.kind]
     )
 
 

@@ -1,18 +1,18 @@
 """The most that ONNX Runtime's CPU kernels get out of a machine."""
 
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 
-from ..core.case import Settings
+from ..core.case import Case, Plan, Settings, Workload
 from ..core.errors import BenchmarkError
-from ..core.tensors import Feed, Tensor
 from ..models import yardsticks
 from ..models.yardsticks import Yardstick
 from ..providers.placement import default_threads
 from ..records import Peak
 from ..targets.target import Target
+from .study import Study
 
-_BLOCK_NS = 100_000_000
+_PLAN = Plan(duration=0.1, processes=1, warmup=1)
 _ROWS_A_THREAD = 256
 
 
@@ -36,11 +36,9 @@ def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, .
 
 
 def _best_rate(target: Target, settings: Settings, yardstick: Yardstick) -> float:
-    """Units of work a nanosecond, in the fastest run: noise only ever slows one."""
-    runtime = target.runtime(settings.runtime)
-    with closing(target.start(runtime)) as worker:
-        worker.open(yardstick.path, runtime.library, settings)
-        worker.bind([(Feed("x", (Tensor("float32", yardstick.shape, (-1, 1)),)),)])
-        worker.probe()
-        worker.reuse(["y"])
-        return yardstick.work / min(worker.run_block(1000, _BLOCK_NS, lead_in=1).samples)
+    """Units of work per nanosecond, in the fastest run: noise only ever slows one."""
+    workload = Workload(model=str(yardstick.path), shapes={"x": yardstick.shape})
+    result = Study(target).run_alone(Case(workload, settings, _PLAN))
+    if result.error or result.latency_ns is None:
+        raise BenchmarkError(result.error or "")
+    return yardstick.work / result.latency_ns.min

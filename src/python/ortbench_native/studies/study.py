@@ -15,7 +15,7 @@ from ..measure.resolve import Resolver
 from ..measure.rounds import measure
 from ..measure.stopping import StoppingRule, UntilPrecise
 from ..measure.summary import results_of
-from ..records import Notice, Part, Report, is_whole, part_of
+from ..records import Notice, Part, Report, Result, is_whole, part_of
 from ..targets.target import Target
 
 Groups = Sequence[Sequence[Case]]
@@ -59,10 +59,15 @@ class Study:
         self.resolver = Resolver(target)
         self._earlier_rows = {row.id: row for row in earlier.results} if earlier else {}
         self._has_measured = False
-        target.on_transfer = lambda *progress: sink(Transferred(*progress))
+        if sink is not ignore:
+            target.on_transfer = lambda *progress: sink(Transferred(*progress))
 
     def sweep(self, cases: Sequence[Case], method: Method | None = None) -> None:
         self.run_groups([[case] for case in cases], method or Method())
+
+    def run_alone(self, case: Case, method: Method | None = None, refuses: bool = False) -> Result:
+        method = method or Method()
+        return self.run(self.group([case], method), method, refuses).results[0]
 
     def run_groups(self, groups: Groups, method: Method) -> None:
         """A case that fails is a row, and the rest go on."""

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,10 +139,8 @@ class Device(Target):
         self._place(runtime.library)
         return RelayedProcess(self._connection.relay, self._connection.store, self._place)
 
-    @contextmanager
-    def scratch(self) -> Iterator[str]:
-        with self._connection.store.scratch() as folder:
-            yield folder
+    def scratch(self) -> AbstractContextManager[str]:
+        return self._connection.store.scratch()
 
     @contextmanager
     def fetched(self, place: str) -> Iterator[Path]:

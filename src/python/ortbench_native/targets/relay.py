@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from ..core.errors import TargetLost
 from ..workers.process import WorkerRefusal
-from ..workers.protocol import Fields, Message, encode, framed, read_exactly, read_frame
+from ..workers.protocol import Fields, Message, encode, framed, read_frame
 from .shell import Shell
 
 HEARTBEAT_S = 5.0
@@ -94,10 +94,9 @@ class Relay:
         self._shell.close()
 
     def _read_all(self) -> None:
-        read = read_exactly(self._shell.output)
         with suppress(EOFError, OSError, ValueError, struct.error), self._shell.output:
             while True:
-                self._route(read_frame(read))
+                self._route(read_frame(self._shell.output))
         with suppress(subprocess.TimeoutExpired):
             self._shell.client.wait(1)
         with suppress(ValueError):  # we have closed it ourselves

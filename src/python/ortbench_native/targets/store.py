@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..core.errors import BenchmarkError, TargetLost
-from ..core.files import sha256_of, short_hash
+from ..core.files import sha256_of
+from ..core.keys import short_hash
 from ..core.text import printable, size
 from ..workers.process import WorkerRefusal
 from ..workers.protocol import Message
@@ -32,7 +33,7 @@ class Store:
         self._relay, self.folder, self._name, self._on_transfer = relay, folder, name, on_transfer
         self.places: dict[Path, str] = {}
         self._scratches = 0
-        scratches = f"scratch/{short_hash((host,))}"  # several hosts may share one home
+        scratches = f"scratch/{short_hash(host)}"  # several hosts may share one home
         self._scratch = f"{scratches}/{relay.pid()}"
         for pid in filter(str.isdigit, self.listing(scratches)):  # left by a link that was cut
             if int(pid) == relay.pid() or not self.read(f"/proc/{pid}/stat"):
@@ -61,7 +62,7 @@ class Store:
         return self.places[main]
 
     def _update(self, path: Path, place: str) -> None:
-        digest, stamp = sha256_of([path]), f"stamps/{short_hash((place,))}"
+        digest, stamp = sha256_of([path]), f"stamps/{short_hash(place)}"
         if self.read(stamp) == self._stamp(digest, place):
             return
         draft = f"{self._scratch}/draft"

@@ -2,8 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -76,11 +76,8 @@ class Target:
         may_fork: bool = False,
         shows_log: bool = False,
     ) -> Worker:
-        process = None
-        if may_fork and usage.HAS_PROC:
-            process = self._fork(runtime.library)
-        if process is None:
-            process = self._start_process(engine, runtime, variables, shows_log)
+        process = self._fork(runtime.library) if may_fork and usage.HAS_PROC else None
+        process = process or self._start_process(engine, runtime, variables, shows_log)
         return Worker(process, timeout_s, self.inherited_cores)
 
     def _start_process(
@@ -95,24 +92,20 @@ class Target:
     def _fork(self, library: Path) -> WorkerProcess | None:
         forking = self._forking.get(library)
         if forking is None or not forking.is_alive:
-            forking = self._forking[library] = ForkingProcess(
-                [str(RUNNER), "--forks", str(library)]
-            )
+            command = [str(RUNNER), "--forks", str(library)]
+            forking = self._forking[library] = ForkingProcess(command)
         elif forking.is_in_use:
             return None
         forking.is_in_use = True
         return forking
 
-    @contextmanager
-    def scratch(self) -> Iterator[str]:
+    def scratch(self) -> AbstractContextManager[str]:
         """A folder that workers can write to."""
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            yield folder
+        return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
-    @contextmanager
-    def fetched(self, place: str) -> Iterator[Path]:
+    def fetched(self, place: str) -> AbstractContextManager[Path]:
         """A file that a worker wrote."""
-        yield Path(place)
+        return nullcontext(Path(place))
 
     def available_memory(self) -> int:
         return machine.available_memory()

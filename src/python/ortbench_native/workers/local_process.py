@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from .. import _core
 from . import usage
@@ -143,13 +144,8 @@ class ForkingProcess(LocalProcess):
 class ThreadedProcess(LocalProcess):
     """For Windows, where a pipe cannot be polled, so a thread reads it."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        variables: Mapping[str, str] | None = None,
-        shows_log: bool = False,
-    ) -> None:
-        super().__init__(command, variables, shows_log)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._read_all, daemon=True).start()
 

@@ -1,110 +1,34 @@
 """The worker protocol's messages; docs/architecture.md describes them."""
 
-from __future__ import annotations
-
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from .._core import Message as Message
+from .._core import encode as encode
 from ..core.case import Settings
 from ..core.dtypes import DTYPES, dtype_numbered
-from ..core.tensors import Feed, InputSet, Port, Tensor, Value, as_int64
+from ..core.tensors import Feed, InputSet, Port, Tensor, Value
 
 MAGIC = b"OBN1"
 FRAME_HEADER = struct.Struct("<4sQ")
-_LENGTH = struct.Struct("<Q")
 
+# A list repeats its key, a tuple is an array of integers and a dict is a nested message.
+# A Path is a file of this machine, which a link first pushes to its device.
 Fields = dict[str, Any]
-
-
-def encode(fields: Fields) -> bytes:
-    """A list repeats its key, a tuple is an array of integers and a dict is a nested message.
-
-    A Path is a file of this machine, which a link first pushes to its device.
-    """
-    parts = []
-    for key, values in fields.items():
-        for value in values if isinstance(values, list) else [values]:
-            content = _encode_value(value)
-            parts += [bytes([len(key)]), key.encode(), _LENGTH.pack(len(content)), content]
-    return b"".join(parts)
-
-
-def _encode_value(value: object) -> bytes:
-    if isinstance(value, dict):
-        return encode(value)
-    if isinstance(value, str | Path):
-        return str(value).encode(errors="surrogateescape")
-    if isinstance(value, float):
-        return struct.pack("<d", value)
-    if isinstance(value, int):
-        return struct.pack("<q", as_int64(value))
-    if isinstance(value, tuple):
-        return struct.pack(f"<{len(value)}q", *value)
-    assert isinstance(value, bytes)
-    return value
-
-
-class Message:
-    def __init__(self, content: bytes | memoryview) -> None:
-        self._fields: dict[str, list[memoryview]] = {}
-        self.content = view = memoryview(content)
-        position = 0
-        while position < len(view):
-            key_end = position + 1 + view[position]
-            start = key_end + _LENGTH.size
-            end = start + _LENGTH.unpack_from(view, key_end)[0]
-            key = str(view[position + 1 : key_end], "ascii")
-            self._fields.setdefault(key, []).append(view[start:end])
-            position = end
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._fields
-
-    def all(self, key: str) -> list[memoryview]:
-        return self._fields.get(key, [])
-
-    def view(self, key: str) -> memoryview:
-        return self._fields[key][0]
-
-    def text(self, key: str) -> str:
-        return self.texts(key)[0]
-
-    def texts(self, key: str) -> list[str]:
-        return [str(view, "utf-8", "surrogateescape") for view in self.all(key)]
-
-    def integer(self, key: str) -> int:
-        return int.from_bytes(self._fields[key][0], "little", signed=True)
-
-    def integers(self, key: str) -> tuple[int, ...]:
-        return struct.unpack(f"<{len(self.view(key)) // 8}q", self.view(key))
-
-    def real(self, key: str) -> float:
-        return float(struct.unpack("<d", self.view(key))[0])
-
-    def messages(self, key: str) -> list[Message]:
-        return [Message(view) for view in self.all(key)]
 
 
 def framed(message: bytes) -> bytes:
     return FRAME_HEADER.pack(MAGIC, len(message)) + message
 
 
-def read_exactly(stream: IO[bytes]) -> Callable[[int], bytes]:
-    def read(length: int) -> bytes:
-        if len(content := stream.read(length)) < length:
-            raise EOFError
-        return content
-
-    return read
-
-
-def read_frame(read: Callable[[int], bytes]) -> Message:
-    magic, length = FRAME_HEADER.unpack(read(FRAME_HEADER.size))
-    if magic != MAGIC:
+def read_frame(stream: IO[bytes]) -> Message:
+    """Raises struct.error or EOFError where the stream ends or holds something else."""
+    magic, length = FRAME_HEADER.unpack(stream.read(FRAME_HEADER.size))
+    if magic != MAGIC or len(content := stream.read(length)) < length:
         raise EOFError
-    return Message(read(length))
+    return Message(content)
 
 
 def pairs(entries: Mapping[str, object]) -> list[Fields]:
@@ -155,7 +79,9 @@ def step_fields(
     }
 
 
-def bind_request(steps: list[Fields], streams: int, refill: bool, resident: bool) -> Fields:
+def bind_request(
+    steps: list[Fields], streams: int = 1, refill: bool = False, resident: bool = False
+) -> Fields:
     return {"op": "bind", "step": steps, "streams": streams, "refill": refill, "resident": resident}
 
 

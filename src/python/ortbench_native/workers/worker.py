@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -90,15 +90,9 @@ class Worker:
             reply.integer("setup_ns" if "setup_ns" in reply else "load_ns"),
         )
 
-    def bind(
-        self,
-        sets: Iterable[InputSet],
-        streams: int = 1,
-        refill: bool = False,
-        resident: bool = False,
-    ) -> None:
+    def bind(self, sets: Iterable[InputSet], **manner: Any) -> None:
         """Binds a program of one call."""
-        self.ask(bind_request([step_fields(sets)], streams, refill, resident), "making the inputs")
+        self.ask(bind_request([step_fields(sets)], **manner), "making the inputs")
 
     def probe(
         self,

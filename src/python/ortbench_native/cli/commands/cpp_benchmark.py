@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from ...core import values as v
 from ...core.case import Case
 from ...core.dtypes import DTYPES
-from ...core.errors import BenchmarkError, NoBatchAxis, UsageError
+from ...core.errors import BenchmarkError, NoBatchAxis, UsageError, errors_about
 from ...core.tensors import Port
 from ...core.text import printable, shape_text
 from ...measure.events import Collector
 from ...options import cases_of, parse_options
 from ...records import Report, Result
-from ...studies.study import Method, Study
+from ...studies.study import Study
 from ...targets.target import Target
 from ..status import OK
 
@@ -59,11 +59,9 @@ def execute(arguments: Namespace) -> int:
         "refill": True,
     }
     (case,) = cases_of(parse_options(options), [os.path.abspath(path)])  # noqa: PTH100
-    try:
-        with closing(Target()) as target:
-            _run(case, target, arguments)
-    except BenchmarkError as error:  # the original's status for all of these is 1
-        raise BenchmarkError(f"{path}: {error}") from error
+    # The original's status is 1 for all of these errors.
+    with errors_about(path, BenchmarkError), closing(Target()) as target:
+        _run(case, target, arguments)
     return OK
 
 
@@ -90,7 +88,7 @@ def _run(case: Case, target: Target, arguments: Namespace) -> None:
         flush=True,
     )
     try:
-        study.run(study.group([case], Method()), Method())
+        study.run_alone(case)
     finally:
         for result in collector.report.results:
             if result.error:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import msgspec
 
-from ...core.errors import BenchmarkError, UsageError
+from ...core.errors import BenchmarkError, UsageError, errors_about
 from ...core.files import user_path, write_atomically
 from ...models.discovery import find_models
 from ...options import cases_of
@@ -36,10 +36,8 @@ def execute(arguments: Namespace) -> int:
     path = None
     if arguments.json is not None and not piped:
         path = check_writable("--json", arguments.json, [name])
-    try:
+    with errors_about(name):
         inspection, program = inspect_model(cases[0])
-    except BenchmarkError as error:
-        raise type(error)(f"{name}: {error}") from error
     content = msgspec.json.format(msgspec.json.encode(inspection)) + b"\n"
     if path:
         write_atomically(path, content)

@@ -56,13 +56,8 @@ _SWITCHES = (
     *("use_raw_attention_mask", "no_attention_mask", "use_multi_head_attention"),
     "use_group_norm_channels_first",
 )
-_CLASSES = (
-    "AutoModel",
-    "AutoModelWithLMHead",
-    "AutoModelForSequenceClassification",
-    "AutoModelForQuestionAnswering",
-    "AutoModelForCausalLM",
-)
+_TASKS = ("ForSequenceClassification", "ForQuestionAnswering", "ForCausalLM")
+_CLASSES = tuple(f"AutoModel{task}" for task in ("", "WithLMHead", *_TASKS))
 
 
 def _signed(text: str) -> int:

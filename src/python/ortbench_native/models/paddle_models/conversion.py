@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import BenchmarkError
-from ...core.files import cache_folder, drafted_folder, sha256_of, short_hash
+from ...core.files import cache_folder, drafted_folder, sha256_of
+from ...core.keys import short_hash
 from ...core.tensors import InputSet, Value, from_array, to_array
 from ...core.text import printable
 from ..skeleton import read_skeleton

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from ...core.case import Workload
 from ...core.dtypes import DTYPES
 from ...core.errors import BenchmarkError, UsageError, unknown_name
+from ...core.keys import TENSOR_FILE_SUFFIXES
 from ...core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
 from ...core.text import axes_text, shape_text
 from ..data_files import read_single
-from ..data_places import FILE_SUFFIXES
 from ..sharing import check_fit
 from .axes import Axes, Size
 
@@ -50,7 +50,7 @@ def _parse(port: Port, text: str) -> Override:
     """One `--input`: a range, a constant, a list, a file, or `none`."""
     if text.lower() == "none" and port.optional:
         return Feed(port.name, (), reason="left out by --input")
-    if text.lower().endswith(FILE_SUFFIXES):
+    if text.lower().endswith(TENSOR_FILE_SUFFIXES):
         return replace(read_single(Path(text), port), reason=f"read from {text}")
     if text.startswith(("[", "(")):
         return Feed(port.name, (_listed(port, text),), reason="given by --input")

@@ -5,13 +5,8 @@ import re
 from collections.abc import Iterator
 
 from ...core.case import Settings
+from ...core.schema import OPTIMIZATION_LEVELS
 from ...records import CPU_PROVIDER, Provider
-
-_LEVELS = {
-    "none": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-}
 
 
 def _statements(settings: Settings) -> list[tuple[str, str]]:
@@ -27,7 +22,7 @@ def _members(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "execution_mode = ort.ExecutionMode.ORT_PARALLEL", "SetExecutionMode(ORT_PARALLEL)"
     if inter := settings.inter_threads:
         yield f"inter_op_num_threads = {inter}", f"SetInterOpNumThreads({inter})"
-    if level := _LEVELS.get(settings.optimization):
+    if settings.optimization != "all" and (level := OPTIMIZATION_LEVELS.get(settings.optimization)):
         python = f"graph_optimization_level = ort.GraphOptimizationLevel.{level}"
         yield python, f"SetGraphOptimizationLevel({level})"
     if not settings.arena:

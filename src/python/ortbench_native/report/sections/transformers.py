@@ -20,11 +20,8 @@ def _times(variants: Sequence[Variant], results: Sequence[Result]) -> Table:
     rows = []
     for variant in variants:
         form, found = variant.transformer, variant.validation
-        row = {
-            "engine": form.engine,
-            "precision": form.precision,
-            "optimizer": form.optimizer or "-",
-        }
+        row = {"engine": form.engine, "precision": form.precision}
+        row["optimizer"] = form.optimizer or "-"
         row |= dict.fromkeys(map(shape_title, results), "-")
         own = [result for result in results if result.workload.transformer == form]
         for result in own:

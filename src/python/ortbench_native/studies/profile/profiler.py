@@ -107,9 +107,8 @@ class Profiler:
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:
         """A trace that cannot be written must not cost the profile."""
-        profiles, runs = zip(
-            *trace(self._study, self._cases, timed.results, self._paired()), strict=True
-        )
+        traced = trace(self._study, self._cases, timed.results, self._paired())
+        profiles, runs = zip(*traced, strict=True)
         header = Report(kind="profile", environment=self._study.target.environment)
         names = self._side_names(merged(header, [replace(timed, profiles=profiles)]))
         warnings = []

@@ -64,16 +64,12 @@ def conv_cases(rows: Sequence[ConvRow], options: Options) -> list[Case]:
     on_cpu = all(case.settings.provider == "cpu" for case in cases)
     error = _ERROR_A_TERM if on_cpu else _ERROR_A_TERM_ON_A_DEVICE
     each = len(cases) // len(rows)
-    return [
-        replace(
-            case,
-            workload=SuiteWorkload(
-                model=case.workload.model, atol=error * math.sqrt(row.shape.terms), conv=row
-            ),
-        )
-        for index, row in enumerate(rows)
-        for case in cases[index * each : (index + 1) * each]
-    ]
+    for index, case in enumerate(cases):
+        row = rows[index // each]
+        atol = error * math.sqrt(row.shape.terms)
+        workload = SuiteWorkload(model=case.workload.model, atol=atol, conv=row)
+        cases[index] = replace(case, workload=workload)
+    return cases
 
 
 def row_of(case: Case) -> ConvRow:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ...conv_shape import LISTS, ConvRow, checked_shape
-from ...core.errors import UsageError
+from ...core.errors import UsageError, errors_about
 
 # The columns under "" are read past.
 _SPELLINGS = {
@@ -76,7 +76,7 @@ def typed_row(text: str, table: str, number: int) -> ConvRow:
     bare = re.sub(r"^(conv:|SCONV\w*/[^/]*/)|/real_time\w*$", "", text.strip())
     before, *rest = re.split(r"([A-Za-z_]+)\s*[=:]", bare)
     cells: dict[str, str] = {}
-    try:
+    with errors_about(f"shape '{text}'"):
         if before.strip():
             raise UsageError(f"'{before}' belongs to no field; write each as FIELD=SIZES")
         for title, value in zip(rest[::2], rest[1::2], strict=True):
@@ -89,5 +89,3 @@ def typed_row(text: str, table: str, number: int) -> ConvRow:
             if not cells[field]:
                 raise UsageError(f"{field} has no value; give one")
         return row_of(cells, table, number)
-    except UsageError as error:
-        raise UsageError(f"shape '{text}': {error}") from error

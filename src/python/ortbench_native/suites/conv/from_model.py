@@ -10,7 +10,7 @@ from onnx import helper
 
 from ...conv_shape import ConvRow, ConvShape, checked_shape
 from ...core.case import Case, Settings
-from ...core.errors import BenchmarkError, UsageError
+from ...core.errors import UsageError, errors_about
 from ...core.files import link_or_copy
 from ...core.tensors import Shape, to_array
 from ...core.text import listing, plural
@@ -35,15 +35,13 @@ def convolutions_of(name: str, options: Options) -> tuple[list[ConvRow], list[No
     runtime = "installed" if "on" in options else settings_of(options)[0].runtime
     case = Case(workload, Settings(runtime=runtime), plan_of(options))
     resolver = Resolver(Target())
-    try:
+    with errors_about(name):
         program = resolver.program(case)
         if (graph := program.source.graph) is None:
             raise UsageError("the graph of an .ort file cannot be read; give the .onnx model")
         shapes = _operand_shapes(graph, program)
         unknown = [value for value, shape in shapes.items() if shape is None]
         shapes |= _observe_shapes(program, unknown, resolver.setup(case.settings))
-    except BenchmarkError as error:
-        raise type(error)(f"{name}: {error}") from error
     return rows_of(program.source.file.name, graph, shapes)
 
 

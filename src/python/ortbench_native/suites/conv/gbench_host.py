@@ -107,9 +107,8 @@ class _Host:
             settings = replace(settings, cores=settings.cores or self._study.target.inherited_cores)
             fields = session_fields(path, library, settings) | resolver.providers(settings).fields()
             self._ask({"op": "open", **fields})
-            self._ask(
-                bind_request([step_fields(program.sets)], 1, False, settings.tensors == "resident")
-            )
+            is_resident = settings.tensors == "resident"
+            self._ask(bind_request([step_fields(program.sets)], resident=is_resident))
             self._ask({"op": "reuse", "name": [port.name for port in program.outputs]})
             self._core.time_one_run()  # the original's one warm-up call
             self._open = case
@@ -118,8 +117,7 @@ class _Host:
     def _check(self, case: Case) -> Result:
         """One run in a worker, which verifies the output and may crash without harm."""
         once = replace(case, plan=Plan(runs=1, warmup=0, timeout=case.plan.timeout))
-        method = Method(ConvMeter)
-        return self._study.run(self._study.group([once], method), method).results[0]
+        return self._study.run_alone(once, Method(ConvMeter))
 
     def _ask(self, request: Fields) -> Message:
         reply = Message(self._core.handle(encode(request)))

@@ -18,11 +18,8 @@ class ConvMeter(Meter):
         if self._layout is None and settings.provider == "cpu":
             kernels = ""
             if settings.optimization == "all":  # the blocked kernels take only some shapes
-                setup, model = (
-                    side.resolver.setup(settings),
-                    side.resolver.source(side.case.workload.model).file.path,
-                )
-                nodes = optimized_graph(setup, model).model.graph.node
+                model = side.resolver.source(side.case.workload.model).file.path
+                nodes = optimized_graph(side.resolver.setup(settings), model).model.graph.node
                 kernels = " ".join(f"{node.domain}.{node.op_type}" for node in nodes).lower()
             self._layout = next((name for name in ("nchwc", "nhwc") if name in kernels), "nchw")
         return {}

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from ...conv_shape import ConvRow
-from ...core.errors import UsageError
+from ...core.errors import UsageError, errors_about
 from ...core.text import decoded
 from .fields import KNOWN, field_named, row_of
 
@@ -26,12 +26,10 @@ def read_table(path: Path) -> list[ConvRow]:
         is_remark = "".join(cells[:1]).lstrip().startswith("#") and not named.get("K", "").strip()
         if cells == titles or is_remark or not any(named[key].strip() for key in named if key):
             continue
-        try:
+        with errors_about(f"{path}, row {len(rows) + 1} (line {line})"):
             if "".join(cells[width:]).strip():
                 raise UsageError("it has more cells than the header; quote lists with commas")
             rows.append(row_of(named, path.stem, len(rows) + 1))
-        except UsageError as error:
-            raise UsageError(f"{path}, row {len(rows) + 1} (line {line}): {error}") from error
     if not rows:
         raise UsageError(f"{path} has no row under its header; add a shape")
     return rows

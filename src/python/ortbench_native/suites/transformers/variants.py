@@ -30,15 +30,7 @@ from .inputs import program_with, validation_sample
 from .jobs import FACTS, MODEL, REFERENCE, Job
 from .matrix import Matrix
 
-_MULTIPLYING = (
-    "MatMul",
-    "MatMulInteger",
-    "Gemm",
-    "GemmFastGelu",
-    "Conv",
-    "Attention",
-    "QAttention",
-)
+_PRODUCTS = ("MatMul", "MatMulInteger", "Gemm", "GemmFastGelu", "Conv", "Attention", "QAttention")
 
 
 class Examined(NamedTuple):
@@ -108,13 +100,8 @@ def _check_precision(file: ModelFile, precision: str) -> None:
         for n in graph.node
         if n.op_type == "Identity" and n.input[0] in weights
     }
-    used = [
-        weights[name]
-        for node in graph.node
-        if node.op_type in _MULTIPLYING
-        for name in node.input
-        if name in weights
-    ]
+    products = (node for node in graph.node if node.op_type in _PRODUCTS)
+    used = [weights[name] for node in products for name in node.input if name in weights]
     converted = sum(math.prod(each.dims) for each in used if each.data_type != each.FLOAT)
     if precision != "fp32":
         check_converted(converted, sum(math.prod(each.dims) for each in used), precision)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from ....core.case import Case, Plan, Settings, Workload
-from ....core.errors import BenchmarkError, UsageError
+from ....core.errors import BenchmarkError, UsageError, errors_about
 from ....core.files import cannot_write
 from ....core.tensors import InputSet
 from ....measure.group import Group
@@ -66,10 +66,8 @@ def _model_of(given: Given) -> Source:
         raise UsageError(f"'{model}' is not an .onnx or .ort file that exists; check the path")
     if result and result[0].lower().endswith(NEVER_OVERWRITTEN):
         raise UsageError(f"the result file {result[0]} would damage a model or data; rename it")
-    try:
+    with errors_about(model, BenchmarkError):
         return Source(open_model(str(Path(model).absolute())))
-    except BenchmarkError as error:
-        raise BenchmarkError(f"{model}: {error}") from error
 
 
 def _plan_of(given: Given) -> Plan:

@@ -197,16 +197,3 @@ def help_text() -> str:
                 lines.append(f"  {flag.spelling}")
             lines += [" " * 26 + line for line in effect]
     return "\n".join(lines)
-
-
-def option_tables() -> str:
-    """The same in Markdown, for the manual."""
-    lines = []
-    for title, flags in GROUPS.items():
-        lines += [f"| {title} | Effect |", "|---|---|"]
-        for flag in flags:
-            spelling = flag.spelling.replace("|", r"\|")
-            effect = re.sub(r"(?<![\w-])--?[A-Za-z]\w*", r"`\g<0>`", flag.effect)
-            lines.append(f"| `{spelling}` | {effect} |")
-        lines.append("")
-    return "\n".join(lines)

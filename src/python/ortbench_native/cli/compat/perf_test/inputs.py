@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ....core.errors import BenchmarkError
+from ....core.errors import BenchmarkError, errors_about
 from ....core.tensors import Feed, InputSet, Port, Shape, Tensor
 from ....core.text import axes_text, listing, natural_key
 from ....models.data_files import read_single, stored_name
@@ -114,7 +114,7 @@ def _numbered_files(place: Path) -> list[Path]:
 
 def _read_set(place: Path, model_name: str, ports: Sequence[Port]) -> InputSet:
     by_name, feeds = {port.name: port for port in ports}, dict[str, Feed]()
-    try:
+    with errors_about(f"data set {place.name}", BenchmarkError):
         for number, path in enumerate(_numbered_files(place)):
             name = stored_name(path, list(ports)) or next((p.name for p in ports[number:]), "")
             if name not in by_name or name in feeds:
@@ -125,8 +125,6 @@ def _read_set(place: Path, model_name: str, ports: Sequence[Port]) -> InputSet:
                 )
             feeds[name] = read_single(path, by_name[name])
             check_fit(feeds[name], by_name[name])
-    except BenchmarkError as error:
-        raise BenchmarkError(f"data set {place.name}: {error}") from error
     for name in by_name:
         if name not in feeds or not feeds[name].tensors:
             warn(f"every folder beside the model counts as a set of inputs, and so does {place}")

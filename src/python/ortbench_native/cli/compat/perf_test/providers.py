@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ....core.errors import UsageError
+from ....core.errors import UsageError, errors_about
 from ....core.provider_names import short_name
 from ....core.text import listing
 from ....providers.plan import (
@@ -45,10 +45,8 @@ def read_provider_flags(given: Given, runtime: RuntimeFiles) -> ProviderPlan:
     name = short_name(given.text("e", "cpu"))
     uses_plugins = given.has("plugin_eps") or given.has("select_ep_devices")
     _check_needs(given, name, uses_plugins)
-    try:
+    with errors_about(f"-e {given.text('e')}"):
         named = plan_for(runtime, name, _options(given, name))
-    except UsageError as error:
-        raise UsageError(f"-e {given.text('e')}: {error}") from error
     choices = [
         _with_cuda_flags(given, each) if each.name == CUDA else each for each in named.choices
     ]

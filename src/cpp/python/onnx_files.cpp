@@ -1,8 +1,7 @@
 // Malformed reaches Python as ValueError, and Truncated from strip_weights as EOFError.
-#include "onnx/bindings.hpp"
-
 #include "onnx/outline.hpp"
 #include "onnx/strip.hpp"
+#include "python/bindings.hpp"
 
 namespace nb = nanobind;
 

@@ -1,4 +1,4 @@
-// The Python extension. Only this file and onnx/bindings.cpp know of Python.
+// The Python extension.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
@@ -13,7 +13,7 @@
 
 #include "measure/distribution.hpp"
 #include "measure/timed_loop.hpp"
-#include "onnx/bindings.hpp"
+#include "python/bindings.hpp"
 #include "runner/piped_turn.hpp"
 #include "runner/worker.hpp"
 #include "tensor/fill.hpp"
@@ -48,26 +48,6 @@ std::size_t count_non_finite_in(const ConstBytes& buffer, int type, std::size_t 
   check_size(element_type(type), count, buffer.size());
   return count_non_finite(element_type(type), buffer.data(), count);
 }
-
-// The bytes of any contiguous Python buffer, without a copy.
-class Buffer {
- public:
-  explicit Buffer(const nb::handle& object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
-  }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { PyBuffer_Release(&view_); }
-
-  [[nodiscard]] std::string_view bytes() const {
-    return {static_cast<const char*>(view_.buf), static_cast<std::size_t>(view_.len)};
-  }
-
- private:
-  Py_buffer view_{};
-};
-
-nb::bytes to_python(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 // Both supervisors append to `blocks`, so that Ctrl-C loses none that were finished.
 nb::bytes supervise_calls(const nb::bytes& request, const nb::callable& take_turn,
@@ -158,6 +138,7 @@ NB_MODULE(_core, module) {
   module.def("thread_count", &platform::thread_count);
   module.def("pin_to_cores", &platform::pin_to_cores);
   onnx::bind(module);
+  bind_messages(module);
 
   module.def("supervise_pipes", &supervise_pipes);
   module.def("supervise_calls", &supervise_calls);
