@@ -5,7 +5,8 @@ import shlex
 
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXTENDING = ROOT / "docs/extending.md"  # its commands need its patches, so it has its own test
+PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {EXTENDING})]
 
 
 def blocks(page, languages="sh|python"):

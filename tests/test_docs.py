@@ -1,12 +1,13 @@
 """The manual's commands and examples run, and it names only what exists."""
 
 import re
+import runpy
 import shlex
 from importlib.metadata import requires
 
 import pytest
 
-from manual import PAGES, blocks, commands
+from manual import EXTENDING, PAGES, blocks, commands
 from ortbench_native import Comparison, Report, Result
 from ortbench_native.analysis import stopping
 from ortbench_native.cli.compat.perf_test import flags as perf_test_flags
@@ -46,11 +47,12 @@ def test_the_manual_and_the_parser_have_the_same_flags():
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
     real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
     named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
-    assert named - {"--no-deps", "--body-file", "--relay"} == real
+    assert named - {"--no-deps", "--body-file", "--relay", "--forks"} == real
 
 
 def test_the_options_of_perf_test_are_the_parsers():
-    assert (ROOT / "docs/perf-test.md").read_text("utf-8").endswith(perf_test_flags.option_tables())
+    script = runpy.run_path(str(ROOT / "docs/update_options.py"))
+    assert script["PAGE"].read_text("utf-8") == script["updated_page"]()
 
 
 def test_every_field_of_the_result_file_is_described():
@@ -60,7 +62,7 @@ def test_every_field_of_the_result_file_is_described():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in (*PAGES, EXTENDING):
         for target, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             text = (page.parent / (target or page.name)).read_text("utf-8", "replace")
             titles = re.findall(r"^#+ (.*)", text.lower(), re.M)
