@@ -234,10 +234,37 @@ def is_whole(result: Result) -> bool:
     return result.status == "ok" and result.stop_reason not in ("interrupted", "other_side_failed")
 
 
+class OutputAgreement(Struct, frozen=True, kw_only=True):
+    name: str
+    paired_with: str | None = None  # the candidate's output, where that has another name
+    status: str
+    problem: str | None = None  # why it is incomparable
+    likeness: str | None = None  # similar or unrelated, of an output that is different
+    max_abs_error: float | None = None
+    samples: int = 0
+    median_cosine: float | None = None
+    worst_cosine: float | None = None
+    top1_share: float | None = None  # of scores
+    equal_share: float | None = None  # of integers and strings
+
+
 class Agreement(Struct, frozen=True, kw_only=True):
     status: str  # identical, close, different, random or incomparable
     max_abs_error: float | None = None
     cosine: float | None = None
+    problem: str | None = None
+    likeness: str | None = None
+    by_output: tuple[OutputAgreement, ...] = ()
+    added: tuple[str, ...] = ()  # outputs that only the candidate has
+
+    @property
+    def agrees(self) -> bool:
+        return self.status in ("identical", "close")
+
+    @property
+    def differs(self) -> bool:
+        """Random outputs neither agree nor differ."""
+        return self.status in ("different", "incomparable")
 
 
 class Comparison(Struct, frozen=True, kw_only=True):

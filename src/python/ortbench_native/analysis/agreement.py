@@ -1,60 +1,116 @@
-"""How closely two sides' outputs agree."""
+"""Pairs two sides' outputs, and says whether they agree."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
+from msgspec.structs import replace
 
-from ..core.dtypes import DTYPES
-from ..core.tensors import Tensor, Value, to_array
-from ..records import Agreement
-from .verification import widened
+from ..core.tensors import Tensor, Value
+from ..core.text import listing, printable, shape_text
+from ..records import Agreement, OutputAgreement
 
 Outputs = Mapping[str, Value]
-
-
-def _tensor_pairs(one: Outputs, other: Outputs) -> Iterator[tuple[Tensor | None, Tensor | None]]:
-    """By name where any names are shared, and otherwise by position."""
-    shared = [(one[name], other[name]) for name in one if name in other]
-    for left, right in shared or zip(one.values(), other.values(), strict=False):
-        lefts, rights = ([leaf.tensor for leaf in value.leaves()] for value in (left, right))
-        yield from zip(lefts, rights, strict=True) if len(lefts) == len(rights) else [(None, None)]
-
-
-def _compare(one: Tensor, other: Tensor, rtol: float, atol: float) -> tuple[bool, float, float]:
-    """Whether they are close, their greatest error, and their cosine."""
-    if "string" in (one.dtype, other.dtype):
-        return False, math.nan, math.nan
-    left, right = widened(to_array(one)).ravel(), widened(to_array(other)).ravel()
-    finite = np.isfinite(left) & np.isfinite(right)
-    if not np.array_equal(left[~finite], right[~finite], equal_nan=True):
-        return False, math.nan, math.nan
-    left, right = left[finite], right[finite]
-    with np.errstate(all="ignore"):
-        error = float(np.abs(left - right).max(initial=0))
-        lengths = math.sqrt(np.sum(np.abs(left) ** 2)) * math.sqrt(np.sum(np.abs(right) ** 2))
-        cosine = float(np.sum((left * right.conj()).real)) / lengths if lengths else math.nan
-    # Against the tensor's own scale: element by element, rounding near zero would always fail.
-    allowed = atol + rtol * float(np.abs(left).max(initial=0))
-    return error <= (allowed if DTYPES[one.dtype].family == "float" else 0), error, cosine
+_WORST_FIRST = ("incomparable", "different", "random", "close", "identical")
 
 
 def agreement(
-    baseline: Sequence[Outputs], candidate: Sequence[Outputs], rtol: float, atol: float
+    baseline: Sequence[Outputs],
+    candidate: Sequence[Outputs],
+    rtol: float,
+    atol: float,
+    batches: Sequence[int | None] = (),
+    random: Collection[str] = (),
 ) -> Agreement:
-    """Over every set and output: the greatest error and the least cosine."""
-    differing = []
-    for outputs in zip(baseline, candidate, strict=True):
-        for one, other in _tensor_pairs(*outputs):
-            if one is None or other is None or one.shape != other.shape:
-                return Agreement(status="incomparable")
-            if (one.dtype, one.contents) != (other.dtype, other.contents):
-                differing.append(_compare(one, other, rtol, atol))
-    if not differing:
-        return Agreement(status="identical", max_abs_error=0.0, cosine=1.0)
-    closes, errors, cosines = zip(*differing, strict=True)
-    return Agreement(
-        status="close" if all(closes) else "different",
-        max_abs_error=max(errors) if all(map(math.isfinite, errors)) else None,
-        cosine=min((min(c, 1.0) for c in cosines if math.isfinite(c)), default=None),
+    """Each side has its outputs for every set. `random` names those that cannot be judged."""
+    partners = _partners(list(baseline[0]), list(candidate[0]))
+    sizes = [batch or 1 for batch in batches] or [1] * len(baseline)
+    found = []
+    for name in baseline[0]:
+        if (partner := partners.get(name)) is None:
+            each = OutputAgreement(name=name, status="incomparable", problem="is missing")
+        elif name in random:
+            each = OutputAgreement(name=name, status="random")
+        else:
+            sets = zip(baseline, candidate, sizes, strict=True)
+            values = [(one[name], other[partner], size) for one, other, size in sets]
+            each = _of_output(name, values, rtol, atol)
+        paired_with = printable(partner) if partner and partner != name else None
+        found.append(replace(each, name=printable(name), paired_with=paired_with))
+    added = tuple(printable(name) for name in candidate[0] if name not in partners.values())
+    return _overall(found, added)
+
+
+def random_outputs(first: Outputs, again: Outputs, rtol: float, atol: float) -> set[str]:
+    """The outputs that changed between two runs on the same inputs."""
+    return {
+        name
+        for name, value in first.items()
+        if value != again[name]
+        and _of_output(name, [(value, again[name], 1)], rtol, atol).status != "close"
+    }
+
+
+def _partners(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
+    """Outputs pair by name, and those that are left over by position."""
+    shared = set(ours) & set(theirs)
+    leftovers = ([name for name in names if name not in shared] for names in (ours, theirs))
+    return {name: name for name in shared} | dict(zip(*leftovers, strict=False))
+
+
+def _of_output(
+    name: str, values: Sequence[tuple[Value, Value, int]], rtol: float, atol: float
+) -> OutputAgreement:
+    pairs: list[tuple[Tensor, Tensor, int]] = []
+    for one, other, batch in values:
+        if problem := _incomparable(one, other):
+            return OutputAgreement(name=name, status="incomparable", problem=problem)
+        for left, right in zip(one.leaves(), other.leaves(), strict=True):
+            assert left.tensor and right.tensor
+            pairs.append((left.tensor, right.tensor, batch if one.tensor else 1))
+    if all(left == right for left, right, _ in pairs):
+        samples = sum(batch for *_, batch in values)
+        return OutputAgreement(
+            name=name,
+            status="identical",
+            max_abs_error=0.0,
+            samples=samples,
+            median_cosine=1.0,
+            worst_cosine=1.0,
+        )
+    from .similarity import measured  # it imports NumPy, which is slow
+
+    return measured(name, pairs, rtol, atol)
+
+
+def _incomparable(one: Value, other: Value) -> str | None:
+    if one.kind != other.kind:
+        return f"is of the kind '{other.kind}', not '{one.kind}'"
+    if one.kind == "other":
+        return "is of a kind that cannot be read"
+    if one.tensor and other.tensor and one.tensor.shape != other.tensor.shape:
+        return f"has the shape {shape_text(other.tensor.shape)}, not {shape_text(one.tensor.shape)}"
+    if len(one.items) != len(other.items):
+        return f"has {len(other.items):,} items, not {len(one.items):,}"
+    return next(filter(None, map(_incomparable, one.items, other.items)), None)
+
+
+def _overall(found: Sequence[OutputAgreement], added: tuple[str, ...]) -> Agreement:
+    statuses = {each.status for each in found} | {"identical"}
+    status = next(each for each in _WORST_FIRST if each in statuses)
+    overall = Agreement(status=status, by_output=tuple(found), added=added)
+    if status == "incomparable":
+        problems = (f"'{each.name}' {each.problem}" for each in found if each.problem)
+        return replace(overall, problem=f"output {listing(problems, 3)}")
+    if status == "random":
+        return overall
+    judged = [each for each in found if each.status != "random"]
+    errors = [each.max_abs_error for each in judged if each.max_abs_error is not None]
+    cosines = [each.worst_cosine for each in judged if each.worst_cosine is not None]
+    likenesses = {each.likeness for each in judged if each.status == "different"}
+    likeness = "similar" if likenesses == {"similar"} else None
+    has_figures = len(errors) == len(judged)
+    return replace(
+        overall,
+        likeness="unrelated" if "unrelated" in likenesses else likeness,
+        max_abs_error=max(errors, default=0.0) if has_figures else None,
+        cosine=min(cosines, default=None) if has_figures else None,
     )

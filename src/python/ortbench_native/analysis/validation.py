@@ -9,12 +9,12 @@ _UNRELATED_COSINE = 0.5
 
 def failure(found: Agreement, precision: str, is_approximate: bool) -> str | None:
     """`is_approximate` allows for a fast GELU, or a device's reduced precision."""
-    if found.status in ("identical", "close"):
+    if found.agrees:
         return None
     least = _UNRELATED_COSINE if precision.startswith("int8") else _SOUND_COSINE
     is_exact = precision == "fp32" and not is_approximate
     if found.max_abs_error is None or found.cosine is None:
-        problem = "other shapes" if found.status == "incomparable" else "NaN, infinity or zeros"
+        problem = found.problem or "NaN or infinity"
     elif is_exact or found.cosine < least:
         problem = f"error {found.max_abs_error:.2g}, cosine {found.cosine:.5f}"
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from .. import engines
+from ..analysis.agreement import agreement
 from ..analysis.notices import about_outputs
 from ..core.case import Case
 from ..core.errors import BenchmarkError
@@ -73,12 +74,10 @@ class OutputCheck:
 
     def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
         """By position, since the converter renames outputs."""
-        from ..analysis.agreement import agreement
-
         workload, sides = self._case.workload, (paddles, found)
         one, other = ({str(place): value for place, value in enumerate(each)} for each in sides)
         agreed = agreement([one], [other], workload.rtol, workload.atol)
-        self.verified = len(one) == len(other) and agreed.status in ("identical", "close")
+        self.verified = len(one) == len(other) and agreed.agrees
         if not self.verified:
             error = agreed.max_abs_error
             how = f"by up to {error:.2g}" if error else "in shape, number or finiteness"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from ..analysis import notices, verdicts
+from ..analysis.agreement import agreement, random_outputs
 from ..analysis.intervals import trimmed_mean
 from ..core import metrics
 from ..core.case import Case
@@ -207,12 +208,9 @@ def _without_cancelled_noise(result: Result) -> Result:
 
 
 def _agreement(baseline: Side, candidate: Side) -> Agreement:
-    from ..analysis.agreement import agreement
-
+    """Only the baseline's randomness excuses a difference: in the candidate alone, it is one."""
     assert baseline.check is not None and candidate.check is not None
+    ours, theirs = baseline.check.values, candidate.check.values
     tolerances = baseline.case.workload.rtol, baseline.case.workload.atol
-    for check in (baseline.check, candidate.check):
-        with_itself = agreement(check.values[:1], [check.repeat], *tolerances)
-        if with_itself.status not in ("identical", "close"):
-            return Agreement(status="random")
-    return agreement(baseline.check.values, candidate.check.values, *tolerances)
+    random = random_outputs(ours[0], baseline.check.repeat, *tolerances)
+    return agreement(ours, theirs, *tolerances, baseline.program.batches, random)

@@ -145,7 +145,7 @@ def _matrix(arguments: Namespace, machine: Environment) -> Matrix:
             fields[name] = tuple(dict.fromkeys(chain(*value))) if isinstance(value, list) else value
     asked = Matrix(**fields)
     if max(asked.threads) > 4096 or not all(asked.models):
-        raise UsageError("-n takes at most 4096, and -m no header name; correct it")
+        raise UsageError("-n takes at most 4096, and -m takes no empty name; correct it")
     provider = short_name(arguments.provider or ("cuda" if asked.use_gpu else "cpu"))
     cores = min(machine.physical_cores, len(machine.available_cores))
     cache = arguments.cache_dir or (_OLD_CACHE if _OLD_CACHE.is_dir() else None)

@@ -9,12 +9,13 @@ from msgspec.structs import asdict
 
 from ...core.metrics import METRICS
 from ...core.text import duration, figure, listing
-from ...records import Agreement, Comparison, Report, Result
+from ...records import Comparison, Report, Result
 from ..document import Line, Part
 from ..figures import figure_cells, latency_of, metric_cells, metric_title
 from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View, section_view
+from .answers import agreement_text, by_output, difference_text
 
 _TIMES = {"median": "time", "time_per_item": "time per item"}
 _METHODS = {
@@ -36,23 +37,6 @@ def interval_text(comparison: Comparison) -> str:
     return f"{low:.{digits}f} to {high:.{digits}f}"
 
 
-def cosine_text(cosine: float) -> str:
-    """Rounds down, so that it is never shown as 1 unless it is."""
-    return f"{math.floor(cosine * 1e5) / 1e5:.5f}"
-
-
-def agreement_text(outputs: Agreement | None) -> str:
-    if outputs is None:
-        return "not compared"
-    words = {"random": "random by design", "incomparable": "DIFFERENT shapes"}
-    text = words.get(outputs.status, outputs.status.replace("different", "DIFFERENT"))
-    if outputs.status in ("close", "different") and outputs.max_abs_error is not None:
-        text += f": error {outputs.max_abs_error:.2g}"
-        if outputs.cosine is not None:
-            text += f", cosine {cosine_text(outputs.cosine)}"
-    return text
-
-
 def metric_words(comparison: Comparison) -> str:
     """What the ratio is of, for the middle of a sentence."""
     title = _TIMES.get(comparison.metric) or metric_title(comparison.metric)
@@ -67,22 +51,23 @@ def is_decided(comparison: Comparison) -> bool:
     return comparison.verdict in ("faster", "slower")
 
 
-def _verdict_text(comparison: Comparison, baseline: Result) -> str:
+def _verdict_text(comparison: Comparison) -> str:
     ratio, verdict = comparison.ratio, comparison.verdict
     if is_decided(comparison):
         factor = max(ratio, 1 / ratio)
         amount = f"{factor:.2f}×" if factor >= 1.5 else f"{abs(ratio - 1):.1%}"
         amount = f"{abs(ratio - 1):.2%}" if abs(ratio - 1) < 0.001 else amount
-        differs = comparison.outputs and comparison.outputs.status in ("different", "incomparable")
-        return f"{amount} {verdict}" + (", with DIFFERENT answers" if differs else "")
-    if verdict == "same":
-        return f"the same, within {comparison.margin * 100:g}%"
+        return f"{amount} {verdict}"
+    return f"the same, within {comparison.margin * 100:g}%" if verdict == "same" else verdict
+
+
+def _how_to_settle(comparison: Comparison, baseline: Result) -> str:
     if comparison.more_time_factor is None:
-        return "inconclusive; measure with more --processes"
+        return "measure with more --processes"
     seconds = comparison.more_time_factor * baseline.timed_ns / 1e9
     pairs = min(math.ceil(comparison.more_time_factor * comparison.pairs), 1000)
     return (
-        f"inconclusive; about {figure(comparison.more_time_factor)}× as long should settle it "
+        f"about {figure(comparison.more_time_factor)}× as long should settle it "
         f"(--duration {math.ceil(seconds)} --processes {pairs})"
     )
 
@@ -135,6 +120,8 @@ class CompareView(View):
         yield labelled_table(self.measured, names, speed)
         yield self.ratio_note()
         yield labelled_table(self.measured, names, costs)
+        has_data = any(result.data_sets for result in self.measured)
+        yield from by_output(pair_names(self.report), self.report.comparisons, has_data)
 
     def summary(self) -> str:
         if not (comparisons := self.report.comparisons):
@@ -145,6 +132,8 @@ class CompareView(View):
         counts = Counter(each.verdict for each in comparisons)
         tally = listing(f"{count:,} {verdict}" for verdict, count in counts.most_common())
         text = f"Of {len(pairs):,} comparisons{self.unpaired_mark()}: {tally}"
+        if differing := sum(bool(each.outputs and each.outputs.differs) for each in comparisons):
+            text += f"; {differing:,} with DIFFERENT answers"
         if decided := [pair for pair in pairs if is_decided(pair[1])]:
             name, most = max(decided, key=lambda pair: max(pair[1].ratio, 1 / pair[1].ratio))
             text += f". The largest is {name}: {self.finding(most)}"
@@ -157,7 +146,9 @@ class CompareView(View):
                 yield from view(self.report, name).charts()
 
     def finding(self, comparison: Comparison) -> str:
-        text = _verdict_text(comparison, self.by_id[comparison.baseline])
+        text = _verdict_text(comparison) + difference_text(comparison.outputs)
+        if comparison.verdict == "inconclusive":
+            text += f"; {_how_to_settle(comparison, self.by_id[comparison.baseline])}"
         return text if comparison.metric in _TIMES else f"by {metric_words(comparison)}, {text}"
 
     def unpaired_mark(self) -> str:

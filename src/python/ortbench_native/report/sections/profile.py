@@ -15,7 +15,8 @@ from ..document import Line, Pairs, Part, Table, table_of
 from ..figures import few_runs_note, latency_of, metric_cells, percentile_text, signed
 from ..html.plotting import Panel
 from ..labels import case_names
-from .compare import CompareView, agreement_text, interval_text, is_decided
+from .answers import agreement_text
+from .compare import CompareView, interval_text, is_decided
 
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14

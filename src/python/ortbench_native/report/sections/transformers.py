@@ -13,7 +13,8 @@ from ..document import Line, Part, Table, table_of
 from ..figures import fallback_text, few_runs_note, percentile_text
 from ..labels import runtime_text
 from ..old_tools.transformers_csv import shape_title
-from .compare import CompareView, cosine_text
+from .answers import cosine_text
+from .compare import CompareView
 
 
 def _times(variants: Sequence[Variant], results: Sequence[Result]) -> Table:
