@@ -34,6 +34,7 @@ endif()
 find_package(Threads REQUIRED)
 add_library(ortbench_core STATIC
   src/cpp/measure/distribution.cpp
+  src/cpp/measure/reference.cpp
   src/cpp/ort/device_memory.cpp
   src/cpp/ort/environment.cpp
   src/cpp/ort/provider.cpp

@@ -32,6 +32,7 @@ class Machine:
     def __init__(self, sample_ns, overhead=1):
         self.sample_ns, self.overhead = sample_ns, overhead  # a run's wall time over its sample
         self.blocks, self.alive, self.cpu_share = [], [], 1
+        self.reference_ns = lambda: 30_000
         self.numbers = itertools.count(1)
 
     def install(self, monkeypatch):
@@ -105,6 +106,8 @@ class ScriptedProcess(WorkerProcess):
             "elapsed_ns": elapsed,
             "cpu_ns": total * self.machine.cpu_share,
         }
+        if "reference" in request and request.integer("reference"):
+            reply["reference_ns"] = self.machine.reference_ns()
         if self.streams > 1:
             rate = self.streams * len(samples) * 1e9 / elapsed
             reply |= {"service_ns": total, "runs_per_s": rate, "unserved": 0}

@@ -34,11 +34,23 @@ def detections(rows=100, top_score=1.0):
         ("(float[4] a) { a = Neg(x) }", "incomparable", "output 'b' is missing"),
         ("(float[4] b) { b = Exp(x) }", "incomparable", "output 'a' is missing"),
         ("(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }", "different", "DIFFERENT answers"),
-        ("(float[4] a, float b) { a = Neg(x) b = ReduceSum<keepdims=0>(x) }", "incomparable", "scalar, not 4"),
-        ("(float[4] a, seq(float[4]) b) { a = Neg(x) b = SequenceConstruct(x) }", "incomparable", "sequence"),
-        ("(float[4] a, float[4] b) { a = Neg(x) b = RandomNormalLike(x) }", "different", "DIFFERENT"),
+        (
+            "(float[4] a, float b) { a = Neg(x) b = ReduceSum<keepdims=0>(x) }",
+            "incomparable",
+            "scalar, not 4",
+        ),
+        (
+            "(float[4] a, seq(float[4]) b) { a = Neg(x) b = SequenceConstruct(x) }",
+            "incomparable",
+            "sequence",
+        ),
+        (
+            "(float[4] a, float[4] b) { a = Neg(x) b = RandomNormalLike(x) }",
+            "different",
+            "DIFFERENT",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_lost_or_changed_output_is_in_the_headline(cli, model, graph, status, words):
     sides = model(TWO), model(f"g (float[4] x) => {graph}")
     assert compare(*sides, runs=1).comparisons[0].outputs.status == status

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ortbench_native.analysis import stopping, verdicts
+from ortbench_native.analysis import ratios, stopping, verdicts
 from ortbench_native.analysis.distribution import Distribution, bin_width, unsupported_percentiles
 from ortbench_native.analysis.intervals import Estimate, t_critical, trimmed_mean
 from ortbench_native.core.text import duration, natural_key
@@ -134,7 +134,9 @@ def test_early_looks_and_many_sides_keep_false_alarms_at_five_percent(rounds, si
 
 def test_unpaired_estimate_is_yuen_s():
     one, other = np.random.default_rng(0).lognormal(0, 0.05, (2, 15))
-    estimate = verdicts.unpaired_log_ratio(one, other)
+    estimate = ratios.difference(
+        trimmed_mean(np.log(one).tolist()), trimmed_mean(np.log(other).tolist())
+    )
     expected = stats.ttest_ind(np.log(other), np.log(one), equal_var=False, trim=0.2)
     assert estimate.centre / estimate.standard_error == pytest.approx(expected.statistic)
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "measure/distribution.hpp"
+#include "measure/reference.hpp"
 #include "measure/timed_loop.hpp"
 #include "python/bindings.hpp"
 #include "runner/piped_turn.hpp"
@@ -135,6 +136,7 @@ NB_MODULE(_core, module) {
   module.def("derive_seed", &random64);
   module.def("count_non_finite", &count_non_finite_in);
   module.def("peak_memory_bytes", &platform::peak_memory_bytes);
+  module.def("time_reference", &time_reference);
   module.def("thread_count", &platform::thread_count);
   module.def("pin_to_cores", &platform::pin_to_cores);
   onnx::bind(module);

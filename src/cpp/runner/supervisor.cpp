@@ -11,6 +11,8 @@ namespace ortbench {
 namespace {
 
 constexpr std::int64_t kLargest = INT64_MAX / 4;
+// Of a side's timed work, between two readings of the machine's speed. They then cost under 1%.
+constexpr std::int64_t kReferenceIntervalNs = 20'000'000;
 
 // One side's blocks, and what is left of its quota.
 class Side {
@@ -41,6 +43,7 @@ class Side {
     request.integer("ns", is_alone && !counts_runs_ ? std::min(block_ns_, left_) : block_ns_);
     const auto seed = static_cast<std::uint64_t>(seed_) + static_cast<std::uint64_t>(position_);
     request.real("rate", rate_).integer("seed", static_cast<std::int64_t>(seed));
+    request.integer("reference", ns_until_reference_ <= 0 ? 1 : 0);
     return {worker_, request.buffer(), patience_ns_, !is_alone};
   }
 
@@ -48,6 +51,8 @@ class Side {
     const std::string_view bytes = block.bytes("samples");
     const auto runs = static_cast<std::int64_t>(bytes.size() / sizeof(std::int64_t));
     position_ += runs;
+    if (ns_until_reference_ <= 0) ns_until_reference_ = kReferenceIntervalNs;
+    ns_until_reference_ -= block.integer("elapsed_ns");
     if (counts_runs_) {
       left_ -= runs;
     } else if (counts_samples) {
@@ -70,6 +75,7 @@ class Side {
   std::int64_t patience_ns_;
   bool counts_runs_;
   std::int64_t left_;
+  std::int64_t ns_until_reference_ = 0;
 };
 
 bool is_complete(const std::vector<Side>& sides, bool ends_with_first) {

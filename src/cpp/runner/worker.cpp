@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "measure/load.hpp"
+#include "measure/reference.hpp"
 #include "measure/timed_loop.hpp"
 #include "platform/failure.hpp"
 #include "runner/codec.hpp"
@@ -180,6 +181,7 @@ Writer Worker::block(const Reader& request) {
     reply.integer("unserved", static_cast<std::int64_t>(load.unserved));
     result = {load.runs, load.elapsed_ns, load.cpu_ns};
   }
+  if (request.has_flag("reference")) reply.integer("reference_ns", time_reference());
   reply.integers("samples", samples_.data(), result.runs);
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     Writer part;

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .analysis.ratios import metric_named
 from .analysis.verdicts import DEFAULT_MARGIN
 from .connect import open_target, study_on
 from .core.errors import TargetLost, UsageError
@@ -11,6 +12,7 @@ from .measure.events import Collector
 from .models.discovery import find_models
 from .options import cases_of, parse_options
 from .records import Report
+from .report.labels import full_names
 from .studies import compare as comparing
 from .studies.grouping import are_result_files, compare_files, groups_of
 from .studies.study import Study
@@ -49,16 +51,20 @@ def run(models: Model | Iterable[Model], /, **options: Any) -> Report:
         return _collected(target, "run", lambda study: study.sweep(cases))
 
 
-def compare(*models: Model, margin: float = DEFAULT_MARGIN, **options: Any) -> Report:
+def compare(
+    *models: Model, margin: float = DEFAULT_MARGIN, metric: str | None = None, **options: Any
+) -> Report:
     """Compare models, one model's settings or saved results, as `ortbench compare` does.
 
-    The first is the baseline. `margin` is a share: 0.01 is 1%. Errors are as for `run`.
+    The first is the baseline. `margin` is a share: 0.01 is 1%. `metric` is what to compare,
+    such as "p99". Errors are as for `run`.
     """
     names, parsed = _names(models), parse_options(options)
     if not isinstance(margin, int | float) or not 0 <= margin < 1:
         raise UsageError(f"margin is a share from 0 to 1, not {margin!r}; write 0.01 for 1%")
+    metric = None if metric is None else metric_named(metric)
     if are_result_files(names):
-        return compare_files(names, parsed, margin)
+        return compare_files(names, parsed, full_names, margin, metric)
     with open_target(parsed) as (target, resolved):
-        groups, method = groups_of(names, resolved), comparing.Paired(margin)
+        groups, method = groups_of(names, resolved), comparing.Paired(margin, metric=metric)
         return _collected(target, "compare", lambda study: comparing.compare(study, groups, method))

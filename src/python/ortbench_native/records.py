@@ -151,6 +151,8 @@ class Process(Struct, frozen=True, kw_only=True):
     warmup_runs: int
     runs: int
     median_ns: _Count
+    mean_ns: _Amount | None = None
+    reference_ns: _Count | None = None  # the machine's speed: the time of a fixed workload
     peak_memory_bytes: int
     # (milliseconds since the case began, a block's median in nanoseconds)
     warmup_timeline: tuple[tuple[int, int], ...]
@@ -214,10 +216,12 @@ class Result(Struct, frozen=True, kw_only=True):
     latency_ns: Latency | None = None
     unsupported_percentiles: tuple[str, ...] = ()
     median_precision: float | None = None
+    percentile_intervals: dict[str, tuple[int, int]] = field(default_factory=dict)  # 95%
     per_item_ns: float | None = None
     throughput_per_s: float | None = None
     items_per_s: float | None = None
     cpu_cores: float | None = None
+    other_cores: _Amount | None = None  # what other programs used meanwhile
     peak_memory_bytes: int | None = None
     load_ns: int | None = None
     first_run_ns: int | None = None
@@ -274,11 +278,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float] | None
     verdict: str
     method: str  # blocks, processes or unpaired
-    metric: str = "median"  # or time_per_item
+    metric: str = "median"  # what the ratio is of
     pairs: int
     margin: float
     more_time_factor: float | None = None
     outputs: Agreement | None = None
+    unchanged: bool = False  # two saved rows have the same model, inputs and settings
 
 
 class Bound(Struct, frozen=True):

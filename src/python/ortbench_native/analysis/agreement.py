@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ..core.tensors import Tensor, Value
 from ..core.text import listing, printable, shape_text
-from ..records import Agreement, OutputAgreement
+from ..records import Agreement, Output, OutputAgreement
 
 Outputs = Mapping[str, Value]
 _WORST_FIRST = ("incomparable", "different", "random", "close", "identical")
@@ -49,6 +49,24 @@ def random_outputs(first: Outputs, again: Outputs, rtol: float, atol: float) -> 
     }
 
 
+def declared_disagreement(
+    baseline: Sequence[Output], candidate: Sequence[Output]
+) -> Agreement | None:
+    """Saved results hold no values, but they show an output that is gone or has a new shape."""
+    theirs = {output.name: output for output in candidate}
+    partners, found = _partners([output.name for output in baseline], list(theirs)), []
+    for one in baseline:
+        problem = "is missing"
+        if one.name in partners:
+            other = theirs[partners[one.name]]
+            # Only a reused buffer has a shape that is known not to depend on the values.
+            if not (one.reused and other.reused) or one.shape == other.shape:
+                continue
+            problem = _other_shape(one.shape or (), other.shape or ())
+        found.append(OutputAgreement(name=one.name, status="incomparable", problem=problem))
+    return _overall(found, ()) if found else None
+
+
 def _partners(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     """Outputs pair by name, and those that are left over by position."""
     shared = set(ours) & set(theirs)
@@ -87,10 +105,14 @@ def _incomparable(one: Value, other: Value) -> str | None:
     if one.kind == "other":
         return "is of a kind that cannot be read"
     if one.tensor and other.tensor and one.tensor.shape != other.tensor.shape:
-        return f"has the shape {shape_text(other.tensor.shape)}, not {shape_text(one.tensor.shape)}"
+        return _other_shape(one.tensor.shape, other.tensor.shape)
     if len(one.items) != len(other.items):
         return f"has {len(other.items):,} items, not {len(one.items):,}"
     return next(filter(None, map(_incomparable, one.items, other.items)), None)
+
+
+def _other_shape(baseline: Sequence[int], candidate: Sequence[int]) -> str:
+    return f"has the shape {shape_text(candidate)}, not {shape_text(baseline)}"
 
 
 def _overall(found: Sequence[OutputAgreement], added: tuple[str, ...]) -> Agreement:

@@ -6,9 +6,13 @@ from collections.abc import Iterable, Sequence
 
 from .. import _core
 from ..records import PERCENTILES, Latency
+from .intervals import FEWEST_PROCESSES, t_critical
+
+Histogram = tuple[tuple[int, int], ...]  # (nanoseconds, runs)
 
 _SAVED_BUCKETS = 256
 SAMPLES_BEYOND_A_PERCENTILE = 10
+_FEWEST_ABOVE_LOWER_END = 5
 
 
 def unsupported_percentiles(runs: int) -> tuple[str, ...]:
@@ -45,5 +49,31 @@ class Distribution(_core.Distribution):
         mean = self.total / self.count
         return Latency(min=self.least, mean=mean, stddev=spread, max=self.greatest, **percentiles)
 
-    def histogram(self) -> tuple[tuple[int, int], ...]:
+    def histogram(self) -> Histogram:
         return tuple(self.buckets(_SAVED_BUCKETS))
+
+    def percentile_intervals(self, processes: Sequence[Histogram]) -> dict[str, tuple[int, int]]:
+        """Woodruff's 95% intervals, for the percentiles that have enough runs and processes.
+
+        The share of runs up to a percentile varies between processes, and its interval gives
+        the ranks of the two ends.
+        """
+        found, count = {}, self.count
+        for name, share in PERCENTILES.items() if len(processes) >= FEWEST_PROCESSES else ():
+            error = _error_of_share(processes, self.percentile(share))
+            error = max(error, math.sqrt(share * (1 - share) / count))  # that of independent runs
+            width = t_critical(0.05, len(processes) - 1) * error
+            low, high = math.floor((share - width) * count), math.ceil((share + width) * count)
+            if round(count * (1 - share), 6) >= 1:
+                low = min(low, count - _FEWEST_ABOVE_LOWER_END)
+                found[name] = self.ranked(max(low, 1)), self.ranked(min(high, count))
+        return found
+
+
+def _error_of_share(processes: Sequence[Histogram], ns: int) -> float:
+    """The standard error of the share of runs that take at most this long."""
+    runs = [sum(count for _, count in each) for each in processes]
+    within = [sum(count for value, count in each if value <= ns) for each in processes]
+    share = sum(within) / sum(runs)
+    squares = sum((some - share * every) ** 2 for some, every in zip(within, runs, strict=True))
+    return math.sqrt(squares * len(runs) / (len(runs) - 1)) / sum(runs)

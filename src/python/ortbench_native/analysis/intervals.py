@@ -6,6 +6,8 @@ from functools import lru_cache
 from statistics import fmean, variance
 from typing import NamedTuple
 
+FEWEST_PROCESSES = 3  # for an interval; that of two is over six times their difference
+WIDEST_SHARE = 0.5  # a ± beyond this says only that there were too few processes
 _TRIMMED_SHARE = 0.2
 _FEWEST_TO_TRIM = 8
 
@@ -14,6 +16,15 @@ class Estimate(NamedTuple):
     centre: float
     standard_error: float
     freedom: int
+    upper_error: float | None = None  # where it differs from the standard error below the centre
+
+    @property
+    def error_above(self) -> float:
+        return self.standard_error if self.upper_error is None else self.upper_error
+
+    def ends(self, alpha: float) -> tuple[float, float]:
+        above = self._replace(standard_error=self.error_above)
+        return self.centre - self.half_width(alpha), self.centre + above.half_width(alpha)
 
     def half_width(self, alpha: float) -> float:
         if self.freedom < 1:
@@ -56,15 +67,16 @@ def trimmed_mean(values: Sequence[float]) -> Estimate:
 
 def median_precision(process_medians: Sequence[float]) -> float | None:
     """Half the 95% interval of a process's median, as a share of it."""
-    if len(process_medians) < 2:
+    if len(process_medians) < FEWEST_PROCESSES:
         return None
     logs = [math.log(value) for value in process_medians]
-    return math.expm1(trimmed_mean(logs).half_width(0.05))
+    precision = math.expm1(trimmed_mean(logs).half_width(0.05))
+    return precision if precision <= WIDEST_SHARE else None
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean of amounts, which cannot be negative."""
-    if len(values) < 3:
+    """Student's 95% interval for the mean of amounts, unless it is too wide to say anything."""
+    if len(values) < FEWEST_PROCESSES:
         return None
     mean = Estimate(fmean(values), math.sqrt(variance(values) / len(values)), len(values) - 1)
-    return max(mean.centre - mean.half_width(0.05), 0), mean.centre + mean.half_width(0.05)
+    return mean.ends(0.05) if mean.half_width(0.05) <= WIDEST_SHARE * mean.centre else None

@@ -74,6 +74,15 @@ def about_machine(other_cores: float | None, environment: Environment) -> Iterat
         )
 
 
+def about_slow_spell(slowdown: float | None) -> Iterator[Notice]:
+    if slowdown:
+        yield Notice(
+            "slow_spell",
+            f"the machine was in a slow spell: a fixed reference workload took {slowdown:.2f}× its "
+            "usual time, so these times are high; run again, or use 'ortbench compare'",
+        )
+
+
 def about_spread(result: Result) -> Iterator[Notice]:
     latency = result.latency_ns
     medians = [process.median_ns for process in result.processes]

@@ -70,7 +70,9 @@ def _figures(
         return _Figures(True, 0, keeps_size=True)
     samples = batch if one.shape[:1] == (batch,) else 1
     is_float = DTYPES[one.dtype].family == "float"
-    equal = [] if is_float else np.reshape(left == right, (samples, -1)).all(1).tolist()
+    equal = (
+        [] if is_float else [bool(row.all()) for row in np.reshape(left == right, (samples, -1))]
+    )
     if "string" in (one.dtype, other.dtype):
         is_equal = bool(equal) and all(equal)
         return _Figures(is_equal, 0 if is_equal else math.nan, keeps_size=is_equal, equal=equal)

@@ -8,7 +8,7 @@ from .intervals import median_precision
 
 BUDGET_NS = 10_000_000_000
 PRECISION = 0.01
-FEWEST_PROCESSES = 5
+ENOUGH_PROCESSES = 5
 _MOST_PROCESSES = 20
 _RUNS_PER_PROCESS = 20
 _WINDOW = 3
@@ -33,7 +33,7 @@ def is_still_speeding_up(block_medians: Sequence[int]) -> bool:
 
 def is_precise(process_medians: Sequence[int]) -> bool:
     precision = median_precision(process_medians)
-    enough = len(process_medians) >= FEWEST_PROCESSES
+    enough = len(process_medians) >= ENOUGH_PROCESSES
     return enough and precision is not None and precision <= PRECISION
 
 
@@ -46,4 +46,4 @@ def processes_for_time(budget_ns: int, setup_ns: int) -> int:
 
 def processes_for_runs(case: Case) -> int:
     runs = (case.plan.runs or 0) // case.settings.streams
-    return case.plan.processes or min(max(runs // _RUNS_PER_PROCESS, 1), FEWEST_PROCESSES)
+    return case.plan.processes or min(max(runs // _RUNS_PER_PROCESS, 1), ENOUGH_PROCESSES)

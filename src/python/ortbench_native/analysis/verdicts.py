@@ -1,10 +1,10 @@
 """From ratios of times to a verdict."""
 
 import math
-from collections.abc import Sequence
 
+from ..core import metrics
 from ..records import Comparison
-from .intervals import Estimate, trimmed_mean
+from .intervals import FEWEST_PROCESSES, Estimate, trimmed_mean
 
 DEFAULT_MARGIN = 0.01
 # The 5% chance of a false alarm is shared between two early looks and the last. They add up to
@@ -12,7 +12,6 @@ DEFAULT_MARGIN = 0.01
 EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
 ONLY_ALPHA = 0.04  # for a plan that has no early look
 FEWEST_PAIRS_TO_STOP = 8
-_FEWEST_PAIRS = 3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
 # On several threads, processes differ twice as much, so there are more rounds and shorter ones.
 _USUAL_ROUND_NS, _THREADED_ROUND_NS = 230_000_000, 175_000_000
@@ -60,12 +59,15 @@ def judge(
     alpha: float,
     margin: float,
     method: str,
-    higher_is_better: bool = False,
+    metric: str = "median",
+    allowance: tuple[float, float] = (0, 0),
 ) -> Comparison:
-    centre, width = log_ratio.centre, log_ratio.half_width(alpha)
+    """`allowance` widens the interval of the log ratio, below and above."""
+    centre, (below, above) = log_ratio.centre, log_ratio.ends(alpha)
+    width, higher_is_better = (above - below) / 2, metrics.is_higher_better(metric)
     interval, verdict, factor = None, "inconclusive", None
-    if pairs >= _FEWEST_PAIRS and width < 100:
-        interval = low, high = math.exp(centre - width), math.exp(centre + width)
+    if pairs >= FEWEST_PROCESSES and width < 100:
+        interval = low, high = math.exp(below - allowance[0]), math.exp(above + allowance[1])
         if low > 1 or high < 1:
             verdict = "faster" if (low > 1) == higher_is_better else "slower"
         elif low >= 1 - margin and high <= 1 + margin:
@@ -79,22 +81,11 @@ def judge(
         interval=interval,
         verdict=verdict,
         method=method,
+        metric=metric,
         pairs=pairs,
         margin=margin,
         more_time_factor=factor,
     )
-
-
-def unpaired_log_ratio(baseline: Sequence[float], candidate: Sequence[float]) -> Estimate:
-    """Yuen's form of Welch's estimate, on the processes' medians."""
-    one, other = (trimmed_mean([math.log(v) for v in side]) for side in (baseline, candidate))
-    centre = other.centre - one.centre
-    if not one.freedom or not other.freedom:
-        return Estimate(centre, math.inf, 0)
-    variance = one.standard_error**2 + other.standard_error**2
-    spread = sum(side.standard_error**4 / side.freedom for side in (one, other))
-    freedom = int(variance**2 / spread) if spread else one.freedom
-    return Estimate(centre, math.sqrt(variance), max(freedom, 1))
 
 
 def is_decided(comparison: Comparison, threshold: float | None) -> bool:

@@ -22,6 +22,10 @@ class TargetLost(BenchmarkError):
     """The link to a device or a cluster is gone, so no further case can run."""
 
 
+class NothingPaired(UsageError):
+    """Two result files have no measured case in common."""
+
+
 class NoBatchAxis(UsageError):
     """A batch size was asked of a model that has none to set."""
 

@@ -17,6 +17,7 @@ class Block(NamedTuple):
     runs_per_s: float
     unserved: int = 0
     parts: Mapping[str, memoryview] = {}  # by name, a part of each sample, such as a phase
+    reference_ns: int | None = None  # of the reference workload, which follows some blocks
 
     @property
     def runs(self) -> int:
@@ -50,5 +51,10 @@ METRICS = (
 )
 
 
-def named(name: str) -> Metric:
-    return next(each for each in (MEDIAN, MEAN, TIME_PER_ITEM, *METRICS) if each.name == name)
+def named(name: str) -> Metric | None:
+    """Returns None for a percentile, which one block cannot give."""
+    return {each.name: each for each in (MEDIAN, MEAN, TIME_PER_ITEM, *METRICS)}.get(name)
+
+
+def is_higher_better(name: str) -> bool:
+    return any(each.higher_is_better for each in METRICS if each.name == name)

@@ -86,7 +86,10 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
         if end - begin >= most_ns:
             break
     cpu_ns = process_time_ns() - cpu_before
-    return {"samples": samples.tobytes(), "elapsed_ns": end - begin, "cpu_ns": cpu_ns}
+    reply = {"samples": samples.tobytes(), "elapsed_ns": end - begin, "cpu_ns": cpu_ns}
+    if "reference" in request and request.integer("reference"):
+        reply["reference_ns"] = _core.time_reference()
+    return reply
 
 
 def serve(name: str) -> int:

@@ -7,8 +7,8 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from ..analysis.ratios import usual_metric
 from ..analysis.verdicts import steadier
-from ..core import metrics
 from ..core.case import Case
 from ..core.keys import row_ids
 from .meters import BusyMeter
@@ -28,7 +28,7 @@ class Group:
         self.cases, self.resolver, self._salt = cases, resolver, salt
         # A fork shares its memory layout with the others, so it must be its case's only process.
         self.sides = [Side(c, resolver, len(cases) == 1 and resolver.is_brief(c)) for c in cases]
-        self.metric = metrics.MEDIAN
+        self.asked_metric: str | None = None
         self.busy = BusyMeter()
         self.rounds: list[list[Turn]] = []
         self.start_ns = 0  # how long the latest round took to get its processes ready
@@ -50,6 +50,11 @@ class Group:
     def most_sets(self) -> int:
         """With more than one set of inputs, all sides run the same ones in a turn."""
         return max((len(side.program.sets) for side in self.sides if side.check), default=1)
+
+    @property
+    def metric(self) -> str:
+        """The name of what the sides are compared by."""
+        return self.asked_metric or usual_metric(self.most_sets)
 
     def stop(self, reason: str) -> None:
         for side in self.running:

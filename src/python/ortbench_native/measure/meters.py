@@ -77,7 +77,9 @@ class BusyMeter:
 
     @property
     def other_cores(self) -> float | None:
-        return self._others_s / self._wall_s if self._wall_s >= _SHORTEST_BUSY_READING_S else None
+        if self._wall_s < _SHORTEST_BUSY_READING_S:
+            return None
+        return max(self._others_s / self._wall_s, 0)
 
     @staticmethod
     def _read(sides: Sequence[Side]) -> tuple[float, float]:

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from ..analysis import machine_speed
 from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost
 from ..models.source import Source
+from ..targets.speed_history import SpeedHistory
 from ..workers.process import WorkerRefusal
 from ..workers.protocol import bind_request
 from ..workers.worker import Session, Worker
@@ -50,6 +52,7 @@ class Side:
         self.run_ns = 1  # the latest guess at a run's time
         self._worker: Worker | None = None
         self._is_open = False
+        self._speed_history: SpeedHistory | None = None
 
     @property
     def is_running(self) -> bool:
@@ -64,6 +67,25 @@ class Side:
     def worker(self) -> Worker:
         assert self._worker is not None
         return self._worker
+
+    @property
+    def speed_history(self) -> SpeedHistory | None:
+        """It is None until the side has been timed for long enough to know the machine's speed."""
+        is_long_enough = self.tally.timed_ns >= machine_speed.SHORTEST_JUDGED_NS
+        if self.session and is_long_enough and not self._speed_history:
+            settings = self.case.settings
+            load = self.session.threads, self.cores, settings.streams, settings.rate is None
+            self._speed_history = SpeedHistory(self.target.environment, load)
+        return self._speed_history
+
+    def slowdown(self) -> float | None:
+        """How much slower than usual the machine has been, if it is in a slow spell."""
+        history = self.speed_history
+        return machine_speed.slowdown(self.tally.processes, history.earlier_ns) if history else None
+
+    def remember_speed(self) -> None:
+        if self.speed_history and (ns := machine_speed.reference_of(self.tally.processes)):
+            self.speed_history.add(ns)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

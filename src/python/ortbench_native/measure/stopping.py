@@ -51,8 +51,10 @@ class UntilPrecise(StoppingRule):
     _processes: int | None = None
 
     def review(self, group: Group) -> None:
-        plan, tally = group.cases[0].plan, group.sides[0].tally
-        if is_open_ended(plan) and stopping.is_precise(tally.medians()):
+        (side,) = group.sides
+        plan, tally = side.case.plan, side.tally
+        # In a slow spell, processes can agree closely on a time that is too high.
+        if is_open_ended(plan) and stopping.is_precise(tally.medians()) and not side.slowdown():
             group.stop("precise")
         is_spent = not plan.processes and self.progress(group) >= 1
         if is_spent or len(tally.processes) == self._processes:

@@ -49,13 +49,14 @@ def results_of(group: Group) -> dict[Side, Result]:
 
 def _result_of(side: Side, group: Group) -> Result:
     case, resolver, environment = side.case, side.resolver, side.target.environment
-    package = engines.find(case.settings.engine).package
+    package, other_cores = engines.find(case.settings.engine).package, group.busy.other_cores
     result = replace(
         bare_result(group.id_of(side), case, side.error),
         host=environment.host if environment.target else None,
         provider=None if package else resolver.known_placement(case),
         cores=side.cores or side.target.inherited_cores,
         stop_reason=side.stop_reason,
+        other_cores=other_cores and min(other_cores, environment.logical_cores),
     )
     if side.session:
         library = package or printable(str(resolver.runtime(case.settings).library))
@@ -66,14 +67,17 @@ def _result_of(side: Side, group: Group) -> Result:
             clock_ns=side.session.clock_ns,
         )
     if side.check:
-        result = replace(result, **_program_fields(side), **_figures(side))
+        result = replace(
+            result, **_program_fields(side), **_figures(side, _most_cores(result, side))
+        )
     for meter in side.meters:
         result = meter.annotate(result, side)
     warnings = list(side.check.notices.values()) if side.check else []
     if not side.is_steady:
         warnings.append(notices.NOT_STEADY)
     if not side.error:
-        warnings += notices.about_result(result, environment, group.busy.other_cores)
+        warnings += notices.about_result(result, environment, result.other_cores)
+        warnings += notices.about_slow_spell(side.slowdown())
     return replace(result, warnings=tuple(warnings))
 
 
@@ -98,7 +102,19 @@ def _program_fields(side: Side) -> dict[str, Any]:
     }
 
 
-def _figures(side: Side) -> dict[str, Any]:
+def _most_cores(result: Result, side: Side) -> int:
+    """How many cores its work can have kept busy at once."""
+    settings = result.settings
+    pinned = () if settings.affinity else result.cores
+    cores = len(pinned or side.target.environment.available_cores)
+    # Other providers, libraries and engines may start threads that are not counted.
+    is_counted = settings.provider == "cpu" and settings.execution_mode == "sequential"
+    if is_counted and not settings.custom_ops and not engines.find(settings.engine).package:
+        return min(cores, notices.threads_at_once(result))
+    return cores
+
+
+def _figures(side: Side, most_cores: int) -> dict[str, Any]:
     tally, runs, processes = side.tally, side.tally.samples.count, side.tally.processes
     if not processes:
         return {}
@@ -106,6 +122,10 @@ def _figures(side: Side) -> dict[str, Any]:
     cycles, rest = divmod(runs, len(sizes))
     items_per_run = (cycles * sum(sizes) + sum(sizes[:rest])) / runs
     latency, throughput = tally.samples.latency(), runs / tally.busy_s
+    # The system counts CPU time late or in whole ticks, so a short case can read too high.
+    cpu_share = min(most_cores * tally.timed_ns / max(tally.cpu_ns, 1), 1)
+    by_process = dict(tally.metrics)
+    by_process["cpu_ns"] = [ns * cpu_share for ns in by_process["cpu_ns"]]
     units = {metric.name: metric.unit for metric in metrics.METRICS}
     return {
         "runs": runs,
@@ -113,10 +133,11 @@ def _figures(side: Side) -> dict[str, Any]:
         "latency_ns": latency,
         "unsupported_percentiles": unsupported_percentiles(runs),
         "median_precision": median_precision(tally.medians()),
+        "percentile_intervals": tally.samples.percentile_intervals(tally.histograms),
         "per_item_ns": latency.mean / items_per_run,
         "throughput_per_s": throughput,
         "items_per_s": throughput * items_per_run,
-        "cpu_cores": tally.cpu_ns / tally.timed_ns,
+        "cpu_cores": min(tally.cpu_ns / tally.timed_ns, float(most_cores)),
         # The first process also held copies of the outputs, for checking them.
         "peak_memory_bytes": max(each.peak_memory_bytes for each in processes[1:] or processes),
         "load_ns": _low_median([each.load_ns for each in processes]),
@@ -125,7 +146,7 @@ def _figures(side: Side) -> dict[str, Any]:
             name: MetricValue(
                 value=sum(values) / len(values), unit=units[name], interval=mean_interval(values)
             )
-            for name, values in tally.metrics.items()
+            for name, values in by_process.items()
         },
         "load": _load(side),
         "processes": tuple(processes),

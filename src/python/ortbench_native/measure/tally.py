@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
+from statistics import median_low
 
-from ..analysis.distribution import Distribution
+from ..analysis.distribution import Distribution, Histogram
 from ..core import metrics
 from ..core.metrics import Block
 from ..records import Process
@@ -20,6 +21,7 @@ class ProcessTally:
         self.timed_ns = self.warmup_runs = self.peak_memory = 0
         self.warmup_timeline: list[Point] = []
         self.timeline: list[Point] = []
+        self.references_ns: list[int] = []
         self.metric_sums: dict[str, float] = defaultdict(float)  # each block weighs by its runs
         self.metric_runs = Counter[str]()
 
@@ -30,6 +32,8 @@ class ProcessTally:
             warmup_runs=self.warmup_runs,
             runs=self.samples.count,
             median_ns=self.samples.percentile(0.5),
+            mean_ns=self.samples.total / self.samples.count,
+            reference_ns=median_low(self.references_ns) if self.references_ns else None,
             peak_memory_bytes=self.peak_memory,
             warmup_timeline=_thinned(self.warmup_timeline),
             timeline=_thinned(self.timeline),
@@ -44,6 +48,7 @@ class Tally:
     def __init__(self) -> None:
         self.samples = Distribution()
         self.processes: list[Process] = []
+        self.histograms: list[Histogram] = []  # one for each process
         self.current = ProcessTally(0, 0)
         self.metrics: dict[str, list[float]] = defaultdict(list)  # one value for each process
         self.timed_ns = self.cpu_ns = self.service_ns = self.unserved = 0
@@ -60,6 +65,8 @@ class Tally:
         process.timeline.append(self._point(block, ended_ns))
         process.samples.add(block.samples)
         process.timed_ns += block.elapsed_ns
+        if block.reference_ns:
+            process.references_ns.append(block.reference_ns)
         for metric in metrics.METRICS:
             if (value := metric.of_block(block)) is not None:
                 process.metric_sums[metric.name] += value * runs
@@ -75,6 +82,7 @@ class Tally:
         process, self.current = self.current, ProcessTally(0, 0)
         if process.samples.count:
             self.processes.append(process.record())
+            self.histograms.append(process.samples.histogram())
             for name, runs in process.metric_runs.items():
                 self.metrics[name].append(process.metric_sums[name] / runs)
 

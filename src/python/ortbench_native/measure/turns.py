@@ -146,10 +146,8 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
 
 
 def _turn(group: Group, side: Side, block: Block) -> Turn | None:
-    metric = group.metric
-    if metric is metrics.MEDIAN and group.most_sets > 1:
-        metric = metrics.MEAN  # sets of different sizes have no one median
-    if not (value := metric.of_block(block)):
+    metric = metrics.named(group.metric)
+    if metric is None or not (value := metric.of_block(block)):
         return None
     if metric is metrics.TIME_PER_ITEM:
         value /= side.program.batches[0] or 1

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
+from ..analysis.intervals import FEWEST_PROCESSES, WIDEST_SHARE
 from ..core.metrics import METRICS
 from ..core.text import duration, figure, size
 from ..records import PERCENTILES, Latency, Result
 from .document import Line
+
+NO_INTERVAL = "too few processes for an interval"
 
 
 def is_measured(result: Result) -> bool:
@@ -16,6 +19,18 @@ def is_measured(result: Result) -> bool:
 def latency_of(result: Result) -> Latency:
     assert result.latency_ns is not None
     return result.latency_ns
+
+
+def percentile_title(name: str) -> str:
+    return "p99.9" if name == "p999" else name
+
+
+def precision_of(result: Result) -> float | None:
+    """An older file may hold a figure from too few processes, which is not shown."""
+    precision = result.median_precision
+    if precision is None or precision > WIDEST_SHARE or len(result.processes) < FEWEST_PROCESSES:
+        return None
+    return precision
 
 
 def percentile_text(result: Result, name: str) -> str:
@@ -34,6 +49,12 @@ def few_runs_note(results: Iterable[Result], *percentiles: str) -> Iterator[Line
         yield Line(f"* Too few runs for this percentile: {reason}.", "note")
 
 
+def no_interval_note(results: Iterable[Result]) -> Iterator[Line]:
+    """Explains the dash under ±, if there is one."""
+    if any(is_measured(result) and precision_of(result) is None for result in results):
+        yield Line(f"A - under ± means {NO_INTERVAL}.", "note")
+
+
 def fallback_text(result: Result) -> str:
     """How many nodes a provider left to the CPU."""
     provider = result.provider
@@ -43,7 +64,7 @@ def fallback_text(result: Result) -> str:
 
 
 def figure_cells(result: Result, *titles: str) -> dict[str, str]:
-    latency, precision = latency_of(result), result.median_precision
+    latency, precision = latency_of(result), precision_of(result)
     cells = {name: percentile_text(result, name) for name in (*PERCENTILES, "min", "mean", "max")}
     cells |= {
         "p99.9": cells["p999"],

@@ -134,3 +134,9 @@ def case_names(results: Sequence[Result], among: Sequence[str] | None = None) ->
     """Names each result by the labels that vary, or by those in `among`."""
     names, folder = varying(results) if among is None else among, shared_folder(results)
     return [name_of(result, names, folder) for result in results]
+
+
+def full_names(results: Sequence[Result]) -> list[str]:
+    """Names each result for a message that stands alone, so always with its model."""
+    names = ["model", *varying(results, without=["model"])]
+    return [name_of(result, names) for result in results]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..core.text import duration, figure, listing, plural
 from ..records import Report, Result
 from .document import Line, Part
-from .figures import is_measured, latency_of
+from .figures import is_measured, latency_of, precision_of
 from .labels import case_names, labels_of, name_of, varying
 from .sections.detail import detail
 from .sections.results import sweep
@@ -98,8 +98,8 @@ class View:
 
 def _one(result: Result) -> str:
     name, median = labels_of(result)["model"], duration(latency_of(result).p50)
-    if result.median_precision is not None:
-        median += f" ± {result.median_precision:.1%}"
+    if (precision := precision_of(result)) is not None:
+        median += f" ± {precision:.1%}"
     if result.load:
         state = ", which overloads it" if result.load.overloaded else ""
         rate = f"{result.settings.rate:g} arrivals per second"

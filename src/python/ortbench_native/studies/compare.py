@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from ..analysis import notices, verdicts
+from ..analysis import notices, ratios, verdicts
 from ..analysis.agreement import agreement, random_outputs
 from ..analysis.intervals import trimmed_mean
+from ..analysis.tails import with_tail_warnings
 from ..core import metrics
 from ..core.case import Case
+from ..core.errors import BenchmarkError
 from ..measure.group import Group
 from ..measure.meters import Meter
 from ..measure.output_check import OutputCheck
@@ -35,7 +37,7 @@ class Paired(Method):
         self,
         margin: float = verdicts.DEFAULT_MARGIN,
         threshold: float | None = None,
-        metric: str = metrics.MEDIAN.name,
+        metric: str | None = None,
         program_of: Callable[[Case], Program] | None = None,
         meter: Callable[[], Meter] = Meter,
     ) -> None:
@@ -51,7 +53,7 @@ class Paired(Method):
         return self.program_of is None
 
     def prepare(self, group: Group) -> None:
-        group.metric = metrics.named(self.metric)
+        group.asked_metric = self.metric
         programs = None if self.program_of else shared_programs(group.resolver, group.cases)
         for place, side in enumerate(group.sides):
             with side.guarded():
@@ -90,6 +92,7 @@ class Paired(Method):
         results = tuple(results_of(group).values())
         if len(group.sides) > 1:
             results = tuple(map(_without_cancelled_noise, results))
+        results = with_tail_warnings(results, comparisons)
         return _with_warnings(Part(results=results, comparisons=comparisons))
 
     def resumed(self, part: Part) -> Part | None:
@@ -110,6 +113,7 @@ class UntilDecided(StoppingRule):
 
     def review(self, group: Group) -> None:
         plan, done = group.cases[0].plan, len(group.rounds)
+        _fail_unmeasured(group)
         if done == self._rounds:
             group.stop(end_reason(plan))
         elif len(group.running) < (1 if self._method.program_of else 2):
@@ -143,20 +147,34 @@ class UntilDecided(StoppingRule):
 def judge(
     group: Group, baseline: Side, candidate: Side, alpha: float, margin: float
 ) -> Comparison | None:
-    ratios = group.log_ratios(baseline, candidate)
-    if baseline.error or candidate.error or not ratios:
+    pairs = min(len(side.tally.processes) for side in (baseline, candidate))
+    if baseline.error or candidate.error or not pairs:
         return None
-    comparison = verdicts.judge(
+    if ratios.is_from_blocks(group.metric, group.most_sets):
+        if not (by_round := group.log_ratios(baseline, candidate)):
+            return None
+        estimate, pairs = trimmed_mean(by_round), len(by_round)
+    else:
+        rows = results_of(group)
+        estimate = ratios.log_ratio(rows[baseline], rows[candidate], group.metric, is_paired=True)
+    return verdicts.judge(
         group.id_of(baseline),
         group.id_of(candidate),
-        trimmed_mean(ratios),
-        pairs=len(ratios),
+        estimate,
+        pairs=pairs,
         alpha=alpha,
         margin=margin,
         method="blocks" if group.fits_in_memory else "processes",
-        higher_is_better=group.metric.higher_is_better,
+        metric=group.metric,
     )
-    return replace(comparison, metric=group.metric.name)
+
+
+def _fail_unmeasured(group: Group) -> None:
+    """Some metrics exist only on some providers, which the first round shows."""
+    if any(metric.name == group.metric for metric in metrics.METRICS):
+        for side in group.running:
+            if side.tally.processes and group.metric not in side.tally.metrics:
+                side.fail(BenchmarkError(f"it has no {group.metric}; give another --metric"))
 
 
 def shared_programs(resolver: Resolver, cases: Sequence[Case]) -> list[Program | Exception | None]:
@@ -202,7 +220,7 @@ def _without_cancelled_noise(result: Result) -> Result:
     kept = (
         notices.BUSY_BUT_PAIRED if notice.code == "machine_busy" else notice
         for notice in result.warnings
-        if notice.code not in ("processes_disagree", "outliers")
+        if notice.code not in ("processes_disagree", "outliers", "slow_spell")
     )
     return replace(result, warnings=tuple(kept))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..analysis.unpaired import compare_reports
+from ..analysis.unpaired import NameRows, compare_reports
 from ..analysis.verdicts import DEFAULT_MARGIN
 from ..core.case import Case, Workload
 from ..core.errors import BenchmarkError, UsageError
@@ -61,7 +61,13 @@ def are_result_files(names: Sequence[str]) -> bool:
     return any(name.lower().endswith(".json") for name in names)
 
 
-def compare_files(names: Sequence[str], options: Options, margin: float) -> Report:
+def compare_files(
+    names: Sequence[str],
+    options: Options,
+    name_rows: NameRows,
+    margin: float = DEFAULT_MARGIN,
+    metric: str | None = None,
+) -> Report:
     if len(names) < 2 or not all(are_result_files([name]) for name in names):
         raise UsageError("a result file is compared with other result files; give two or more")
     if options.keys() - {"seed", "rtol", "atol"} or workloads_of(options, "") != [
@@ -72,14 +78,14 @@ def compare_files(names: Sequence[str], options: Options, margin: float) -> Repo
         reports = [(name, load_results(name)) for name in names]
     except BenchmarkError as error:
         raise UsageError(str(error)) from error
-    report = compare_reports(reports, margin)
+    report = compare_reports(reports, margin, metric, name_rows)
     return replace(report, environment=replace(report.environment, command=command_line()))
 
 
-def compare_profiles(names: Sequence[str], options: Options) -> Report:
+def compare_profiles(names: Sequence[str], options: Options, name_rows: NameRows) -> Report:
     if len(names) != 2:
         raise UsageError("saved profiles are compared in twos; show one with 'ortbench report'")
-    report = compare_files(names, options, DEFAULT_MARGIN)
+    report = compare_files(names, options, name_rows)
     for name in names:
         if (count := len(load_results(name).profiles)) != 1:
             raise UsageError(

@@ -111,6 +111,7 @@ class Study:
             raise
         part = method.conclude(group)
         self.sink(Finished(part))
+        group.sides[0].remember_speed()
         return part
 
     def measure(self, group: Group, method: Method, refuses: bool = False) -> None:

@@ -177,7 +177,9 @@ def read_block(reply: Message) -> Block:
         load = max(total_ns, 1), len(samples) * 1e9 / max(total_ns, 1), 0
     parts = {part.text("name"): part.view("samples").cast("q") for part in reply.messages("part")}
     elapsed_ns, cpu_ns = max(reply.integer("elapsed_ns"), 1), reply.integer("cpu_ns")
-    return Block(samples, median_ns, decile_ns, total_ns, elapsed_ns, cpu_ns, *load, parts)
+    reference_ns = reply.integer("reference_ns") if "reference_ns" in reply else None
+    times = median_ns, decile_ns, total_ns, elapsed_ns, cpu_ns
+    return Block(samples, *times, *load, parts, reference_ns)
 
 
 def _intra_op_threads(settings: Settings, pool_threads: int) -> int:

@@ -1,15 +1,17 @@
 """Say whether B is faster than A: two or more models, one model's settings, or saved results."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
-from ...analysis.verdicts import DEFAULT_MARGIN, is_regression
+from ...analysis.ratios import metric_named
+from ...analysis.verdicts import DEFAULT_MARGIN
 from ...core import values as v
+from ...core.errors import BenchmarkError, NothingPaired, UsageError
+from ...report.labels import full_names
 from ...studies.compare import Paired, compare
 from ...studies.grouping import are_result_files, compare_files, groups_of
 from .. import flags
 from ..driver import Driver
-from ..status import REGRESSION
+from ..gate import Gate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,10 +28,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a smaller difference counts as the same (default: 1%%)",
     )
     parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="what to compare: median (the default), mean (the default with several data sets), "
+        "p90, p95, p99, p99.9, cpu_ns or enqueue_ns",
+    )
+    parser.add_argument(
         "--fail-if-slower",
         type=v.share,
         metavar="PERCENT",
         help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
+    )
+    parser.add_argument(
+        "--fail-if-different",
+        action="store_true",
+        help="exit 3 unless each side's outputs match the baseline's, within --rtol and --atol",
     )
     flags.add_options(parser, *flags.EVERY_SECTION)
     flags.add_resume(parser)
@@ -38,25 +51,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     options, names = flags.options_from(arguments), arguments.models
-    driver, threshold = Driver("compare", arguments, names), arguments.fail_if_slower
+    driver = Driver("compare", arguments, names)
+    gate = Gate(arguments.fail_if_slower, arguments.fail_if_different)
     margin = DEFAULT_MARGIN if arguments.margin is None else arguments.margin
-    if are_result_files(names):
-        report = compare_files(names, options, margin)
-        status = driver.outputs.deliver(report)
-    else:
+    metric = None if arguments.metric is None else metric_named(arguments.metric)
+    if not are_result_files(names):
         with driver.connected(options) as options:
-            groups, method = groups_of(names, options), Paired(margin, threshold)
+            groups, method = groups_of(names, options), Paired(margin, gate.slower_by, metric)
             status = driver.run(lambda study: compare(study, groups, method), names)
-        report = driver.report
-    if threshold is None or status:
-        return status
-    if any(is_regression(comparison, threshold) for comparison in report.comparisons):
-        print(f"regression: slower by more than {threshold * 100:g}%", file=sys.stderr)
-        return REGRESSION
-    if any(not each.interval or each.interval[1] > 1 + threshold for each in report.comparisons):
-        print(
-            f"warning: a slowdown of {threshold * 100:g}% is neither shown nor ruled out; "
-            "give a longer --duration",
-            file=sys.stderr,
-        )
-    return status
+        return status or gate.status_of(driver.report)
+    if gate.on_answers:
+        raise UsageError("saved results hold no outputs; give --fail-if-different the models")
+    try:
+        report = compare_files(names, options, full_names, margin, metric)
+    except NothingPaired as error:
+        if gate.is_set:  # the command was right, and the candidate is at fault
+            raise BenchmarkError(str(error)) from error
+        raise
+    return driver.outputs.deliver(report) or gate.status_of(report)

@@ -6,6 +6,7 @@ from ...core.case import Case
 from ...core.errors import UsageError
 from ...models.discovery import find_models
 from ...options import Options, cases_of, workloads_of
+from ...report.labels import full_names
 from ...report.sections.profile import side_names
 from ...studies.grouping import are_result_files, compare_profiles, groups_of
 from ...studies.profile.profiler import TIMED_PROCESSES, TIMED_SECONDS, Profiler
@@ -38,7 +39,7 @@ def execute(arguments: Namespace) -> int:
     if are_result_files(names):
         if trace is not None:
             raise UsageError("saved results have no new trace; leave out --trace")
-        return driver.outputs.deliver(compare_profiles(names, options))
+        return driver.outputs.deliver(compare_profiles(names, options, full_names))
     path = None if trace is None else driver.outputs.another("--trace", trace)
     _sides(names, options)  # a wrong request is refused before a device is reached
     with driver.connected(options, takes_cluster=False) as options:

@@ -32,6 +32,7 @@ _COLUMNS = (
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
     "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
     "run_config", "free_dims", "free_denotations", "key", "tags", "cpu_ns", "enqueue_ns",
+    "metric",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
@@ -69,9 +70,8 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         row["unsupported_percentiles"] = " ".join(result.unsupported_percentiles)
         row |= asdict(result.conv) if result.conv else {}
     if comparison:
-        row |= {
-            name: getattr(comparison, name) for name in ("baseline", "ratio", "verdict", "method")
-        }
+        names = "baseline", "ratio", "verdict", "method", "metric"
+        row |= {name: getattr(comparison, name) for name in names}
         row["ratio_low"], row["ratio_high"] = comparison.interval or (None, None)
         if outputs := comparison.outputs:
             row["outputs_agreement"] = outputs.status

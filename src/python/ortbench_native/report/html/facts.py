@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from ...core.text import listing, size
 from ...records import Environment, Result
 from ..document import Pairs, Table
-from ..figures import figure_cells, is_measured, metric_cells, rate_titles
+from ..figures import figure_cells, is_measured, metric_cells, precision_of, rate_titles
 from ..labels import labelled_table, runtime_text, varying
 
 
 def cases_table(results: Sequence[Result]) -> Table:
     titles = ["p50", "±", "mean", "min", "p90", "p99", "max", *rate_titles(results)]
     titles += ["CPU (cores)", "memory", "load", "runs", "nodes on CPU"]
-    if all(result.median_precision is None for result in results):
+    if all(precision_of(result) is None for result in results):
         titles.remove("±")
     figures = (_case_cells(result, titles) for result in results)
     return labelled_table(results, varying(results) or ["model"], figures)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...core.metrics import is_higher_better
 from ...records import Comparison, Report
-from ..sections.compare import interval_text, is_higher_better, metric_words, pair_names
+from ..sections.compare import interval_text, metric_words, pair_names
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 
@@ -18,7 +19,7 @@ _VERDICTS = {
 def panels(report: Report) -> Iterator[Panel]:
     if rows := list(zip(pair_names(report), report.comparisons, strict=True)):
         titles, groups = zip(*p.pages(rows, 20), strict=True)
-        side = "Right" if is_higher_better(rows[0][1]) else "Left"
+        side = "Right" if is_higher_better(rows[0][1].metric) else "Left"
         note = f"Lines are 95% intervals. {side} of 1 is faster, and the band is the --margin."
         yield Panel([Chart("Comparisons", note, list(map(_intervals, groups)))], titles, "Pairs")
 

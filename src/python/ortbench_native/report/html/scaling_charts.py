@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, figure
 from ...records import Result
-from ..figures import latency_of
+from ..figures import latency_of, precision_of
 from ..labels import case_names, column_title, labels_of, varying
 from . import plotting as p
 from .plotting import Chart, Json, Panel
@@ -37,7 +37,7 @@ def panels(measured: Sequence[Result]) -> Iterator[Panel]:
         if is_size and (series := _series(measured, names, label)):
             titles, groups = zip(*p.pages(series, p.COLOURS), strict=True)
             title = f"Scaling over {column_title(label)}"
-            note = "Bars are the median's 95% interval across processes."
+            note = "Bars are the median's 95% interval across processes, where there are enough."
             charts = [Chart(title, note, [_lines(each, label, False) for each in groups])]
             if label == "batch":
                 figures = [_lines(each, label, True) for each in groups]
@@ -59,7 +59,7 @@ def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
         trace: Json = {"x": [size for size, *_ in rows], "y": y, "name": p.short(name)}
         trace |= {"mode": "lines+markers", **p.style(index), **p.hovering(texts)}
         if not per_item:
-            errors = [unit.of(ns * (each.median_precision or 0)) for _, each, ns in rows]
+            errors = [unit.of(ns * (precision_of(each) or 0)) for _, each, ns in rows]
             trace["error_y"] = {"array": errors, "color": p.colour(index), "thickness": 1}
         traces.append(trace)
     sizes = sorted({size for _, points in series for size, _ in points})

@@ -7,17 +7,24 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ...core.metrics import METRICS
-from ...core.text import duration, figure, listing
-from ...records import Comparison, Report, Result
+from ...analysis.intervals import FEWEST_PROCESSES
+from ...core.metrics import is_higher_better
+from ...core.text import figure, listing
+from ...records import PERCENTILES, Comparison, Report, Result
 from ..document import Line, Part
-from ..figures import figure_cells, latency_of, metric_cells, metric_title
+from ..figures import few_runs_note, figure_cells, metric_cells, metric_title, percentile_title
 from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View, section_view
 from .answers import agreement_text, by_output, difference_text
 
-_TIMES = {"median": "time", "time_per_item": "time per item"}
+_USUAL_METRICS = ("median", "time_per_item")  # a headline need not name these
+_WORDS = {
+    "median": "median time",
+    "mean": "mean time",
+    "time_per_item": "time per item",
+    **{name: f"{percentile_title(name)} time" for name in PERCENTILES},
+}
 _METHODS = {
     "blocks": "alternating blocks",
     "processes": "alternating whole processes",
@@ -27,7 +34,7 @@ _METHODS = {
 
 def interval_text(comparison: Comparison) -> str:
     if comparison.interval is None:
-        return "too few processes"
+        return "too few processes" if comparison.pairs < FEWEST_PROCESSES else "too few runs"
     low, high = comparison.interval
     # The ends are rounded outwards, to enough digits that one is never shown as 1 unless it is.
     nearest = min(abs(low - 1), abs(high - 1)) or 1
@@ -39,12 +46,8 @@ def interval_text(comparison: Comparison) -> str:
 
 def metric_words(comparison: Comparison) -> str:
     """What the ratio is of, for the middle of a sentence."""
-    title = _TIMES.get(comparison.metric) or metric_title(comparison.metric)
+    title = _WORDS.get(comparison.metric) or metric_title(comparison.metric)
     return title[0].lower() + title[1:] if title[1:2].islower() else title
-
-
-def is_higher_better(comparison: Comparison) -> bool:
-    return any(each.higher_is_better for each in METRICS if each.name == comparison.metric)
 
 
 def is_decided(comparison: Comparison) -> bool:
@@ -62,8 +65,12 @@ def _verdict_text(comparison: Comparison) -> str:
 
 
 def _how_to_settle(comparison: Comparison, baseline: Result) -> str:
+    if comparison.interval is None and comparison.pairs < FEWEST_PROCESSES:
+        return "too few processes for an interval, so measure with more --processes"
+    if comparison.interval is None:
+        return "too few runs for an interval, so measure with a longer --duration"
     if comparison.more_time_factor is None:
-        return "measure with more --processes"
+        return "compare the models themselves to settle it"
     seconds = comparison.more_time_factor * baseline.timed_ns / 1e9
     pairs = min(math.ceil(comparison.more_time_factor * comparison.pairs), 1000)
     return (
@@ -107,11 +114,10 @@ class CompareView(View):
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
         names.sort(key=lambda name: name in sides or name == "model")
-        speed, costs = [], []
+        titles, speed, costs = self.time_titles(), [], []
         for result in self.measured:
             pair = self.by_candidate.get(result.id)
-            median = {"p50": duration(latency_of(result).p50)}
-            speed.append(median | figure_cells(result, "runs/s") | self.verdict_cells(result))
+            speed.append(figure_cells(result, *titles, "runs/s") | self.verdict_cells(result))
             costs.append(
                 figure_cells(result, "load", "memory", "file", "nodes on CPU")
                 | metric_cells(result, every=True)
@@ -119,6 +125,9 @@ class CompareView(View):
             )
         yield labelled_table(self.measured, names, speed)
         yield self.ratio_note()
+        yield from few_runs_note(
+            self.measured, *(each.metric for each in self.report.comparisons), *titles
+        )
         yield labelled_table(self.measured, names, costs)
         has_data = any(result.data_sets for result in self.measured)
         yield from by_output(pair_names(self.report), self.report.comparisons, has_data)
@@ -145,11 +154,23 @@ class CompareView(View):
             if isinstance(value, Struct) and (view := section_view(name)):
                 yield from view(self.report, name).charts()
 
+    def time_titles(self) -> list[str]:
+        """The columns of times, among which is the one that the ratio is of."""
+        names = dict.fromkeys(each.metric for each in self.report.comparisons)
+        others = [percentile_title(n) for n in names if n == "mean" or n in PERCENTILES]
+        return others if list(names) == ["mean"] else ["p50", *others]
+
     def finding(self, comparison: Comparison) -> str:
         text = _verdict_text(comparison) + difference_text(comparison.outputs)
-        if comparison.verdict == "inconclusive":
+        if comparison.unchanged:
+            text += "; the model and settings are unchanged, so any difference is the machine's"
+        elif comparison.verdict == "inconclusive":
             text += f"; {_how_to_settle(comparison, self.by_id[comparison.baseline])}"
-        return text if comparison.metric in _TIMES else f"by {metric_words(comparison)}, {text}"
+        return (
+            text
+            if comparison.metric in _USUAL_METRICS
+            else f"by {metric_words(comparison)}, {text}"
+        )
 
     def unpaired_mark(self) -> str:
         is_unpaired = any(each.method == "unpaired" for each in self.report.comparisons)
@@ -175,6 +196,7 @@ class CompareView(View):
 
     def ratio_note(self) -> Line:
         first = self.report.comparisons[0]
-        words, side = metric_words(first), "above" if is_higher_better(first) else "below"
+        words = " or ".join(dict.fromkeys(map(metric_words, self.report.comparisons)))
+        side = "above" if is_higher_better(first.metric) else "below"
         text = f"The ratio is a side's {words} over the baseline's: {side} 1 is faster."
         return Line(text, "note")

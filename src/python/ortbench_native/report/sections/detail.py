@@ -8,6 +8,7 @@ from ...core.text import duration, figure, listing, plural, shape_text, size
 from ...records import PERCENTILES, Conditions, Input, Output, Result
 from ..document import Histogram, Line, Pairs, Part, Table, table_of
 from ..figures import (
+    NO_INTERVAL,
     amount,
     fallback_text,
     few_runs_note,
@@ -15,6 +16,7 @@ from ..figures import (
     latency_of,
     metric_title,
     percentile_text,
+    precision_of,
 )
 from ..labels import shared_conditions
 
@@ -62,8 +64,10 @@ def detail(result: Result) -> Iterator[Part]:
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str]]:
-    precision = result.median_precision
-    margin = "" if precision is None else f" ± {precision:.1%} (95%, across processes)"
+    precision = precision_of(result)
+    margin = (
+        f" ({NO_INTERVAL})" if precision is None else f" ± {precision:.1%} (95%, across processes)"
+    )
     yield "Median", percentile_text(result, "p50") + margin
     if result.per_item_ns is not None:
         varies = "batch varies by data set" if result.data_sets > 1 else "no batch axis"

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from ... import engines
+from ...analysis.ratios import statistic_of
 from ...core.text import duration, plural
 from ...records import Comparison, Result
 from ..document import Line, Part
-from ..figures import latency_of, metric_cells, percentile_text, signed
+from ..figures import metric_cells, signed
 from ..html import plotting as p
 from ..html.plotting import Chart, Panel
 from ..labels import case_names, labelled_table, name_of, varying
@@ -17,13 +18,17 @@ class OverheadView(CompareView):
     def _other_labels(self) -> list[str]:
         return varying(self.results, without=["engine"])
 
+    def _time_ns(self, row_id: str) -> float:
+        """The median or, with several data sets, the mean: whichever the ratios are of."""
+        return statistic_of(self.by_id[row_id], self.report.comparisons[0].metric) or 0
+
     def _extra_ns(self, comparison: Comparison) -> float:
         """It comes from the paired ratio, which is steadier than a difference of medians."""
-        return (comparison.ratio - 1) * latency_of(self.by_id[comparison.baseline]).p50
+        return (comparison.ratio - 1) * self._time_ns(comparison.baseline)
 
     def _cells(self, result: Result) -> dict[str, str]:
         cells = {"caller": engines.find(result.engine).title}
-        cells["p50"] = duration(latency_of(result).p50)
+        cells[self.time_titles()[0]] = duration(self._time_ns(result.id))
         if each := self.by_candidate.get(result.id):
             extra, mark = self._extra_ns(each), "" if is_decided(each) else "?"
             cells["extra"] = signed(extra) + mark
@@ -49,9 +54,9 @@ class OverheadView(CompareView):
         if most.verdict != "slower":
             return f"On {native.model}, no cost of Python shows beyond the noise"
         where = f" at {name_of(native, names)}" if (names := self._other_labels()) else ""
-        extra, median = duration(self._extra_ns(most)), percentile_text(native, "p50")
+        extra, time = duration(self._extra_ns(most)), duration(self._time_ns(native.id))
         return (
-            f"On {native.model}{where}, {caller.title} adds {extra} to the C++ loop's {median}, "
+            f"On {native.model}{where}, {caller.title} adds {extra} to the C++ loop's {time}, "
             f"which is {1 - 1 / most.ratio:.0%} of a call"
         )
 
@@ -60,10 +65,10 @@ class OverheadView(CompareView):
         for name, result in zip(case_names(self.results, names), self.results, strict=True):
             label = engines.find(result.engine).title + (f", {name}" if names else "")
             if each := self.by_candidate.get(result.id):
-                native = latency_of(self.by_id[each.baseline]).p50
+                native = self._time_ns(each.baseline)
                 rungs.append((label, native, self._extra_ns(each)))
             elif result.id in self.baselines:
-                rungs.append((label, latency_of(result).p50, 0))
+                rungs.append((label, self._time_ns(result.id), 0))
         unit = p.unit_for(max(base + extra for _, base, extra in rungs))
         texts = [f"{label}\n{duration(base + extra)} per call" for label, base, extra in rungs]
         bases = [unit.of(base + min(extra, 0)) for _, base, extra in rungs]
@@ -74,5 +79,7 @@ class OverheadView(CompareView):
         labels = [f"{label}: {duration(base + extra)}" for label, base, extra in rungs]
         x = p.axis(f"time of a call ({unit.name})")
         ladder = p.rows_figure([lower, upper], labels, x, barmode="stack")
-        note = "Each is the C++ loop's median, times its paired ratio."
+        note = (
+            f"Each is the C++ loop's {self.report.comparisons[0].metric}, times its paired ratio."
+        )
         yield Panel([Chart("The Python overhead ladder", note, [ladder])])

@@ -6,7 +6,14 @@ from ...core.case import Case
 from ...core.text import plural
 from ...records import Result
 from ..document import Line, Part, Table
-from ..figures import few_runs_note, figure_cells, is_measured, metric_cells, rate_titles
+from ..figures import (
+    few_runs_note,
+    figure_cells,
+    is_measured,
+    metric_cells,
+    no_interval_note,
+    rate_titles,
+)
 from ..labels import (
     column_title,
     labelled_table,
@@ -27,6 +34,7 @@ def sweep(results: Sequence[Result]) -> Iterator[Part]:
     titles = ["p50", "±", "p99", *rate_titles(results), "CPU", "memory", "nodes on CPU"]
     yield labelled_table(results, names, (_sweep_cells(result, titles) for result in results))
     yield from few_runs_note(results, "p99")
+    yield from no_interval_note(results)
 
 
 def _sweep_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from ..html import plotting as p
 from ..html.plotting import Chart, Panel
 from ..labels import name_of, shared_conditions, varying
 from ..views import View
-from .compare import interval_text
+from .compare import interval_text, metric_words
 from .snippets import cpp_snippet, python_snippet
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
@@ -70,7 +70,7 @@ class TuneView(View):
             is_default = tuning.winner == tuning.default
             return f"{defaults}: nothing beat them." if is_default else f"Use {winner}."
         each = self.report.comparisons[0]
-        unit = "time per item" if tuning.objective == "throughput" else "median time"
+        unit = metric_words(each)
         evidence = f"{each.ratio:.3f} of the defaults' {unit} (95% interval {interval_text(each)})"
         if tuning.winner != tuning.default:
             return f"Use {winner}: {evidence}."

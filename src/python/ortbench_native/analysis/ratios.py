@@ -1,0 +1,103 @@
+"""The ratio of two results' statistics, with its uncertainty across their processes."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from ..core.errors import UsageError
+from ..core.metrics import METRICS
+from ..records import PERCENTILES, Process, Result
+from .intervals import Estimate, t_critical, trimmed_mean
+
+
+def metric_named(text: object) -> str:
+    """Checks the name that a user gave for what to compare."""
+    name = str(text).strip().lower().replace(".", "")
+    name = "median" if name == "p50" else name
+    known = ["median", "mean", *list(PERCENTILES)[1:], *(metric.name for metric in METRICS)]
+    if name not in known:
+        raise UsageError(f"--metric: needs one of {', '.join(known)}, not '{text}'")
+    return name
+
+
+def usual_metric(data_sets: int) -> str:
+    """Sets of different sizes have no one median: it would ignore all but the middle set."""
+    return "mean" if data_sets > 1 else "median"
+
+
+def is_from_blocks(metric: str, data_sets: int) -> bool:
+    """A short block says nothing of a rare slow run, so a mean or a tail needs all the samples."""
+    if metric == "median":
+        return data_sets <= 1
+    return metric != "mean" and metric not in PERCENTILES
+
+
+def statistic_of(result: Result, metric: str) -> float | None:
+    if metric in result.metrics:
+        return result.metrics[metric].value
+    found: float | None = getattr(result.latency_ns, "p50" if metric == "median" else metric, None)
+    return found
+
+
+def log_ratio(baseline: Result, candidate: Result, metric: str, is_paired: bool) -> Estimate:
+    """With `is_paired`, the two results' processes were measured in the same rounds."""
+    if metric == "mean" and is_paired and len(baseline.processes) == len(candidate.processes):
+        shifts = zip(_mean_shifts(baseline), _mean_shifts(candidate), strict=True)
+        centre = _log_of(candidate, metric) - _log_of(baseline, metric)
+        return _jackknife(centre, [other - one for one, other in shifts])
+    return difference(_estimate(baseline, metric), _estimate(candidate, metric))
+
+
+def difference(one: Estimate, other: Estimate) -> Estimate:
+    """Welch's estimate of `other - one`. Each end takes the errors that point its way."""
+    centre = other.centre - one.centre
+    if not one.freedom or not other.freedom:
+        return Estimate(centre, math.inf, 0)
+    errors = [max(side.standard_error, side.error_above) for side in (one, other)]
+    spread = errors[0] ** 4 / one.freedom + errors[1] ** 4 / other.freedom
+    freedom = int(math.hypot(*errors) ** 4 / spread) if spread else one.freedom
+    below = math.hypot(other.standard_error, one.error_above)
+    above = math.hypot(other.error_above, one.standard_error)
+    return Estimate(centre, below, max(freedom, 1), above)
+
+
+def _estimate(result: Result, metric: str) -> Estimate:
+    """Of the statistic's logarithm."""
+    if metric == "median" and result.data_sets <= 1:
+        return trimmed_mean([math.log(process.median_ns) for process in result.processes])
+    centre, freedom = _log_of(result, metric), len(result.processes) - 1
+    if metric == "mean":
+        return _jackknife(centre, _mean_shifts(result))
+    interval: tuple[float, float] | None
+    if metric in result.metrics:
+        interval = result.metrics[metric].interval
+    else:
+        interval = result.percentile_intervals.get("p50" if metric == "median" else metric)
+    if interval is None or interval[0] <= 0 or freedom < 1:
+        return Estimate(centre, math.inf, 0)
+    below, above = (abs(math.log(end) - centre) / t_critical(0.05, freedom) for end in interval)
+    return Estimate(centre, below, freedom, above)
+
+
+def _log_of(result: Result, metric: str) -> float:
+    return math.log(statistic_of(result, metric) or 1)
+
+
+def _total_ns(process: Process) -> float:
+    """An older file has no mean for each process, so its medians give the spread."""
+    return (process.mean_ns or process.median_ns) * max(process.runs, 1)
+
+
+def _mean_shifts(result: Result) -> list[float]:
+    """The logarithm of the mean with each process left out in turn."""
+    processes = result.processes
+    if len(processes) < 2:
+        return [0.0]
+    total, runs = sum(map(_total_ns, processes)), sum(max(each.runs, 1) for each in processes)
+    return [math.log((total - _total_ns(each)) / (runs - max(each.runs, 1))) for each in processes]
+
+
+def _jackknife(centre: float, left_out: Sequence[float]) -> Estimate:
+    freedom, middle = len(left_out) - 1, fmean(left_out)
+    squared_error = freedom * fmean((value - middle) ** 2 for value in left_out)
+    return Estimate(centre, math.sqrt(squared_error) if freedom else math.inf, freedom)
