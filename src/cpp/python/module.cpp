@@ -124,6 +124,8 @@ struct SteppedWorker {
 }  // namespace
 
 NB_MODULE(_core, module) {
+  // The command skips Python's last collection, so objects in cycles are alive at the exit.
+  nb::set_leak_warnings(false);
 #ifdef ORTBENCH_VERSION
   module.attr("version") = ORTBENCH_VERSION;  // importlib.metadata takes 30 ms to import
 #endif
