@@ -175,6 +175,18 @@ def test_a_folder_name_stays_a_name(cli, board, tmp_path):
     assert [path.name for path in folder.iterdir()] == ["ortbench_native"]
 
 
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_our_own_cache_there_is_no_obstacle(cli, board, tmp_path, monkeypatch, is_signed):
+    with monkeypatch.context() as there:
+        there.delenv("ORTBENCH_CACHE")
+        there.setenv("XDG_CACHE_HOME", str(tmp_path))
+        assert cli("run", "example:tiny", "--runs", 1, "--resume").status == 0
+    if not is_signed:  # as the first release left it
+        (tmp_path / "ortbench_native/made-by-ortbench").rmdir()
+    assert cli("run", "example:tiny", *ON, *QUICK, "--device-folder", tmp_path).status == 0
+    assert list(tmp_path.glob("ortbench_native/examples/*.onnx"))
+
+
 def test_a_folder_of_the_users_is_left_alone(cli, board, tmp_path):
     (theirs := tmp_path / "ortbench_native/scratch/1").mkdir(parents=True)
     cli("run", "example:tiny", *ON, "--device-folder", tmp_path).assert_refused(2, "did not make")

@@ -10,7 +10,7 @@ from typing import Any
 from ..connect import open_target, study_on
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..core.files import is_stream
-from ..core.text import plural
+from ..core.text import listing, plural
 from ..measure.events import Collector, Event, Finished, Sink
 from ..options import Options
 from ..records import Report
@@ -60,9 +60,9 @@ class Driver:
         """
         header, resume = header or self.header(), self._resume
         path = self.outputs.files.get("json")
-        if path is None or is_stream(path):
-            path = _cached_path(header, names, resume) if resume or not is_lone else None
-        journal = Journal(header, path, resume) if path else None
+        if not (is_users := path is not None and not is_stream(path)):
+            path = self._cached_path(header, names) if resume or not is_lone else None
+        journal = Journal(header, path, resume, is_users) if path else None
         collector, resumed, stop = journal or Collector(header), list[object](), None
         try:
             with progress_bar() as progress:
@@ -97,19 +97,22 @@ class Driver:
             notes.append(Line(f"error: {stop}{advice}", "error"))
         if journal and journal.aside:
             why = "the model, data, a setting or the machine changed" if resume else "no --resume"
-            notes.append(Line(f"earlier rows were not used ({why}); they are in {journal.aside}"))
+            kept = listing(journal.aside)
+            notes.append(Line(f"earlier rows were not used ({why}); they are in {kept}"))
         if self.report.results:
             delivered = self.outputs.deliver(self.report, already_saved=path)
             status = status or delivered
         terminal.show(notes, sys.stderr)
         return status
 
-
-def _cached_path(header: Report, names: Sequence[str], resume: bool) -> Path | None:
-    """A cache that cannot be written stops only a command that asked to resume."""
-    try:
-        return cached_result_file(header.kind, [*names, header.environment.machine().target or ""])
-    except BenchmarkError:
-        if resume:
-            raise
-        return None
+    def _cached_path(self, header: Report, names: Sequence[str]) -> Path | None:
+        """If the cache cannot be written or is in use, that stops only a command that resumes."""
+        try:
+            target = header.environment.machine().target or ""
+            path = cached_result_file(header.kind, [*names, target])
+            self.outputs.reserve(path)
+        except (BenchmarkError, OSError):
+            if self._resume:
+                raise
+            return None
+        return path

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import engines
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
     from ..options import Options
 
 MODEL_HELP = (
-    "an .onnx or .ort file, a Paddle folder, hf:OWNER/REPO[/FILE], "
+    "an .onnx or .ort file, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
     "or example:cnn, example:encoder or example:tiny"
 )
 Section = tuple[str, Iterable[Option]]
@@ -80,8 +82,24 @@ def options_from(arguments: Namespace, **defaults: Any) -> Options:
     given = dict(defaults)
     for name, option in OPTIONS.items():
         if (value := getattr(arguments, name, None)) is not None:
+            value = list(_with_whole_names(value)) if name == "input" else value
             given[name] = _by_key(option, value) if option.key else value
     return parse_options(given)
+
+
+def _with_whole_names(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """An input's name may hold an equals sign, and the flag was split at the first.
+
+    The planner mends that, once it knows the names. These two cases cannot wait for it.
+    """
+    counts = Counter(name for name, _ in pairs)
+    for name, text in pairs:
+        rest_of_name, sign, last = text.rpartition("=")
+        names_file = os.path.isfile(last) and not os.path.isfile(text)  # noqa: PTH113
+        if sign and (counts[name] > 1 or names_file):
+            yield f"{name}={rest_of_name}", last
+        else:
+            yield name, text
 
 
 def _by_key(option: Option, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

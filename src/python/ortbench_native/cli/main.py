@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -100,7 +101,8 @@ def _dispatch(words: Sequence[str]) -> int:
     prefix = getattr(module, "FOREIGN_PREFIX", ())
     arguments = parser.parse_intermixed_args([word for word in rest if not word.startswith(prefix)])
     arguments.foreign_flags = [word for word in rest if word.startswith(prefix)]
-    return int(module.execute(arguments))
+    with ExitStack() as arguments.cleanup:  # of what the command holds until it ends
+        return int(module.execute(arguments))
 
 
 def _on_hangup(*_: object) -> None:

@@ -13,6 +13,8 @@ from pathlib import Path
 from .errors import BenchmarkError
 
 _KEPT_SECONDS = 30 * 24 * 3600
+OUR_SIGN = "made-by-ortbench"  # in the cache, which is also our folder when this is a device
+LFS_POINTER_START = b"version https://git-lfs"
 
 
 def user_path(text: str | Path) -> Path:
@@ -25,7 +27,9 @@ def cache_folder(name: str) -> Path:
     root = os.environ.get("ORTBENCH_CACHE") or Path(base, "ortbench_native")
     folder = user_path(Path(root, name)).absolute()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.with_name(OUR_SIGN).mkdir(parents=True, exist_ok=True)
+            folder.mkdir(exist_ok=True)
     except OSError as error:
         raise BenchmarkError(
             f"cannot make the cache folder {folder} ({error.strerror}); "
@@ -50,6 +54,14 @@ def link_or_copy(source: Path, target: Path) -> None:
         os.link(source.resolve(), target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def refuse_lfs_pointer(path: Path, kind: type[BenchmarkError] = BenchmarkError) -> None:
+    """A clone without Git LFS has a short text in place of each large file."""
+    with suppress(OSError):  # whoever reads the file reports that
+        is_small = path.is_file() and path.stat().st_size < 1024
+        if is_small and path.read_bytes().startswith(LFS_POINTER_START):
+            raise kind(f"{path} is a Git LFS pointer, not the file itself; run 'git lfs pull'")
 
 
 def is_stream(path: Path) -> bool:

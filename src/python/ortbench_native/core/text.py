@@ -1,6 +1,5 @@
 """Numbers, shapes and users' names as text for people."""
 
-import codecs
 import re
 from collections.abc import Iterable, Sequence
 
@@ -14,11 +13,9 @@ def printable(text: str) -> str:
 
 def decoded(content: bytes) -> str:
     """Text as an editor or a spreadsheet may have saved it."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")  # Excel's plain CSV
+    from bs4 import UnicodeDammit  # it is slow to import
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def one_line(text: str) -> str:

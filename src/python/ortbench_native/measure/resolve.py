@@ -11,7 +11,7 @@ from .. import engines
 from ..analysis.stopping import processes_for_runs
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import sha256_of, stamp_of
+from ..core.files import refuse_lfs_pointer, sha256_of, stamp_of
 from ..core.text import listing
 from ..models.data_places import files_read, find_data
 from ..models.discovery import open_model
@@ -200,3 +200,4 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
     for library in settings.custom_ops:
         if not Path(library).is_file():
             raise UsageError(f"--custom-ops {library} does not exist; check the path")
+        refuse_lfs_pointer(Path(library), UsageError)

@@ -4,11 +4,12 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import user_path
+from ..core.files import refuse_lfs_pointer, user_path
 from ..core.text import natural_key, printable
 from . import conv_model, examples, hub
 from .paddle_models import layouts
@@ -51,7 +52,7 @@ def _expand(name: str) -> list[str]:
     name = os.path.expanduser(name)  # noqa: PTH111  (keeps the user's spelling)
     if os.path.isfile(name):  # noqa: PTH113  (does not raise on a name that is too long)
         return [name]
-    matches = [name] if os.path.isdir(name) else glob.glob(name, recursive=True)  # noqa: PTH112, PTH207
+    matches = [name] if os.path.isdir(name) else _glob(name)  # noqa: PTH112
     if not matches:
         raise UsageError(
             f"no such file or folder: '{name}'; give an .onnx or .ort file, "
@@ -61,6 +62,15 @@ def _expand(name: str) -> list[str]:
     if not models:
         raise UsageError(f"there is no .onnx, .ort or Paddle model in '{name}'; check the path")
     return sorted(models, key=lambda model: [natural_key(part) for part in Path(model).parts])
+
+
+def _glob(pattern: str) -> list[str]:
+    """Brackets are plain text in a folder that exists, and where they would match nothing."""
+    ends = (match.end() for match in re.finditer(r"[/\\]", pattern))
+    split = max((end for end in ends if os.path.isdir(pattern[:end])), default=0)  # noqa: PTH112
+    folder, rest = glob.escape(pattern[:split]), pattern[split:]
+    found = glob.glob(folder + rest, recursive=True)  # noqa: PTH207
+    return found or glob.glob(folder + rest.replace("[", "[[]"), recursive=True)  # noqa: PTH207
 
 
 def _models_at(place: str) -> Iterator[str]:
@@ -122,23 +132,40 @@ def open_model(name: str) -> ModelFile:
     elif paddle := layouts.layout_of(path := Path(name).absolute()):
         from .paddle_models.conversion import converted
 
+        for file in paddle.files():
+            refuse_lfs_pointer(file)
         path = converted(paddle)
     skeleton = read_skeleton(path)
-    side_files = []
-    for location, needed in (skeleton.external_files() if skeleton else {}).items():
-        side = path.parent / location
+    external = skeleton.external_files() if skeleton else {}
+    for location in external:
         if Path(location).is_absolute() or ".." in Path(location).parts:
             raise BenchmarkError(
                 f"its external data '{location}' lies outside the model's folder, which ONNX "
                 "forbids; export the model again"
             )
-        if name.startswith(hub.PREFIX):
-            hub.download(f"{name.rpartition('/')[0]}/{location}")
-        if not side.is_file():
+    if external and name.startswith(hub.PREFIX):
+        path = hub.staged(name, path, list(external))
+    for location, needed in external.items():
+        if not (side := path.parent / location).is_file():
             raise BenchmarkError(
                 f"its external data file '{location}' is missing; copy it beside the model"
             )
+        refuse_lfs_pointer(side)
         if side.stat().st_size < needed:
             raise BenchmarkError(f"its external data file '{location}' is truncated; copy it again")
-        side_files.append(side)
-    return ModelFile(name, path, skeleton, tuple(side_files), paddle)
+    return ModelFile(name, path, skeleton, tuple(path.parent / each for each in external), paddle)
+
+
+def files_behind(name: str) -> list[Path]:
+    """The local files that a name stands for, as far as they can be found without fetching any."""
+    files, models = [user_path(name)], []
+    with suppress(BenchmarkError):
+        models = _expand(name)
+    for path in map(Path, models):
+        with suppress(BenchmarkError, OSError):  # opening the model reports it
+            files.append(path)
+            if paddle := layouts.layout_of(path):
+                files += paddle.files()
+            elif skeleton := read_skeleton(path):
+                files += [path.parent / location for location in skeleton.external_files()]
+    return files

@@ -1,9 +1,11 @@
 """Names a Hugging Face model exactly, without importing PyTorch."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from ..core.errors import BenchmarkError
-from ..core.files import sha256_of, user_path
+from ..core.files import refuse_lfs_pointer, sha256_of, user_path
 from . import hub
 
 _OWNERS = {
@@ -50,19 +52,28 @@ class Facts(Struct, frozen=True, kw_only=True):
     weight_bytes: int
 
 
+def files_in(folder: Path) -> list[Path]:
+    """Those that may be read of a model's folder."""
+    return sorted(p for p in folder.iterdir() if p.suffix in _READ_SUFFIXES and p.is_file())
+
+
 def locate(name: str, cache: str | None) -> Pretrained:
     folder = user_path(name)
     if (folder / "config.json").is_file():
-        files = sorted(path for path in folder.iterdir() if path.suffix in _READ_SUFFIXES)
-        revision = sha256_of(path for path in files if path.is_file())
-        return Pretrained(place=str(folder.absolute()), revision=revision, is_local=True)
+        files = files_in(folder)
+        # A repository often has its weights in two formats, and only the newer is read.
+        has_safetensors = any(path.suffix == ".safetensors" for path in files)
+        for path in files:
+            if path.suffix == (".safetensors" if has_safetensors else ".bin"):
+                refuse_lfs_pointer(path)
+        return Pretrained(place=str(folder.absolute()), revision=sha256_of(files), is_local=True)
     if folder.exists() or name.startswith((".", "/", "~")):
         raise BenchmarkError(
             "it is no folder with a config.json; give one that save_pretrained wrote, or a hub name"
         )
-    name = name.removeprefix(hub.PREFIX)
+    name, _, revision = name.removeprefix(hub.PREFIX).partition("@")
     repository = f"{_OWNERS[name]}/{name}" if name in _OWNERS else name
-    commit = hub.commit_of(repository, cache)
+    commit = hub.commit_of(repository, revision or None, cache)
     return Pretrained(place=repository, revision=commit, is_local=False, cache=cache)
 
 

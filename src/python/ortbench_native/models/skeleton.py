@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .. import _core
 from ..core.dtypes import NAMES_IN_ONNX
 from ..core.errors import BenchmarkError
+from ..core.files import LFS_POINTER_START
 from ..core.tensors import Port
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ KEPT_TENSOR_BYTES = 1024
 _NOT_ONNX = "it is not a valid ONNX model (corrupt, or another format); export it to ONNX again"
 _TRUNCATED = "the file is truncated or corrupt; download or copy it again"
 _OTHER_FORMATS = {
-    b"version https://git-lfs": "it is a Git LFS pointer, not the model; run 'git lfs pull'",
+    LFS_POINTER_START: "it is a Git LFS pointer, not the model; run 'git lfs pull'",
     b"PK\x03\x04": "it is a zip archive or a PyTorch checkpoint, not ONNX; unpack or export it",
     b"\x1f\x8b": "it is a gzip archive, not ONNX; unpack it",
     b"GGUF": "it is a GGUF file, not ONNX; export the model to ONNX",

@@ -42,6 +42,10 @@ def labels_of(row: Row) -> dict[str, str]:
         labels["threads"] = f"{used} (default)" if used else "default"
     if result and result.runtime and row.settings.runtime == "installed":
         labels["runtime"] = f"{result.runtime.version} (installed)"
+    elif (
+        result and result.runtime and result.runtime.version.startswith(f"{row.settings.runtime}.")
+    ):
+        labels["runtime"] = result.runtime.version
     if result and result.host:
         labels["host"] = result.host
     return labels

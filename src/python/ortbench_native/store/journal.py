@@ -1,6 +1,5 @@
 """Puts each finished group on disk at once, so that a command can be resumed."""
 
-import itertools
 import os
 import time
 from collections.abc import Iterable
@@ -12,7 +11,8 @@ from ..core.files import cannot_write, expiring_cache_folder, write_atomically
 from ..core.keys import plain_path, short_hash
 from ..measure.events import Collector, Event, Finished
 from ..records import Part, Report, merged, part_of
-from .result_file import journal_of, load_results, read_journal, to_json
+from .result_file import journal_of, load_results, to_json
+from .superseded import clear_away, earlier_report, keep_aside
 
 _REWRITE_SHARE = 0.02  # of the command's time, so that the cost of rewriting stays linear
 _SYNC_INTERVAL_S = 1.0  # a kill loses nothing in between; only a power cut could
@@ -24,21 +24,21 @@ def cached_result_file(kind: str, names: Iterable[str]) -> Path:
     return expiring_cache_folder("sweeps") / f"{key}.json"
 
 
-def superseded_name(path: Path) -> Path:
-    names = (path.with_name(f"{path.stem}.superseded-{n}.json") for n in itertools.count(1))
-    return next(name for name in names if not name.exists())
-
-
 class Journal(Collector):
     """Appends each group to the journal, and rewrites the result file when that is cheap."""
 
-    def __init__(self, header: Report, path: Path, resume: bool) -> None:
+    def __init__(self, header: Report, path: Path, resume: bool, is_users: bool = True) -> None:
+        """A file that is not the user's is in the cache, where a finished one need not be kept."""
         super().__init__(header)
         self.path = path
-        self.aside: Path | None = None  # where earlier rows that no case claimed were put
-        # Even without --resume, a killed command's rows are nowhere else, and must be kept.
-        has_file = resume and path.exists() and path.stat().st_size
-        self._earlier = load_results(path) if has_file else read_journal(path)
+        self.aside: list[Path] = []  # where earlier rows that no case claimed were put
+        if resume and path.exists() and path.stat().st_size:
+            self._earlier: Report | None = load_results(path)
+        elif is_users or journal_of(path).exists():
+            self._earlier = earlier_report(path)
+        else:
+            self._earlier = None
+        self._must_clear = is_users
         self._unclaimed = {row.id: row for row in self._earlier.results} if self._earlier else {}
         self.resumable: Report | None = None
         if resume and self._earlier:
@@ -61,18 +61,27 @@ class Journal(Collector):
         else:
             if not self.resumable:  # its rows must not appear under this command's environment
                 self._set_aside()
+            # A journal counts only beside a file of the same command, so the file comes first.
+            self._rewrite()
             first_line = msgspec.json.encode(self._with_unclaimed()) + b"\n"
             write_atomically(journal_of(self.path), first_line)
             self._has_begun = True
-        if (now := time.monotonic()) >= self._next_rewrite:
-            write_atomically(self.path, to_json(self._with_unclaimed()))
-            self._next_rewrite = now + (time.monotonic() - now) / _REWRITE_SHARE
+        if time.monotonic() >= self._next_rewrite:
+            self._rewrite()
+
+    def _rewrite(self) -> None:
+        if self._must_clear:
+            self.aside += clear_away(self.path, self._earlier)
+            self._must_clear = False
+        began = time.monotonic()
+        write_atomically(self.path, to_json(self._with_unclaimed()))
+        self._next_rewrite = began + (time.monotonic() - began) / _REWRITE_SHARE
 
     def close(self, is_complete: bool) -> None:
         if any(part.results for part in self.parts):
             if is_complete:
                 self._set_aside()
-            write_atomically(self.path, to_json(self._with_unclaimed()))
+            self._rewrite()
             journal_of(self.path).unlink(missing_ok=True)
 
     def _with_unclaimed(self) -> Report:
@@ -81,12 +90,9 @@ class Journal(Collector):
         return merged(self.header, self.parts + parts, self.order)
 
     def _set_aside(self) -> None:
-        rows = [row for row in self._unclaimed.values() if row.runs]
-        if self._earlier and rows:
-            self.aside = superseded_name(self.path)
-            kept = msgspec.structs.asdict(part_of(self._earlier, rows))
-            kept |= {"peaks": self._earlier.peaks, "warnings": self._earlier.warnings}
-            write_atomically(self.aside, to_json(msgspec.structs.replace(self._earlier, **kept)))
+        rows = list(self._unclaimed.values())
+        if self._earlier and (aside := keep_aside(self.path, self._earlier, rows)):
+            self.aside.append(aside)
         self._unclaimed.clear()
 
     def _append(self, part: Part) -> None:

@@ -1,14 +1,19 @@
 """The result file, and the journal that holds its rows while a command is under way."""
 
+import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import asdict
 
 from ..core.errors import BenchmarkError
+from ..core.files import refuse_lfs_pointer
 from ..core.text import decoded
 from ..records import SCHEMA_VERSION, Part, Report, Result, merged
+
+_log = logging.getLogger(__name__)
 
 
 class _Version(msgspec.Struct):
@@ -79,7 +84,39 @@ def read_journal(path: Path) -> Report | None:
 def load_results(path: str | os.PathLike[str]) -> Report:
     """Read a result file, with every row that a killed command had finished."""
     path = Path(path)
+    refuse_lfs_pointer(path)
     try:
-        return read_journal(path) or _decode(path.read_bytes(), path)
+        content = path.read_bytes() if path.exists() or not journal_of(path).exists() else b""
+        if not content and (journal := read_journal(path)):
+            _log.info("%s has no contents, so %s is read", path, journal_of(path))
+            return journal
+        saved = _decode(content, path)
+        if not _may_have_journal(saved, path) or (journal := read_journal(path)) is None:
+            return saved
     except OSError as error:
         raise BenchmarkError(f"cannot read {path} ({error.strerror}); check the path") from error
+    return journal if _continues(journal, saved) else saved
+
+
+def _may_have_journal(saved: Report, path: Path) -> bool:
+    """Only the first line is read, so that another command's damaged journal is no obstacle."""
+    with suppress(FileNotFoundError, msgspec.DecodeError), journal_of(path).open("rb") as file:
+        return msgspec.json.decode(file.readline(), type=Report).environment == saved.environment
+    return False
+
+
+def _continues(journal: Report, saved: Report) -> bool:
+    """True where the file is an earlier state of the journal, not a later command's work."""
+    dates = {row.id: row.date or "" for row in journal.results}
+    return all(row.id in dates and (row.date or "") <= dates[row.id] for row in saved.results)
+
+
+def is_result_file(path: Path) -> bool:
+    """It is also true of a damaged one, and of one from a later release."""
+    if not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        if b"{" in (start := file.read(8)):
+            text = decoded(start + file.read())
+            return text.lstrip().startswith("{") and '"schema_version"' in text
+    return False

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import sha256_of
+from ..core.files import OUR_SIGN, sha256_of
 from .abi import Abi
 
 FOLDER_NAME = "ortbench_native"
-_OUR_SIGN = "made-by-ortbench"
+# Before it had a sign, our cache on a machine could hold these. It is our folder there too.
+_CACHE_NAMES = "cluster|conv|examples|paddle|runners|runtimes|sweeps|traces"
 _MARK = "ortbench:"
 _PATIENCE_S = 120  # enough to type a password
 _PROPERTIES = ("product.cpu.abi", "product.model", "soc.model", "build.version.release", "serialno")
@@ -78,13 +79,17 @@ class Shell:
         """Goes to our own folder, inside `parent`, and returns its path."""
         place = self.link.usual_folder if parent is None else _quoted(parent)
         ours = f"{place}/{FOLDER_NAME}"
-        if self._holds(f'[ -n "$(ls -A {ours} 2>/dev/null)" ] && [ ! -e {ours}/{_OUR_SIGN} ]'):
+        has_other_names = (
+            f"(for name in $(ls -A {ours} 2>/dev/null); do "
+            f'case "$name" in {_CACHE_NAMES}) ;; *) exit 0;; esac; done; exit 1)'
+        )
+        if self._holds(f"[ ! -e {ours}/{OUR_SIGN} ] && {has_other_names}"):
             raise UsageError(
                 f"{self.link.name} has a folder named {FOLDER_NAME} there that we did not make; "
                 "give another --device-folder"
             )
         folder = self._step(
-            f"mkdir -p {ours}/{_OUR_SIGN} {ours}/runners && cd {ours} && "
+            f"mkdir -p {ours}/{OUR_SIGN} {ours}/runners && cd {ours} && "
             f"printf '%s\\n' \"{_MARK}$PWD\" || echo {_MARK}"
         )
         if not folder:

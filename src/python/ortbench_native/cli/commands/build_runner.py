@@ -6,7 +6,7 @@ from ...core.errors import UsageError
 from ...core.files import is_stream, write_atomically
 from ...targets.abi import parse_abi
 from ...targets.runners import build_runner, find_compiler
-from ..outputs import check_writable
+from ..protection import check_writable
 from ..status import OK
 
 

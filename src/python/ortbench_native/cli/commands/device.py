@@ -89,9 +89,7 @@ def execute(arguments: Namespace) -> int:
         arguments, on="adb", runner=runner, threads=(1, 2, 4), warmup=10, runs=30, processes=1
     )
     entries, others = entries_of(arguments.models_dir)
-    libraries = *options.get("custom_ops", ()), *options.get("runtime", ())
-    inputs = filter(None, [*entries, runner, *libraries])
-    driver = Driver("device", arguments, inputs, shows_answer=False)
+    driver = Driver("device", arguments, [*entries, arguments.runner_file], shows_answer=False)
     path = driver.outputs.another("RESULT_FILE", arguments.result_file)
     with driver.connected(options) as options:
         cases = _cases(options, list(entries), arguments.optimize)

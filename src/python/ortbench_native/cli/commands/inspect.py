@@ -13,7 +13,7 @@ from ...report import terminal
 from ...report.sections import inspection as inspection_view
 from ...studies.inspect import inspect_model
 from .. import flags
-from ..outputs import check_writable
+from ..protection import check_writable, files_in_options
 from ..status import OK
 
 _LOADING = flags.only("loading", "runtime", "provider", "config", "custom_ops")
@@ -35,7 +35,7 @@ def execute(arguments: Namespace) -> int:
     name, piped = cases[0].workload.model, arguments.json == "-"
     path = None
     if arguments.json is not None and not piped:
-        path = check_writable("--json", arguments.json, [name])
+        path = check_writable("--json", arguments.json, [name, *files_in_options(arguments)])
     with errors_about(name):
         inspection, program = inspect_model(cases[0])
     content = msgspec.json.format(msgspec.json.encode(inspection)) + b"\n"

@@ -22,7 +22,7 @@ def execute(arguments: Namespace) -> int:
     from ..driver import Driver
 
     options, models = flags.options_from(arguments), find_models(arguments.models)
-    driver = Driver("run", arguments, [*models, *options.get("custom_ops", ())])
+    driver = Driver("run", arguments, models)
     with driver.connected(options) as options:
         cases = cases_of(options, models)
         if arguments.dry_run:

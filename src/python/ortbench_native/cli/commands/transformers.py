@@ -21,11 +21,13 @@ from ...core.provider_names import short_name
 from ...core.text import plural, printable
 from ...measure.events import Collector, Event, Finished
 from ...measure.resolve import Resolver
+from ...models.pretrained import files_in
 from ...records import Environment, merged
 from ...report.document import Line, Pairs, Part, Table
 from ...report.old_tools import transformers_csv
 from ...report.old_tools.appended_csv import AppendedCsv
-from ...store.journal import superseded_name
+from ...store.result_file import is_result_file
+from ...store.superseded import superseded_name
 from ...studies.compare import Paired, compare
 from ...studies.study import Study
 from ...suites.transformers.cache import Cache, package_versions
@@ -35,7 +37,7 @@ from ...targets.machine import describe_environment
 from ...targets.target import Target
 from .. import flags
 from ..driver import Driver
-from ..outputs import check_writable
+from ..protection import check_writable
 
 _LOG = Path("benchmark.log")
 _RECORD = Path("transformers.json")
@@ -192,9 +194,14 @@ def _announce(step: str) -> None:
     print(printable(step), file=sys.stderr, flush=True)
 
 
-def _csv_files(arguments: Namespace, others: Iterable[Path]) -> list[AppendedCsv]:
+def _files_read(matrix: Matrix) -> list[str]:
+    folders = (folder for folder in map(user_path, matrix.models) if folder.is_dir())
+    return [str(path) for f in folders for path in files_in(f) if not is_result_file(path)]
+
+
+def _csv_files(arguments: Namespace, others: Iterable[Path], read: list[str]) -> list[AppendedCsv]:
     tables = [
-        AppendedCsv(check_writable(f"--{name}", getattr(arguments, name)), columns)
+        AppendedCsv(check_writable(f"--{name}", getattr(arguments, name), read), columns)
         for name, columns in transformers_csv.COLUMNS.items()
     ]
     files = [table for table in tables if not is_stream(table.path)]
@@ -212,9 +219,9 @@ def execute(arguments: Namespace) -> int:
     arguments.json = str(_RECORD) if arguments.json is None else arguments.json
     if arguments.resume and not matrix.batches:
         raise UsageError("-b 0 times nothing, so there is nothing to resume; leave out --resume")
-    driver = Driver("transformers", arguments, [])
+    driver = Driver("transformers", arguments, read := _files_read(matrix))
     driver.target = Target(environment)
-    detail_csv, result_csv, fusion_csv = _csv_files(arguments, driver.outputs.files.values())
+    detail_csv, result_csv, fusion_csv = _csv_files(arguments, driver.outputs.files.values(), read)
     _log(environment.command)
     if arguments.dry_run:
         return driver.dry_run(_planned(matrix))

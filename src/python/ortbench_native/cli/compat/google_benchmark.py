@@ -20,7 +20,7 @@ from ...report import formats
 from ...suites.conv import gbench_host
 from ...targets.target import Target
 from ...workers.commands import python_command
-from ..outputs import check_writable
+from ..protection import check_writable, files_in_options
 from ..status import BAD_USAGE, FAILED, INTERRUPTED
 
 _OURS_ONLY = (
@@ -39,7 +39,8 @@ def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[No
     given = dict(word.partition("=")[::2] for word in arguments.foreign_flags)
     target = None
     if text := given.get("--benchmark_out"):
-        target = check_writable("--benchmark_out", text, arguments.shapes)
+        read = [*arguments.shapes, *(arguments.from_model or ()), *files_in_options(arguments)]
+        target = check_writable("--benchmark_out", text, read)
     for notice in warnings:
         print(f"warning: {notice.message}", file=sys.stderr)
     resolver = Resolver(Target())

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -77,12 +77,20 @@ def _listed(port: Port, text: str) -> Tensor:
     return from_array(converted)
 
 
+def _resplit(name: str, text: str, names: Container[str]) -> tuple[str, str]:
+    """Both may hold an equals sign, so the longest name that the model has is taken."""
+    whole = f"{name}={text}"
+    ends = [match.start() for match in re.finditer("=", whole) if whole[: match.start()] in names]
+    return (whole[: ends[-1]], whole[ends[-1] + 1 :]) if ends else (name, text)
+
+
 def read_overrides(workload: Workload, ports: Sequence[Port]) -> dict[str, Override]:
     by_name = {port.name: port for port in ports}
-    for name in (*workload.overrides, *workload.shapes):
+    texts = dict(_resplit(name, text, by_name) for name, text in workload.overrides.items())
+    for name in (*texts, *workload.shapes):
         if name not in by_name:
             raise unknown_name("input", name, by_name)
-    return {name: _read_override(by_name[name], text) for name, text in workload.overrides.items()}
+    return {name: _read_override(by_name[name], text) for name, text in texts.items()}
 
 
 def given_shapes(workload: Workload, overrides: Mapping[str, Override]) -> dict[str, Shape]:

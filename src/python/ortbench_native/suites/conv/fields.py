@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 
 from ...conv_shape import LISTS, ConvRow, checked_shape
 from ...core.errors import UsageError, errors_about
@@ -25,6 +26,7 @@ _SPELLINGS = {
     "": "# id no row index unnamed0 output note notes comment comments remark remarks",
 }
 _FIELDS = {word: field for field, words in _SPELLINGS.items() for word in words.split()}
+_SCIENTIFIC = re.compile(r"(?<![\d.])\d(?:[.,]\d+)?E[+-]?\d{1,2}(?!\d)", re.I)
 _TOTALS = {"in_channels": "Cpg", "out_channels": "Fpg"}
 KNOWN = "N, G, Cpg, Fpg, I, K, P, S, D, Rank, in_channels, out_channels, count, name and notes"
 
@@ -35,9 +37,19 @@ def field_named(title: str) -> str | None:
     return _FIELDS.get(word) if word else ""
 
 
+def _written_out(field: str, text: str) -> str:
+    number = Decimal(text.replace(",", "."))
+    if int(number.as_tuple().exponent) > 0:
+        raise UsageError(
+            f"{field} is '{text}', which may have lost digits; format the column as whole numbers"
+        )
+    return str(int(number)) if number == int(number) else text
+
+
 def _numbers(field: str, text: str, is_single: bool) -> list[int]:
-    # Spreadsheets may show a whole number as 64.00, or 1,024.
-    plain = re.sub(r"\.0{1,2}(?!\d)", "", text.strip(" '\t[]()"))
+    # Spreadsheets may show a whole number as 64.00, 1,024 or 6.40E+01.
+    plain = _SCIENTIFIC.sub(lambda match: _written_out(field, match[0]), text)
+    plain = re.sub(r"\.0{1,2}(?!\d)", "", plain.strip(" '\t[]()"))
     if is_single:
         plain = re.sub(r",0{1,2}$", "", plain)
     grouped = re.fullmatch(r"[1-9]\d{0,2}([,.'\s]\d{3})+", plain)

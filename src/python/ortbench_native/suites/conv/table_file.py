@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...conv_shape import ConvRow
 from ...core.errors import UsageError, errors_about
+from ...core.files import refuse_lfs_pointer
 from ...core.text import decoded
 from .fields import KNOWN, field_named, row_of
 
@@ -37,6 +38,7 @@ def read_table(path: Path) -> list[ConvRow]:
 
 def _from_header(path: Path) -> Lines:
     """The header shows the delimiter, and where the titles above the table end."""
+    refuse_lfs_pointer(path, UsageError)
     try:
         text = decoded(path.read_bytes())
     except OSError as error:

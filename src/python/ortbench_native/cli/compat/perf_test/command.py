@@ -31,7 +31,7 @@ from ....workers.protocol import session_fields
 from ....workers.runtimes import RuntimeFiles, find_runtime
 from ....workers.worker import Session
 from ....workloads.program import Program, Step
-from ...outputs import NEVER_OVERWRITTEN
+from ...protection import NEVER_OVERWRITTEN, check_not_read
 from . import inputs
 from .figures import Figures, creation_line, show
 from .flags import SEE_HELP, Given, rejected, spelled
@@ -230,6 +230,7 @@ class _PerfTest:
 
     def _open_result_file(self) -> ResultFile | None:
         for text in self._given.positionals[1:]:
+            check_not_read("the result file", Path(text), self._given.positionals[:1])
             try:
                 return self._cleanup.enter_context(closing(ResultFile(Path(text))))
             except OSError as error:

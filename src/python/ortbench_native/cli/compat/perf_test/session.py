@@ -12,7 +12,7 @@ from ....models.discovery import ModelFile
 from ....targets.machine import check_affinity
 from ....workers.protocol import Fields
 from ....workloads.probe import unknown_free_dims
-from ...outputs import check_writable
+from ...protection import check_writable
 from .flags import Given, rejected, spelled
 
 _LEVELS = {0: "none", 1: "basic", 2: "extended", 3: "layout", 99: "all"}

@@ -1,0 +1,83 @@
+"""Keeps the rows of a result file that is about to be replaced."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from ..core.errors import BenchmarkError
+from ..core.files import write_atomically
+from ..records import Report, Result, part_of
+from .result_file import is_result_file, journal_of, load_results, read_journal, to_json
+
+
+def superseded_name(path: Path) -> Path:
+    """The first name that is free."""
+    return next(name for name in _names(path) if not name.exists())
+
+
+def _names(path: Path) -> Iterator[Path]:
+    return (path.with_name(f"{path.stem}.superseded-{n}.json") for n in itertools.count(1))
+
+
+def keep_aside(
+    path: Path, report: Report, rows: list[Result], replaces: bool = True
+) -> Path | None:
+    """Saves these rows of the report beside `path`, and returns where.
+
+    By default they replace an earlier copy of the same cases, so a repeated command leaves one.
+    """
+    # A row that was copied from another result file is still there.
+    if not (rows := [row for row in rows if row.runs and not row.file]):
+        return None
+    ids = {row.id for row in rows} if replaces else set()
+    aside = next(name for name in _names(path) if not name.exists() or _holds_only(name, ids))
+    kept = asdict(part_of(report, rows)) | {"peaks": report.peaks, "warnings": report.warnings}
+    write_atomically(aside, to_json(replace(report, **kept)))
+    return aside
+
+
+def _holds_only(path: Path, ids: set[str]) -> bool:
+    with suppress(BenchmarkError):
+        own = {row.id for row in load_results(path).results}
+        return bool(own) and own <= ids
+    return False
+
+
+def earlier_report(path: Path) -> Report | None:
+    """What the file holds, unless that is no result, or one that cannot be read."""
+    with suppress(BenchmarkError):
+        if is_result_file(path) or journal_of(path).exists():
+            return load_results(path)
+    return None
+
+
+def clear_away(path: Path, earlier: Report | None) -> list[Path]:
+    """Keeps what `earlier` does not hold of the file and its journal, and returns where."""
+    moved = []
+    if earlier is None and is_result_file(path):
+        moved.append(path.rename(superseded_name(path)))
+    try:
+        journal = read_journal(path)
+    except BenchmarkError:
+        return [*moved, journal_of(path).rename(journal_of(superseded_name(path)))]
+    if journal:
+        held = {(row.id, row.date) for row in earlier.results} if earlier else set()
+        rows = [row for row in journal.results if (row.id, row.date) not in held]
+        moved += filter(None, [keep_aside(path, journal, rows, replaces=False)])
+    return moved
+
+
+def replace_result_file(path: Path, report: Report) -> list[Path]:
+    """Writes a whole report, and returns where the rows that it displaced were kept."""
+    earlier, moved = earlier_report(path), list[Path]()
+    if earlier:
+        held = {(row.id, row.date) for row in report.results}
+        rows = [row for row in earlier.results if (row.id, row.date) not in held]
+        moved += filter(None, [keep_aside(path, earlier, rows)])
+    moved += clear_away(path, earlier)
+    write_atomically(path, to_json(report))
+    journal_of(path).unlink(missing_ok=True)
+    return moved

@@ -1,0 +1,118 @@
+"""Fetches a release of ONNX Runtime with pip, into the cache. Nothing is installed."""
+
+import logging
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from ..core.errors import UsageError
+from ..core.files import cache_folder, drafted_folder
+from ..core.text import listing, natural_key
+
+OLDEST = (1, 20)
+OTHER_PYTHON = "other-python"  # a file that marks a release which this Python cannot import
+# The library is the same in the wheels for every Python, so any of these will do.
+_OTHER_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10")
+_GLIBC_MINORS = (17, 27, 28, 34)
+_NEAR_VERSIONS = 6
+_log = logging.getLogger(__name__)
+
+
+def unpacked_release(choice: str, linux_machine: str = "") -> Path:
+    """Returns the wheel's folder. A choice such as 1.24 means the newest 1.24.x."""
+    if _minor(choice) < OLDEST:
+        raise UsageError(f"ONNX Runtime {choice} is too old; use 1.20.0 or newer")
+    version = choice if choice.count(".") == 2 else _newest(choice, linux_machine)
+    root = cache_folder("runtimes") / f"{version}-{_tag(linux_machine)}"
+    if not root.exists():
+        _fetch(version, root, linux_machine)
+    return root
+
+
+def _minor(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
+def _tag(linux_machine: str) -> str:
+    return linux_machine or f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+
+
+def _pip(words: list[str], python: str | None, machine: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "pip", *words, "--no-input", "--only-binary=:all:"]
+    command += ["--disable-pip-version-check", "--retries=2"]
+    if python:
+        command.append(f"--python-version={python}")
+    if machine:
+        command += [f"--platform=manylinux_2_{minor}_{machine}" for minor in _GLIBC_MINORS]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@cache
+def _published(python: str | None, linux_machine: str) -> list[str] | None:
+    """Returns None where the index is out of reach."""
+    done = _pip(["index", "versions", "onnxruntime"], python, linux_machine)
+    if found := re.search(r"^Available versions: (.*)", done.stdout, re.M):
+        return found[1].strip().split(", ")
+    return None if "Retrying" in done.stderr else []
+
+
+def _by_python(choice: str, linux_machine: str) -> Iterator[tuple[str | None, list[str]]]:
+    """Each list takes a second to get, so the next is asked for only when it is needed."""
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    for python in (None, *(each for each in _OTHER_PYTHONS if each != own)):
+        if (versions := _published(python, linux_machine)) is None:
+            return
+        yield python, versions
+        minors = list(map(_minor, versions))
+        if minors and min(minors) < _minor(choice) < max(minors):
+            return  # a Python gets every release between its first and its last
+
+
+def _newest(minor: str, linux_machine: str) -> str:
+    for _, versions in _by_python(minor, linux_machine):
+        if found := [each for each in versions if each.startswith(f"{minor}.")]:
+            return max(found, key=natural_key)
+    cached = cache_folder("runtimes").glob(f"{minor}.*-{_tag(linux_machine)}")
+    if found := [folder.name.partition("-")[0] for folder in cached]:
+        return max(found, key=natural_key)
+    raise _unknown(minor, linux_machine, "the package index lists none")
+
+
+def _unknown(choice: str, linux_machine: str, cause: str) -> UsageError:
+    published = {each for _, versions in _by_python(choice, linux_machine) for each in versions}
+    usable = {each for each in published if _minor(each) >= OLDEST}
+    if not usable or choice in usable:
+        return UsageError(
+            f"cannot fetch ONNX Runtime {choice} ({cause}); "
+            "check the version and the network, or give --runtime a library path"
+        )
+    ordered = sorted({*usable, choice}, key=natural_key)
+    start = max(min(ordered.index(choice) - _NEAR_VERSIONS // 2, len(usable) - _NEAR_VERSIONS), 0)
+    near = [each for each in ordered if each != choice][start : start + _NEAR_VERSIONS]
+    return UsageError(f"there is no ONNX Runtime {choice} to fetch; use one of {listing(near)}")
+
+
+def _fetch(version: str, root: Path, linux_machine: str) -> None:
+    if linux_machine:
+        _log.info("fetching ONNX Runtime %s for linux-%s", version, linux_machine)
+    with drafted_folder(root) as unpacked:
+        words = ["download", "--quiet", "--no-deps", f"--dest={unpacked.parent}"]
+        words.append(f"onnxruntime=={version}")
+        done, python = _pip(words, None, linux_machine), None
+        if done.returncode:
+            having = (
+                each for each, versions in _by_python(version, linux_machine) if version in versions
+            )
+            if python := next(having, None):
+                done = _pip(words, python, linux_machine)
+        if done.returncode:
+            cause = (done.stderr.strip().splitlines() or ["pip failed"])[-1]
+            raise _unknown(version, linux_machine, cause.removeprefix("ERROR: "))
+        shutil.unpack_archive(next(unpacked.parent.glob("*.whl")), unpacked, "zip")
+        if python or linux_machine:
+            (unpacked / OTHER_PYTHON).touch()
