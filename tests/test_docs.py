@@ -12,7 +12,14 @@ from ortbench_native import Comparison, Report, Result
 from ortbench_native.analysis import stopping
 from ortbench_native.cli.compat.perf_test import flags as perf_test_flags
 from ortbench_native.cli.main import build_parser
-from ortbench_native.records import Conditions, Peak, Profile, ProfiledNode
+from ortbench_native.records import (
+    Agreement,
+    Conditions,
+    OutputAgreement,
+    Peak,
+    Profile,
+    ProfiledNode,
+)
 from support import ROOT
 
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
@@ -56,7 +63,17 @@ def test_the_options_of_perf_test_are_the_parsers():
 
 
 def test_every_field_of_the_result_file_is_described():
-    records = Report, Result, Comparison, Conditions, Profile, ProfiledNode, Peak
+    records = (
+        Report,
+        Result,
+        Comparison,
+        Agreement,
+        OutputAgreement,
+        Conditions,
+        Profile,
+        ProfiledNode,
+        Peak,
+    )
     fields = {name for record in records for name in record.__struct_fields__}
     assert fields <= set(re.findall(r"`(\w+)`", (ROOT / "docs/results.md").read_text("utf-8")))
 
