@@ -19,8 +19,8 @@ from .warmup import MOST_BLOCK_RUNS
 
 _LONE_BLOCK_NS = 50_000_000
 # A shared core changes speed within milliseconds, so paired blocks are as short as they can be
-# while the hand-over and the lead-in add only a tenth to them.
-_HAND_OVER_NS, _BLOCK_OVER_COST, _LONGEST_SHORT_BLOCK_NS = 200_000, 11, 15_000_000
+# while the hand-over and the lead-in add under a tenth to them.
+_HAND_OVER_NS, _BLOCK_OVER_COST, _LONGEST_SHORT_BLOCK_NS = 200_000, 15, 15_000_000
 _RUNS_PER_BLOCK = 3
 _LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
 # Streams start together and drift apart at the end, so their blocks are long.
