@@ -138,6 +138,7 @@ using TensorRtOptions = OrtTensorRTProviderOptionsV2;
   X(134, CreateIoBinding, Status, OrtSession*, OrtIoBinding**)                                    \
   X(135, ReleaseIoBinding, void, OrtIoBinding*)                                                   \
   X(136, BindInput, Status, OrtIoBinding*, const char*, const OrtValue*)                          \
+  X(137, BindOutput, Status, OrtIoBinding*, const char*, const OrtValue*)                         \
   X(138, BindOutputToDevice, Status, OrtIoBinding*, const char*, const OrtMemoryInfo*)            \
   X(140, GetBoundOutputValues, Status, const OrtIoBinding*, OrtAllocator*, OrtValue***, size_t*)  \
   X(153, SessionOptionsAppendExecutionProvider_ROCM, Status, OrtSessionOptions*,                  \

@@ -8,12 +8,6 @@ namespace {
 
 constexpr const char* kFeature = "resident tensors on this provider";
 
-bool is_on_device(const OrtMemoryInfo* memory) {
-  MemoryPlace place = MemoryPlace::kHost;
-  if (memory != nullptr) api().MemoryInfoGetDeviceType(memory, &place);
-  return place != MemoryPlace::kHost;
-}
-
 Handle<OrtValue> one_number(OrtAllocator* allocator) {
   const std::int64_t size = 1;
   return create<OrtValue>(api().CreateTensorAsOrtValue, allocator, &size, std::size_t{1},
@@ -21,6 +15,21 @@ Handle<OrtValue> one_number(OrtAllocator* allocator) {
 }
 
 }  // namespace
+
+bool is_on_device(const OrtMemoryInfo* memory) {
+  MemoryPlace place = MemoryPlace::kHost;
+  if (memory != nullptr) api().MemoryInfoGetDeviceType(memory, &place);
+  return place != MemoryPlace::kHost;
+}
+
+std::vector<Handle<OrtValue>> bound_outputs(const OrtIoBinding* binding) {
+  OrtValue** values = nullptr;
+  const auto count =
+      get<std::size_t>(api().GetBoundOutputValues, binding, default_allocator(), &values);
+  std::vector<Handle<OrtValue>> outputs(values, values + count);
+  check(api().AllocatorFree(default_allocator(), static_cast<void*>(values)));
+  return outputs;
+}
 
 DeviceMemory::DeviceMemory(const Environment& environment, const Session& session, bool has_streams)
     : environment_(environment.handle()),

@@ -7,6 +7,10 @@
 
 namespace ortbench::ort {
 
+bool is_on_device(const OrtMemoryInfo* memory);
+// In the order in which they were first bound.
+std::vector<Handle<OrtValue>> bound_outputs(const OrtIoBinding* binding);
+
 class DeviceMemory {
  public:
   // Throws where the session has no memory but the host's. Both must outlive this.

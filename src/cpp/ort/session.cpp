@@ -63,6 +63,11 @@ std::vector<std::int64_t> shape_of(const TensorInfo* info) {
   return shape;
 }
 
+std::pair<ElementType, std::vector<std::int64_t>> type_and_shape(const OrtValue* tensor) {
+  const auto info = create<TensorInfo>(api().GetTensorTypeAndShape, tensor);
+  return {get<ElementType>(api().GetTensorElementType, info.get()), shape_of(info.get())};
+}
+
 Session::Session(const Environment& environment, const std::string& model_path,
                  SessionSettings settings)
     : settings_(std::move(settings)) {

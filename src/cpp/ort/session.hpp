@@ -1,6 +1,7 @@
 // A loaded model.
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,16 @@ struct Port {
   std::vector<std::string> axis_names;
 };
 
+template <class Named>
+std::size_t place_of(const std::vector<Named>& items, const std::string& name) {
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (items[i].name == name) return i;
+  }
+  throw std::invalid_argument("the call has nothing named '" + name + "'");
+}
+
 std::vector<std::int64_t> shape_of(const TensorInfo* info);
+std::pair<ElementType, std::vector<std::int64_t>> type_and_shape(const OrtValue* tensor);
 
 class Session {
  public:

@@ -6,7 +6,10 @@
 namespace ortbench {
 
 Caller::Caller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill)
-    : session_(session.handle()), options_(session.make_run_options()), refill_(refill) {
+    : session_(session.handle()),
+      options_(session.make_run_options()),
+      sets_(&sets),
+      refill_(refill) {
   if (sets.empty()) throw std::invalid_argument("there must be at least one set of inputs");
   for (const ort::Port& port : session.outputs()) {
     fresh_outputs_.push_back(output_names_.size());
@@ -21,19 +24,37 @@ Caller::Caller(const ort::Session& session, const std::vector<InputSet>& sets, b
 void Caller::prepare() {
   current_ = next_set_;
   if (++next_set_ == feeds_.size()) next_set_ = 0;
-  if (!refill_) return;
-  ++round_;
-  for (Feed& feed : feeds_[current_]) feed.refill(round_);
-  take_inputs(current_);
+  if (refill_) {
+    ++round_;
+    for (Feed& feed : feeds_[current_]) feed.refill(round_);
+    take_inputs(current_);
+  }
+  take_states();
+}
+
+void Caller::take_states() {
+  for (const State& state : states_) {
+    if (state.value) take_state(state);
+  }
+}
+
+void Caller::feed_back(const ort::Session& session, const ort::Pairs& outputs_and_inputs) {
+  for (const auto& [output, input] : outputs_and_inputs) {
+    State& state = states_.emplace_back();
+    state.output = ort::place_of(session.outputs(), output);
+    state.input = input;
+    for (const InputSet& set : *sets_) state.places.push_back(ort::place_of(set, input));
+  }
 }
 
 void Caller::select(std::size_t set) {
   if (set >= feeds_.size()) throw std::invalid_argument("there is no such set of inputs");
   current_ = set;
   release_outputs(set);
+  take_states();
 }
 
-Caller::Probe Caller::probe(std::size_t set) {
+Probe Caller::probe(std::size_t set) {
   select(set);
   return probe_current();
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ort/session.hpp"
+#include "program/program.hpp"
 #include "tensor/feed.hpp"
 
 namespace ortbench {
@@ -34,23 +35,31 @@ class Caller {
   // When the latest run had been handed to the device. Only resident tensors show it.
   [[nodiscard]] virtual std::int64_t submitted_at() const { return 0; }
 
-  struct Probe {
-    std::int64_t ns = 0;
-    std::vector<ort::Handle<OrtValue>> outputs;  // in host memory
-  };
-  // One run of one set, into fresh outputs.
+  // One run of one set, into fresh outputs. It reads the latest state, and does not advance it.
   Probe probe(std::size_t set);
+
+  // From now on, each of these outputs is that input of the next run. They must not be reused.
+  void feed_back(const ort::Session& session, const ort::Pairs& outputs_and_inputs);
 
   // From now on, these outputs stay allocated from one run to the next. With `shared`,
   // tensors in host memory do so from one set to the next too.
   void reuse_outputs(const std::vector<std::string>& names, bool shared);
 
  protected:
+  struct State {
+    std::size_t output = 0;
+    std::string input;
+    std::vector<std::size_t> places;  // of the input, in each set
+    ort::Handle<OrtValue> value;      // none before the first run
+  };
+
   // The session and the sets must outlive the caller.
   Caller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill);
 
   // Hands the set's present values to the session.
   virtual void take_inputs(std::size_t set) = 0;
+  // Puts the state in place of the current set's own value for that input.
+  virtual void take_state(const State& state) = 0;
   virtual void release_outputs(std::size_t set) = 0;
   virtual Probe probe_current() = 0;
 
@@ -59,10 +68,14 @@ class Caller {
   std::vector<std::vector<Feed>> feeds_;  // of each set
   std::vector<const char*> output_names_;
   std::vector<std::size_t> fresh_outputs_;
+  std::vector<State> states_;
   std::size_t current_ = 0;
   bool shares_outputs_ = false;
 
  private:
+  void take_states();
+
+  const std::vector<InputSet>* sets_;
   std::size_t next_set_ = 0;
   bool refill_;
   std::uint64_t round_ = 0;

@@ -24,6 +24,10 @@ ort::Status DeviceCaller::run() {
 
 void DeviceCaller::finish(ort::Status status) {
   check(status);
+  if (!states_.empty()) {
+    std::vector<ort::Handle<OrtValue>> outputs = ort::bound_outputs(bindings_[current_].get());
+    for (State& state : states_) state.value = std::move(outputs.at(state.output));
+  }
   for (const std::size_t index : fresh_outputs_) {
     bind_output(current_, index, memory_->of_output(index));
   }
@@ -39,6 +43,10 @@ void DeviceCaller::take_inputs(std::size_t set) {
   check(memory_->wait(binding));
 }
 
+void DeviceCaller::take_state(const State& state) {
+  check(api().BindInput(bindings_[current_].get(), state.input.c_str(), state.value.get()));
+}
+
 // A binding keeps an output from run to run, unless it is bound anew.
 void DeviceCaller::bind_output(std::size_t set, std::size_t index, const OrtMemoryInfo* place) {
   check(api().BindOutputToDevice(bindings_[set].get(), output_names_[index], place));
@@ -49,7 +57,7 @@ void DeviceCaller::release_outputs(std::size_t set) {
 }
 
 // Only a run can copy from every provider's memory, so a second one fetches the outputs.
-Caller::Probe DeviceCaller::probe_current() {
+Probe DeviceCaller::probe_current() {
   Probe result;
   const std::int64_t start = platform::now_ns();
   const ort::Status status = run();
@@ -57,11 +65,7 @@ Caller::Probe DeviceCaller::probe_current() {
   check(status);
   for (std::size_t i = 0; i < output_names_.size(); ++i) bind_output(current_, i, memory_->host());
   check(run());
-  OrtValue** values = nullptr;
-  const auto count = ort::get<std::size_t>(api().GetBoundOutputValues, bindings_[current_].get(),
-                                           ort::default_allocator(), &values);
-  for (std::size_t i = 0; i < count; ++i) result.outputs.emplace_back(values[i]);
-  check(api().AllocatorFree(ort::default_allocator(), static_cast<void*>(values)));
+  result.outputs = ort::bound_outputs(bindings_[current_].get());
   release_outputs(current_);
   return result;
 }

@@ -18,6 +18,7 @@ class DeviceCaller final : public Caller {
 
  private:
   void take_inputs(std::size_t set) override;
+  void take_state(const State& state) override;
   void release_outputs(std::size_t set) override;
   Probe probe_current() override;
   void bind_output(std::size_t set, std::size_t index, const OrtMemoryInfo* place);

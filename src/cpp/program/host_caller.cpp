@@ -37,6 +37,9 @@ ort::Status HostCaller::run() {
 }
 
 void HostCaller::finish(ort::Status status) {
+  if (status == nullptr) {
+    for (State& state : states_) state.value = take_output(state.output);
+  }
   for (const std::size_t index : fresh_outputs_) release(outputs_of(current_)[index]);
   ort::check(status);
 }
@@ -51,7 +54,7 @@ void HostCaller::release_outputs(std::size_t set) {
   for (OrtValue*& output : outputs_of(set)) release(output);
 }
 
-Caller::Probe HostCaller::probe_current() {
+Probe HostCaller::probe_current() {
   Probe result;
   const std::int64_t start = platform::now_ns();
   const ort::Status status = run();

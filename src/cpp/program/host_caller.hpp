@@ -35,6 +35,9 @@ class HostCaller final : public Caller {
     return arguments_[shares_outputs_ ? 0 : set].outputs;
   }
   void take_inputs(std::size_t set) override;
+  void take_state(const State& state) override {
+    replace_input(state.places[current_], state.value.get());
+  }
   void release_outputs(std::size_t set) override;
   Probe probe_current() override;
 

@@ -1,88 +1,52 @@
-// What one sample times: steps that call one or more sessions over stable buffers.
+// What one sample times.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "ort/device_memory.hpp"
-#include "program/host_caller.hpp"
+#include "ort/settings.hpp"
 
 namespace ortbench {
 
-// Feeds the latest output of a step, which may be the same one, to an input. Until that step has
-// run, the input keeps its own value. Of several links to one input, the last that has a value
-// wins.
-struct Link {
-  std::size_t step = 0;
-  std::string output;
-  std::string input;
-};
-
-struct StepRecipe {
-  const ort::Session* session = nullptr;
-  std::vector<InputSet> sets;
-  std::size_t repeat = 1;
-  std::string phase;  // under this name, the step's share of each sample is reported
-  std::vector<Link> links;
+// One untimed run, into fresh outputs.
+struct Probe {
+  std::int64_t ns = 0;
+  std::vector<ort::Handle<OrtValue>> outputs;  // in host memory
+  ort::Sizes facts;                            // whatever else only a run can show
 };
 
 // A run has three parts, so that a loop can time the middle one alone.
 class Program {
  public:
-  // The recipes, their sessions and the memory must outlive the program. Without device memory,
-  // tensors are in host memory.
-  Program(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill);
+  Program() = default;
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  Program(Program&&) = delete;
+  Program& operator=(Program&&) = delete;
+  virtual ~Program() = default;
 
-  void continue_from(std::size_t set);
-  // Moves on to the next set of inputs, and resets all state that the last run carried.
-  void prepare();
-  [[nodiscard]] ort::Status run() {
-    return only_call_ != nullptr ? only_call_->run() : run_steps();
-  }
-  void finish(ort::Status status);
+  // Starts a block, at this set of inputs.
+  virtual void continue_from(std::size_t set) = 0;
+  // Moves on to the next set of inputs, and resets what the last run left.
+  virtual void prepare() = 0;
+  [[nodiscard]] virtual ort::Status run() = 0;
+  // Throws if the run failed.
+  virtual void finish(ort::Status status) { ort::check(status); }
 
   // The named parts of a sample: each phase, or the time until a device had the work.
   [[nodiscard]] const std::vector<std::string>& part_names() const { return part_names_; }
-  [[nodiscard]] std::int64_t part_ns(std::size_t part, std::int64_t start) const {
-    return is_resident_ ? only_call_->submitted_at() - start : phase_ns_[part];
+  [[nodiscard]] virtual std::int64_t part_ns(std::size_t part, std::int64_t start) const = 0;
+  // The time of each decode step in the block's latest runs, run after run.
+  [[nodiscard]] virtual std::vector<std::int64_t> step_times(std::size_t /*latest_runs*/) const {
+    return {};
   }
 
-  // Runs one set once, and returns the last step's outputs.
-  Caller::Probe probe(std::size_t set);
-  // Applies to the last step. The others allocate their outputs in each call.
-  void reuse_outputs(const std::vector<std::string>& names, bool shared);
+  virtual Probe probe(std::size_t set) = 0;
+  // From now on, these outputs stay allocated from one run to the next.
+  virtual void reuse_outputs(const std::vector<std::string>& /*names*/, bool /*shared*/) {}
 
- private:
-  static constexpr std::size_t kNoPhase = SIZE_MAX;
-
-  // A link's value is handed on as it is, with no copy.
-  struct Wire {
-    std::size_t step = 0;
-    std::size_t output = 0;
-    std::vector<std::size_t> inputs;  // its place in each set
-  };
-  struct Step {
-    HostCaller* caller = nullptr;
-    std::size_t repeat = 1;
-    std::size_t phase = kNoPhase;
-    std::vector<Wire> wires;
-    std::vector<std::size_t> linked_outputs;
-    std::vector<ort::Handle<OrtValue>> carried;  // by output
-  };
-
-  void add_step(const StepRecipe& recipe, bool refill);
-  void connect(const std::vector<StepRecipe>& recipes, std::size_t index);
-  void reset_state();
-  [[nodiscard]] ort::Status run_steps();
-  [[nodiscard]] ort::Status call(Step& step);
-
-  std::vector<std::unique_ptr<Caller>> callers_;
-  std::vector<Step> steps_;
-  Caller* only_call_ = nullptr;  // where the program is one plain call, which needs no bookkeeping
-  bool is_resident_ = false;
+ protected:
   std::vector<std::string> part_names_;
-  std::vector<std::int64_t> phase_ns_;
 };
 
 }  // namespace ortbench

@@ -65,12 +65,7 @@ std::vector<InputSet> read_input_sets(const Reader& step) {
   std::vector<InputSet> sets;
   for (const Reader& set : step.messages("set")) {
     InputSet& feeds = sets.emplace_back();
-    for (const Reader& feed : set.messages("feed")) {
-      feeds.push_back({feed.text("name"), feed.flag("sequence"), {}});
-      for (const Reader& tensor : feed.messages("tensor")) {
-        feeds.back().tensors.push_back(read_tensor(tensor));
-      }
-    }
+    for (const Reader& feed : set.messages("feed")) feeds.push_back(read_feed(feed));
   }
   return sets;
 }
@@ -84,9 +79,7 @@ void describe_strings(const OrtValue* tensor, std::size_t count, Writer& out) {
 }
 
 void describe_tensor(OrtValue* tensor, bool with_contents, Writer& out) {
-  const auto info = ort::create<ort::TensorInfo>(api().GetTensorTypeAndShape, tensor);
-  const auto type = ort::get<ElementType>(api().GetTensorElementType, info.get());
-  const std::vector<std::int64_t> shape = ort::shape_of(info.get());
+  const auto [type, shape] = ort::type_and_shape(tensor);
   const std::size_t count = element_count(shape);
   out.integer("type", static_cast<int>(type)).integers("shape", shape.data(), shape.size());
   std::size_t non_finite = 0;
@@ -133,20 +126,29 @@ ort::SessionSettings read_settings(const Reader& request) {
   return settings;
 }
 
+std::size_t read_index(const Reader& message, std::string_view key, std::size_t count) {
+  return static_cast<std::size_t>(message.integer(key, 0, static_cast<std::int64_t>(count) - 1));
+}
+
+FeedRecipe read_feed(const Reader& message) {
+  FeedRecipe feed{message.text("name"), message.flag("sequence"), {}};
+  for (const Reader& tensor : message.messages("tensor"))
+    feed.tensors.push_back(read_tensor(tensor));
+  return feed;
+}
+
 std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions) {
-  const auto index = [](const Reader& message, std::string_view key, std::size_t count) {
-    return static_cast<std::size_t>(message.integer(key, 0, static_cast<std::int64_t>(count) - 1));
-  };
   std::vector<StepRecipe> steps;
   for (const Reader& step : request.messages("step")) {
     StepRecipe& recipe = steps.emplace_back();
-    recipe.session = sessions[index(step, "session", sessions.size())].get();
+    recipe.session = sessions[read_index(step, "session", sessions.size())].get();
     recipe.sets = read_input_sets(step);
     recipe.repeat = static_cast<std::size_t>(step.integer("repeat", 1, INT32_MAX));
     recipe.phase = step.text("phase");
+    recipe.feedback = read_pairs(step, "feedback");
     for (const Reader& link : step.messages("link")) {
       recipe.links.push_back(
-          {index(link, "step", steps.size()), link.text("output"), link.text("input")});
+          {read_index(link, "step", steps.size()), link.text("output"), link.text("input")});
     }
   }
   return steps;

@@ -1,7 +1,8 @@
 // Between protocol messages and the core's records.
 #pragma once
 
-#include "program/program.hpp"
+#include "program/generation.hpp"
+#include "program/steps.hpp"
 #include "runner/message.hpp"
 
 namespace ortbench {
@@ -10,6 +11,10 @@ using Sessions = std::vector<std::unique_ptr<ort::Session>>;
 
 ort::Pairs read_pairs(const Reader& message, std::string_view key);
 ort::SessionSettings read_settings(const Reader& request);
+// A place among `count` things.
+std::size_t read_index(const Reader& message, std::string_view key, std::size_t count);
+FeedRecipe read_feed(const Reader& message);
+GenerationRecipe read_generation(const Reader& message, const Sessions& sessions);
 std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions);
 
 Writer describe_device(const ort::Device& device);

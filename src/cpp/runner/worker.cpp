@@ -99,7 +99,7 @@ Writer Worker::open(const Reader& request) {
   const std::string model = request.text("model");
   const std::vector<std::int64_t> cores = request.integers("cores");
   streams_.clear();
-  device_memory_.reset();
+  memories_.clear();
   // A program of several models opens them one after another.
   if (!request.has_flag("further")) sessions_.clear();
   if (!cores.empty()) platform::pin_to_cores(cores);
@@ -114,18 +114,25 @@ Writer Worker::open(const Reader& request) {
 }
 
 Writer Worker::bind(const Reader& request) {
-  const ort::Session& opened = session();
+  if (sessions_.empty()) throw std::logic_error("no model is open");
   const std::int64_t streams = request.integer("streams", 1, kMostStreams);
   const bool refill = request.flag("refill");
   streams_.clear();
-  device_memory_.reset();
-  steps_ = read_steps(request, sessions_);
+  memories_.clear();
   if (request.has_flag("resident")) {
-    device_memory_ = std::make_unique<ort::DeviceMemory>(*environment_, opened, streams > 1);
+    for (const auto& each : sessions_) {
+      memories_.push_back(std::make_unique<ort::DeviceMemory>(*environment_, *each, streams > 1));
+    }
   }
   std::vector<std::unique_ptr<Program>> programs(static_cast<std::size_t>(streams));
-  for (auto& each : programs)
-    each = std::make_unique<Program>(steps_, device_memory_.get(), refill);
+  if (request.has("generation")) {
+    generation_ = read_generation(Reader(request.bytes("generation")), sessions_);
+    for (auto& each : programs) each = std::make_unique<Generation>(generation_, memories_);
+  } else {
+    steps_ = read_steps(request, sessions_);
+    const ort::DeviceMemory* memory = memories_.empty() ? nullptr : memories_.back().get();
+    for (auto& each : programs) each = std::make_unique<Steps>(steps_, memory, refill);
+  }
   streams_ = std::move(programs);
   return {};
 }
@@ -133,11 +140,14 @@ Writer Worker::bind(const Reader& request) {
 Writer Worker::probe(const Reader& request) {
   const bool with_contents = request.flag("contents");
   const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
-  const Caller::Probe result = program().probe(set);
+  const Probe result = program().probe(set);
   Writer reply;
   reply.integer("ns", result.ns);
   for (const auto& output : result.outputs) {
     reply.message("output", describe_value(output.get(), with_contents));
+  }
+  for (const auto& [name, value] : result.facts) {
+    reply.message("fact", Writer().bytes("key", name).integer("value", value));
   }
   return reply;
 }
@@ -187,6 +197,10 @@ Writer Worker::block(const Reader& request) {
     Writer part;
     part.bytes("name", first.part_names()[i]).integers("samples", parts_[i].data(), result.runs);
     reply.message("part", part);
+  }
+  if (const std::vector<std::int64_t> steps = first.step_times(result.runs); !steps.empty()) {
+    reply.message("part",
+                  Writer().bytes("name", "step").integers("samples", steps.data(), steps.size()));
   }
   reply.integer("elapsed_ns", result.elapsed_ns).integer("cpu_ns", result.cpu_ns);
   return reply;

@@ -37,7 +37,8 @@ class Worker {
   // Each member refers to those above it.
   std::unique_ptr<ort::Environment> environment_;
   Sessions sessions_;
-  std::unique_ptr<ort::DeviceMemory> device_memory_;  // only with resident tensors
+  std::vector<std::unique_ptr<ort::DeviceMemory>> memories_;  // of each session, if resident
+  GenerationRecipe generation_;
   std::vector<StepRecipe> steps_;
   std::vector<std::unique_ptr<Program>> streams_;
   std::vector<std::int64_t> samples_;

@@ -37,6 +37,8 @@ class Feed {
   [[nodiscard]] const OrtValue* value() const {
     return recipe_->sequence ? sequence_.get() : tensors_.front().get();
   }
+  // Hands over a tensor that is not to be refilled.
+  ort::Handle<OrtValue> release() && { return std::move(tensors_.front()); }
 
  private:
   const FeedRecipe* recipe_;

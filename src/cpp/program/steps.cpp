@@ -1,4 +1,4 @@
-#include "program/program.hpp"
+#include "program/steps.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -6,20 +6,8 @@
 #include "program/device_caller.hpp"
 
 namespace ortbench {
-namespace {
 
-template <class Named>
-std::size_t place_of(const std::vector<Named>& items, const std::string& name) {
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (items[i].name == name) return i;
-  }
-  throw std::invalid_argument("a link names '" + name + "', which its step does not have");
-}
-
-}  // namespace
-
-Program::Program(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory,
-                 bool refill)
+Steps::Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill)
     : is_resident_(memory != nullptr) {
   if (recipes.empty()) throw std::invalid_argument("a program needs at least one step");
   const StepRecipe& first = recipes.front();
@@ -38,11 +26,16 @@ Program::Program(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory
     }
     for (std::size_t index = 0; index < recipes.size(); ++index) connect(recipes, index);
   }
-  if (is_one_call) only_call_ = callers_.front().get();
+  if (is_one_call) {
+    only_call_ = callers_.front().get();
+    only_call_->feed_back(*first.session, first.feedback);
+  } else if (!first.feedback.empty()) {
+    throw std::invalid_argument("only a single call can have feedback");
+  }
   phase_ns_.resize(part_names_.size());
 }
 
-void Program::add_step(const StepRecipe& recipe, bool refill) {
+void Steps::add_step(const StepRecipe& recipe, bool refill) {
   auto caller = std::make_unique<HostCaller>(*recipe.session, recipe.sets, refill);
   Step& step = steps_.emplace_back();
   step.caller = caller.get();
@@ -55,12 +48,12 @@ void Program::add_step(const StepRecipe& recipe, bool refill) {
   if (known == part_names_.end()) part_names_.push_back(recipe.phase);
 }
 
-void Program::connect(const std::vector<StepRecipe>& recipes, std::size_t index) {
+void Steps::connect(const std::vector<StepRecipe>& recipes, std::size_t index) {
   for (const Link& link : recipes[index].links) {
     if (link.step > index) throw std::invalid_argument("a link comes from a later step");
-    Wire wire{link.step, place_of(recipes[link.step].session->outputs(), link.output), {}};
+    Wire wire{link.step, ort::place_of(recipes[link.step].session->outputs(), link.output), {}};
     for (const InputSet& set : recipes[index].sets) {
-      wire.inputs.push_back(place_of(set, link.input));
+      wire.inputs.push_back(ort::place_of(set, link.input));
     }
     std::vector<std::size_t>& linked = steps_[link.step].linked_outputs;
     if (std::find(linked.begin(), linked.end(), wire.output) == linked.end()) {
@@ -70,16 +63,16 @@ void Program::connect(const std::vector<StepRecipe>& recipes, std::size_t index)
   }
 }
 
-void Program::continue_from(std::size_t set) {
+void Steps::continue_from(std::size_t set) {
   for (const auto& caller : callers_) caller->continue_from(set);
 }
 
-void Program::prepare() {
+void Steps::prepare() {
   for (const auto& caller : callers_) caller->prepare();
   if (only_call_ == nullptr) reset_state();
 }
 
-void Program::reset_state() {
+void Steps::reset_state() {
   std::fill(phase_ns_.begin(), phase_ns_.end(), 0);
   for (Step& step : steps_) {
     step.caller->restore_inputs();
@@ -87,7 +80,7 @@ void Program::reset_state() {
   }
 }
 
-ort::Status Program::run_steps() {
+ort::Status Steps::run_steps() {
   for (Step& step : steps_) {
     const std::int64_t start = step.phase == kNoPhase ? 0 : platform::now_ns();
     for (std::size_t repetition = 0; repetition < step.repeat; ++repetition) {
@@ -99,7 +92,7 @@ ort::Status Program::run_steps() {
   return nullptr;
 }
 
-ort::Status Program::call(Step& step) {
+ort::Status Steps::call(Step& step) {
   for (const Wire& wire : step.wires) {
     if (const OrtValue* value = steps_[wire.step].carried[wire.output].get()) {
       step.caller->replace_input(wire.inputs[step.caller->current_set()], value);
@@ -112,16 +105,16 @@ ort::Status Program::call(Step& step) {
   return nullptr;
 }
 
-void Program::finish(ort::Status status) {
+void Steps::finish(ort::Status status) {
   for (std::size_t i = 1; i < callers_.size(); ++i) callers_[i]->finish(nullptr);
   callers_.front()->finish(status);
 }
 
-Caller::Probe Program::probe(std::size_t set) {
+Probe Steps::probe(std::size_t set) {
   if (only_call_ != nullptr) return only_call_->probe(set);
   for (const auto& caller : callers_) caller->select(set);
   reset_state();
-  Caller::Probe result;
+  Probe result;
   const std::int64_t start = platform::now_ns();
   const ort::Status status = run_steps();
   result.ns = platform::now_ns() - start;
@@ -134,7 +127,7 @@ Caller::Probe Program::probe(std::size_t set) {
   return result;
 }
 
-void Program::reuse_outputs(const std::vector<std::string>& names, bool shared) {
+void Steps::reuse_outputs(const std::vector<std::string>& names, bool shared) {
   callers_.back()->reuse_outputs(names, shared);
 }
 
