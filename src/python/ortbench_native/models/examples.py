@@ -50,6 +50,30 @@ _EXAMPLES: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
         }""",
         {"vocabulary": (1000, 128), "to_query": (128, 128), "up": (128, 512), "down": (512, 128)},
     ),
+    "decoder": (
+        """decoder (int64[batch, sequence] input_ids, int64[batch, sequence] position_ids,
+                    float[batch, past, 128] past_key, float[batch, past, 128] past_value)
+                => (float[batch, sequence, 1000] logits,
+                    float[batch, total, 128] present_key, float[batch, total, 128] present_value) {
+            words = Gather(vocabulary, input_ids)
+            places = Gather(positions, position_ids)
+            hidden = Add(words, places)
+            key = MatMul(hidden, to_key)
+            value = MatMul(hidden, to_value)
+            present_key = Concat <axis = 1> (past_key, key)
+            present_value = Concat <axis = 1> (past_value, value)
+            keys = Transpose <perm = [0, 2, 1]> (present_key)
+            scores = MatMul(hidden, keys)
+            attention = Softmax(scores)
+            context = MatMul(attention, present_value)
+            mixed = Add(hidden, context)
+            wide = MatMul(mixed, up)
+            active = Relu(wide)
+            logits = MatMul(active, head)
+        }""",
+        {"vocabulary": (1000, 128), "positions": (4096, 128), "to_key": (128, 128)}
+        | {"to_value": (128, 128), "up": (128, 512), "head": (512, 1000)},
+    ),
 }
 
 

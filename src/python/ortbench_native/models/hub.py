@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ def choose_file(name: str) -> str:
     repository, place, revision = split(name)
     if place.lower().endswith(_SUFFIXES):
         return name
-    files, folder = _files_of(repository, revision), f"{place}/" if place else ""
+    files, folder = files_of(repository, revision), f"{place}/" if place else ""
     models = [f for f in files if f.startswith(folder) and f.lower().endswith(_SUFFIXES)]
     usual = [folder + file for file in _USUAL_FILES if folder + file in models]
     if not models:
@@ -76,20 +77,21 @@ def choose_file(name: str) -> str:
     return f"{PREFIX}{repository}/{(usual or models)[0]}" + (f"@{revision}" if revision else "")
 
 
-def _files_of(repository: str, revision: str | None) -> list[str]:
+@cache
+def files_of(repository: str, revision: str | None) -> list[str]:
     from huggingface_hub import list_repo_files
 
     try:
         with _explaining_failure():
             return list_repo_files(repository, revision=revision)
     except BenchmarkError as error:
-        if _status_of(error.__cause__) or not (cached := _cached_models(repository, revision)):
+        if _status_of(error.__cause__) or not (cached := _cached_files(repository, revision)):
             raise
         _log.info("the hub is out of reach, so only the cached files of %s count", repository)
         return cached
 
 
-def _cached_models(repository: str, revision: str | None) -> list[str]:
+def _cached_files(repository: str, revision: str | None) -> list[str]:
     from huggingface_hub import CacheNotFound, scan_cache_dir
 
     with suppress(CacheNotFound):
@@ -100,7 +102,6 @@ def _cached_models(repository: str, revision: str | None) -> list[str]:
             for snapshot in repo.revisions
             if (revision or "main") in (*snapshot.refs, snapshot.commit_hash)
             for file in snapshot.files
-            if file.file_name.lower().endswith(_SUFFIXES)
         )
     return []
 
@@ -131,10 +132,10 @@ def staged(name: str, model: Path, locations: Sequence[str]) -> Path:
     return folder / model.name
 
 
-def commit_of(repository: str, revision: str | None, cache: str | None) -> str:
+def commit_of(repository: str, revision: str | None, folder: str | None) -> str:
     """The head of that branch or, without a network, the commit that is in the cache."""
     from huggingface_hub import hf_hub_download
 
     with _explaining_failure():
-        config = hf_hub_download(repository, "config.json", revision=revision, cache_dir=cache)
+        config = hf_hub_download(repository, "config.json", revision=revision, cache_dir=folder)
     return Path(config).parent.name

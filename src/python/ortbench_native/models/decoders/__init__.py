@@ -1,0 +1,1 @@
+"""What a decoder's files say of how to drive it."""
