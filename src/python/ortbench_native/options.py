@@ -189,9 +189,11 @@ def _check_combinations(options: Options) -> None:
         raise UsageError("--runs and --duration both say when to stop; give one of them")
     if options.get("runs", math.inf) < options.get("processes", 1):
         raise UsageError("--runs is the total over all processes; raise it, or lower --processes")
-    shaping = _first_flag(options, "batch", "dim", "shape", "input", "generate")
+    shaping = _first_flag(options, "batch", "dim", "shape", "input", "generate", "phase")
     if "data" in options and shaping:
         raise UsageError(f"--data fixes every input, so {shaping} cannot apply; give one of them")
+    if "feedback" in options and "no_feedback" in options:
+        raise UsageError("--feedback and --no-feedback contradict each other; give one of them")
     for name, sizes in (*options.get("dim", {}).items(), *options.get("shape", {}).items()):
         if not sizes:
             raise UsageError(f"'{name}' has an empty list of sizes; give at least one")

@@ -82,7 +82,7 @@ class SuiteWorkload(Workload, frozen=True, kw_only=True):
 
     def labels(self) -> dict[str, str]:
         if (form := self.transformer) is None:
-            return dict(self.tags)
+            return Workload.labels(self)
         optimizer = form.optimizer or "-"
         return {"inputs": str(form.inputs), "precision": form.precision, "optimizer": optimizer}
 
@@ -182,6 +182,38 @@ class Conditions(Struct, frozen=True, kw_only=True):
     cooling: bool = False
 
 
+class DecoderCall(Struct, frozen=True, kw_only=True):
+    """The state in which a single call of a decoder was timed. The numbers count tokens."""
+
+    phase: str  # prefill or decode
+    new: int
+    cached: int
+    encoded: int | None = None  # the length of an encoder's output
+
+
+class StepTime(Struct, frozen=True):
+    """One model's part in one run of a program."""
+
+    model: str
+    calls: int
+    ns: _Amount
+
+
+class GenerationFigures(Struct, frozen=True, kw_only=True):
+    prompt: int | None  # None where the encoder takes no text
+    depth: int
+    tokens: _Count
+    audio_seconds: float | None
+    cache: str  # shared, growing, fixed or none
+    cache_bytes: int  # at the end
+    all_logits: bool | None  # for every position of the prompt; None where that has only one
+    weight_bytes: int  # that a step reads
+    step_curve: tuple[tuple[int, int], ...]  # (tokens in the cache, a step's mean nanoseconds)
+    steps_timed: int
+    own_share: float  # of the time, spent outside ONNX Runtime's calls
+    text: str | None
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     key: str | None = None  # of the case alone; None in files from before it was recorded
@@ -229,6 +261,11 @@ class Result(Struct, frozen=True, kw_only=True):
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     load: Load | None = None
     conv: ConvFigures | None = None
+    decoder_call: DecoderCall | None = None
+    feedback: dict[str, str] = field(default_factory=dict)  # from an output to the next run's input
+    generation: GenerationFigures | None = None
+    generated_ids: tuple[int, ...] = ()  # the first sequence's
+    steps: tuple[StepTime, ...] = ()
     warnings: tuple[Notice, ...] = ()
     processes: tuple[Process, ...] = ()
     histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)
@@ -361,6 +398,7 @@ class Peak(Struct, frozen=True, kw_only=True):
     threads: int
     gflops_per_s: Annotated[float, Meta(gt=0)]
     gigabytes_per_s: Annotated[float, Meta(gt=0)]
+    read_gigabytes_per_s: Annotated[float, Meta(gt=0)] | None = None  # with nothing written
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -392,7 +430,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
 
     Rows that `order` leaves out keep their own order, after the rest.
     """
-    results, comparisons = dict[str, Result](), dict[str, Comparison]()
+    results, comparisons = dict[str, Result](), dict[str, dict[str, Comparison]]()
     profiles, warnings = dict[str, Profile](), dict[Notice, None]()
     tuning, peaks = header.tuning, header.peaks
     every: list[Report | Part] = [header, *parts]
@@ -401,7 +439,8 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
             results[result.id] = result
             comparisons.pop(result.id, None)
             profiles.pop(result.id, None)
-        comparisons |= {each.candidate: each for each in part.comparisons}
+        for comparison in part.comparisons:
+            comparisons.setdefault(comparison.candidate, {})[comparison.metric] = comparison
         profiles |= {each.result: each for each in part.profiles}
         warnings |= dict.fromkeys(part.warnings)
         tuning, peaks = part.tuning or tuning, part.peaks or peaks
@@ -409,7 +448,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
     return replace(
         header,
         results=tuple(results[each] for each in ids),
-        comparisons=tuple(comparisons[each] for each in ids if each in comparisons),
+        comparisons=tuple(c for each in ids for c in comparisons.get(each, {}).values()),
         profiles=tuple(profiles[each] for each in ids if each in profiles),
         warnings=tuple(warnings),
         tuning=tuning,

@@ -24,7 +24,8 @@ class _Row(NamedTuple):
 
 def _shapes(result: Result) -> str:
     suite = result.workload.conv, result.workload.transformer, result.workload.tags
-    return repr(([each.shape for each in result.inputs], result.data_sets, suite))
+    lengths = result.generation and (result.generation.depth, result.generation.tokens)
+    return repr(([each.shape for each in result.inputs], result.data_sets, suite, lengths))
 
 
 def _key(row: _Row, model: str | None = None, plan: Plan | None = None) -> str:

@@ -17,7 +17,12 @@ def metric_named(text: object) -> str:
     known = ["median", "mean", *list(PERCENTILES)[1:], *(metric.name for metric in METRICS)]
     if name not in known:
         raise UsageError(f"--metric: needs one of {', '.join(known)}, not '{text}'")
-    return name
+    return next((each.follows for each in METRICS if each.name == name and each.follows), name)
+
+
+def phases_of(tokens: int) -> tuple[str, ...]:
+    """What generations of so many tokens are compared by."""
+    return ("ttft_ns", "decode_step_ns") if tokens > 1 else ("ttft_ns",)
 
 
 def usual_metric(data_sets: int) -> str:

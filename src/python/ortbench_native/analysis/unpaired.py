@@ -54,7 +54,8 @@ def compare_reports(
             rows = _from_file(one, first_name, 0), _from_file(other, name, side)
             # Where only the processor has changed, its speed is what the user asks about.
             pairs.append((*rows, not (is_other_cpu and _is_unchanged(one, other))))
-    comparisons = [_judged(*pair, LAST_ALPHA / len(pairs), margin, metric) for pair in pairs]
+    judged = [(pair, each) for pair in pairs for each in _metrics(pair[0], metric)]
+    comparisons = [_judged(*pair, LAST_ALPHA / len(judged), margin, each) for pair, each in judged]
     results = {result.id: result for pair in pairs for result in pair[:2]}
     profiles = (
         replace(profile, result=f"{profile.result}-{side}")
@@ -62,7 +63,7 @@ def compare_reports(
         for profile in report.profiles
     )
     return Report(
-        kind="compare",
+        kind="generate" if all(row.generation for row in results.values()) else "compare",
         environment=reports[-1][1].environment,
         results=with_tail_warnings(list(results.values()), comparisons),
         profiles=tuple(profile for profile in profiles if profile.result in results),
@@ -95,15 +96,20 @@ def _without_partner(
     return found
 
 
+def _metrics(baseline: Result, asked: str | None) -> Sequence[str]:
+    if baseline.generation and not asked:
+        return ratios.phases_of(baseline.generation.tokens)
+    return [asked or ratios.usual_metric(baseline.data_sets)]
+
+
 def _judged(
     baseline: Result,
     candidate: Result,
     allows_for_drift: bool,
     alpha: float,
     margin: float,
-    metric: str | None,
+    metric: str,
 ) -> Comparison:
-    metric = metric or ratios.usual_metric(baseline.data_sets)
     for result in (baseline, candidate):
         if not ratios.statistic_of(result, metric):
             raise UsageError(f"{result.file} did not measure {metric}; give another --metric")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MODEL_HELP = (
     "an .onnx or .ort file, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
-    "or example:cnn, example:encoder or example:tiny"
+    "or example:cnn, example:encoder, example:decoder or example:tiny"
 )
 Section = tuple[str, Iterable[Option]]
 

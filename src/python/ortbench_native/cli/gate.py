@@ -1,12 +1,15 @@
 """Turns a comparison into an exit status. What it cannot judge does not pass."""
 
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..analysis.ratios import metric_named
 from ..analysis.stopping import ENOUGH_PROCESSES
 from ..analysis.unpaired import PARTNER_MISSING
-from ..analysis.verdicts import is_regression
+from ..analysis.verdicts import DEFAULT_MARGIN, is_regression
+from ..core import values as v
 from ..core.text import plural
 from ..records import Comparison, Report
 from ..report import terminal
@@ -25,8 +28,10 @@ class Finding(NamedTuple):
 
 
 class Gate(NamedTuple):
-    slower_by: float | None = None
-    on_answers: bool = False
+    margin: float
+    metric: str | None
+    slower_by: float | None
+    on_answers: bool
 
     @property
     def is_set(self) -> bool:
@@ -42,11 +47,44 @@ class Gate(NamedTuple):
                 judged += _about_speed(name, each, self.slower_by)
             if self.on_answers:
                 judged += _about_answers(name, each)
-        findings = unmeasured + judged
+        findings = dict.fromkeys(unmeasured + judged)  # a pair's phases share their answers
         terminal.show(
             (Line(f.text, "error" if f.status else "warning") for f in findings), sys.stderr
         )
         return FAILED if unmeasured else max((each.status for each in judged), default=OK)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("verdicts").add_argument
+    add(
+        "--margin",
+        type=v.share,
+        metavar="PERCENT",
+        help="a smaller difference counts as the same (default: 1%%)",
+    )
+    add(
+        "--metric",
+        metavar="NAME",
+        help="what to compare: median (the default), mean (the default with several data sets), "
+        "p90, p95, p99, p99.9, or a metric such as cpu_ns; generations go by each phase",
+    )
+    add(
+        "--fail-if-slower",
+        type=v.share,
+        metavar="PERCENT",
+        help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
+    )
+    add(
+        "--fail-if-different",
+        action="store_true",
+        help="exit 3 unless each side's outputs match the baseline's, within --rtol and --atol",
+    )
+
+
+def gate_of(arguments: Namespace) -> Gate:
+    margin = DEFAULT_MARGIN if arguments.margin is None else arguments.margin
+    metric = None if arguments.metric is None else metric_named(arguments.metric)
+    return Gate(margin, metric, arguments.fail_if_slower, arguments.fail_if_different)
 
 
 def _unmeasured(report: Report) -> Iterator[Finding]:

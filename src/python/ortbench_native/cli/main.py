@@ -20,7 +20,7 @@ from ..core.errors import BenchmarkError, UsageError
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = Path(__file__).with_name("commands")
-_FIRST_IN_HELP = ("run", "inspect", "compare", "tune", "profile", "overhead", "report")
+_FIRST_IN_HELP = ("run", "inspect", "compare", "generate", "tune", "profile", "overhead", "report")
 
 
 class Parser(argparse.ArgumentParser):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from ..core.keys import TENSOR_FILE_SUFFIXES, with_paths
 from ..core.provider_names import is_library
 from ..models import conv_model, examples
 from ..models.data_places import files_read, find_data
+from ..models.decoders.files import GRAPHS, local_file
 from ..models.source import Source
 from ..workers.runtimes import find_runtime, is_release
 
@@ -31,7 +32,9 @@ def _below_root(path: Path) -> str:
     return "/".join([ROOT, *filter(None, [re.sub(r"\W", "", whole.drive)]), *whole.parts[1:]])
 
 
-def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
+def pack(
+    case: Case, source: Source | None, source_of: Callable[[str], Source]
+) -> tuple[Case, dict[str, Path]]:
     """The case as a host is to see it, and the files that it names."""
     files: dict[str, Path] = {}
 
@@ -57,6 +60,12 @@ def pack(case: Case, source: Source | None) -> tuple[Case, dict[str, Path]]:
         data=workload.data and _below_root(user_path(workload.data)),
         overrides=overrides,
     )
+    if workload.generation:
+        companions = {}
+        for role, name in workload.companions.items():
+            own = source_of(name).file.files if role in GRAPHS else [local_file(name)]
+            companions[role], *_ = map(sent, own)
+        workload = replace(workload, generation=replace(workload.generation, companions=companions))
     settings = replace(settings, custom_ops=tuple(sent(Path(each)) for each in settings.custom_ops))
     if settings.runtime != "installed" and not is_release(settings.runtime):
         runtime = find_runtime(settings.runtime)

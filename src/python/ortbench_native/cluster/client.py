@@ -97,7 +97,7 @@ class ClusterStudy(Study):
                 models[place] = source.file.name if source else models[place]
                 if source and source.file.paddle:
                     self._check_against_paddle(case)
-                theirs, own = pack(case, source)
+                theirs, own = pack(case, source, self._source)
                 packed, files = [*packed, theirs], files | own
             digests = {name: self._digest(path) for name, path in files.items()}
         except BenchmarkError as error:

@@ -5,6 +5,16 @@ from msgspec import Struct, field
 from . import schema
 
 
+class Generation(Struct, frozen=True, kw_only=True):
+    """A length that is None takes its default, within the model's context."""
+
+    prompt: int | None = None
+    tokens: int | None = None
+    depth: int = 0
+    text: str | None = None
+    companions: dict[str, str] = field(default_factory=dict)  # its other files, by their roles
+
+
 class Workload(Struct, frozen=True, kw_only=True):
     model: str
     batch: int | None = None
@@ -17,6 +27,15 @@ class Workload(Struct, frozen=True, kw_only=True):
     rtol: float = 1e-3
     atol: float = 1e-7
     tags: dict[str, str] = field(default_factory=dict)  # a suite's own labels for the case
+    phase: str | None = None  # of a decoder's single call
+    feedback: dict[str, str] = field(default_factory=dict)  # from an output to an input
+    no_feedback: bool = False
+    chunk: float | None = None  # the real seconds that one run stands for
+    generation: Generation | None = None  # a sample is then a whole generation
+
+    @property
+    def companions(self) -> dict[str, str]:
+        return self.generation.companions if self.generation else {}
 
     @property
     def label(self) -> str:
@@ -25,11 +44,14 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     def labels(self) -> dict[str, str]:
         """What tells this case from the others of its suite."""
-        return dict(self.tags)
+        asked = self.generation or Generation()
+        sizes = {"prompt": asked.prompt, "tokens": asked.tokens, "depth": asked.depth}
+        given = {"phase": self.phase, **sizes}
+        return self.tags | {name: str(value) for name, value in given.items() if value}
 
     @property
     def shapes_its_inputs(self) -> bool:
-        return bool(self.batch or self.dims or self.shapes or self.overrides)
+        return bool(self.batch or self.dims or self.shapes or self.overrides or self.phase)
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -57,6 +79,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     run_config: dict[str, str] = field(default_factory=dict)
     free_dims: dict[str, int] = field(default_factory=dict)
     free_denotations: dict[str, int] = field(default_factory=dict)
+    cache: str | None = None  # of a generation: shared or growing; None for the model's own way
 
     def implied_config(self) -> dict[str, str]:
         """The settings that ONNX Runtime takes as session config entries."""

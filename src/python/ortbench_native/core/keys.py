@@ -34,6 +34,9 @@ def with_paths(case: Case, change: Callable[[str], str]) -> Case:
     }
     data = workload.data and change(workload.data)
     workload = replace(workload, model=change(workload.model), data=data, overrides=overrides)
+    if workload.generation:
+        companions = {role: change(name) for role, name in workload.companions.items()}
+        workload = replace(workload, generation=replace(workload.generation, companions=companions))
     provider = change(settings.provider) if is_library(settings.provider) else settings.provider
     libraries, runtime = tuple(map(change, settings.custom_ops)), change(settings.runtime)
     settings = replace(settings, custom_ops=libraries, runtime=runtime, provider=provider)

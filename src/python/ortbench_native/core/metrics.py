@@ -1,4 +1,4 @@
-"""Every metric. Each is worked out from one block, so any of them can be paired and compared."""
+"""Every metric. Most are worked out from one block, so that they can be paired and compared."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -31,10 +31,26 @@ class Metric(NamedTuple):
     of_block: Callable[[Block], float | None]  # None where the block did not measure it
     higher_is_better: bool = False
     in_sweeps: bool = True  # False where a sweep's table has a similar column already
+    follows: str | None = None  # the metric that this one is worked out from, and compared by
 
 
 def mean_of_part(name: str) -> Callable[[Block], float | None]:
     return lambda block: sum(block.parts[name]) / block.runs if name in block.parts else None
+
+
+def _encoder_ns(block: Block) -> float | None:
+    return mean_of_part("encoder")(block) or None
+
+
+def _step_ns(block: Block) -> float | None:
+    return sum(steps) / len(steps) if (steps := block.parts.get("step")) else None
+
+
+def _of_result(name: str, title: str, unit: str, follows: str | None = None) -> Metric:
+    """A metric that only a whole result gives."""
+    return Metric(
+        name, title, unit, lambda _: None, unit.endswith(("/s", "streams")), follows=follows
+    )
 
 
 # A result has fields of its own for these three, so they are only used to compare.
@@ -48,6 +64,15 @@ METRICS = (
         "cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs, in_sweeps=False
     ),
     Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
+    Metric("ttft_ns", "Time to first token", "ns", mean_of_part("first_token")),
+    Metric("encoder_ns", "Encoder time", "ns", _encoder_ns),
+    Metric("decode_step_ns", "Decode step time", "ns", _step_ns),
+    _of_result("decode_step_p50_ns", "Decode step p50", "ns"),
+    _of_result("decode_step_p99_ns", "Decode step p99", "ns"),
+    _of_result("prefill_tokens_per_s", "Prefill rate", "tokens/s", "ttft_ns"),
+    _of_result("decode_tokens_per_s", "Decode rate", "tokens/s", "decode_step_ns"),
+    _of_result("real_time_factor", "Real-time factor", "", "mean"),
+    _of_result("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
 )
 
 

@@ -84,6 +84,12 @@ INPUTS = (  # the fields of a Workload
            key="INPUT", field="overrides"),
     Option("data", text("PATH"), "an .npz or .npy file, or test_data_set_N folders"),
     Option("generate", SWITCH, "generate inputs even where data lies beside the model"),
+    Option("phase", choice("decode", "prefill"), "which call of a decoder (default decode)",
+           sweeps=True),
+    Option("feedback", text("INPUT"), "feed this output back as that input of the next call",
+           key="OUTPUT"),
+    Option("no_feedback", SWITCH, "start every run of a streaming model from the same state"),
+    Option("chunk", seconds(1e6), "the real time that one run stands for, such as 32ms"),
     Option("seed", whole(0), "seed of the generated inputs (default 0)"),
     Option("rtol", _TOLERANCE, "relative tolerance for outputs (default 1e-3)"),
     Option("atol", _TOLERANCE, "absolute tolerance for outputs (default 1e-7)"),
@@ -142,6 +148,16 @@ TARGET = (
     Option("runner", text("FILE"), "a runner from 'ortbench build-runner' (default: ours)"),
     Option("device_folder", text("FOLDER", pattern=r"^[^\n\0]+\Z"),
            "where our folder goes on the device"),
+)
+GENERATION = (  # only `generate` takes these
+    Option("prompt", whole(1), "tokens of the prompt (default 128)", sweeps=True),
+    Option("tokens", whole(1), "tokens to generate (default 32)", sweeps=True),
+    Option("depth", whole(0), "tokens that are in the cache before the prompt (default 0)",
+           sweeps=True),
+    Option("cache", choice("shared", "growing"),
+           "one buffer for the cache, or a new one in each step (default: the model's own way)",
+           sweeps=True),
+    Option("text", text("TEXT"), "the prompt itself, through the model's tokenizer.json"),
 )
 # fmt: on
 OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET)}

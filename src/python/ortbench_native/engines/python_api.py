@@ -92,6 +92,18 @@ class _BoundSet:
             self.release_fresh_outputs()
         return elapsed, outputs
 
+    def state_in(self, outputs: Any, feedback: dict[str, str]) -> dict[str, Any]:
+        """For each input that takes state, its value from the latest run."""
+        values = self._binding.get_outputs() if self._binding else outputs
+        return {name: values[self._outputs.index(output)] for output, name in feedback.items()}
+
+    def take_state(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            if self._binding:
+                self._binding.bind_ortvalue_input(name, value)
+            else:
+                self._values[name] = value
+
     def reuse(self, names: list[str]) -> None:
         """A binding keeps an output from run to run unless it is bound anew."""
         self._fresh = [name for name in self._outputs if name not in names]
@@ -117,6 +129,8 @@ class SessionCaller(PythonCaller):
         self.run_options: Any = None
         self._sets: list[_BoundSet] = []
         self._refill = False
+        self._feedback: dict[str, str] = {}
+        self._state: dict[str, Any] = {}
         self._runs = self._next_set = 0
 
     def continue_from(self, index: int) -> None:
@@ -128,9 +142,12 @@ class SessionCaller(PythonCaller):
         self._runs += 1
         if self._refill:
             self._current.refill(self._runs)
+        self._current.take_state(self._state)
         return self._current.call
 
-    def finish(self) -> None:
+    def finish(self, outputs: object) -> None:
+        if self._feedback:
+            self._state = self._current.state_in(outputs, self._feedback)
         self._current.release_fresh_outputs()
 
     def on_open(self, request: Message) -> Fields:
@@ -156,6 +173,7 @@ class SessionCaller(PythonCaller):
     def on_bind(self, request: Message) -> None:
         self._refill = bool(request.integer("refill"))
         self._sets = [_BoundSet(self, feeds) for feeds in sets_of_only_step(request)]
+        self._feedback, self._state = read_pairs(request.messages("step")[0], "feedback"), {}
 
     def on_probe(self, request: Message) -> Fields:
         elapsed, outputs = self._sets[request.integer("set")].probe()

@@ -22,7 +22,7 @@ class BindingCaller(PythonCaller):
         self._worker.prepare()
         return self._run
 
-    def finish(self) -> None:
+    def finish(self, outputs: object) -> None:
         self._worker.finish()
 
 

@@ -33,7 +33,7 @@ class PythonCaller:
         """Readies the next run, and returns the call to time."""
         raise NotImplementedError
 
-    def finish(self) -> None:
+    def finish(self, outputs: object) -> None:
         """Cleans up after a run, and raises if it failed."""
 
 
@@ -71,8 +71,7 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
     prepare, finish, clock = caller.prepare, caller.finish, perf_counter_ns
     caller.continue_from(request.integer("set"))
     for _ in range(request.integer("lead_in")):
-        prepare()()
-        finish()
+        finish(prepare()())
     samples = array("q")
     cpu_before, begin = process_time_ns(), clock()
     for _ in range(most_runs):
@@ -80,8 +79,8 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
         start = clock()
         outputs = call()
         end = clock()
+        finish(outputs)
         del outputs  # freed outside the sample, as in the native loop
-        finish()
         samples.append(end - start)
         if end - begin >= most_ns:
             break

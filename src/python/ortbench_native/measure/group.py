@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from .side import Side
 
 class Turn(NamedTuple):
     side: Side
-    value: float  # the group's metric, of one block
-    steady_value: float  # a stand-in for it that interference moves less
+    # For each of the group's metrics: one block's value, and a stand-in that noise moves less.
+    values: Mapping[str, tuple[float, float]]
 
 
 class Group:
@@ -28,7 +28,7 @@ class Group:
         self.cases, self.resolver, self._salt = cases, resolver, salt
         # A fork shares its memory layout with the others, so it must be its case's only process.
         self.sides = [Side(c, resolver, len(cases) == 1 and resolver.is_brief(c)) for c in cases]
-        self.asked_metric: str | None = None
+        self.asked_metrics: tuple[str, ...] = ()
         self.busy = BusyMeter()
         self.rounds: list[list[Turn]] = []
         self.start_ns = 0  # how long the latest round took to get its processes ready
@@ -52,9 +52,9 @@ class Group:
         return max((len(side.program.sets) for side in self.sides if side.check), default=1)
 
     @property
-    def metric(self) -> str:
-        """The name of what the sides are compared by."""
-        return self.asked_metric or usual_metric(self.most_sets)
+    def metrics(self) -> tuple[str, ...]:
+        """The names of what the sides are compared by."""
+        return self.asked_metrics or (usual_metric(self.most_sets),)
 
     def stop(self, reason: str) -> None:
         for side in self.running:
@@ -70,14 +70,18 @@ class Group:
             for side in self.running:
                 side.cores = cores
 
-    def log_ratios(self, baseline: Side, candidate: Side) -> list[float]:
+    def log_ratios(self, baseline: Side, candidate: Side, metric: str = "") -> list[float]:
         """Returns one number for each round: the median over every two neighbouring blocks.
 
         They saw the same machine, so their ratio is free of its drift.
         """
-        plain, steady = [], []
+        plain, steady, metric = [], [], metric or self.metrics[0]
         for turns in self.rounds:
-            own = [turn for turn in turns if turn.side in (baseline, candidate)]
+            own = [
+                turn
+                for turn in turns
+                if turn.side in (baseline, candidate) and metric in turn.values
+            ]
             # With several sets, only the blocks of one pass have run the same ones.
             neighbours = list(itertools.pairwise(own))[:: 2 if self.most_sets > 1 else 1]
             pairs = [
@@ -86,6 +90,7 @@ class Group:
                 if a.side is not b.side
             ]
             if pairs:
-                plain.append(median(math.log(b.value / a.value) for a, b in pairs))
-                steady.append(median(math.log(b.steady_value / a.steady_value) for a, b in pairs))
+                values = [(a.values[metric], b.values[metric]) for a, b in pairs]
+                plain.append(median(math.log(b[0] / a[0]) for a, b in values))
+                steady.append(median(math.log(b[1] / a[1]) for a, b in values))
         return steadier(plain, steady)

@@ -15,7 +15,12 @@ from ..workloads.program import Program
 
 
 class OutputCheck:
-    def __init__(self, case: Case, program: Program, keep_values: bool = False) -> None:
+    def __init__(
+        self, case: Case, program: Program, keep_values: bool = False, repeats: bool = True
+    ) -> None:
+        """With `repeats`, values that are kept are made twice, to show a random model."""
+        self._repeats = keep_values and repeats
+        self.facts: dict[str, int] = {}
         self.program, self._case, self._keep_values = program, case, keep_values
         self._originals = program.source.paddle_outputs(program.sets)
         self.described: tuple[Output, ...] = ()
@@ -40,7 +45,8 @@ class OutputCheck:
         can_reuse = settings.reuse_outputs and engines.find(settings.engine).reuses_outputs
         # An output may change its shape from one call of a longer program to the next.
         is_one_call = len(program.steps) == 1 and program.steps[0].repeat == 1
-        reusable = set(names) if can_reuse and is_one_call else set()
+        reusable = set(names) if can_reuse and is_one_call and not program.generation else set()
+        reusable -= {output for output, _ in program.steps[0].feedback}
         times, first = list[int](), dict[str, Value]()
         # An axis's name can mislead, which only matters where values change from run to run.
         trusts_names = not (self._case.plan.refill or program.source.may_be_random)
@@ -54,13 +60,14 @@ class OutputCheck:
                 advice = f"check data set {label}" if label else "try other inputs or settings"
                 raise BenchmarkError(f"the run failed: {error}; {advice}") from error
             values = dict(zip(names, probe.outputs, strict=True))
-            first = first or values
+            first, self.facts = first or values, probe.facts
             times.append(probe.ns)
             reusable &= {p.name for p in program.outputs if _is_fixed(p, values[p.name], dims)}
             self.described = tuple(
                 _describe(p, first[p.name], p.name in reusable) for p in program.outputs
             )
-            for notice in about_outputs(values, generated=not label):
+            used = {name: v for name, v in values.items() if name not in program.unused_outputs}
+            for notice in about_outputs(used, generated=not label):
                 self.notices.setdefault(notice.code, notice)
             if self._originals:
                 self._verify_conversion(list(probe.outputs), self._originals[index])
@@ -68,7 +75,7 @@ class OutputCheck:
                 self._verify(label, values, expected)
             if self._keep_values:
                 self.values.append(values)
-        if self._keep_values:
+        if self._repeats:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
         self.mean_ns = max(sum(times) / len(times), 1)
 

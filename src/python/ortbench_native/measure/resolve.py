@@ -14,6 +14,7 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, sha256_of, stamp_of
 from ..core.text import listing
 from ..models.data_places import files_read, find_data
+from ..models.decoders.files import GRAPHS, local_file
 from ..models.discovery import open_model
 from ..models.source import Source
 from ..providers.placement import SessionSetup, default_threads, find_placement, save_optimized
@@ -117,7 +118,9 @@ class Resolver:
 
     def keep_only(self, cases: Sequence[Case]) -> list[str]:
         """Forgets all other models, and returns those of these that have been replaced."""
-        models = {case.workload.model for case in cases}
+        models = {
+            name for c in cases for name in (c.workload.model, *c.workload.companions.values())
+        }
         replaced = [
             name
             for name, source in self._sources.items()
@@ -142,6 +145,11 @@ class Resolver:
             files = [*self._data_files(case), *sorted(map(Path, case.settings.custom_ops))]
             found.append(self.source(case.workload.model).sha256)
             found += [[path.name for path in files], sha256_of(files)]
+            for role, name in case.workload.companions.items():
+                is_graph = role in GRAPHS
+                found.append(
+                    self.source(name).sha256 if is_graph else sha256_of([local_file(name)])
+                )
         return found
 
     def _data_files(self, case: Case) -> list[Path]:

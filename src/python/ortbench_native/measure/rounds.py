@@ -56,9 +56,17 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> list[Turn]:
         if side.is_running:
             group.start_ns = side.setup_ns * len(group.sides)
             quota = quota or rule.quota(group)
-            if values := [turn.value for turn in timed([side], quota)]:
-                turns.append(Turn(side, median(values), median(values)))
+            if blocks := timed([side], quota):
+                turns.append(_as_one_turn(blocks))
     return turns
+
+
+def _as_one_turn(turns: Sequence[Turn]) -> Turn:
+    medians = {
+        name: median(turn.values[name][0] for turn in turns if name in turn.values)
+        for name in turns[0].values
+    }
+    return Turn(turns[0].side, {name: (value, value) for name, value in medians.items()})
 
 
 def _start_together(group: Group) -> bool:

@@ -165,8 +165,9 @@ class Side:
         began_ns, settings = time.monotonic_ns(), self.case.settings
         session = self.session if self._is_open else self.open(self.program.sources)
         assert session is not None
-        steps, is_resident = self.program.step_fields(), settings.tensors == "resident"
-        request = bind_request(steps, settings.streams, self.case.plan.refill, is_resident)
+        is_resident = settings.tensors == "resident"
+        request = bind_request([], settings.streams, self.case.plan.refill, is_resident)
+        request |= self.program.bind_fields()
         try:
             self.worker.ask(request, "making the inputs")
         except WorkerRefusal as error:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from .. import engines
 from ..analysis import notices
 from ..analysis.distribution import unsupported_percentiles
+from ..analysis.generation import rate_of, real_time_factor
 from ..analysis.intervals import mean_interval, median_precision
 from ..core import metrics
 from ..core.case import Case
@@ -27,6 +28,9 @@ def bare_result(row_id: str, case: Case, error: BenchmarkError | None) -> Result
     """A row that says what was asked for, and nothing that was measured."""
     model, data = printable(case.workload.model), case.workload.data
     workload = SuiteWorkload(**asdict(case.workload))
+    if workload.generation:
+        companions = {role: printable(name) for role, name in workload.companions.items()}
+        workload = replace(workload, generation=replace(workload.generation, companions=companions))
     return Result(
         id=row_id,
         key=case_key(case),
@@ -70,6 +74,10 @@ def _result_of(side: Side, group: Group) -> Result:
         result = replace(
             result, **_program_fields(side), **_figures(side, _most_cores(result, side))
         )
+    if case.workload.chunk and result.latency_ns:
+        result = replace(
+            result, metrics=result.metrics | _live_metrics(result, case.workload.chunk)
+        )
     for meter in side.meters:
         result = meter.annotate(result, side)
     warnings = list(side.check.notices.values()) if side.check else []
@@ -99,6 +107,8 @@ def _program_fields(side: Side) -> dict[str, Any]:
         "batch": batches.pop() if len(batches) == 1 else None,
         "data_sets": len(program.data),
         "verified": side.check.verified,
+        "decoder_call": program.decoder_call,
+        "feedback": dict(program.steps[0].feedback),
     }
 
 
@@ -109,6 +119,7 @@ def _most_cores(result: Result, side: Side) -> int:
     cores = len(pinned or side.target.environment.available_cores)
     # Other providers, libraries and engines may start threads that are not counted.
     is_counted = settings.provider == "cpu" and settings.execution_mode == "sequential"
+    is_counted = is_counted and len(side.program.sources) == 1  # each session has its own pool
     if is_counted and not settings.custom_ops and not engines.find(settings.engine).package:
         return min(cores, notices.threads_at_once(result))
     return cores
@@ -152,6 +163,19 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
         "processes": tuple(processes),
         "histogram": tally.samples.histogram(),
     }
+
+
+def _live_metrics(result: Result, chunk_seconds: float) -> dict[str, MetricValue]:
+    """Each item of a batch is a live stream. The wait in a queue is no part of the work."""
+    means = [process.mean_ns or 0 for process in result.processes]
+    found = {
+        "real_time_factor": real_time_factor(
+            [result.load.service_mean_ns] if result.load else means, chunk_seconds
+        )
+    }
+    if (cpu := result.metrics["cpu_ns"]).value:
+        found["streams_per_core"] = rate_of((result.batch or 1) * chunk_seconds, cpu, "streams")
+    return found
 
 
 def _low_median(values: list[int]) -> int:

@@ -56,8 +56,7 @@ def take_turns(
                 side.tally.add(block, began_ns + reply.integer("at_ns"))
                 for meter in side.meters:
                     meter.add(block, sizes[side].lead_in)
-                if turn := _turn(group, side, block):
-                    turns.append(turn)
+                turns.append(_turn(group, side, block))
         if outcome.text("ended") == "complete":
             break
         if outcome.text("ended") != "order":
@@ -145,14 +144,15 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
     }
 
 
-def _turn(group: Group, side: Side, block: Block) -> Turn | None:
-    metric = metrics.named(group.metric)
-    if metric is None or not (value := metric.of_block(block)):
-        return None
-    if metric is metrics.TIME_PER_ITEM:
-        value /= side.program.batches[0] or 1
-    has_decile = metric is metrics.MEDIAN and not side.case.settings.rate
-    return Turn(side, value, block.decile_ns if has_decile else value)
+def _turn(group: Group, side: Side, block: Block) -> Turn:
+    values = {}
+    for metric in filter(None, map(metrics.named, group.metrics)):
+        if value := metric.of_block(block):
+            if metric is metrics.TIME_PER_ITEM:
+                value /= side.program.batches[0] or 1
+            has_decile = metric is metrics.MEDIAN and not side.case.settings.rate
+            values[metric.name] = value, block.decile_ns if has_decile else value
+    return Turn(side, values)
 
 
 def _failure(side: Side, size: BlockSize, outcome: Message) -> BenchmarkError:

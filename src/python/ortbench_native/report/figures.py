@@ -6,7 +6,7 @@ from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
 from ..analysis.intervals import FEWEST_PROCESSES, WIDEST_SHARE
 from ..core.metrics import METRICS
 from ..core.text import duration, figure, size
-from ..records import PERCENTILES, Latency, Result
+from ..records import PERCENTILES, Latency, MetricValue, Result
 from .document import Line
 
 NO_INTERVAL = "too few processes for an interval"
@@ -97,13 +97,18 @@ def amount(value: float, unit: str) -> str:
     return scaled(value) if scaled else f"{figure(value)} {unit}".strip()
 
 
+def metric_text(metric: MetricValue, with_unit: bool = True) -> str:
+    """± is the interval's wider half. A time always has its unit."""
+    text = amount(metric.value, metric.unit if with_unit or metric.unit == "ns" else "")
+    if metric.interval and metric.value:
+        share = max(abs(end / metric.value - 1) for end in metric.interval)
+        ends = " to ".join(amount(end, metric.unit) for end in metric.interval)
+        text += f" ± {share:.1%}" if share <= WIDEST_SHARE else f" ({ends})"
+    return text
+
+
 def metric_cells(result: Result, every: bool = False) -> dict[str, str]:
-    """By default, only the metrics that a sweep shows. ± is the interval's wider half."""
-    hidden, cells = {metric.name for metric in METRICS if not metric.in_sweeps}, {}
-    for name, each in result.metrics.items():
-        if every or name not in hidden:
-            text = amount(each.value, each.unit)
-            if each.interval and each.value:
-                text += f" ± {max(abs(end / each.value - 1) for end in each.interval):.1%}"
-            cells[metric_title(name)] = text
-    return cells
+    """By default, only the metrics that a sweep shows."""
+    hidden = {metric.name for metric in METRICS if not metric.in_sweeps}
+    shown = {name: each for name, each in result.metrics.items() if every or name not in hidden}
+    return {metric_title(name): metric_text(each) for name, each in shown.items()}

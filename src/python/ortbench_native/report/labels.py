@@ -13,6 +13,7 @@ from ..records import Environment, Result
 from .document import Table, table_of
 
 Row = Result | Case
+_PHASES = {"decode": "one decode step", "prefill": "the prefill"}
 
 
 def setting_text(value: object) -> str:
@@ -91,13 +92,27 @@ def shared_conditions(results: Sequence[Result]) -> str:
     if first.cores and all(result.cores == first.cores for result in results):
         parts.append(f"{'cores' if len(first.cores) > 1 else 'core'} {setting_text(first.cores)}")
     usual = labels_of(Case(Workload(model=""), Settings()))
-    said = {"model", "runtime", "engine", "threads", "cores", *differing}
+    said = {"phase", "model", "runtime", "engine", "threads", "cores", *differing}
     for name, value in labels_of(first).items():
         if name not in said and value != usual.get(name):
             parts.append(f"{column_title(name)} {value}")
     if first.plan.refill:
         parts.append("inputs refilled")
-    return ", ".join(parts)
+    if all(result.feedback for result in results):
+        parts.append("state fed back")
+    return ", ".join(parts) + _decoder_calls_text(results)
+
+
+def _decoder_calls_text(results: Sequence[Result]) -> str:
+    calls = list(dict.fromkeys(each.decoder_call for each in results if each.decoder_call))
+    if not calls:
+        return ""
+    phases = " or ".join(dict.fromkeys(_PHASES.get(call.phase, call.phase) for call in calls))
+    sizes = ""
+    if len(calls) == 1:
+        cache = f" on a cache of {calls[0].cached:,}" if calls[0].cached else ""
+        sizes = f" of {plural(calls[0].new, 'token')}{cache}"
+    return f"; a decoder's run is {phases}{sizes} ('ortbench generate' times whole answers)"
 
 
 def shared_folder(rows: Sequence[Row]) -> str:

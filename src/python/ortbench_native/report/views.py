@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ..core.text import duration, figure, listing, plural
-from ..records import Report, Result
+from ..records import Comparison, Report, Result
 from .document import Line, Part
 from .figures import is_measured, latency_of, precision_of
 from .labels import case_names, labels_of, name_of, varying
@@ -33,6 +33,9 @@ class View:
         self.by_id = {result.id: result for result in report.results}
         self.baselines = {each.baseline for each in report.comparisons}
         self.by_candidate = {each.candidate: each for each in report.comparisons}
+        self.comparisons_of: dict[str, list[Comparison]] = {}  # a generation has one for each phase
+        for each in report.comparisons:
+            self.comparisons_of.setdefault(each.candidate, []).append(each)
 
     def parts(self) -> Iterator[Part]:
         if len(self.results) > 1:

@@ -53,7 +53,7 @@ class Paired(Method):
         return self.program_of is None
 
     def prepare(self, group: Group) -> None:
-        group.asked_metric = self.metric
+        group.asked_metrics = (self.metric,) if self.metric else ()
         programs = None if self.program_of else shared_programs(group.resolver, group.cases)
         for place, side in enumerate(group.sides):
             with side.guarded():
@@ -70,15 +70,25 @@ class Paired(Method):
     def stopping_rule(self) -> StoppingRule:
         return UntilDecided(self)
 
-    def judge_all(self, group: Group, alpha: float) -> dict[Side, Comparison]:
+    def judge_all(self, group: Group, alpha: float) -> list[tuple[Side, Comparison]]:
         """A baseline that has failed gives way only where each side has its own program."""
         working = [side for side in group.sides if not side.error]
         baseline, *others = working if self.program_of and working else group.sides
+        alpha /= self.comparisons * len(group.metrics)
         found = (
-            (side, judge(group, baseline, side, alpha / self.comparisons, self.margin))
+            (side, judge(group, baseline, side, alpha, self.margin, metric))
             for side in others
+            for metric in group.metrics
         )
-        return {side: comparison for side, comparison in found if comparison}
+        return [(side, comparison) for side, comparison in found if comparison]
+
+    def agreement(self, baseline: Side, candidate: Side) -> Agreement:
+        """Only the baseline's randomness excuses a difference, and never the candidate's."""
+        assert baseline.check is not None and candidate.check is not None
+        ours, theirs = baseline.check.values, candidate.check.values
+        tolerances = baseline.case.workload.rtol, baseline.case.workload.atol
+        random = random_outputs(ours[0], baseline.check.repeat, *tolerances)
+        return agreement(ours, theirs, *tolerances, baseline.program.batches, random)
 
     def conclude(self, group: Group) -> Part:
         alpha = verdicts.LAST_ALPHA if is_open_ended(group.cases[0].plan) else verdicts.ONLY_ALPHA
@@ -86,8 +96,8 @@ class Paired(Method):
             alpha = verdicts.EARLY_ALPHA
         judged = self.judge_all(group, alpha)
         comparisons = tuple(
-            replace(each, outputs=_agreement(group.sides[group.ids.index(each.baseline)], side))
-            for side, each in judged.items()
+            replace(each, outputs=self.agreement(group.sides[group.ids.index(each.baseline)], side))
+            for side, each in judged
         )
         results = tuple(results_of(group).values())
         if len(group.sides) > 1:
@@ -119,8 +129,8 @@ class UntilDecided(StoppingRule):
         elif len(group.running) < (1 if self._method.program_of else 2):
             group.stop("other_side_failed")
         elif self._rounds and is_open_ended(plan) and done in verdicts.early_looks(self._rounds):
-            found = self._method.judge_all(group, verdicts.EARLY_ALPHA).values()
-            if all(verdicts.is_decided(each, self._method.threshold) for each in found):
+            found = self._method.judge_all(group, verdicts.EARLY_ALPHA)
+            if all(verdicts.is_decided(each, self._method.threshold) for _, each in found):
                 group.stop("decided")
 
     def quota(self, group: Group) -> Quota:
@@ -145,18 +155,19 @@ class UntilDecided(StoppingRule):
 
 
 def judge(
-    group: Group, baseline: Side, candidate: Side, alpha: float, margin: float
+    group: Group, baseline: Side, candidate: Side, alpha: float, margin: float, metric: str = ""
 ) -> Comparison | None:
+    metric = metric or group.metrics[0]
     pairs = min(len(side.tally.processes) for side in (baseline, candidate))
     if baseline.error or candidate.error or not pairs:
         return None
-    if ratios.is_from_blocks(group.metric, group.most_sets):
-        if not (by_round := group.log_ratios(baseline, candidate)):
+    if ratios.is_from_blocks(metric, group.most_sets):
+        if not (by_round := group.log_ratios(baseline, candidate, metric)):
             return None
         estimate, pairs = trimmed_mean(by_round), len(by_round)
     else:
         rows = results_of(group)
-        estimate = ratios.log_ratio(rows[baseline], rows[candidate], group.metric, is_paired=True)
+        estimate = ratios.log_ratio(rows[baseline], rows[candidate], metric, is_paired=True)
     return verdicts.judge(
         group.id_of(baseline),
         group.id_of(candidate),
@@ -165,16 +176,16 @@ def judge(
         alpha=alpha,
         margin=margin,
         method="blocks" if group.fits_in_memory else "processes",
-        metric=group.metric,
+        metric=metric,
     )
 
 
 def _fail_unmeasured(group: Group) -> None:
     """Some metrics exist only on some providers, which the first round shows."""
-    if any(metric.name == group.metric for metric in metrics.METRICS):
+    for name in (metric.name for metric in metrics.METRICS if metric.name in group.metrics):
         for side in group.running:
-            if side.tally.processes and group.metric not in side.tally.metrics:
-                side.fail(BenchmarkError(f"it has no {group.metric}; give another --metric"))
+            if side.tally.processes and name not in side.tally.metrics:
+                side.fail(BenchmarkError(f"it cannot be compared by {name}; give another --metric"))
 
 
 def shared_programs(resolver: Resolver, cases: Sequence[Case]) -> list[Program | Exception | None]:
@@ -209,7 +220,8 @@ def _with_warnings(part: Part) -> Part:
     warnings = []
     if any(each.method == "processes" for each in part.comparisons):
         warnings.append(_APART)
-    types = {tuple(each.dtype for each in row.inputs) for row in part.results if row.inputs}
+    rows = [row for row in part.results if row.inputs and not row.workload.generation]
+    types = {tuple(each.dtype for each in row.inputs) for row in rows}
     if len(types) > len({len(each) for each in types}):
         warnings.append(_OTHER_TYPES)
     return replace(part, warnings=tuple(warnings))
@@ -223,12 +235,3 @@ def _without_cancelled_noise(result: Result) -> Result:
         if notice.code not in ("processes_disagree", "outliers", "slow_spell")
     )
     return replace(result, warnings=tuple(kept))
-
-
-def _agreement(baseline: Side, candidate: Side) -> Agreement:
-    """Only the baseline's randomness excuses a difference: in the candidate alone, it is one."""
-    assert baseline.check is not None and candidate.check is not None
-    ours, theirs = baseline.check.values, candidate.check.values
-    tolerances = baseline.case.workload.rtol, baseline.case.workload.atol
-    random = random_outputs(ours[0], baseline.check.repeat, *tolerances)
-    return agreement(ours, theirs, *tolerances, baseline.program.batches, random)

@@ -41,9 +41,13 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
                 "there is nothing to compare; give a second model, or a list such as --threads 1,2"
             )
         groups = groups_across(cases, across or swept[0])
+    check_sides(groups)
+    return groups
+
+
+def check_sides(groups: Sequence[Sequence[Case]]) -> None:
     if len(groups[0]) > _MOST_SIDES:
         raise UsageError(f"that is {len(groups[0])} sides and the limit is {_MOST_SIDES}; use run")
-    return groups
 
 
 def groups_across(cases: Sequence[Case], setting: str) -> list[list[Case]]:

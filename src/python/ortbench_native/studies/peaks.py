@@ -16,22 +16,31 @@ _PLAN = Plan(duration=0.1, processes=1, warmup=1)
 _ROWS_A_THREAD = 256
 
 
-def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, ...]:
+def measure_peaks(
+    target: Target, settings: Iterable[Settings], with_reads: bool = False
+) -> tuple[Peak, ...]:
     """The best of any runtime, for each number of threads that can run the yardsticks."""
     if target.is_cluster:
         return ()  # no one host's would hold for the rest
-    rates: dict[int, list[tuple[float, float]]] = {}
+    rates: dict[int, list[list[float]]] = {}
     for runtime, asked, cores in dict.fromkeys((s.runtime, s.threads, s.cores) for s in settings):
         plain = Settings(runtime=runtime, threads=asked, cores=cores)
         with suppress(BenchmarkError):
             threads = asked or default_threads(target, target.runtime(runtime), plain)
-            work, bytes_moved = yardsticks.product(_ROWS_A_THREAD * threads), yardsticks.stream()
-            found = _best_rate(target, plain, work), _best_rate(target, plain, bytes_moved)
+            used = [yardsticks.product(_ROWS_A_THREAD * threads), yardsticks.stream()]
+            if with_reads:
+                used.append(yardsticks.reading())
+            found = [_best_rate(target, plain, yardstick) for yardstick in used]
             rates.setdefault(threads, []).append(found)
     return tuple(
-        Peak(threads=threads, gflops_per_s=max(speeds), gigabytes_per_s=max(bandwidths))
-        for threads, pairs in rates.items()
-        for speeds, bandwidths in [zip(*pairs, strict=True)]
+        Peak(
+            threads=threads,
+            gflops_per_s=best[0],
+            gigabytes_per_s=best[1],
+            read_gigabytes_per_s=best[2] if with_reads else None,
+        )
+        for threads, rows in rates.items()
+        for best in [list(map(max, zip(*rows, strict=True)))]
     )
 
 

@@ -43,7 +43,7 @@ class _Stage(Method, StoppingRule):
 
     def prepare(self, group: Group) -> None:
         if self.goal.objective == "throughput":
-            group.asked_metric = metrics.TIME_PER_ITEM.name
+            group.asked_metrics = (metrics.TIME_PER_ITEM.name,)
         super().prepare(group)
 
     def stopping_rule(self) -> StoppingRule:

@@ -39,6 +39,7 @@ class Session(NamedTuple):
 class Probe(NamedTuple):
     ns: int
     outputs: tuple[Value, ...]
+    facts: dict[str, int]  # whatever else only a run can show
 
 
 class Worker:
@@ -106,7 +107,8 @@ class Worker:
         reply = self.ask(request, "running the model", timeout_s, memory_cap)
         self.first_run_ns = self.first_run_ns or reply.integer("ns")
         self._slowest_ns = max(self._slowest_ns, reply.integer("ns"))
-        return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))))
+        facts = {each.text("key"): each.integer("value") for each in reply.messages("fact")}
+        return Probe(reply.integer("ns"), tuple(map(read_value, reply.messages("output"))), facts)
 
     def reuse(self, outputs: Iterable[str], shared: bool = False) -> None:
         """With `shared`, all sets use the same buffers, so the shapes must be static."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..core.case import Settings
 from ..core.errors import BenchmarkError, UsageError
-from ..core.tensors import InputSet
+from ..core.tensors import InputSet, Shape, Value
 from ..core.text import shape_text, size
 from ..models.discovery import ModelFile
 from ..models.planning.outcome import Outcome
@@ -87,6 +87,15 @@ class Prober:
         return self._worker.process.resident_bytes() + room
 
     def attempt(self, feeds: InputSet) -> Outcome:
+        return self._run(feeds)[0]
+
+    def output_shapes(self, feeds: InputSet) -> list[Shape] | None:
+        """Returns None where the run fails."""
+        outcome, outputs = self._run(feeds)
+        shapes = [value.tensor.shape if value.tensor else () for value in outputs]
+        return None if outcome.error else shapes
+
+    def _run(self, feeds: InputSet) -> tuple[Outcome, Sequence[Value]]:
         check_memory([feeds], self._setups[0].target)
         if self._worker is None:
             self.open()
@@ -98,9 +107,9 @@ class Prober:
         except (WorkerLost, WorkerRefusal) as error:
             if isinstance(error, WorkerLost):
                 self._worker = self._lend = None  # it has been ended
-            return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout))
+            return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout)), ()
         flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
-        return Outcome(flaws=flaws)
+        return Outcome(flaws=flaws), outputs
 
     def close(self) -> None:
         if self._worker and not self._lend:

@@ -1,11 +1,15 @@
 """A program: the steps that one sample times, with inputs that a worker is known to accept."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.tensors import InputSet, Port, Value
 from ..models.source import Source
-from ..workers.protocol import Fields, step_fields
+from ..records import DecoderCall
+from ..workers.protocol import Fields, pairs, step_fields
+
+if TYPE_CHECKING:
+    from .generation.request import Request
 
 
 class Link(NamedTuple):
@@ -22,6 +26,26 @@ class Step(NamedTuple):
     repeat: int = 1
     phase: str = ""  # a block's `parts` has this step's share of each sample under this name
     links: tuple[Link, ...] = ()
+    feedback: tuple[tuple[str, str], ...] = ()  # an output, and its input in the next run
+
+
+class GenerationPlan(NamedTuple):
+    """Takes the place of the steps, which then only list the models and show the prompt."""
+
+    fields: Fields  # of the `bind` request, less the tokens
+    request: "Request"
+    cache: str
+    language: tuple[int, bool]  # the vocabulary's size, and whether there is an encoder
+    calls: tuple[int, ...]  # of each model
+    weight_bytes: int
+    final_caches: InputSet
+    answer: Sequence[Sequence[int]] = ()  # it is fed in place of the model's own choices
+    own_answer: Sequence[Sequence[int]] = ()  # what the model says without that
+
+    def bind_fields(self) -> Fields:
+        answers = self.answer or [()] * self.request.batch
+        rows = zip(self.request.ids.tolist(), answers, strict=True)
+        return self.fields | {"sequence": [{"ids": (*ids, *answer)} for ids, answer in rows]}
 
 
 class Program(NamedTuple):
@@ -31,6 +55,9 @@ class Program(NamedTuple):
     dims: tuple[dict[str, int], ...]  # like the next two, one for each set
     batches: tuple[int | None, ...]
     data: tuple[tuple[str, Mapping[str, Value]], ...] = ()  # a set's name and expected outputs
+    unused_outputs: tuple[str, ...] = ()  # the application ignores these, so they may be empty
+    decoder_call: DecoderCall | None = None
+    generation: GenerationPlan | None = None
 
     @property
     def source(self) -> Source:
@@ -50,5 +77,11 @@ class Program(NamedTuple):
             step_fields(
                 step.sets, self.sources.index(step.source), step.repeat, step.phase, step.links
             )
+            | {"feedback": pairs(dict(step.feedback))}
             for step in self.steps
         ]
+
+    def bind_fields(self) -> Fields:
+        if self.generation:
+            return {"generation": self.generation.bind_fields()}
+        return {"step": self.step_fields()}

@@ -1,20 +1,26 @@
 """The program of one call: a model, with inputs that a worker is known to accept."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..core.case import Workload
-from ..core.errors import BenchmarkError
+from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import Port, Value
 from ..models.data_places import find_data
+from ..models.decoders.ports import is_decoder
 from ..models.planning.operators import RECURRENCES
 from ..models.planning.outcome import Outcome
 from ..models.planning.shortcut import usual_feeds
 from ..models.sharing import shared_feeds
 from ..models.source import Source
+from ..models.states import given_partners
 from ..workers.worker import Session
 from .probe import Prober
 from .program import Program, Step
+from .stream import states_of, stream_program
 
 
 def _open(source: Source, prober: Prober) -> tuple[Session, bool]:
@@ -47,6 +53,45 @@ def _is_time_first(source: Source, inputs: Sequence[Port]) -> bool:
 def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
     session, is_unconstrained = _open(source, prober)
+    if not places and (program := _as_decoder(source, session, workload, prober)):
+        return program
+
+    def plan(ports: tuple[Port, ...], asked: Workload) -> Program:
+        return _planned(source, session._replace(inputs=ports), asked, prober, places)
+
+    if states := states_of(session, workload, bool(places)):
+        program = stream_program(session, workload, states, plan, prober)
+        if program:
+            return program
+    return _planned(source, session, workload, prober, places, is_unconstrained)
+
+
+def _as_decoder(
+    source: Source,
+    session: Session,
+    workload: Workload,
+    prober: Prober,
+    like: Program | None = None,
+) -> Program | None:
+    if not is_decoder(session.inputs, session.outputs, workload.feedback):
+        if workload.phase:
+            raise UsageError(
+                "it is no decoder with a cache, so it has no phases; leave out --phase"
+            )
+        return None
+    from .decoder_call import decoder_program  # it imports onnx, which is slow
+
+    return decoder_program(source, session, workload, prober, like)
+
+
+def _planned(
+    source: Source,
+    session: Session,
+    workload: Workload,
+    prober: Prober,
+    places: Sequence[Path],
+    is_unconstrained: bool = False,
+) -> Program:
     attempt = cache(prober.attempt)  # the search begins with the same inputs
     if is_unconstrained and not places and not workload.shapes_its_inputs:
         feeds = usual_feeds(session.inputs, workload)
@@ -79,6 +124,14 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
 
 def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
     session, is_unconstrained = _open(source, prober)
+    if donor.decoder_call and (program := _as_decoder(source, session, workload, prober, donor)):
+        return _with_donors_values(program, donor, prober)
+    if (
+        donor.steps[0].feedback
+        and not donor.data
+        and (states := states_of(session, workload, False))
+    ):
+        return _stream_like(source, session, donor, workload, prober, states)
     inputs = session.inputs
     if not is_unconstrained:
         from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
@@ -105,5 +158,50 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         dims.append(axes.sizes_in(feeds) if axes else {})
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
-    steps = (Step(source, tuple(sets)),)
+    # With data, only --feedback names any state.
+    feedback = tuple(workload.feedback.items()) if donor.data else ()
+    given_partners(dict(feedback), inputs, session.outputs)
+    steps = (Step(source, tuple(sets), feedback=feedback),)
     return Program(steps, inputs, session.outputs, tuple(dims), donor.batches, data)
+
+
+def _with_donors_values(program: Program, donor: Program, prober: Prober) -> Program:
+    """Takes each input that has the same name and shape in the donor."""
+    theirs, feeds = {feed.name: feed for feed in donor.sets[0]}, []
+    for port, feed in zip(program.inputs, program.sets[0], strict=True):
+        given = theirs.get(feed.name)
+        is_alike = given and [t.shape for t in given.tensors] == [t.shape for t in feed.tensors]
+        feeds.append(shared_feeds((given,), [port])[port.name] if given and is_alike else feed)
+    if (outcome := prober.attempt(tuple(feeds))).error and not outcome.timed_out:
+        raise BenchmarkError(
+            f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
+            "give inputs that suit both with --input or --data"
+        )
+    return program._replace(steps=(program.steps[0]._replace(sets=(tuple(feeds),)),))
+
+
+def _stream_like(
+    source: Source,
+    session: Session,
+    donor: Program,
+    workload: Workload,
+    prober: Prober,
+    states: Mapping[str, str],
+) -> Program:
+    """Two streaming models share their chunks, but each has a state of its own."""
+    their_states = {name for _, name in donor.steps[0].feedback}
+    chunks = tuple(feed for feed in donor.sets[0] if feed.name not in their_states)
+    shared = shared_feeds(chunks, [port for port in session.inputs if port.name not in states])
+    shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
+    asked = replace(workload, batch=None, dims={}, shapes=shapes, overrides={})
+
+    def plan(ports: tuple[Port, ...], started: Workload) -> Program:
+        own = _planned(source, session._replace(inputs=ports), started, prober, ())
+        feeds = tuple(shared.get(feed.name, feed) for feed in own.sets[0])
+        return own._replace(steps=(Step(source, (feeds,)),), batches=donor.batches)
+
+    if program := stream_program(session, asked, states, plan, prober):
+        return program
+    raise BenchmarkError(
+        f"its state cannot be fed back on the inputs of {donor.source.file.name}; add --no-feedback"
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from contextlib import suppress
 from operator import attrgetter
 
@@ -32,18 +33,19 @@ _COLUMNS = (
     "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
     "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
     "run_config", "free_dims", "free_denotations", "key", "tags", "cpu_ns", "enqueue_ns",
-    "metric",
+    "metric", "phase", "prompt", "tokens", "depth", "cache", "cache_bytes", "top_token_share",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
     "hottest_celsius": "conditions.hottest_celsius",
     "cpu_nodes": "provider.cpu_nodes",
+    "phase": "decoder_call.phase",
     **{f"conv_{name}": f"workload.conv.{name}" for name in ("table", "row", "count")},
     **{name: f"workload.transformer.{name}" for name in ("precision", "optimizer")},
 }
 
 
-def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
+def _row(result: Result, comparisons: Sequence[Comparison]) -> dict[str, object]:
     shapes = (
         f"{i.name}={'none' if i.shape is None else shape_text(i.shape)}" for i in result.inputs
     )
@@ -69,11 +71,20 @@ def _row(result: Result, comparison: Comparison | None) -> dict[str, object]:
         row |= {name: getattr(result, name) for name in _FIGURES}
         row["unsupported_percentiles"] = " ".join(result.unsupported_percentiles)
         row |= asdict(result.conv) if result.conv else {}
-    if comparison:
+    if generation := result.generation:
+        names = "prompt", "tokens", "depth", "cache", "cache_bytes"
+        row |= {name: getattr(generation, name) for name in names}
+    # The plain columns hold the last verdict. Where there are several, each has columns too.
+    for comparison in comparisons:
         names = "baseline", "ratio", "verdict", "method", "metric"
         row |= {name: getattr(comparison, name) for name in names}
         row["ratio_low"], row["ratio_high"] = comparison.interval or (None, None)
+        if len(comparisons) > 1:
+            own = "ratio", "ratio_low", "ratio_high", "verdict"
+            row |= {f"{comparison.metric}_{name}": row[name] for name in own}
         if outputs := comparison.outputs:
+            if generation and outputs.by_output:
+                row["top_token_share"] = outputs.by_output[0].top1_share
             row["outputs_agreement"] = outputs.status
             row["max_abs_error"], row["cosine"] = outputs.max_abs_error, outputs.cosine
     return row
@@ -95,7 +106,7 @@ def render(*reports: Report) -> bytes:
     if (columns := views[0].csv_columns) and all(view.csv_columns == columns for view in views):
         rows = [row for view in views for row in view.csv_rows()]
     else:
-        rows = [_row(r, view.by_candidate.get(r.id)) for view in views for r in view.results]
+        rows = [_row(r, view.comparisons_of.get(r.id, ())) for view in views for r in view.results]
         known = [*_COLUMNS, *Settings.__struct_fields__, *(metric.name for metric in METRICS)]
         columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
     buffer = io.StringIO()

@@ -26,6 +26,12 @@ def _status_text(found: Agreement | OutputAgreement) -> str:
     return f"{text}, {found.likeness}" if found.likeness else text
 
 
+def _token_share(found: Agreement) -> float | None:
+    """A generation's agreement has no cosine, only the share of steps with the same top token."""
+    only = found.by_output[0] if len(found.by_output) == 1 else None
+    return only.top1_share if only and only.worst_cosine is None else None
+
+
 def agreement_text(outputs: Agreement | None) -> str:
     if outputs is None:
         return "not compared"
@@ -34,6 +40,8 @@ def agreement_text(outputs: Agreement | None) -> str:
         text += f": error {outputs.max_abs_error:.2g}"
         if outputs.cosine is not None:
             text += f", cosine {cosine_text(outputs.cosine)}"
+    if (share := _token_share(outputs)) is not None:
+        text += f": {_share_text(share)} agree"
     return text + (f"; adds {listing(outputs.added, 3)}" if outputs.added else "")
 
 
@@ -45,6 +53,8 @@ def difference_text(outputs: Agreement | None) -> str:
         return (
             f", with DIFFERENT answers (incomparable: {outputs.problem or 'their shapes differ'})"
         )
+    if (share := _token_share(outputs)) is not None:
+        return f", with DIFFERENT answers (the same top token in {_share_text(share)} of steps)"
     if outputs.likeness and outputs.cosine is not None:
         cosine = cosine_text(outputs.cosine)
         return f", with DIFFERENT answers ({outputs.likeness}: worst cosine {cosine})"

@@ -54,7 +54,7 @@ def is_decided(comparison: Comparison) -> bool:
     return comparison.verdict in ("faster", "slower")
 
 
-def _verdict_text(comparison: Comparison) -> str:
+def verdict_text(comparison: Comparison) -> str:
     ratio, verdict = comparison.ratio, comparison.verdict
     if is_decided(comparison):
         factor = max(ratio, 1 / ratio)
@@ -161,7 +161,7 @@ class CompareView(View):
         return others if list(names) == ["mean"] else ["p50", *others]
 
     def finding(self, comparison: Comparison) -> str:
-        text = _verdict_text(comparison) + difference_text(comparison.outputs)
+        text = verdict_text(comparison) + difference_text(comparison.outputs)
         if comparison.unchanged:
             text += "; the model and settings are unchanged, so any difference is the machine's"
         elif comparison.verdict == "inconclusive":

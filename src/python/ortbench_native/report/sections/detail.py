@@ -18,6 +18,7 @@ from ..figures import (
     percentile_text,
     precision_of,
 )
+from ..folding import folded
 from ..labels import shared_conditions
 
 _BARS = 10
@@ -43,7 +44,7 @@ def _port_cells(port: Input | Output) -> tuple[str, str, str]:
 
 def inputs_table(inputs: Sequence[Input]) -> Table:
     rows = [(*_port_cells(each), each.values, each.reason) for each in inputs]
-    return Table(("input", "type", "shape", "values", "why"), rows)
+    return Table(("input", "type", "shape", "values", "why"), folded(rows))
 
 
 def detail(result: Result) -> Iterator[Part]:
@@ -51,16 +52,29 @@ def detail(result: Result) -> Iterator[Part]:
     yield Line(shared_conditions([result]), "note")
     if result.inputs:
         yield inputs_table(result.inputs)
-    rows = [
-        (*_port_cells(o), "reused" if o.reused else "allocated by each run") for o in result.outputs
-    ]
-    yield Table(("output", "type", "shape", "buffer"), rows)
+    rows = [(*_port_cells(output), _buffer_text(output, result)) for output in result.outputs]
+    yield Table(("output", "type", "shape", "buffer"), folded(rows))
     yield Pairs(list(_figures(result)))
     titles = "mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max"
     yield table_of([figure_cells(result, *titles)], 0)
     yield from few_runs_note([result], *PERCENTILES)
     if len(result.histogram) > 2:
         yield Histogram(_bars(result.histogram, latency_of(result).p95))
+
+
+def _buffer_text(output: Output, result: Result) -> str:
+    if output.name in result.feedback:
+        return "fed back to the next run"
+    return "reused" if output.reused else "allocated by each run"
+
+
+def sampled_text(result: Result) -> str:
+    processes = plural(len(result.processes), "process", "processes")
+    warmup = plural(sum(process.warmup_runs for process in result.processes), "warm-up run")
+    return (
+        f"{plural(result.runs, 'run')} in {duration(result.timed_ns)} over {processes}, after "
+        f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
+    )
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str]]:
@@ -92,6 +106,10 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         ends = " to ".join(amount(end, metric.unit) for end in metric.interval or ())
         interval = f" (95% interval {ends})" if ends else ""
         yield metric_title(name), amount(metric.value, metric.unit) + interval
+    if chunk := result.workload.chunk:
+        worst = latency_of(result).max
+        share = f"{worst / 1e9 / chunk:.1%} of its {duration(chunk * 1e9)}"
+        yield "Worst chunk", f"{duration(worst)}, which is {share}"
     yield "Peak memory", size(result.peak_memory_bytes or 0)
     if result.conditions:
         yield "Device", _conditions_text(result.conditions)
@@ -101,12 +119,7 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         checked = "outputs verified" if result.verified else "no expected outputs"
         shown = ", cycled (the first is shown)" if result.data_sets > 1 else ""
         yield "Data", f"{plural(result.data_sets, 'set')}{shown}; {checked}"
-    processes = plural(len(result.processes), "process", "processes")
-    warmup = plural(sum(process.warmup_runs for process in result.processes), "warm-up run")
-    yield "Sampled", (
-        f"{plural(result.runs, 'run')} in {duration(result.timed_ns)} over {processes}, after "
-        f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
-    )  # fmt: skip
+    yield "Sampled", sampled_text(result)
     yield "Clock cost", f"{duration(result.clock_ns or 0)} per sample, not subtracted"
 
 

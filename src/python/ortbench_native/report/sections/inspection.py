@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ...core.text import axes_text, plural, size
 from ...records import Declared, Inspection
 from ..document import Line, Pairs, Part, Table
+from ..folding import folded
 from .detail import inputs_table
 
 
@@ -17,7 +18,7 @@ def _declared(title: str, ports: Sequence[Declared]) -> Table:
         )
         for port in ports
     ]
-    return Table((title, "type", "declared shape"), rows)
+    return Table((title, "type", "declared shape"), folded(rows))
 
 
 def parts(inspection: Inspection) -> Iterator[Part]:

@@ -82,7 +82,7 @@ class TuneView(View):
         goal = f" for {tuning.objective}" if tuning else ", unfinished"
         goal += f" with {bound.percentile} ≤ {duration(bound.ns)}" if bound else ""
         yield Line(f"Tuning {self._default.model}{goal}", "title")
-        if self._default.settings.tensors:
+        if self._default.settings.tensors or self._default.decoder_call or self._default.feedback:
             yield Line(shared_conditions([self._default]), "note")
         if tuning:
             yield Line(self._recommendation(tuning))

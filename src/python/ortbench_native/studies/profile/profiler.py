@@ -152,5 +152,5 @@ class Profiler:
         method.comparisons = len(changed)
         cases = [Case(case.workload, settings, plan) for settings in (case.settings, *changed)]
         self._study.measure(group := self._study.group(cases, method), method)
-        judged = {} if group.sides[0].error else method.judge_all(group, verdicts.LAST_ALPHA)
+        judged = {} if group.sides[0].error else dict(method.judge_all(group, verdicts.LAST_ALPHA))
         return [judged.get(side) for side in group.sides[1:]]

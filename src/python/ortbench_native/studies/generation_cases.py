@@ -1,0 +1,99 @@
+"""From the models and lists of `generate` to groups of cases."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..core.case import Case, Generation
+from ..core.errors import UsageError, errors_about
+from ..core.schema import OPTIMIZATION_LEVELS, SWEPT_SETTINGS
+from ..models.decoders.config import Config, section
+from ..models.decoders.files import config_of, find_decoder
+from ..options import MOST_CASES, Options, cases_of, parse_options
+from .grouping import check_sides, groups_across
+
+_GENAI_OPTIONS = {
+    "intra_op_num_threads": "threads",
+    "enable_cpu_mem_arena": "arena",
+    "enable_mem_pattern": "memory_pattern",
+}
+_GENAI_ONLY = (
+    *_GENAI_OPTIONS, "inter_op_num_threads", "graph_optimization_level", "custom_ops_library",
+    "provider_options", "config_entries", "log_id", "log_severity_level", "log_verbosity_level",
+    "enable_profiling", "use_env_allocators",
+)  # fmt: skip
+
+
+def generation_groups(
+    names: Sequence[str], options: Options, lists: Mapping[str, Sequence[Any]], text: str | None
+) -> list[list[Case]]:
+    """Several models are the sides. With one, the first swept setting gives them, if there is one.
+
+    `lists` holds the values of --prompt, --tokens, --depth and --cache.
+    """
+    by_model = [_cases(name, options, lists, text) for name in names]
+    if len({len(cases) for cases in by_model}) > 1:
+        raise UsageError("the models' own providers make different cases of them; give --provider")
+    swept = [name for name in SWEPT_SETTINGS if len(options.get(name, ())) > 1]
+    if len(lists["cache"]) > 1:
+        swept.append("cache")
+    if len(names) > 1:
+        groups = list(map(list, zip(*by_model, strict=True)))
+    else:
+        groups = groups_across(by_model[0], swept[0]) if swept else [[c] for c in by_model[0]]
+    check_sides(groups)
+    return groups
+
+
+def _cases(
+    name: str, options: Options, lists: Mapping[str, Sequence[Any]], text: str | None
+) -> list[Case]:
+    with errors_about(name):
+        decoder, companions = find_decoder(name)
+        own = _session_options(config_of(companions), Path(decoder).parent, "provider" in options)
+        entries = {key: own.get(key, {}) | options.get(key, {}) for key in ("config", "run_config")}
+        merged = own | options | {key: value for key, value in entries.items() if value}
+    if set(merged.get("provider", ())) - {"cpu"}:
+        merged.setdefault("tensors", ("resident",))
+    cases = cases_of(merged, [decoder])
+    values = [dict.fromkeys(lists[key] or [None]) for key in ("prompt", "tokens", "depth", "cache")]
+    found = []
+    for prompt, tokens, depth, cache in itertools.product(*values):
+        asked = Generation(
+            prompt=prompt, tokens=tokens, depth=depth or 0, text=text, companions=companions
+        )
+        for case in cases:
+            workload = replace(case.workload, generation=asked)
+            found.append(Case(workload, replace(case.settings, cache=cache), case.plan))
+        if len(found) > MOST_CASES:
+            raise UsageError(f"that makes over {MOST_CASES:,} cases; shorten a list")
+    return found
+
+
+def _session_options(config: Config, folder: Path, has_provider: bool) -> Options:
+    """Those that onnxruntime-genai would take from `genai_config.json`. A flag overrides each."""
+    theirs = section(config.genai_decoder, "session_options")
+    ours: dict[str, Any] = {name: theirs.get(key) for key, name in _GENAI_OPTIONS.items()}
+    levels = {level: name for name, level in OPTIMIZATION_LEVELS.items()}
+    ours["optimization"] = levels.get(str(theirs.get("graph_optimization_level")))
+    if library := theirs.get("custom_ops_library"):
+        ours["custom_ops"] = str(folder / str(library))
+    entries = {key: value for key, value in theirs.items() if key not in _GENAI_ONLY}
+    ours["config"] = _texts(entries | section(theirs, "config_entries"))
+    ours["run_config"] = _texts(section(config.genai_decoder, "run_options"))
+    providers = theirs.get("provider_options")
+    first = providers[0] if isinstance(providers, list) and providers else None
+    if first and isinstance(first, dict) and not has_provider:
+        name = next(iter(first))
+        # The loop's shapes change with every step, so no graph can be captured.
+        kept = {k: v for k, v in section(first, name).items() if "graph" not in k.lower()}
+        ours |= {"provider": name, "provider_option": kept if name.lower() != "cpu" else {}}
+    with errors_about("genai_config.json"):
+        return parse_options(ours)
+
+
+def _texts(entries: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(int(v) if isinstance(v, bool) else v) for key, v in entries.items()}

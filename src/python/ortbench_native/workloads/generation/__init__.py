@@ -1,0 +1,1 @@
+"""The program of a whole generation."""

@@ -1,0 +1,113 @@
+"""The program of a streaming model: each run takes the state that the last one gave."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ..core.case import Workload
+from ..core.errors import BenchmarkError, UsageError
+from ..core.tensors import Feed, InputSet, Port, Tensor
+from ..models.decoders.ports import axes_of
+from ..models.states import given_partners, stream_partners
+from ..workers.worker import Session
+from .probe import Prober
+from .program import Program
+
+Plan = Callable[[tuple[Port, ...], Workload], Program]  # finds inputs for these ports
+
+
+def states_of(session: Session, workload: Workload, has_data: bool) -> dict[str, str]:
+    """From each state's input to its output. Data holds its own state, unless --feedback says."""
+    given = given_partners(workload.feedback, session.inputs, session.outputs)
+    if workload.no_feedback or (has_data and not given):
+        return {}
+    found = stream_partners(session.inputs, session.outputs)
+    return {
+        name: output for name, output in found.items() if output not in workload.feedback
+    } | given
+
+
+def stream_program(
+    session: Session, workload: Workload, states: Mapping[str, str], plan: Plan, prober: Prober
+) -> Program | None:
+    """Returns None where the states that were found prove to be none, as when they grow."""
+    zeros = {name: "0" for name in states if name not in workload.overrides}
+    started = replace(workload, overrides=workload.overrides | zeros)
+    try:
+        program = plan(_with_small_states(session.inputs, states, workload), started)
+    except BenchmarkError:  # the state has a size that only the graph knows
+        program = plan(session.inputs, started)
+    sets = [
+        _settled(feeds, session, states, prober, is_ours=not program.data) for feeds in program.sets
+    ]
+    if None in sets:
+        if workload.feedback:
+            raise UsageError(
+                "its state grows from run to run, or cannot be fed back; check --feedback, "
+                "or use 'ortbench generate' for a decoder"
+            )
+        return None
+    described = tuple(
+        tuple(
+            _described(feed, states[feed.name]) if feed.name in zeros and not program.data else feed
+            for feed in feeds or ()
+        )
+        for feeds in sets
+    )
+    feedback = tuple((output, name) for name, output in states.items())
+    return program._replace(
+        steps=(program.steps[0]._replace(sets=described, feedback=feedback),), inputs=session.inputs
+    )
+
+
+def _described(feed: Feed, output: str) -> Feed:
+    return replace(feed, reason=f"the first state; then {output} is fed back")
+
+
+def _with_small_states(
+    inputs: Sequence[Port], states: Mapping[str, str], workload: Workload
+) -> tuple[Port, ...]:
+    """A state's one open axis is the batch. Where it has several, the others start at 1."""
+    data = [port for port in inputs if port.name not in states and len(port.shape or ()) > 1]
+    batch = axes_of(data[0])[0] if data else 1
+
+    def small(port: Port) -> Port:
+        axes = axes_of(port)
+        dynamic = [axis for axis in axes if isinstance(axis, str)]
+        is_set = port.name in (*workload.shapes, *workload.overrides)
+        if port.name not in states or not dynamic or is_set:
+            return port
+        batch_axis = batch if batch in dynamic else dynamic[0]
+        own = {axis: axis for axis in workload.dims if not _is_shared(axis, data)}
+        sizes = dict.fromkeys(dynamic, 1) | own | {batch_axis: batch}
+        return replace(port, shape=tuple(sizes[a] if isinstance(a, str) else a for a in axes))
+
+    return tuple(map(small, inputs))
+
+
+def _is_shared(axis: str, ports: Sequence[Port]) -> bool:
+    return any(axis in axes_of(port) for port in ports)
+
+
+def _settled(
+    feeds: InputSet, session: Session, states: Mapping[str, str], prober: Prober, is_ours: bool
+) -> InputSet | None:
+    """Gives each state the shape that it keeps from run to run. Some start smaller than that."""
+    names = [port.name for port in session.outputs]
+    for _ in range(2):
+        if (outputs := prober.output_shapes(feeds)) is None:
+            return None
+        shapes = {name: outputs[names.index(output)] for name, output in states.items()}
+        changed = {
+            feed.name: Tensor(feed.tensors[0].dtype, shapes[feed.name], (0, 0))
+            for feed in feeds
+            if feed.name in states and feed.tensors and feed.tensors[0].shape != shapes[feed.name]
+        }
+        if not changed:
+            return feeds
+        if not is_ours:
+            return None
+        feeds = tuple(
+            replace(f, tensors=(changed[f.name],)) if f.name in changed else f for f in feeds
+        )
+    return None
