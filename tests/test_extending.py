@@ -58,7 +58,7 @@ def test_a_setting(apply):
 
 
 def test_a_metric(apply):
-    assert re.search(r"Spread +[\d.]+ \w+ \(95% interval", apply("A metric", most_files=2))
+    assert re.search(r"Best run +[\d.]+ \w+ \(95% interval", apply("A metric", most_files=2))
 
 
 def test_a_format(apply):

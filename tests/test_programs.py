@@ -57,7 +57,7 @@ def measured(program, **settings):
 @pytest.mark.parametrize("streams", [1, 2])
 def test_a_program_is_verified_and_each_phase_is_a_metric(program, monkeypatch, streams):
     phases = [metrics.Metric(n, n, "ns", metrics.mean_of_part(n)) for n in ("start", "grow")]
-    monkeypatch.setattr(metrics, "METRICS", phases)
+    monkeypatch.setattr(metrics, "METRICS", (*metrics.METRICS, *phases))
     result = measured(program, threads=1, streams=streams)
     assert (result.error, result.verified, result.runs) == (None, True, 200)
     start, grow = (result.metrics[name].value for name in ("start", "grow"))

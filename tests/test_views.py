@@ -134,7 +134,7 @@ def imported_by(*words):
 def test_only_what_is_shown_is_imported():
     assert not imported_by("run", "--help") & {"numpy", "onnx", "msgspec", "psutil"}
     modules = imported_by("report", SAMPLES / "format-1-run.json")
-    assert not modules & {"jinja2", "html", "analysis.profiles", "analysis.agreement"}
+    assert not modules & {"jinja2", "plotly", "analysis.profiles", "analysis.agreement"}
     folders = "report.sections.", "report.formats.", "report.html."
     loaded = {name for name in modules if name.startswith(folders)}
     assert loaded == {"report.sections.detail", "report.sections.results"}

@@ -209,9 +209,12 @@ def _describe_input(feed: Feed, port: Port | None) -> Input:
         return Input(name=feed.name, dtype=dtype, shape=None, kind="none", reason=reason)
     tensor = feed.tensors[0]
     if tensor.bounds is None:
-        items = to_array(tensor).ravel() if tensor.count <= 16 else None
-        shown = repr if tensor.dtype == "string" else str
-        values = "given" if items is None else f"[{', '.join(map(shown, items))}]"
+        values = "given"
+        if tensor.count <= 16:
+            shown = repr if tensor.dtype == "string" else str
+            values = f"[{', '.join(map(shown, to_array(tensor).ravel()))}]"
+        elif tensor.dtype in ("int32", "int64"):  # such as tokens and positions
+            values = f"{(items := to_array(tensor)).min()}..{items.max()}"
     else:
         low, high = (f"{end:g}" if isinstance(end, float) else str(end) for end in tensor.bounds)
         values = low if low == high else f"{low}..{high}"

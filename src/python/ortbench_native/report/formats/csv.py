@@ -34,6 +34,8 @@ _COLUMNS = (
     "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
     "run_config", "free_dims", "free_denotations", "key", "tags", "cpu_ns", "enqueue_ns",
     "metric", "phase", "prompt", "tokens", "depth", "cache", "cache_bytes", "top_token_share",
+    "ttft_ns", "encoder_ns", "decode_step_ns", "decode_step_p50_ns", "decode_step_p99_ns",
+    "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {

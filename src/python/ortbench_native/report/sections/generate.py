@@ -8,7 +8,8 @@ from ...records import Comparison, GenerationFigures, Result
 from ..document import Line, Pairs, Part, Table
 from ..figures import NO_INTERVAL, amount, figure_cells, latency_of, metric_text, precision_of
 from ..html import plotting as p
-from ..html.plotting import Chart, Json, Panel
+from ..html.generation_charts import phase_bars, step_curves
+from ..html.plotting import Chart, Panel
 from ..labels import case_names, labelled_table, shared_folder, varying
 from .answers import agreement_text, difference_text
 from .compare import CompareView, interval_text, is_decided, pair_names, verdict_text
@@ -55,6 +56,10 @@ def _step_text(result: Result, name: str) -> str:
     is_unsure = name == "p99" and _figures(result).steps_timed < _FEWEST_STEPS_FOR_P99
     metric = result.metrics.get(f"decode_step_{name}_ns")
     return metric_text(metric) + ("*" if is_unsure else "") if metric else ""
+
+
+def _asked_tokens(result: Result) -> int | None:
+    return result.workload.generation.tokens if result.workload.generation else None
 
 
 def _logits_text(result: Result) -> str:
@@ -104,7 +109,10 @@ class GenerateView(CompareView):
             p50, p99 = _step_text(result, "p50"), _step_text(result, "p99")
             yield "Step", f"mean {text('decode_step_ns')}, p50 {p50}, p99 {p99}"
             points = dict.fromkeys((curve[0], curve[len(curve) // 2], curve[-1]))
-            yield "By context", ", ".join(f"{duration(ns)} at {n:,} tokens" for n, ns in points)
+            yield (
+                "By context",
+                ", ".join(f"{duration(ns)} at {plural(n, 'token')}" for n, ns in points),
+            )
         if limit := self._limit(result):
             bandwidth, rate = limit
             yield "Memory limit", (
@@ -163,6 +171,8 @@ class GenerateView(CompareView):
             yield Line(
                 "Decode beats the memory limit where weights fit in the CPU's caches.", "note"
             )
+        if any(_figures(result).audio_seconds and not _asked_tokens(result) for result in rows):
+            yield Line("30 s of speech is about 100 tokens; give --tokens for that.", "note")
         is_random = any(each.reason == "random tokens" for result in rows for each in result.inputs)
         if is_random and any(c.outputs and c.outputs.differs for c in self.report.comparisons):
             yield Line("The prompt was random; give --text to judge the quality.", "note")
@@ -239,38 +249,8 @@ class GenerateView(CompareView):
         if not cases:
             return
         titles, pages = zip(*p.pages(cases, p.COLOURS), strict=True)
-        charts = [Chart("Time of a generation", "", list(map(_phase_bars, pages)))]
+        charts = [Chart("Time of a generation", "", list(map(phase_bars, pages)))]
         if any(_figures(result).step_curve for _, result in cases):
             note = "Each point is the mean over all runs."
-            charts.append(Chart("Step time against context", note, list(map(_curves, pages))))
+            charts.append(Chart("Step time against context", note, list(map(step_curves, pages))))
         yield Panel(charts, titles, "Cases")
-
-
-def _phase_bars(cases: Sequence[tuple[str, Result]]) -> Json:
-    unit, traces = p.unit_for(max(latency_of(result).mean for _, result in cases)), []
-    firsts = [result.metrics["ttft_ns"].value for _, result in cases]
-    rests = [max(latency_of(r).mean - ns, 0) for (_, r), ns in zip(cases, firsts, strict=True)]
-    for index, (title, times) in enumerate((("first token", firsts), ("later tokens", rests))):
-        texts = (
-            f"{name}\n{title}: {duration(ns)}" for (name, _), ns in zip(cases, times, strict=True)
-        )
-        traces.append(p.bars(list(map(unit.of, times)), texts, p.colour(index), name=title))
-    traces[1]["marker"]["pattern"] = {"shape": "/", "fillmode": "overlay", "fgcolor": "@page"}
-    labels = [name for name, _ in cases]
-    return p.rows_figure(traces, labels, p.axis(f"time ({unit.name})"), barmode="stack")
-
-
-def _curves(cases: Sequence[tuple[str, Result]]) -> Json:
-    curves = [(name, curve) for name, result in cases if (curve := _figures(result).step_curve)]
-    unit = p.unit_for(max((ns for _, curve in curves for _, ns in curve), default=1))
-    traces = [
-        p.dots(
-            ((n, unit.of(ns), f"{name}\n{duration(ns)} at {n:,} tokens") for n, ns in curve),
-            name=p.short(name),
-            **p.style(index),
-        )
-        | {"mode": "lines+markers"}
-        for index, (name, curve) in enumerate(curves)
-    ]
-    y = p.axis(f"time of a step ({unit.name})", p.along(traces, "y"))
-    return p.figure_of(traces, p.axis("tokens in the cache"), y)

@@ -200,9 +200,8 @@ def _tokens(
         prompt = to_array(replace(scalar, shape=shape, seed=seed_for(workload, 0)))
     prompt = _checked(prompt, vocabulary)
     depth = replace(whole, shape=(shape[0], workload.generation.depth), seed=seed_for(workload, 1))
-    return np.hstack([to_array(depth), prompt]), Feed(
-        port.name, (from_array(prompt),), reason=reason
-    )
+    feed = Feed(port.name, (from_array(prompt),), reason=reason)
+    return np.hstack([to_array(depth), prompt]), feed
 
 
 def _encoder_feeds(
