@@ -44,8 +44,7 @@ CONDITIONS = {
     "same-threads-idle": Condition((100, 100), "default"),
     "same-threads-busy": Condition((100, 100), "default", busy=True),
     "0.5%-idle": Condition((200, 201)),
-    # Each run also has a fixed cost, so the pair above differs by less than 0.5% in time.
-    "0.5%-in-time-idle": Condition((140, 141)),
+    "0.7%-idle": Condition((140, 141)),
     "1%-threads-idle": Condition((100, 101), "default", share_found=0.8),
     "2%-busy": Condition((100, 102), busy=True),
 }
