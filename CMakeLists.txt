@@ -47,13 +47,14 @@ add_library(ortbench_core STATIC
   src/cpp/program/generation.cpp
   src/cpp/program/greedy.cpp
   src/cpp/program/host_caller.cpp
+  src/cpp/program/replay.cpp
   src/cpp/program/slot_call.cpp
   src/cpp/program/steps.cpp
   src/cpp/program/token_inputs.cpp
   src/cpp/runner/codec.cpp
   src/cpp/runner/frames.cpp
-  src/cpp/runner/generation_codec.cpp
   src/cpp/runner/message.cpp
+  src/cpp/runner/program_codec.cpp
   src/cpp/runner/serve.cpp
   src/cpp/runner/supervisor.cpp
   src/cpp/runner/worker.cpp

@@ -32,6 +32,7 @@ struct OrtStatus;
 struct OrtSyncStream;
 struct OrtTensorRTProviderOptionsV2;
 struct OrtTensorTypeAndShapeInfo;
+struct OrtThreadingOptions;
 struct OrtTypeInfo;
 struct OrtValue;
 
@@ -126,6 +127,11 @@ using TensorRtOptions = OrtTensorRTProviderOptionsV2;
   X(104, CastTypeInfoToSequenceTypeInfo, Status, const OrtTypeInfo*, const OrtSequenceTypeInfo**) \
   X(107, GetSequenceElementType, Status, const OrtSequenceTypeInfo*, OrtTypeInfo**)               \
   X(110, SessionEndProfiling, Status, OrtSession*, OrtAllocator*, char**)                         \
+  X(119, CreateEnvWithGlobalThreadPools, Status, LogLevel, const char*,                           \
+    const OrtThreadingOptions*, OrtEnv**)                                                         \
+  X(120, DisablePerSessionThreads, Status, OrtSessionOptions*)                                    \
+  X(121, CreateThreadingOptions, Status, OrtThreadingOptions**)                                   \
+  X(122, ReleaseThreadingOptions, void, OrtThreadingOptions*)                                     \
   X(124, AddFreeDimensionOverrideByName, Status, OrtSessionOptions*, const char*, int64_t)        \
   X(125, GetAvailableProviders, Status, char***, int*)                                            \
   X(126, ReleaseAvailableProviders, Status, char**, int)                                          \
@@ -141,8 +147,12 @@ using TensorRtOptions = OrtTensorRTProviderOptionsV2;
   X(137, BindOutput, Status, OrtIoBinding*, const char*, const OrtValue*)                         \
   X(138, BindOutputToDevice, Status, OrtIoBinding*, const char*, const OrtMemoryInfo*)            \
   X(140, GetBoundOutputValues, Status, const OrtIoBinding*, OrtAllocator*, OrtValue***, size_t*)  \
+  X(147, SetGlobalIntraOpNumThreads, Status, OrtThreadingOptions*, int)                           \
+  X(148, SetGlobalInterOpNumThreads, Status, OrtThreadingOptions*, int)                           \
+  X(149, SetGlobalSpinControl, Status, OrtThreadingOptions*, int)                                 \
   X(153, SessionOptionsAppendExecutionProvider_ROCM, Status, OrtSessionOptions*,                  \
     const RocmOptions*)                                                                           \
+  X(155, SetGlobalDenormalAsZero, Status, OrtThreadingOptions*)                                   \
   X(157, ReleaseArenaCfg, void, OrtArenaCfg*)                                                     \
   X(164, CreateArenaCfgV2, Status, Names, const size_t*, size_t, OrtArenaCfg**)                   \
   X(165, AddRunConfigEntry, Status, OrtRunOptions*, const char*, const char*)                     \

@@ -1,5 +1,7 @@
 #include "ort/environment.hpp"
 
+#include "ort/settings.hpp"
+
 namespace ortbench::ort {
 namespace {
 
@@ -30,6 +32,25 @@ Device describe(const NewerApi& newer, const OrtEpDevice* handle) {
 // Warnings are off because some are logged in every run, inside the sample.
 Environment::Environment()
     : environment_(create<OrtEnv>(api().CreateEnv, LogLevel::kError, "ortbench")) {
+  check(api().DisableTelemetryEvents(handle()));
+}
+
+Environment::Environment(const SessionSettings& settings) {
+  const auto options = create<OrtThreadingOptions>(api().CreateThreadingOptions);
+  const bool is_parallel = settings.execution_mode == ExecutionMode::kParallel;
+  check(api().SetGlobalIntraOpNumThreads(options.get(), settings.threads));
+  check(api().SetGlobalInterOpNumThreads(options.get(), is_parallel ? settings.inter_threads : 1));
+  for (const auto& [key, value] : settings.config) {
+    if (key == "session.intra_op.allow_spinning") {
+      check(api().SetGlobalSpinControl(options.get(), value == "0" ? 0 : 1));
+    } else if (key == "session.set_denormal_as_zero" && value == "1") {
+      check(api().SetGlobalDenormalAsZero(options.get()));
+    }
+  }
+  const std::int64_t threads_before = platform::thread_count();
+  environment_ = create<OrtEnv>(api().CreateEnvWithGlobalThreadPools, LogLevel::kError, "ortbench",
+                                options.get());
+  pool_threads_ = platform::thread_count() - threads_before;
   check(api().DisableTelemetryEvents(handle()));
 }
 

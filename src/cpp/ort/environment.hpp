@@ -18,11 +18,16 @@ struct Device {
   Pairs metadata;
 };
 
+struct SessionSettings;
+
 class Environment {
  public:
   Environment();
+  // With one thread pool, made to these settings, for the sessions to share.
+  explicit Environment(const SessionSettings& settings);
 
   [[nodiscard]] OrtEnv* handle() const { return environment_.get(); }
+  [[nodiscard]] std::int64_t pool_threads() const { return pool_threads_; }
   void set_verbose(bool verbose) const;
   // Does nothing if that name is registered already.
   void register_plugin(const std::string& name, const std::string& library);
@@ -32,6 +37,7 @@ class Environment {
  private:
   Handle<OrtEnv> environment_;
   std::set<std::string> plugins_;
+  std::int64_t pool_threads_ = 0;
 };
 
 // The providers that the runtime was built with, whether or not their libraries can be loaded.

@@ -42,6 +42,7 @@ struct Release {
   void operator()(OrtSession* object) const { api().ReleaseSession(object); }
   void operator()(OrtSessionOptions* object) const { api().ReleaseSessionOptions(object); }
   void operator()(OrtStatus* object) const { api().ReleaseStatus(object); }
+  void operator()(OrtThreadingOptions* object) const { api().ReleaseThreadingOptions(object); }
   void operator()(OrtTypeInfo* object) const { api().ReleaseTypeInfo(object); }
   void operator()(OrtValue* object) const { api().ReleaseValue(object); }
   void operator()(TensorInfo* object) const { api().ReleaseTensorTypeAndShapeInfo(object); }

@@ -12,6 +12,7 @@ Handle<OrtSessionOptions> make_options(const Environment& environment,
   check(api().SetInterOpNumThreads(options, settings.inter_threads));
   check(api().SetSessionExecutionMode(options, settings.execution_mode));
   check(api().SetSessionGraphOptimizationLevel(options, settings.optimization));
+  if (settings.shares_pool) check(api().DisablePerSessionThreads(options));
   if (!settings.arena) check(api().DisableCpuMemArena(options));
   if (!settings.memory_pattern) check(api().DisableMemPattern(options));
   for (const auto& [key, value] : settings.config) {

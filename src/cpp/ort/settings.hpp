@@ -15,6 +15,7 @@ struct SessionSettings {
   Optimization optimization = Optimization::kAll;
   bool arena = true;
   bool memory_pattern = true;
+  bool shares_pool = false;  // the environment's threads serve it
   Pairs config;
   Pairs run_config;
   std::vector<std::string> custom_op_libraries;

@@ -1,6 +1,7 @@
 // What one sample times.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,8 @@ class Program {
   // The named parts of a sample: each phase, or the time until a device had the work.
   [[nodiscard]] const std::vector<std::string>& part_names() const { return part_names_; }
   [[nodiscard]] virtual std::int64_t part_ns(std::size_t part, std::int64_t start) const = 0;
+  // A part that lies within a run, but is no work of the models' and is taken off each sample.
+  [[nodiscard]] std::optional<std::size_t> untimed_part() const { return untimed_part_; }
   // The time of each decode step in the block's latest runs, run after run.
   [[nodiscard]] virtual std::vector<std::int64_t> step_times(std::size_t /*latest_runs*/) const {
     return {};
@@ -47,6 +50,7 @@ class Program {
 
  protected:
   std::vector<std::string> part_names_;
+  std::optional<std::size_t> untimed_part_;
 };
 
 }  // namespace ortbench

@@ -119,6 +119,7 @@ ort::SessionSettings read_settings(const Reader& request) {
   }
   settings.dims_by_name = read_sizes(request, "dim_name");
   settings.dims_by_denotation = read_sizes(request, "dim_denotation");
+  settings.shares_pool = request.has_flag("shared_pool");
   settings.extension_ops = request.has_flag("extension_ops");
   settings.from_memory = request.has_flag("from_memory");
   if (request.has("profile")) settings.profile_prefix = request.text("profile");
@@ -131,7 +132,7 @@ std::size_t read_index(const Reader& message, std::string_view key, std::size_t 
 }
 
 FeedRecipe read_feed(const Reader& message) {
-  FeedRecipe feed{message.text("name"), message.flag("sequence"), {}};
+  FeedRecipe feed{message.text("name"), message.flag("sequence"), message.has_flag("map"), {}};
   for (const Reader& tensor : message.messages("tensor"))
     feed.tensors.push_back(read_tensor(tensor));
   return feed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "program/generation.hpp"
+#include "program/replay.hpp"
 #include "program/steps.hpp"
 #include "runner/message.hpp"
 
@@ -15,6 +16,7 @@ ort::SessionSettings read_settings(const Reader& request);
 std::size_t read_index(const Reader& message, std::string_view key, std::size_t count);
 FeedRecipe read_feed(const Reader& message);
 GenerationRecipe read_generation(const Reader& message, const Sessions& sessions);
+ReplayRecipe read_replay(const Reader& message, const Sessions& sessions);
 std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions);
 
 Writer describe_device(const ort::Device& device);

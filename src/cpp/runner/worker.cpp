@@ -103,10 +103,16 @@ Writer Worker::open(const Reader& request) {
   // A program of several models opens them one after another.
   if (!request.has_flag("further")) sessions_.clear();
   if (!cores.empty()) platform::pin_to_cores(cores);
+  if (settings.shares_pool && sessions_.empty()) {
+    ort::load_runtime(request.text("library"));
+    environment_.reset();  // a process has one environment, which gets its pool when it is made
+    environment_ = std::make_unique<ort::Environment>(settings);
+  }
   Writer reply = preload(request);
   sessions_.push_back(std::make_unique<ort::Session>(*environment_, model, settings));
   const ort::Session& opened = session();
-  reply.integer("load_ns", opened.load_ns()).integer("pool_threads", opened.pool_threads());
+  reply.integer("load_ns", opened.load_ns());
+  reply.integer("pool_threads", opened.pool_threads() + environment_->pool_threads());
   reply.integer("setup_ns", opened.setup_ns()).integer("clock_ns", clock_cost_ns());
   for (const ort::Port& port : opened.inputs()) reply.message("input", describe_port(port));
   for (const ort::Port& port : opened.outputs()) reply.message("output", describe_port(port));
@@ -128,6 +134,9 @@ Writer Worker::bind(const Reader& request) {
   if (request.has("generation")) {
     generation_ = read_generation(Reader(request.bytes("generation")), sessions_);
     for (auto& each : programs) each = std::make_unique<Generation>(generation_, memories_);
+  } else if (request.has("replay")) {
+    replay_ = read_replay(Reader(request.bytes("replay")), sessions_);
+    for (auto& each : programs) each = std::make_unique<Replay>(replay_, refill);
   } else {
     steps_ = read_steps(request, sessions_);
     const ort::DeviceMemory* memory = memories_.empty() ? nullptr : memories_.back().get();
@@ -180,6 +189,9 @@ Writer Worker::block(const Reader& request) {
   Block result;
   if (streams_.size() == 1 && rate == 0) {
     result = run_block(first, limits, samples);
+    if (const std::optional<std::size_t> untimed = first.untimed_part()) {
+      for (std::size_t i = 0; i < result.runs; ++i) samples_[i] -= parts_[*untimed][i];
+    }
   } else {
     const auto seed = static_cast<std::uint64_t>(request.integer("seed"));
     std::vector<Program*> callers;

@@ -39,6 +39,7 @@ class Worker {
   Sessions sessions_;
   std::vector<std::unique_ptr<ort::DeviceMemory>> memories_;  // of each session, if resident
   GenerationRecipe generation_;
+  ReplayRecipe replay_;
   std::vector<StepRecipe> steps_;
   std::vector<std::unique_ptr<Program>> streams_;
   std::vector<std::int64_t> samples_;

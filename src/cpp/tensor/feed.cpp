@@ -48,7 +48,8 @@ ort::Handle<OrtValue> allocate(const TensorRecipe& recipe) {
 }  // namespace
 
 Feed::Feed(const FeedRecipe& recipe) : recipe_(&recipe) {
-  if (recipe.tensors.empty() || (!recipe.sequence && recipe.tensors.size() > 1)) {
+  const std::size_t count = recipe.tensors.size();
+  if (count == 0 || (!recipe.sequence && count != (recipe.map ? 2 : 1))) {
     throw std::invalid_argument("input '" + recipe.name + "' needs one tensor, or a sequence " +
                                 "of at least one: the C API cannot make an empty sequence");
   }
@@ -64,13 +65,13 @@ void Feed::refill(std::uint64_t round) {
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
     write_contents(tensors_[i].get(), recipe_->tensors[i], round);
   }
-  if (!recipe_->sequence) return;
-  // A sequence may hold copies of its tensors, so it is made again.
+  if (!recipe_->sequence && !recipe_->map) return;
+  // A container may hold copies of its tensors, so it is made again.
   std::vector<const OrtValue*> items;
   items.reserve(tensors_.size());
   for (const auto& tensor : tensors_) items.push_back(tensor.get());
-  sequence_ = ort::create<OrtValue>(api().CreateValue, items.data(), items.size(),
-                                    ort::ValueKind::kSequence);
+  const ort::ValueKind kind = recipe_->map ? ort::ValueKind::kMap : ort::ValueKind::kSequence;
+  container_ = ort::create<OrtValue>(api().CreateValue, items.data(), items.size(), kind);
 }
 
 }  // namespace ortbench

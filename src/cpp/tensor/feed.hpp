@@ -23,6 +23,7 @@ struct TensorRecipe {
 struct FeedRecipe {
   std::string name;
   bool sequence = false;
+  bool map = false;  // its two tensors are the keys and the values
   std::vector<TensorRecipe> tensors;
 };
 
@@ -35,7 +36,7 @@ class Feed {
   void refill(std::uint64_t round);
   [[nodiscard]] const std::string& name() const { return recipe_->name; }
   [[nodiscard]] const OrtValue* value() const {
-    return recipe_->sequence ? sequence_.get() : tensors_.front().get();
+    return container_ ? container_.get() : tensors_.front().get();
   }
   // Hands over a tensor that is not to be refilled.
   ort::Handle<OrtValue> release() && { return std::move(tensors_.front()); }
@@ -43,7 +44,7 @@ class Feed {
  private:
   const FeedRecipe* recipe_;
   std::vector<ort::Handle<OrtValue>> tensors_;
-  ort::Handle<OrtValue> sequence_;
+  ort::Handle<OrtValue> container_;  // a sequence or a map
 };
 
 }  // namespace ortbench

@@ -1,4 +1,4 @@
-// Reads the recipe of a generation from a `bind` request.
+// Reads the recipe of a generation or a replay from a `bind` request.
 #include "runner/codec.hpp"
 
 namespace ortbench {
@@ -53,6 +53,18 @@ GenerationRecipe read_generation(const Reader& message, const Sessions& sessions
   recipe.prompt = message.integer("prompt", 1, kMostTokens);
   recipe.tokens = message.integer("tokens", 1, kMostTokens);
   recipe.piece = message.integer("piece", 1, kMostTokens);
+  return recipe;
+}
+
+ReplayRecipe read_replay(const Reader& message, const Sessions& sessions) {
+  ReplayRecipe recipe{sessions.size(), {}, message.integers("order"), message.integers("pauses")};
+  for (const Reader& call : message.messages("call")) {
+    RecordedCall& each = recipe.calls.emplace_back();
+    each.session_number = read_index(call, "session", sessions.size());
+    each.session = sessions[each.session_number].get();
+    for (const Reader& feed : call.messages("feed")) each.feeds.push_back(read_feed(feed));
+    each.outputs = call.texts("output");
+  }
   return recipe;
 }
 
