@@ -112,6 +112,7 @@ class Input(Struct, frozen=True, kw_only=True):
     reason: str
     kind: str = "tensor"
     values: str = ""
+    guessed: bool = False  # a size rests on a default alone
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -197,6 +198,22 @@ class StepTime(Struct, frozen=True):
     model: str
     calls: int
     ns: _Amount
+    recorded_ns: _Amount | None = None  # what the calls took in the application
+    threads: int | None = None
+
+
+class RecordingFigures(Struct, frozen=True, kw_only=True):
+    """Of the application, as it was recorded."""
+
+    command: str
+    versions: tuple[str, ...]  # of its ONNX Runtime
+    calls: int
+    stored_calls: int
+    application_ns: _Count
+    calls_ns: _Time
+    load_ns: _Time
+    outside_share: float  # of its time, spent neither in calls nor in loading
+    together_over_apart: float | None = None  # the replay's time, over that of each model alone
 
 
 class GenerationFigures(Struct, frozen=True, kw_only=True):
@@ -266,6 +283,7 @@ class Result(Struct, frozen=True, kw_only=True):
     generation: GenerationFigures | None = None
     generated_ids: tuple[int, ...] = ()  # the first sequence's
     steps: tuple[StepTime, ...] = ()
+    recording: RecordingFigures | None = None
     warnings: tuple[Notice, ...] = ()
     processes: tuple[Process, ...] = ()
     histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)

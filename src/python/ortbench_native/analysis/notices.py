@@ -159,6 +159,11 @@ def about_device(result: Result, environment: Environment) -> Iterator[Notice]:
         )
 
 
+CONSTANT = Notice(
+    "constant_model",
+    "graph optimisation folded the model to a constant, so this times an empty call; export it so "
+    "that its outputs depend on its inputs, or give --optimization none",
+)
 NOT_STEADY = Notice(
     "not_steady", "runs were still getting faster when warm-up ended; give a larger --warmup"
 )

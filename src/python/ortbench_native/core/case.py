@@ -32,6 +32,13 @@ class Workload(Struct, frozen=True, kw_only=True):
     no_feedback: bool = False
     chunk: float | None = None  # the real seconds that one run stands for
     generation: Generation | None = None  # a sample is then a whole generation
+    replacements: dict[str, str] = field(default_factory=dict)  # of a recording's models
+    own_settings: tuple[str, ...] = ()  # those that each of a recording's models keeps as recorded
+    tokenizer: str | None = None  # this and the next four say how to read the data
+    image_size: tuple[int, ...] | None = None
+    image_layout: str | None = None
+    image_scale: str | None = None
+    sample_rate: int | None = None
 
     @property
     def companions(self) -> dict[str, str]:
@@ -46,7 +53,7 @@ class Workload(Struct, frozen=True, kw_only=True):
         """What tells this case from the others of its suite."""
         asked = self.generation or Generation()
         sizes = {"prompt": asked.prompt, "tokens": asked.tokens, "depth": asked.depth}
-        given = {"phase": self.phase, **sizes}
+        given = {"phase": self.phase, "with": ", ".join(self.replacements.values()), **sizes}
         return self.tags | {name: str(value) for name, value in given.items() if value}
 
     @property
@@ -79,6 +86,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     run_config: dict[str, str] = field(default_factory=dict)
     free_dims: dict[str, int] = field(default_factory=dict)
     free_denotations: dict[str, int] = field(default_factory=dict)
+    pool: str = "own"  # or shared, where all sessions of a process use one thread pool
     cache: str | None = None  # of a generation: shared or growing; None for the model's own way
 
     def implied_config(self) -> dict[str, str]:

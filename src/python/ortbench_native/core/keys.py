@@ -34,6 +34,10 @@ def with_paths(case: Case, change: Callable[[str], str]) -> Case:
     }
     data = workload.data and change(workload.data)
     workload = replace(workload, model=change(workload.model), data=data, overrides=overrides)
+    if workload.replacements or workload.tokenizer:
+        replacements = {old: change(new) for old, new in workload.replacements.items()}
+        tokenizer = workload.tokenizer and change(workload.tokenizer)
+        workload = replace(workload, replacements=replacements, tokenizer=tokenizer)
     if workload.generation:
         companions = {role: change(name) for role, name in workload.companions.items()}
         workload = replace(workload, generation=replace(workload.generation, companions=companions))

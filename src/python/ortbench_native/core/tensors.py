@@ -50,6 +50,8 @@ class Feed(Struct, frozen=True):
     tensors: tuple[Tensor, ...]
     sequence: bool = False
     reason: str = ""
+    is_map: bool = False  # its two tensors are then the keys and the values
+    guessed: bool = False  # a size of it rests on a default alone
 
 
 InputSet = tuple[Feed, ...]

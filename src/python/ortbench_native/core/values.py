@@ -53,6 +53,12 @@ def seconds(text: str) -> float:
     return positive(number) * _SECONDS[unit]
 
 
+def byte_count(text: str) -> int:
+    if not (match := re.fullmatch(r"\s*([\d.]+)\s*([kmg]?)b?\s*", text, re.I)):
+        raise ArgumentTypeError(f"needs a size such as 200MB or 2GB, not '{text}'")
+    return math.ceil(positive(match[1]) * {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}[match[2].lower()])
+
+
 def share(text: str) -> float:
     """The sign is required: a bare 0.5 could mean a half or half a percent."""
     if not text.strip().endswith("%"):

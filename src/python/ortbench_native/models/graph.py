@@ -21,6 +21,7 @@ from .skeleton import KEPT_TENSOR_BYTES, Skeleton
 LINK, LOOSE_LINK = "Link", "LooseLink"
 COUNTER = "LoopCounter"  # from a Loop's trip count to its iteration number
 OUR_OWN = (LINK, LOOSE_LINK, COUNTER)
+SEARCHES = ("GreedySearch", "Sampling", "BeamSearch", "WhisperBeamSearch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,8 @@ class Graph:
         self.consumers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
         self.producers: dict[str, list[Node]] = defaultdict(list)
         self.declared = {info.name: info.type for info in (*model.graph.input, *model.graph.output)}
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.loop_conditions: dict[int, tuple[str]] = {}  # by a Loop's index, its body's own
         self._scopes = 0
         self._add_graph(model.graph, {}, conditional=False)
         self.overridable = [info.name for info in model.graph.input if info.name in self.weights]
@@ -111,12 +114,16 @@ class Graph:
         conditional = owner.conditional or owner.op == "If"
         skipped = 2 if owner.op == "Loop" else 0  # the trip count and the condition
         link = onnx.NodeProto(op_type=LINK if owner.op == "Loop" else LOOSE_LINK)
-        for actual, formal in list(zip(owner.inputs, graph.input, strict=False))[skipped:]:
+        # A token search hands its body only the first input; the others are its own settings.
+        handed = owner.inputs[:1] if owner.op in SEARCHES else owner.inputs
+        for actual, formal in list(zip(handed, graph.input, strict=False))[skipped:]:
             self._add_node(link, [actual], [names[formal.name]], conditional)
         if owner.op == "Loop" and owner.input(0) and graph.input:
             counter = onnx.NodeProto(op_type=COUNTER)
             self._add_node(counter, [owner.inputs[0]], [names[graph.input[0].name]], conditional)
         self._add_graph(graph, names, conditional)
+        if owner.op == "Loop" and owner.input(1) and graph.output:
+            self.loop_conditions[owner.index] = (names.get(graph.output[0].name, ""),)
         link = onnx.NodeProto(op_type=LINK if owner.op == "If" else LOOSE_LINK)
         for formal, actual in zip(graph.output[skipped // 2 :], owner.outputs, strict=False):
             self._add_node(link, [names.get(formal.name, formal.name)], [actual], conditional)

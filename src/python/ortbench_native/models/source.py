@@ -1,6 +1,7 @@
 """A model on disk, of which no more is read than is asked for."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from .. import _core
 from ..core.files import sha256_of, stamp_of
 from ..core.tensors import InputSet, Port, Value
 from .discovery import ModelFile
-from .planning.shortcut import unconstrained_inputs
+from .planning.shortcut import ignores_inputs, unconstrained_inputs
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -20,6 +21,11 @@ class Source:
     def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.byte_size = sum(path.stat().st_size for path in self.file.files)
+
+    def twin(self) -> "Source":
+        """The same model, for a second session."""
+        _ = self.sha256
+        return copy(self)
 
     @cached_property
     def sha256(self) -> str:
@@ -53,6 +59,11 @@ class Source:
             op.startswith(_RANDOM_OPERATORS)
             for op in _core.model_operators(self.file.skeleton.content)
         )
+
+    @cached_property
+    def ignores_inputs(self) -> bool:
+        """Whether no output depends on an input's values."""
+        return bool(self.file.skeleton and ignores_inputs(self.file.skeleton))
 
     def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
         """Paddle's own outputs for each set, if the model was converted from Paddle."""

@@ -183,7 +183,18 @@ class _Call:
                 replace(with_shape(given, tensor.shape), seed=tensor.seed),
                 "given by --input",
             )
-        return Feed(port.name, (tensor,), reason=reason)
+        is_open = any(isinstance(axis, str) for axis in axes_of(port))
+        guessed = is_open and not self._guessed_lengths().isdisjoint(tensor.shape[1:])
+        return Feed(port.name, (tensor,), reason=reason, guessed=guessed)
+
+    def _guessed_lengths(self) -> set[int]:
+        decoder, state = self._decoder, self.state
+        new, total = (self._given.size(decoder.port(*r), 1) for r in (("ids", "embeds"), ("mask",)))
+        is_set = total or (self._length_of(False) is not None if state.phase == "decode" else new)
+        lengths = set() if is_set else {state.cached or state.new, state.cached + state.new}
+        if state.encoded == _USUAL_LENGTH and _USUAL_LENGTH not in self._given.dims.values():
+            lengths.add(_USUAL_LENGTH)
+        return lengths - {1}
 
     def _cache(self, port: Port) -> tuple[Tensor, str]:
         state, seed = self.state, seed_for(self._workload, 2 + self._caches.index(port))

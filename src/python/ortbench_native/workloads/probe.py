@@ -1,7 +1,10 @@
 """Tries candidate inputs in a worker, under caps on time and memory."""
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,7 +20,7 @@ from ..targets.target import Target
 from ..workers.process import WorkerLost, WorkerRefusal, WorkerTimeout
 from ..workers.worker import Session, Worker
 
-_PROBE_SECONDS = 5.0
+_PROBE_SECONDS, _TRACING_SECONDS = 5.0, 10.0
 _PROBE_LOADS = 30  # a large model may take this many times its load time
 # Page faults are half of a large model's load time, and nothing here is measured.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -94,6 +97,41 @@ class Prober:
         outcome, outputs = self._run(feeds)
         shapes = [value.tensor.shape if value.tensor else () for value in outputs]
         return None if outcome.error else shapes
+
+    def traces(
+        self, candidates: Sequence[InputSet]
+    ) -> list[tuple[InputSet, list[tuple[str, Any]]]]:
+        """For each candidate that runs well, every kernel's operator and its outputs' shapes."""
+        from ..analysis.profiles.trace import read_runs
+
+        began, working = time.monotonic(), list[InputSet]()
+        flaws = self.attempt(candidates[0]).flaws
+        for feeds in candidates:
+            if time.monotonic() - began < _TRACING_SECONDS:
+                outcome = self.attempt(feeds)
+                working += [feeds] if not outcome.error and outcome.flaws <= flaws else []
+        setup = self._setups[0]
+        setup = setup._replace(settings=replace(setup.settings, optimization="none"))
+        with suppress(BenchmarkError, OSError), setup.target.scratch() as folder:
+            with setup.start() as worker:
+                setup.open(worker, self._source.file.path, {}, {"profile": f"{folder}/trace"})
+                for feeds in working:
+                    worker.bind([feeds])
+                    worker.probe()
+                with setup.target.fetched(worker.end_profile()) as file:
+                    runs = read_runs(file.read_bytes())
+            return [
+                (
+                    feeds,
+                    [
+                        (e.args["op_name"], e.args.get("output_type_shape"))
+                        for e in run
+                        if e.name.endswith("_kernel_time")
+                    ],
+                )
+                for feeds, run in zip(working, runs, strict=False)
+            ]
+        return []
 
     def _run(self, feeds: InputSet) -> tuple[Outcome, Sequence[Value]]:
         check_memory([feeds], self._setups[0].target)

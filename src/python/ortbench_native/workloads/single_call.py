@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import Port, Value
-from ..models.data_places import find_data
+from ..models.data_places import find_data, kind_of
 from ..models.decoders.ports import is_decoder
 from ..models.planning.operators import RECURRENCES
 from ..models.planning.outcome import Outcome
@@ -17,6 +17,7 @@ from ..models.planning.shortcut import usual_feeds
 from ..models.sharing import shared_feeds
 from ..models.source import Source
 from ..models.states import given_partners
+from ..records import Notice
 from ..workers.worker import Session
 from .probe import Prober
 from .program import Program, Step
@@ -50,6 +51,13 @@ def _is_time_first(source: Source, inputs: Sequence[Port]) -> bool:
     return any(node.op in RECURRENCES and not node.attribute("layout") for node in readers)
 
 
+def _is_attention_cache(source: Source, states: Mapping[str, str]) -> bool:
+    """This operator keeps a cache's shape while other inputs say how much of it is in use."""
+    consumers = source.graph.consumers if source.graph else {}
+    readers = [node for name in states for node, _ in consumers.get(name, ())]
+    return any(node.op == "GroupQueryAttention" for node in readers)
+
+
 def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
     session, is_unconstrained = _open(source, prober)
@@ -57,10 +65,14 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         return program
 
     def plan(ports: tuple[Port, ...], asked: Workload) -> Program:
-        return _planned(source, session._replace(inputs=ports), asked, prober, places)
+        return _planned(
+            source, session._replace(inputs=ports), asked, prober, places, is_stream=True
+        )
 
-    if states := states_of(session, workload, bool(places)):
-        program = stream_program(session, workload, states, plan, prober)
+    has_tensors = bool(places) and kind_of(places) in ("tensors", "recording")
+    states = states_of(session, workload, has_tensors)
+    if states and (workload.feedback or not _is_attention_cache(source, states)):
+        program = stream_program(session, workload, states, plan, prober, has_tensors)
         if program:
             return program
     return _planned(source, session, workload, prober, places, is_unconstrained)
@@ -91,6 +103,7 @@ def _planned(
     prober: Prober,
     places: Sequence[Path],
     is_unconstrained: bool = False,
+    is_stream: bool = False,
 ) -> Program:
     attempt = cache(prober.attempt)  # the search begins with the same inputs
     if is_unconstrained and not places and not workload.shapes_its_inputs:
@@ -100,26 +113,32 @@ def _planned(
             return Program(
                 (Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,)
             )
-    from ..models.data_sets import read_set
-    from ..models.planning.planner import Planner, overridable_ports, with_unknown_ranks
+    from ..models.planning.planner import Planner, with_unknown_ranks
     from ..models.planning.search import search
+    from .real_work import with_real_work
 
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     planner = Planner(inputs, source.graph, workload)
-    overridable = overridable_ports(source.graph)
-    data = [read_set(place, inputs, session.outputs, overridable) for place in places]
-    if data:
-        sets = tuple(each.feeds for each in data)
+    notices: tuple[Notice, ...] = ()
+    expected: tuple[tuple[str, Mapping[str, Value]], ...] = ()
+    if places:
+        from .user_data import Subject, read_data
+
+        subject = Subject(source, inputs, session.outputs, attempt, is_stream)
+        data, notices = read_data(places, subject, workload)
+        sets, expected = tuple(e.feeds for e in data), tuple((e.name, e.expected) for e in data)
         axes = planner.axes_for(sets[0])
         batch_axes = axes.batch_axes
     else:
-        proposal = search(planner, attempt)
-        sets, axes, batch_axes = (proposal.feeds,), proposal.layout.axes, proposal.layout.batch_axes
+        feeds, layout = search(planner, attempt)
+        if source.graph:
+            feeds, notices = with_real_work(source.graph, feeds, set(workload.overrides), prober)
+        sets, axes, batch_axes = (feeds,), layout.axes, layout.batch_axes
     dims = tuple(axes.sizes_in(feeds) for feeds in sets)
     fixed = None if _is_time_first(source, inputs) else _fixed_batch(inputs, session.outputs)
     batches = tuple(axes.batch_in(sizes, set(batch_axes)) or fixed for sizes in dims)
-    expected = tuple((each.name, each.expected) for each in data)
-    return Program((Step(source, sets),), inputs, session.outputs, dims, batches, expected)
+    steps = (Step(source, sets),)
+    return Program(steps, inputs, session.outputs, dims, batches, expected, notices=notices)
 
 
 def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
@@ -137,16 +156,19 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
 
         inputs = tuple(with_unknown_ranks(inputs, source.graph))
-    sets, dims = [], []
+    sets, dims, proposals = [], [], {}
     for given in donor.sets:
         shared = shared_feeds(given, inputs)
         if is_unconstrained:
             own, axes = usual_feeds(inputs, workload), None
         else:
-            shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
-            rest = Workload(model=workload.model, shapes=shapes, seed=workload.seed)
-            own, layout = Planner(inputs, source.graph, rest).propose(Decisions())
-            axes = layout.axes
+            shapes = {
+                n: f.tensors[0].shape for n, f in shared.items() if f.tensors and not f.is_map
+            }
+            if (key := tuple(shapes.items())) not in proposals:  # many sets have the same shapes
+                rest = Workload(model=workload.model, shapes=shapes, seed=workload.seed)
+                proposals[key] = Planner(inputs, source.graph, rest).propose(Decisions())
+            own, axes = proposals[key].feeds, proposals[key].layout.axes
         feeds = tuple(shared.get(feed.name, feed) for feed in own)
         outcome = prober.attempt(feeds)
         if outcome.error and not outcome.timed_out:
@@ -158,11 +180,21 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         dims.append(axes.sizes_in(feeds) if axes else {})
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
-    # With data, only --feedback names any state.
     feedback = tuple(workload.feedback.items()) if donor.data else ()
     given_partners(dict(feedback), inputs, session.outputs)
+    if donor.data and donor.steps[0].feedback:
+        states = states_of(session, workload, has_data=False)
+        feedback = tuple((output, name) for name, output in states.items())
+    notices = donor.notices
+    if not (donor.data or is_unconstrained) and source.graph:
+        from .real_work import with_real_work
+
+        # The inputs must stay the donor's, so this only checks whether they make this model work.
+        notices += with_real_work(source.graph, sets[0], {p.name for p in inputs}, prober)[1]
     steps = (Step(source, tuple(sets), feedback=feedback),)
-    return Program(steps, inputs, session.outputs, tuple(dims), donor.batches, data)
+    return Program(
+        steps, inputs, session.outputs, tuple(dims), donor.batches, data, notices=notices
+    )
 
 
 def _with_donors_values(program: Program, donor: Program, prober: Prober) -> Program:

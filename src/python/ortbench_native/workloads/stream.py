@@ -28,18 +28,21 @@ def states_of(session: Session, workload: Workload, has_data: bool) -> dict[str,
 
 
 def stream_program(
-    session: Session, workload: Workload, states: Mapping[str, str], plan: Plan, prober: Prober
+    session: Session,
+    workload: Workload,
+    states: Mapping[str, str],
+    plan: Plan,
+    prober: Prober,
+    is_in_data: bool = False,
 ) -> Program | None:
     """Returns None where the states that were found prove to be none, as when they grow."""
-    zeros = {name: "0" for name in states if name not in workload.overrides}
+    zeros = {name: "0" for name in states if name not in workload.overrides and not is_in_data}
     started = replace(workload, overrides=workload.overrides | zeros)
     try:
         program = plan(_with_small_states(session.inputs, states, workload), started)
     except BenchmarkError:  # the state has a size that only the graph knows
         program = plan(session.inputs, started)
-    sets = [
-        _settled(feeds, session, states, prober, is_ours=not program.data) for feeds in program.sets
-    ]
+    sets = [_settled(feeds, session, states, prober, not is_in_data) for feeds in program.sets]
     if None in sets:
         if workload.feedback:
             raise UsageError(
@@ -49,7 +52,7 @@ def stream_program(
         return None
     described = tuple(
         tuple(
-            _described(feed, states[feed.name]) if feed.name in zeros and not program.data else feed
+            _described(feed, states[feed.name]) if feed.name in zeros else feed
             for feed in feeds or ()
         )
         for feeds in sets

@@ -3,38 +3,31 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
-from ...core.tensors import InputSet, Port
+import numpy as np
+
+from ...core.tensors import InputSet, Port, numpy_dtype
 from ..graph import Node
+from .counts import count_inputs, decided_by_values
 from .expressions import evaluate, operands_of
-from .facts import Dims, Facts, Inference
-from .operators import CARRIERS, CONVOLUTIONS, POOLS, PRODUCTS, RECURRENCES
+from .facts import Facts, Inference
+from .operators import RECURRENCES
+from .roles import AUDIO, BATCH, IMAGE, SEQUENCE, Size, roles_at
 from .size_rules import rules_of
 
-
-class Size(NamedTuple):
-    value: int
-    reason: str
-
-
-BATCH = Size(1, "the batch axis")
-_SEQUENCE = Size(128, "a usual length")
-_IMAGE = Size(224, "a usual image side")
-_VOLUME = Size(64, "a usual volume side")
-_AUDIO = Size(16000, "a second of audio")
 _MOST_DEFAULT_ELEMENTS = 1 << 22
 
 _NO_NAME = re.compile(r"|\?|None|-1")
 _MADE_UP_NAME = re.compile(r".*\[\d+\]|unk_+\d+|.*dynamic_?(axes|dim).*|s\d+", re.I)
 _NO_BATCH_NAME = re.compile(
-    r"seq|time|len|token|frame|past|step|height|width|channel|node|edge|^[th]$", re.I
+    r"seq|time|len|token|frame|past|step|height|width|channel|node|edge|patch|^[th]$", re.I
 )
+_LENGTH_NAME = re.compile("seq|time|frames", re.I)
 _SIDE_NAME = re.compile(r"[hw]|.*(height|width).*", re.I)
 _HINTS = (
-    (re.compile(r"height|width", re.I), _IMAGE),
-    (re.compile(r"samples|audio|wav", re.I), _AUDIO),
-    (re.compile(r"channel", re.I), Size(3, "a usual number of channels")),
+    (re.compile(r"height|width", re.I), IMAGE),
+    (re.compile(r"samples|audio|wav", re.I), AUDIO),
+    (re.compile(r"channel", re.I), Size(3, "a usual number of channels", guessed=True)),
 )
 
 
@@ -45,6 +38,7 @@ class Axes:
         self, ports: Sequence[Port], ranks: Mapping[str, int], inference: Inference | None
     ) -> None:
         self.layout = {port.name: _named_axes(port, ranks) for port in ports}
+        self.expanded = self._untie_expanded(ports, inference) if inference else {}
         declared = [axis for axes in self.layout.values() for axis in axes if isinstance(axis, str)]
         self._formulas = {name: self._formula(name, inference) for name in dict.fromkeys(declared)}
         operands = {name: operands_of(formula) for name, formula in self._formulas.items()}
@@ -57,6 +51,8 @@ class Axes:
         if inference and self.names:
             self._read_graph(inference.facts(self.layout))
         self.defaults = self._default_sizes()
+        if inference and self._correct_by_trial(inference):
+            self.defaults = self._default_sizes()
         self.batch_axes = [name for name, size in self.defaults.items() if size == BATCH]
 
     def leader(self, name: str) -> str:
@@ -76,7 +72,9 @@ class Axes:
             return sizes.get(name) or sizes[self.leader(name)]
         formula = self._formulas[name]
         values = {operand: self.size(operand, sizes).value for operand in self.expressions[name]}
-        return Size(evaluate(formula, values), "its own formula" if formula == name else formula)
+        guessed = any(self.size(operand, sizes).guessed for operand in values)
+        reason = "its own formula" if formula == name else formula
+        return Size(evaluate(formula, values), reason, guessed)
 
     def resolve(self, sizes: Mapping[str, Size]) -> dict[str, Size]:
         return {name: self.size(name, sizes) for name in (*self._leaders, *self.expressions)}
@@ -118,10 +116,89 @@ class Axes:
                 return f"{match[1]} + {new}"
         return name
 
+    def _untie_expanded(self, ports: Sequence[Port], inference: Inference) -> dict[str, Node]:
+        """A state that the graph expands may share a frame's axis names, but not its sizes."""
+        found = {}
+        for port in ports:
+            axes, readers = self.layout[port.name], inference.graph.consumers.get(port.name, ())
+            if "float" in port.dtype and len(axes) > 2 and len(readers) == 1:
+                ((node, position),) = readers
+                others = {
+                    a for name, each in self.layout.items() if name != port.name for a in each
+                }
+                shared = [a for a in axes[1:] if isinstance(a, str) and a in others]
+                if node.op == "Expand" and not position and shared:
+                    found[port.name] = node
+        for name in found:
+            first, *rest = self.layout[name]
+            own = (f"{name}[{n}]" if isinstance(a, str) else a for n, a in enumerate(rest, 1))
+            self.layout[name] = (first, *own)
+        return found
+
+    def _correct_by_trial(self, inference: Inference) -> bool:
+        """Follows a batch of 3 where the axes' names get lost. Returns True on a change."""
+        batches = [name for name, size in self.defaults.items() if size == BATCH]
+        unsure = [name for name in batches if "batch" not in name.lower()]
+        lengths = [
+            n
+            for n, size in self.defaults.items()
+            if size == SEQUENCE and _MADE_UP_NAME.fullmatch(n)
+        ]
+        graph, before = inference.graph, (dict(self._roles), dict(self._leaders))
+        recurrences = [node for node in graph.nodes if node.op in RECURRENCES]
+        three = Size(3, "")
+        for name in unsure if recurrences else ():
+            one, other = (
+                inference.facts(self.shapes(self.defaults | {name: n})) for n in (BATCH, three)
+            )
+            for node in recurrences:
+                time = node.attribute("layout", 0)
+                steps, width = (
+                    [f.dim(node.input(0), axis) for f in (one, other)] for axis in (time, 1 - time)
+                )
+                if (
+                    all(isinstance(n, int) for n in steps)
+                    and steps[0] != steps[1]
+                    and width[0] == width[1]
+                ):
+                    self._roles = {name: SEQUENCE} | self._roles | {name: SEQUENCE}
+        if unsure and (counts := count_inputs(inference.ports, graph)):
+            # An axis that must match a count in another input's values is a length.
+            shapes = self.shapes(self.defaults)
+            values = {
+                p.name: np.full(shapes[p.name], 2, numpy_dtype(p.dtype))
+                for p in counts
+                if math.prod(shapes[p.name]) <= 64
+            }
+            blind, seeing = (
+                inference.facts(self.layout),
+                inference.facts(self.layout, values=values),
+            )
+            for relation, *sides in decided_by_values(blind, seeing):
+                for name in (
+                    n for n in unsure if n in sides and relation == "broadcast" and 1 not in sides
+                ):
+                    self._roles = {name: SEQUENCE} | self._roles | {name: SEQUENCE}
+        if batches and lengths and len(self.layout) > 1:
+            wide = self.defaults | dict.fromkeys(batches, three)
+            if broken := self._broadcasts_of_batch(wide, inference):
+                for name in lengths[:8]:
+                    if self._broadcasts_of_batch(wide | {name: three}, inference) < broken:
+                        self._leaders[name] = batches[0]
+        return before != (self._roles, self._leaders)
+
+    def _broadcasts_of_batch(self, sizes: Mapping[str, Size], inference: Inference) -> int:
+        """How often a batch of 3 meets a length, which a batch of 1 would pass by broadcasting."""
+        facts = inference.facts(self.shapes(sizes))
+        rules = (rule for node in facts.graph.nodes for rule in rules_of(node, facts, True))
+        return sum(
+            r.relation == "broadcast" and {r.left, r.right} == {3, SEQUENCE.value} for r in rules
+        )
+
     def _read_graph(self, facts: Facts) -> None:
         places = {name: place for place, name in enumerate(self.names)}
         for node in facts.graph.nodes:
-            for relation, *sides in rules_of(node, facts):
+            for relation, *sides in rules_of(node, facts, in_branches=True):
                 if relation not in ("equal", "broadcast"):
                     continue
                 names = [side for side in sides if isinstance(side, str) and side in self._leaders]
@@ -129,12 +206,23 @@ class Axes:
                 if len(names) == 2:
                     first, second = sorted(map(self.leader, names), key=places.__getitem__)
                     self._leaders[second] = first
-                elif names and fixed and (relation == "equal" or fixed[0] != 1):
+                elif (
+                    names
+                    and fixed
+                    and not node.conditional
+                    and (relation == "equal" or fixed[0] != 1)
+                ):
                     self._demanded.setdefault(names[0], Size(fixed[0], f"{node.op} needs it"))
             shape = facts.shape(node.input(0)) or ()
-            for axis, role in zip(shape, _roles(node, shape, facts), strict=False):
+            for axis, role in zip(shape, roles_at(node, shape, facts), strict=False):
                 if isinstance(axis, str) and role and axis in self._leaders:
-                    self._roles.setdefault(axis, role)
+                    # A convolution takes frames as its batch, so a name like `seq` knows better.
+                    is_length = (
+                        role == BATCH and _LENGTH_NAME.search(axis) and "batch" not in axis.lower()
+                    )
+                    self._roles.setdefault(
+                        axis, SEQUENCE if is_length and len(shape) == 3 else role
+                    )
 
     def _default_sizes(self) -> dict[str, Size]:
         """What the graph demands comes first, then what names and positions suggest."""
@@ -152,7 +240,7 @@ class Axes:
         for axes in self.layout.values():
             for position, axis in enumerate(axes):
                 if isinstance(axis, str) and _is_image_side(axes, position):
-                    offer(axis, _IMAGE)
+                    offer(axis, IMAGE)
         has_batch = BATCH in sizes.values()
         for axes in sorted(self.layout.values(), key=lambda axes: len(axes) < 2):
             if axes and isinstance(first := axes[0], str) and not _NO_BATCH_NAME.search(first):
@@ -161,47 +249,21 @@ class Axes:
                     offer(first, BATCH)
                     has_batch = has_batch or sizes.get(self.leader(first)) == BATCH
         for name in self.names:
-            offer(name, next((size for hint, size in _HINTS if hint.search(name)), _SEQUENCE))
+            offer(name, next((size for hint, size in _HINTS if hint.search(name)), SEQUENCE))
         return self._within_reason(sizes)
 
     def _within_reason(self, sizes: dict[str, Size]) -> dict[str, Size]:
         """Several long axes on one input would make it huge."""
         for name in self.layout:
-            long = [axis for axis in self.leaders_of(name) if sizes[axis] == _SEQUENCE]
+            long = [axis for axis in self.leaders_of(name) if sizes[axis] == SEQUENCE]
             while len(long) > 1 and sizes[long[0]].value > 2:
                 if math.prod(self._shape(name, sizes)) <= _MOST_DEFAULT_ELEMENTS:
                     break
-                halved = Size(sizes[long[0]].value // 2, "kept short: the input has many axes")
+                halved = Size(
+                    sizes[long[0]].value // 2, "kept short: the input has many axes", True
+                )
                 sizes |= dict.fromkeys(long, halved)
         return sizes
-
-
-def _roles(node: Node, shape: Dims, facts: Facts) -> Sequence[Size | None]:
-    """What an operator takes the axes of its first input to be."""
-    if (node.op in CONVOLUTIONS or node.op in POOLS) and len(shape) > 2:
-        audio = shape[1] == 1 and max(node.attribute("strides") or [1]) >= 4
-        side = {3: _AUDIO if audio else _SEQUENCE, 4: _IMAGE}.get(len(shape), _VOLUME)
-        return BATCH, None, *[side] * (len(shape) - 2)
-    if node.op in RECURRENCES:
-        return (BATCH, _SEQUENCE) if node.attribute("layout", 0) else (_SEQUENCE, BATCH)
-    if node.op == "STFT":
-        return BATCH, _AUDIO
-    if node.op in PRODUCTS and shape:
-        return *[None] * (len(shape) - 1), _SEQUENCE
-    # Rows that an input picks from, such as a graph's nodes, are no batch.
-    if node.op.startswith(("Gather", "Scatter")) and shape and _is_picked_by_input(node, facts):
-        axis = node.attribute("axis", node.attribute("batch_dims", 0))
-        return *[None] * (axis % len(shape)), _SEQUENCE
-    return ()
-
-
-def _is_picked_by_input(node: Node, facts: Facts) -> bool:
-    name, producers = node.input(1), facts.graph.producers
-    for _ in range(8):
-        if not producers.get(name) or producers[name][0].op not in CARRIERS:
-            break
-        name = producers[name][0].input(0)
-    return name in facts.graph.input_names
 
 
 def _named_axes(port: Port, ranks: Mapping[str, int]) -> tuple[int | str, ...]:

@@ -25,6 +25,7 @@ _TRIED = "found by trial"
 class Choice(NamedTuple):
     tensor: Tensor
     reason: str
+    guessed: bool = False
 
 
 def choices_for(
@@ -56,6 +57,8 @@ def choices_for(
 
 
 def _hint(name: str, dtype: DType, shape: Shape, lengths: Sequence[int]) -> Demand | None:
+    if dtype.is_integral and shape and re.search("pos(ition)?(s|_?ids?)?($|_)", name, re.I):
+        return Demand("named like positions, so they count up", strength=NAME, counts_up=True)
     if re.search("mask", name, re.I):
         blocks = dtype.family == "bool" and re.search("pad", name, re.I)
         wish = 0 if blocks else 1
@@ -79,9 +82,13 @@ class _Wants:
         self._bounds: Bounds = dtype.limits if dtype.is_integral else (-math.inf, math.inf)
         self._each = [self._bounds for _ in self._elements]
         self._limiting: list[Demand] = []
+        self._usual: Demand | None = None
+        self._counting: Demand | None = None
         self._wishes: dict[int, list[tuple[Demand, float]]] = {}
 
     def add(self, flow: Flow, demand: Demand) -> None:
+        self._usual = self._usual or (demand if demand.usual else None)
+        self._counting = self._counting or (demand if demand.counts_up else None)
         slots = list(self._elements if flow.slots is None else flow.slots.ravel().tolist())
         low, high = flow.input_bounds(demand.low, demand.high)
         narrowed = _overlap(self._bounds, low, high, self._dtype)
@@ -103,6 +110,13 @@ class _Wants:
 
     def choices(self) -> Iterator[Choice]:
         is_index = any(demand.spread for demand in self._limiting)
+        if (
+            self._counting
+            and self._shape
+            and 1 < self._shape[-1] <= math.prod(self._shape) <= 1 << 24
+        ):
+            positions = np.clip(np.arange(self._shape[-1], dtype=float), *self._bounds)
+            yield Choice(_exactly(self._dtype, self._shape, positions), self._counting.reason)
         options = {
             element: sorted(found, key=lambda item: -item[0].strength)
             for element, all_found in self._wishes.items()
@@ -118,7 +132,10 @@ class _Wants:
                 for element, (low, high) in zip(self._elements, self._each, strict=True)
             ]
             reason = "; ".join(dict.fromkeys(demand.reason for demand, _ in picks.values()))
-            yield Choice(_exactly(self._dtype, self._shape, np.array(values, float)), reason)
+            guessed = any(demand.guessed for demand, _ in picks.values())
+            yield Choice(
+                _exactly(self._dtype, self._shape, np.array(values, float)), reason, guessed
+            )
         yield self._random_choice(is_index)
 
     def _random_choice(self, is_index: bool) -> Choice:
@@ -130,7 +147,9 @@ class _Wants:
             low = max(low, 0)  # valid after an offset, but no real id is negative
         if not (is_index or (dtype.is_integral and dtype.bits <= 8)):
             floats = (0.25, 4) if "e8m0" in dtype.name else USUAL_FLOATS
-            usual = (1, 8) if dtype.is_integral else floats
+            usual: Bounds = (1, 8) if dtype.is_integral else floats
+            if self._usual and self._usual.usual:
+                usual, reason = self._usual.usual, self._usual.reason
             if low >= usual[1]:
                 high = min(high, low + usual[1] - usual[0])
             elif high <= usual[0]:
@@ -167,7 +186,9 @@ def _exactly(dtype: DType, shape: Shape, values: Array) -> Tensor:
 def _fallbacks(dtype: DType, shape: Shape, lengths: Sequence[int]) -> Iterator[Choice]:
     """For demands that no rule knows of."""
     count = math.prod(shape)
-    ranges: list[Bounds] = [(0.1, 1), (1, 1), (-0.1, 0.1), (1, 2), (0, 0), (-1, -0.1)]
+    ranges: list[Bounds] = [(0.1, 1), (1, 1), (-0.1, 0.1), (1, 2), (0, 0), (-1, -0.1), (0, 255)]
+    if dtype.bits < 16:
+        ranges.pop()
     if dtype.is_integral:
         ranges = [(1, 1), (0, 1), (0, 0)] if count <= MOST_TRACKED else [(0, 1), (1, 1), (0, 0)]
         if count <= MOST_TRACKED:

@@ -24,6 +24,9 @@ class Demand(NamedTuple):
     spread: bool = False  # an index, to be drawn from its whole range
     mask: bool = False
     direct: bool = False  # the wish is for the input itself, whatever was done to it since
+    guessed: bool = False  # the wish sets an amount of work, and is only a default
+    usual: tuple[float, float] | None = None  # the range of real values, where it is not -1 to 1
+    counts_up: bool = False  # they are positions
 
 
 class Use(NamedTuple):

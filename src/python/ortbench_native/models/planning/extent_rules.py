@@ -5,6 +5,7 @@ import math
 from .demands import EXACT, Demand, Use, Wish, always, table
 
 _COUNT = 8  # enough work to see, and too little to look like a hang or to fill memory
+_IMAGE_SIDE = 224
 
 
 def _fitting(use: Use, *shapes: list[int] | None) -> list[Wish]:
@@ -84,7 +85,7 @@ def _range_limit(use: Use) -> Demand:
     downward = (use.scalar(2) or 1) < 0
     counts = [*use.lengths, 2 * _COUNT, 4, 1]
     wishes = [start - count if downward else start + count for count in counts]
-    return Demand("the limit of Range", wishes)
+    return Demand("the limit of Range", wishes, guessed=not use.lengths)
 
 
 def _range_start(use: Use) -> Demand:
@@ -142,7 +143,14 @@ def _resize_sizes(use: Use) -> Demand:
     doubled = [size * (2 if axis >= 2 else 1) for axis, size in enumerate(data)]
     shapes = filter(None, (output, doubled, data))
     wishes = ([shape[axis % len(shape)] for axis in _resized(use)] for shape in shapes)
-    return Demand(f"the sizes for {use.node.op}", [*_fitting(use, *wishes), _COUNT])
+    if not (data or output) and use.elements > 2:  # it is the size of a picture that is made
+        picture = [1, 1, *[_IMAGE_SIDE] * (use.elements - 2)]
+        return Demand(
+            f"the sizes for {use.node.op}, so a usual image", [picture, _COUNT], guessed=True
+        )
+    return Demand(
+        f"the sizes for {use.node.op}", [*_fitting(use, *wishes), _COUNT], guessed=not output
+    )
 
 
 def _col2im(use: Use) -> Demand:
@@ -178,7 +186,7 @@ EXTENT_RULES = table(
     ("Range", [0], _range_start),
     ("Range", [1], _range_limit),
     ("Range", [2], always("the step", 1, -1)),
-    ("Loop", [0], always("the trip count", _COUNT, 2, 1)),
+    ("Loop", [0], lambda use: Demand("the trip count of Loop", [_COUNT, 2, 1], guessed=True)),
     ("Slice", [1], always("the start", 0)),
     ("Slice", [2], _slice_ends),
     ("Slice", [4], always("the step", 1)),

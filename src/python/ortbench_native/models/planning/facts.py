@@ -58,14 +58,22 @@ class Inference:
 
     def __init__(self, graph: Graph, ports: Sequence[Port]) -> None:
         self.graph = graph
-        self._ports = ports
+        self.ports = ports
         self._weights = {name: made.SerializeToString() for name, made in graph.weights.items()}
         self._known: dict[object, tuple[bytes | None, ...]] = {}
 
-    def facts(self, shapes: Mapping[str, Sequence[int | str]], upto: int | None = None) -> Facts:
-        """Infers the nodes before `upto`, or all of them."""
+    def facts(
+        self,
+        shapes: Mapping[str, Sequence[int | str]],
+        upto: int | None = None,
+        values: Mapping[str, Array] | None = None,
+    ) -> Facts:
+        """Infers the nodes before `upto`, or all of them. `values` are those of small inputs."""
         facts = Facts(self.graph)
-        facts.types = self._weights | {p.name: _type_of(p, shapes[p.name]) for p in self._ports}
+        facts.values |= values or {}
+        facts.types = self._weights | {
+            p.name: _type_of(p, shapes[p.name]) for p in self.ports if p.dtype
+        }
         for node in self.graph.nodes[:upto]:
             for name, made in zip(node.outputs, self._output_types(node, facts), strict=False):
                 if made:  # where two branches disagree, nothing is known

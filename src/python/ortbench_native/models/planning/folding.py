@@ -55,6 +55,13 @@ def _constant_of_shape(node: Node, operands: Operands) -> Array:
 
 Fold = Callable[[Node, Operands], Any]
 
+
+def _reduction(reduce: Callable[..., Any]) -> Fold:
+    return lambda node, x: reduce(
+        x[0], _axes(node, x), keepdims=bool(node.attribute("keepdims", 1))
+    ).astype(x[0].dtype)
+
+
 # These only move elements about, so they also show where each element of an input goes.
 MOVES: dict[str, Fold] = {
     "Identity": lambda node, x: x[0],
@@ -63,6 +70,7 @@ MOVES: dict[str, Fold] = {
     "Unsqueeze": lambda node, x: np.expand_dims(x[0], _axes(node, x)),
     "Transpose": lambda node, x: np.transpose(x[0], node.attribute("perm")),
     "Gather": lambda node, x: np.take(x[0], x[1], node.attribute("axis", 0)),
+    "ArrayFeatureExtractor": lambda node, x: np.take(x[0], x[1].ravel(), -1),
     "Concat": lambda node, x: np.concatenate(x, node.attribute("axis")),
     "Slice": _slice,
     "Split": _split,
@@ -82,9 +90,10 @@ FOLDS: dict[str, Fold] = MOVES | {
     "Max": lambda node, x: np.max(np.broadcast_arrays(*x), axis=0),
     "Equal": lambda node, x: x[0] == x[1],
     "Where": lambda node, x: np.where(*x),
-    "ReduceProd": lambda node, x: np.prod(
-        x[0], _axes(node, x), keepdims=bool(node.attribute("keepdims", 1))
-    ),
+    "ReduceProd": _reduction(np.prod),
+    "ReduceSum": _reduction(np.sum),
+    "ReduceMax": _reduction(np.max),
+    "ReduceMin": _reduction(np.min),
     "ConstantOfShape": _constant_of_shape,
 }
 

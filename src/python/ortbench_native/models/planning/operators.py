@@ -17,4 +17,5 @@ CARRIERS = frozenset({
     "Expand", "Tile", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad",
     "ReduceMax", "ReduceMin", "Floor", "Ceil", "Round", "Abs", "Relu", "Clip", "Mod", "Dropout",
     "OptionalGetElement", "SequenceAt", "ConcatFromSequence", "Link", "LooseLink",
+    "ArrayFeatureExtractor", "StringNormalizer", "Imputer",
 })  # fmt: skip

@@ -17,7 +17,8 @@ from ...core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, 
 from ...core.text import axes_text, shape_text
 from ..data_files import read_single
 from ..sharing import check_fit
-from .axes import Axes, Size
+from .axes import Axes
+from .roles import Size
 
 _RANGE = re.compile(r"\s*([^.].*?|\..+?)\s*\.\.\s*(.+)")
 
@@ -96,7 +97,7 @@ def read_overrides(workload: Workload, ports: Sequence[Port]) -> dict[str, Overr
 def given_shapes(workload: Workload, overrides: Mapping[str, Override]) -> dict[str, Shape]:
     shapes = dict(workload.shapes)
     for name, override in overrides.items():
-        if isinstance(override, Feed) and override.tensors:
+        if isinstance(override, Feed) and override.tensors and not override.is_map:
             shape = override.tensors[0].shape
             if shapes.setdefault(name, shape) != shape:
                 raise UsageError(f"--input and --shape disagree on '{name}'; leave --shape out")

@@ -1,6 +1,6 @@
 """Makes a full set of inputs from the graph, the user's flags and a few open decisions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,11 +11,14 @@ from ...core.errors import BenchmarkError, NoBatchAxis
 from ...core.tensors import Feed, InputSet, Port, Shape
 from ...core.text import listing
 from ..graph import Graph, Node
-from .axes import BATCH, Axes, Size
+from ..stated_sizes import StatedSizes
+from . import categories, counts
+from .axes import Axes
 from .choices import Choice, choices_for
-from .facts import Inference
+from .facts import Facts, Inference
 from .operators import BROADCASTS, CARRIERS, CONVOLUTIONS, POOLS, RECURRENCES
 from .overrides import given_shapes, pin, pinned_sizes, read_overrides, with_shape
+from .roles import BATCH, IMAGE, Size
 from .shortcut import seed_for
 from .solver import Solver
 
@@ -62,17 +65,26 @@ def overridable_ports(graph: Graph | None) -> list[Port]:
 class Planner:
     def __init__(self, ports: Sequence[Port], graph: Graph | None, workload: Workload) -> None:
         for port in ports:
-            if port.kind not in ("tensor", "sequence") or not port.dtype:
+            if port.kind != "map" and (port.kind not in ("tensor", "sequence") or not port.dtype):
                 raise BenchmarkError(
-                    f"input '{port.name}' is a {port.kind} that cannot be made; only tensors and "
-                    "sequences of tensors can, so export the model with those"
+                    f"input '{port.name}' is a {port.kind} that cannot be made; only tensors, maps "
+                    "and sequences of tensors can, so export the model with those"
                 )
         self.ports, self.graph, self._workload = ports, graph, workload
         self._inference = Inference(graph, ports) if graph else None
-        self._overrides = read_overrides(workload, ports)
+        self._stated = StatedSizes(workload.model, graph.metadata if graph else {})
+        self._overrides = read_overrides(workload, [port for port in ports if port.kind != "map"])
+        for index, port in enumerate(ports):
+            if port.kind == "map":
+                self._overrides[port.name] = categories.map_feed(
+                    port, graph, seed_for(workload, index)
+                )
         self._shapes = given_shapes(workload, self._overrides)
-        self.open_ranks = [p.name for p in ports if p.shape is None and p.name not in self._shapes]
+        self.open_ranks = [
+            p.name for p in ports if p.shape is None and p.dtype and p.name not in self._shapes
+        ]
         self._ranks = {name: _likely_rank(name, graph) for name in self.open_ranks}
+        self._ranks |= {port.name: 0 for port in ports if port.kind == "map"}
         self._ranks |= {name: len(shape) for name, shape in self._shapes.items()}
         self._layouts: dict[object, Layout] = {}
 
@@ -97,18 +109,22 @@ class Planner:
         if isinstance(override, Feed):
             return override
         if override:
-            tensor, reason = with_shape(override, layout.shapes[port.name]), "given by --input"
+            choice = Choice(with_shape(override, layout.shapes[port.name]), "given by --input")
         else:
             options = layout.choices[port.name]
             if port.optional and pick >= len(options):
                 return Feed(port.name, (), reason="left out, as found by trial")
-            tensor, reason = options[min(pick, len(options) - 1)]
+            choice = options[min(pick, len(options) - 1)]
+        tensor, reason, guessed = choice
         names = [axis for axis in layout.axes.layout[port.name] if isinstance(axis, str)]
         sizes = [f"{n}={layout.sizes[n].value} ({layout.sizes[n].reason})" for n in names]
         sequence = port.kind == "sequence"
         items = range(_SEQUENCE_ITEMS if sequence else 1)
         tensors = tuple(replace(tensor, seed=seed_for(self._workload, index, n)) for n in items)
-        return Feed(port.name, tensors, sequence, "; ".join([reason, *dict.fromkeys(sizes)]))
+        guessed = guessed or sequence or port.name in self.open_ranks
+        guessed = guessed or any(layout.sizes[name].guessed for name in names)
+        reason = "; ".join([reason, *dict.fromkeys(sizes)])
+        return Feed(port.name, tensors, sequence, reason, guessed=guessed)
 
     def _lay_out(self, ranks: Mapping[str, int], tried: Mapping[str, int]) -> Layout:
         axes = Axes(self.ports, self._ranks | dict(ranks), self._inference)
@@ -120,10 +136,12 @@ class Planner:
             pins = dict.fromkeys(batch_axes, batches[0]) | pins
         given = set(pins)
         free = [name for name in axes.defaults if name not in pins]
-        pins |= {name: Size(size, "found by trial") for name, size in tried.items() if name in free}
-        sizes, facts = axes.defaults | pins, None
+        pins |= {
+            name: Size(size, "found by trial", True) for name, size in tried.items() if name in free
+        }
+        sizes, facts = axes.defaults | self._stated_sizes(axes, free) | pins, None
         if self._inference:
-            sizes, facts = Solver(axes, self._inference, pins).solve(sizes)
+            sizes, facts = _solved(axes, self._inference, sizes, pins)
         batch_axes = [name for name in batch_axes if name in given or sizes[name] == BATCH]
         shapes = axes.shapes(sizes)
         lengths = _lengths(axes, sizes, set(batch_axes))
@@ -131,7 +149,72 @@ class Planner:
         for port in self.ports:
             if port.name not in choices:
                 choices[port.name] = choices_for(port, shapes[port.name], facts, lengths)
+        if self._inference:
+            for name, choice in self._better_choices(self._inference, choices, shapes, lengths):
+                choices[name].insert(0, choice)
         return Layout(axes, axes.resolve(sizes), free, batch_axes, shapes, choices)
+
+    def _stated_sizes(self, axes: Axes, free: Sequence[str]) -> dict[str, Size]:
+        guessed, found = [n for n in free if axes.defaults[n].guessed], dict[str, Size]()
+        for input_name in axes.layout:
+            sides = [
+                n for n in axes.leaders_of(input_name) if n in guessed and axes.defaults[n] == IMAGE
+            ]
+            if len(sides) in (1, 2) and (stated := self._stated.image_sides()):
+                is_width = len(sides) == 1 and axes.layout[input_name][-1] == sides[0]
+                found |= {
+                    n: Size(v, f"stated by {stated[1]}")
+                    for n, v in zip(sides, stated[0][is_width:], strict=False)
+                }
+        for name in guessed:
+            if stated := self._stated.named(name):
+                found[name] = Size(stated[0][0], f"stated by {stated[1]}")
+        return found
+
+    def _better_choices(
+        self,
+        inference: Inference,
+        choices: Mapping[str, list[Choice]],
+        shapes: Mapping[str, Shape],
+        lengths: Sequence[int],
+    ) -> Iterator[tuple[str, Choice]]:
+        """These need more than one operator's demand on one input."""
+        ports = [port for port in self.ports if choices[port.name]]
+        for port in counts.count_inputs(ports, inference.graph):
+            if found := counts.fitted(port, choices[port.name][0], inference, shapes, lengths):
+                yield port.name, found
+        if categories.has_lists(inference.graph):
+            rows = {name: (1, *shape[1:]) if shape else () for name, shape in shapes.items()}
+            facts = inference.facts(rows)
+            for port in ports:
+                usual, seed = (
+                    choices[port.name][0].tensor,
+                    seed_for(self._workload, self.ports.index(port)),
+                )
+                if found := categories.listed_choice(port, usual, facts, seed):
+                    yield port.name, found
+
+
+def _solved(
+    axes: Axes, inference: Inference, sizes: dict[str, Size], pins: Mapping[str, Size]
+) -> tuple[dict[str, Size], Facts]:
+    """An input that the graph expands stays at 1 until the others have their sizes."""
+    small = {
+        axis: Size(1, "expanded by the graph")
+        for name in axes.expanded
+        for axis in axes.layout[name][1:]
+        if isinstance(axis, str) and axis not in pins
+    }
+    solver = Solver(axes, inference, {**pins, **small})
+    first, facts = solver.solve(sizes | small)
+    sides = [name for name, size in sizes.items() if size == IMAGE and first[name].guessed]
+    sizes = solver.fit_declared_outputs(first, sides) if len(sides) in (1, 2) else dict(first)
+    facts = facts if sizes == first else inference.facts(axes.shapes(sizes))
+    for name, node in axes.expanded.items():
+        target = facts.values[node.input(1)].tolist() if node.input(1) in facts.values else []
+        pairs = zip(axes.layout[name][::-1], target[::-1], strict=False)
+        sizes = sizes | {str(a): Size(n, "as the graph expands it") for a, n in pairs if a in small}
+    return sizes, inference.facts(axes.shapes(sizes)) if small else facts
 
 
 def _pin_batch(pins: dict[str, Size], axes: Axes, batch: int) -> None:

@@ -11,7 +11,7 @@ from ...core.tensors import InputSet
 from ..graph import Node
 from .outcome import Outcome
 from .planner import Decisions, Planner, Proposal
-from .solver import sizes_that_close_a_gap
+from .size_rules import sizes_that_close_a_gap
 from .tracing import MOST_TRACKED
 
 _LIMITS = 600, 30  # tries and seconds

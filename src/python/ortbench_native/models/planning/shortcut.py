@@ -23,6 +23,10 @@ RULED_FIRST_INPUT = frozenset({
     "OneHot", "Or", "Pow", "QEmbedLayerNormalization", "Range", "Reciprocal", "Sqrt", "Where",
 })  # fmt: skip
 FREE_LATER_INPUTS = frozenset({"Add", "Concat", "Conv", "Gemm", "MatMul", "Mul", "Sub", "Sum"})
+# Their first input has a rule only once the graph has scaled or shifted it.
+TAKING_SIGNALS = frozenset(
+    {"Conv", "DynamicQuantizeLinear", "FusedConv", "MatMul", "QuantizeLinear", "STFT"}
+)
 PASSING = CARRIERS | {"Add", "Concat", "Div", "Max", "Min", "Mul", "Neg", "Not", "Sub"}
 
 
@@ -51,6 +55,23 @@ def unconstrained_inputs(skeleton: Skeleton) -> frozenset[Port] | None:
     return None if nodes is None or _may_meet_a_rule(nodes, inputs, weights) else inputs
 
 
+def ignores_inputs(skeleton: Skeleton) -> bool:
+    """Whether no output depends on an input's values. With subgraphs, it is taken to."""
+    if (nodes := _core.flat_nodes(skeleton.content)) is None:
+        return False
+    reached = {port.name for port in skeleton.inputs()} - set(_core.weight_names(skeleton.content))
+    readers = defaultdict(list)
+    for op, operands, outputs in nodes:
+        for name in operands if op not in ("Shape", "Size") else ():
+            readers[name].append(outputs)
+    pending = list(reached)
+    while pending:
+        fresh = {output for outputs in readers[pending.pop()] for output in outputs} - reached
+        reached |= fresh
+        pending += fresh
+    return reached.isdisjoint(port.name for port in skeleton.outputs())
+
+
 def _is_fixed_float(port: Port) -> bool:
     is_fixed = port.shape is not None and all(isinstance(size, int) for size in port.shape)
     is_float = port.dtype in ("float32", "float16", "bfloat16", "float64")
@@ -67,19 +88,22 @@ def _may_meet_a_rule(
         for position, name in enumerate(operands):
             consumers[name].append((op, position, operands, outputs))
     larger = {port.name for port in inputs if math.prod(map(int, port.shape or ())) > 1}
-    pending = [(port.name, False) for port in inputs]
+    pending = [(port.name, False, False) for port in inputs]
     seen = set(pending)
     while pending:
-        name, is_scaled = pending.pop()
+        name, is_scaled, is_changed = pending.pop()
         for op, position, operands, outputs in consumers[name]:
             is_ruled = op not in FREE_LATER_INPUTS if position else op in RULED_FIRST_INPUT
             may_be_mask = op == "Add" and is_scaled
             may_be_factor = op == "Mul" and name not in larger and weights.isdisjoint(operands)
             # A recurrence has no rule, but it decides which axis is the batch.
-            if is_ruled or may_be_mask or may_be_factor or op in RECURRENCES:
+            may_be_raw = is_changed and not position and op in TAKING_SIGNALS
+            if is_ruled or may_be_mask or may_be_factor or may_be_raw or op in RECURRENCES:
                 return True
             if op in PASSING:
-                onward = {(output, is_scaled or op in ("Mul", "Div")) for output in outputs}
+                scales = op in ("Mul", "Div")
+                changes = scales or op in ("Add", "Sub")
+                onward = {(each, is_scaled or scales, is_changed or changes) for each in outputs}
                 pending += onward - seen
                 seen |= onward
     return False

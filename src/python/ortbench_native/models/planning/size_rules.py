@@ -35,6 +35,15 @@ class Rule(NamedTuple):
 Rules = Iterator[Rule]
 
 
+def sizes_that_close_a_gap(size: int, left: int, right: int) -> list[int]:
+    """New sizes for an axis on which one of two unequal numbers may depend."""
+    found = [size + right - left, size + left - right]
+    for ratio in (right / left, left / right) if left > 0 and right > 0 else ():
+        found += [round(size * ratio), round(size * math.sqrt(ratio))]
+    direct = [right] if size == left else [left] if size == right else []
+    return [value for value in dict.fromkeys(direct + found) if 0 < value != size]
+
+
 def _binds_others(dim: Dim) -> bool:
     return operands_of(dim) is None if isinstance(dim, str) else dim not in (1, None)
 
@@ -207,9 +216,21 @@ _RULES: dict[str, Callable[[Node, Facts], Rules]] = {
 }
 
 
-def rules_of(node: Node, facts: Facts) -> list[Rule]:
-    """A node in a branch has no rules, since it may never run."""
-    if not node.conditional and node.op in _RULES:
+def declared_rules(node: Node, facts: Facts) -> list[Rule]:
+    """The fixed sizes of the model's outputs, which the runtime does not enforce."""
+    outputs = (port for port in facts.graph.outputs if port.name in node.outputs)
+    return [
+        Rule("equal", facts.dim(port.name, axis), size)
+        for port in outputs
+        if len(port.shape or ()) == len(facts.shape(port.name) or ())
+        for axis, size in enumerate(port.shape or ())
+        if isinstance(size, int) and size > 1
+    ]
+
+
+def rules_of(node: Node, facts: Facts, in_branches: bool = False) -> list[Rule]:
+    """By default, a node in a branch has no rules, since it may never run."""
+    if (in_branches or not node.conditional) and node.op in _RULES:
         with suppress(*UNFORESEEN):
             return list(_RULES[node.op](node, facts))
     return []

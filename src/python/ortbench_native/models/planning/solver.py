@@ -1,31 +1,24 @@
 """Changes the sizes that are free until no operator's rule is broken."""
 
-import math
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ..graph import Node
-from .axes import BATCH, Axes, Size
+from .axes import Axes
 from .facts import Facts, Inference
-from .size_rules import Rule, rules_of
+from .roles import BATCH, Size
+from .size_rules import Rule, declared_rules, rules_of, sizes_that_close_a_gap
 
 # Counted in nodes evaluated, not in seconds, so that every machine finds the same sizes.
 _EFFORT = 150_000
+_LEAST_TRACED_SIDE = 64
 
 
 class _Breach(NamedTuple):
     node: Node
     position: int
     rule: Rule
-
-
-def sizes_that_close_a_gap(size: int, left: int, right: int) -> list[int]:
-    """New sizes for an axis on which one of two unequal numbers may depend."""
-    found = [size + right - left, size + left - right]
-    for ratio in (right / left, left / right) if left > 0 and right > 0 else ():
-        found += [round(size * ratio), round(size * math.sqrt(ratio))]
-    direct = [right] if size == left else [left] if size == right else []
-    return [value for value in dict.fromkeys(direct + found) if 0 < value != size]
 
 
 def _sizes_near(size: int) -> list[int]:
@@ -44,7 +37,7 @@ class Solver:
 
     def solve(self, sizes: dict[str, Size]) -> tuple[dict[str, Size], Facts]:
         """What cannot be mended is left for ONNX Runtime to judge."""
-        facts = self._inference.facts(self._axes.shapes(sizes))
+        usual, facts = sizes, self._inference.facts(self._axes.shapes(sizes))
         while self._axes.names and self._effort > 0 and (breach := self._first_breach(facts)):
             if mended := self._mend(breach, sizes):
                 sizes = mended
@@ -52,7 +45,46 @@ class Solver:
                 self._effort -= len(facts.graph.nodes)
             else:
                 self._abandoned.add(breach.node.index)
-        return sizes, facts
+        restored = self._with_usual_sizes_back(sizes, usual)
+        return (sizes, facts) if restored == sizes else (restored, self._facts(restored))
+
+    def _facts(self, sizes: Mapping[str, Size], upto: int | None = None) -> Facts:
+        return self._inference.facts(self._axes.shapes(sizes), upto)
+
+    def _with_usual_sizes_back(
+        self, sizes: dict[str, Size], usual: dict[str, Size]
+    ) -> dict[str, Size]:
+        """Axes move together, though a rule may concern only one, such as a text line's height."""
+        shrunk = [axis for axis in usual if sizes[axis].value < usual[axis].value]
+        for axis in shrunk[::-1] if 1 < len(shrunk) <= 4 else ():
+            trial = sizes | {axis: usual[axis]}
+            if not self._first_breach(self._facts(trial)):
+                sizes = trial
+        return sizes
+
+    def fit_declared_outputs(self, sizes: dict[str, Size], sides: list[str]) -> dict[str, Size]:
+        """An export may leave an image's sides open, and still declare its outputs for one size."""
+
+        def unmet(trial: dict[str, Size]) -> list[Rule] | None:
+            facts = self._facts(trial)
+            rules = (rule for node in facts.graph.nodes for rule in declared_rules(node, facts))
+            return None if self._first_breach(facts) else [r for r in rules if r.holds() is False]
+
+        options: list[dict[str, int]] = [{}]
+        for _, left, right in (unmet(sizes) or [])[:2]:
+            assert isinstance(left, int) and isinstance(right, int)
+            values = sizes_that_close_a_gap(sizes[sides[0]].value, left, right)
+            together = [dict.fromkeys(sides, value) for value in values]
+            apart = [{side: value} for side in sides for value in values]
+            options = [*together, *(one | other for one in options for other in apart)]
+            for option in options:
+                trial = sizes | {
+                    n: Size(v, "its outputs are declared for it") for n, v in option.items()
+                }
+                if len(option) == len(sides) and unmet(trial) == []:
+                    return trial
+            options = apart
+        return sizes
 
     def _first_breach(self, facts: Facts, upto: int | None = None) -> _Breach | None:
         for node in facts.graph.nodes[:upto]:
@@ -64,11 +96,11 @@ class Solver:
 
     def _mend(self, breach: _Breach, sizes: dict[str, Size]) -> dict[str, Size] | None:
         node, position, _ = breach
-        for group, value in self._moves(breach, sizes):
+        for move in itertools.chain(self._traced_sides(breach, sizes), self._moves(breach, sizes)):
             if self._effort <= 0:
                 break
             self._effort -= node.index + 20
-            trial = sizes | dict.fromkeys(group, Size(value, f"fitted to {node.op}"))
+            trial = sizes | move
             facts = self._inference.facts(self._axes.shapes(trial), node.index)
             rules = rules_of(node, facts)[: position + 1]
             mended = len(rules) > position and rules[position].holds()
@@ -80,10 +112,31 @@ class Solver:
                 return trial
         return None
 
-    def _moves(self, breach: _Breach, sizes: dict[str, Size]) -> Iterator[tuple[list[str], int]]:
+    def _traced_sides(self, breach: _Breach, sizes: dict[str, Size]) -> Iterator[dict[str, Size]]:
+        """Tracing may have left two unequal sides, or parts of them, in a Reshape's target."""
+        node = breach.node
+        target = self._inference.graph.constants.get(node.input(1))
+        free = [axis for axis in sizes if axis not in self._pinned and sizes[axis].guessed]
+        if node.op != "Reshape" or target is None or len(free) != 2:
+            return
+        data = self._facts(sizes, node.index).sizes(node.input(0)) or []
+        strides = dict.fromkeys(max(round(sizes[free[0]].value / n), 1) for n in data[::-1] if n)
+        for width, height in itertools.combinations(target.ravel().tolist()[::-1], 2):
+            for stride in strides if width != height else ():
+                sides = height * stride, width * stride
+                trial = {a: Size(n, "fixed in a Reshape") for a, n in zip(free, sides, strict=True)}
+                if min(sides) >= _LEAST_TRACED_SIDE and max(sides) <= 8 * min(sides):
+                    rules = rules_of(node, self._facts(sizes | trial, node.index))
+                    if rules and rules[0].left == rules[0].right:
+                        yield trial
+
+    def _moves(self, breach: _Breach, sizes: dict[str, Size]) -> Iterator[dict[str, Size]]:
         left, right = breach.rule.left, breach.rule.right
         assert isinstance(left, int) and isinstance(right, int)
-        sources = self._inference.graph.ancestors([breach.node])
+        sources, reason = (
+            self._inference.graph.ancestors([breach.node]),
+            f"fitted to {breach.node.op}",
+        )
         inputs = [name for name in self._axes.layout if name in sources]
         free = [axis for axis in self._axes.leaders_of(*inputs) if axis not in self._pinned]
         batch = [axis for axis in free if sizes[axis] == BATCH]
@@ -98,9 +151,13 @@ class Solver:
             size = sizes[group[0]].value
             values = sizes_that_close_a_gap(size, left, right)
             if breach.rule.relation == "divides" and left > 0:
-                values = [max(1, round(size / left)) * left]
+                is_huge = len(group) > 1 and left > 16 * size
+                values = [] if is_huge else [max(1, round(size / left)) * left]
+            # Only an equality settles a size. Any other rule just moves the default.
+            guessed = breach.rule.relation in ("at_most", "divides")
             for value in values:
                 if value > 1 or value in (left, right):
-                    yield group, value
+                    yield dict.fromkeys(group, Size(value, reason, guessed))
         for group in (*together, *alone):
-            yield from ((group, value) for value in _sizes_near(sizes[group[0]].value))
+            for value in _sizes_near(sizes[group[0]].value):
+                yield dict.fromkeys(group, Size(value, reason, guessed=True))

@@ -51,11 +51,13 @@ class Flow(NamedTuple):
         return (value - self.least) / self.scale
 
 
-def uses(name: str, integral: bool, facts: Facts) -> Iterator[tuple[Flow, Node, int]]:
+def uses(
+    name: str, integral: bool, facts: Facts, most: int = MOST_TRACKED
+) -> Iterator[tuple[Flow, Node, int]]:
     """The nodes that the input reaches, nearest first, with the position that it takes."""
     sizes = facts.sizes(name)
     slots = None
-    if sizes is not None and math.prod(sizes) <= MOST_TRACKED:
+    if sizes is not None and math.prod(sizes) <= most:
         slots = np.arange(math.prod(sizes)).reshape(sizes)
     pending, visits = deque([Flow(name, slots)]), dict[str, int]()
     while pending:
@@ -118,8 +120,8 @@ def _arithmetic(flow: Flow, node: Node, position: int, integral: bool, facts: Fa
         return flow._replace(share=flow.share / 2)
     if node.op == "Mul" and span and (number is not None or span[0] > 0):
         return flow.scaled(span[1])
-    if node.op == "Div" and position == 0 and number:
-        return flow.scaled(1 / number)
+    if node.op == "Div" and position == 0 and span and (number or span[0] > 0):
+        return flow.scaled(1 / span[0])
     if node.op == "Equal" and number in (0, 1):
         return (flow if number else flow.negated())._replace(binary=True)
     if node.op in ("Greater", "Less") and number is not None and 0 <= number <= 1:

@@ -3,12 +3,13 @@
 from onnx import GraphProto
 
 from ...core.text import plural
-from ..graph import COUNTER
-from .demands import EXACT, GUESS, Demand, DemandRule, RuleTable, Use, always, table
-from .operators import CONVOLUTIONS, PRODUCTS, RECURRENCES
-from .tracing import uses
+from ..graph import COUNTER, SEARCHES
+from .demands import EXACT, GUESS, NAME, Demand, DemandRule, RuleTable, Use, always, table
+from .operators import CARRIERS, CONVOLUTIONS, PRODUCTS, RECURRENCES
+from .tracing import MOST_TRACKED, uses
 
 _HEAVY = {*CONVOLUTIONS, *PRODUCTS, *RECURRENCES, "Gemm", "Attention"}
+_POSITIONS, _NEW_TOKENS = "positions, so they count up", 32
 _BLOCKING = 1e3  # a score this far below the rest is masked out
 
 
@@ -36,7 +37,9 @@ def _index_nd(use: Use) -> Demand:
 def _divisor(use: Use) -> Demand:
     if use.dtype.is_integral:
         return Demand(f"a divisor in {use.node.op}", low=1)
-    return Demand(f"a divisor in {use.node.op}", [1] if use.elements == 1 else [], low=0.5)
+    return Demand(
+        f"a divisor in {use.node.op}", [1] if use.elements == 1 else [], low=0.5, strength=NAME
+    )
 
 
 def _length(position: int, axis: int | None = None) -> DemandRule:
@@ -85,6 +88,10 @@ def _maybe_mask(use: Use) -> Demand | None:
 
 
 def _factor(use: Use) -> Demand | None:
+    if _makes_angles(use):
+        return Demand(_POSITIONS, counts_up=True)
+    if use.node.op == "MatMul" and not use.position and (raw := _raw_signal(use)):
+        return raw
     if use.other_operand in use.facts.graph.weights:
         return None
     if use.dtype.family == "float":
@@ -120,7 +127,53 @@ def _attention_mask(use: Use) -> Demand | None:
 
 def _rotary_positions(use: Use) -> Demand | None:
     is_contrib = bool(use.node.proto.domain)
-    return _rows(use, use.size(2, 0)) if use.position == (1 if is_contrib else 3) else None
+    if use.position != (1 if is_contrib else 3):
+        return None
+    return _rows(use, use.size(2, 0))._replace(reason=_POSITIONS, counts_up=True)
+
+
+def _raw_signal(use: Use) -> Demand | None:
+    """A graph that scales its input down, or takes off a large mean, wants raw pixels or sound."""
+    scale, offset = abs(use.flow.scale), -use.flow.least
+    if use.dtype.family != "float" or use.dtype.bits < 16 or use.elements <= MOST_TRACKED:
+        return None
+    if 1 / 300 < scale < 1 / 50 or (scale == 1 and 90 < offset < 140):
+        return Demand("pixels that the graph scales itself", usual=(0, 255))
+    if 1 / 33000 < scale < 1 / 32000:
+        return Demand("16-bit sound that the graph scales itself", usual=(-32768, 32767))
+    return None
+
+
+def _makes_angles(use: Use) -> bool:
+    """Integers that are multiplied into the argument of a sine are positions."""
+    pending = list(use.node.outputs[:1])
+    for name in pending:
+        for node, _ in use.facts.graph.consumers.get(name, ()):
+            if node.op in ("Sin", "Cos"):
+                return use.dtype.is_integral
+            if node.op in (*CARRIERS, "Concat", "Mul") and len(pending) < 8:
+                pending += node.outputs[:1]
+    return False
+
+
+def _cache_length(offset: int) -> DemandRule:
+    def rule(use: Use) -> Demand | None:
+        past, new = use.size(3, 2) or 0, use.size(0, 1)
+        wishes = [past + new + offset, max(past, new) + offset] if new else []
+        return Demand(f"the cached and the new tokens of {use.node.op}", wishes, strength=EXACT)
+
+    return rule
+
+
+def _generated_length(offset: int) -> DemandRule:
+    def rule(use: Use) -> Demand:
+        is_encoded = use.node.attribute("model_type", 0) != 0
+        prompt = 4 if is_encoded else use.size(0, 1) or 1
+        wishes = [prompt + count + offset for count in (_NEW_TOKENS, 8, 2)]
+        reason = f"the length for {use.node.op}: the prompt and up to {_NEW_TOKENS} new tokens"
+        return Demand(reason, wishes, strength=EXACT, guessed=True)
+
+    return rule
 
 
 def _power(use: Use) -> Demand | None:
@@ -129,17 +182,17 @@ def _power(use: Use) -> Demand | None:
     return None if is_safe else Demand("the base of Pow", low=0.5)
 
 
-def _work_in(graph: GraphProto) -> int:
+def work_in(graph: GraphProto) -> int:
     """A rough weight, enough to tell a branch that computes from one that skips."""
     return sum(
         (20 if node.op_type in _HEAVY else node.op_type not in ("Identity", "Constant"))
-        + sum(_work_in(attribute.g) for attribute in node.attribute)
+        + sum(work_in(attribute.g) for attribute in node.attribute)
         for node in graph.node
     )
 
 
 def _flag(use: Use) -> Demand:
-    taken, other = (_work_in(use.node.attribute(f"{b}_branch")) for b in ("then", "else"))
+    taken, other = (work_in(use.node.attribute(f"{b}_branch")) for b in ("then", "else"))
     wishes = [0, 1] if other > 2 * taken else [1, 0]
     reason = "the condition of If, for a branch that works"
     # A number that is only compared is not a flag, and keeps its own values.
@@ -204,6 +257,17 @@ VALUE_RULES: RuleTable = table(
     ("MultiHeadAttention", [4], _attention_mask),
     ("QAttention", [5], _attention_mask),
     ("EmbedLayerNormalization QEmbedLayerNormalization", [7], _attention_mask),
+    ("GroupQueryAttention", [5], _cache_length(-1)),
+    ("GroupQueryAttention", [6], _cache_length(0)),
+    ("SparseAttention", [7, 8], _cache_length(0)),
+    (" ".join(SEARCHES), [1], _generated_length(0)),
+    (
+        " ".join(SEARCHES),
+        [2],
+        _generated_length(-1),
+    ),  # the least, so that no early end cuts it short
+    (" ".join(SEARCHES), [3, 4, 5, 6], always("a neutral setting", 1)),
+    ("Conv FusedConv QuantizeLinear DynamicQuantizeLinear STFT", [0], _raw_signal),
     ("If", [0], _flag),
     (COUNTER, [0], _counted_rows),
     ("Loop", [1], always("the condition", 1)),

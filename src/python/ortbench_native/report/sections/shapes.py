@@ -1,0 +1,47 @@
+"""The shapes that the times are of, and which of them are guesses."""
+
+from collections.abc import Iterator, Sequence
+
+from ...core.text import listing, shape_text
+from ...records import Result
+from ..document import Line, Part, Table
+from ..folding import folded
+from ..labels import case_names
+
+_GUESSED = (
+    "Sizes marked as guessed rest on a default. Set them with --dim, --shape or --data, or take "
+    "them from your application with 'ortbench record'."
+)
+_MOST_INPUTS = 8
+
+
+def shapes_text(result: Result) -> str:
+    rows = [
+        (
+            each.name,
+            "none" if each.shape is None else shape_text(each.shape),
+            " (guessed)" * each.guessed,
+        )
+        for each in result.inputs
+    ]
+    text = listing((f"{name} {shape}{mark}" for name, shape, mark in folded(rows)), _MOST_INPUTS)
+    if result.data_sets > 1:
+        return f"{text}, in the first of {result.data_sets:,} data sets"
+    return text or "none"
+
+
+def shapes(results: Sequence[Result]) -> Iterator[Part]:
+    """Cases with the same shapes share a row."""
+    cases: dict[str, list[str]] = {}
+    for name, result in zip(case_names(results), results, strict=True):
+        cases.setdefault(shapes_text(result), []).append(name)
+    if len(cases) == 1:
+        yield Line(f"Inputs: {next(iter(cases))}")
+    elif cases:
+        rows = [(listing(dict.fromkeys(names), 2), text) for text, names in cases.items()]
+        yield Table(("cases", "inputs"), rows)
+
+
+def guess_note(results: Sequence[Result]) -> Iterator[Line]:
+    if any(each.guessed for result in results for each in result.inputs):
+        yield Line(_GUESSED, "note")
