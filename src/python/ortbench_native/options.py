@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -13,9 +14,10 @@ from msgspec.structs import replace
 from . import engines
 from .core import schema
 from .core.case import Case, Plan, Settings, Workload
-from .core.errors import UsageError
+from .core.errors import UsageError, errors_about
 from .core.provider_names import short_name
 from .core.schema import OPTIONS, Option
+from .recording.entries import is_recording
 
 MOST_CASES = 20_000
 
@@ -70,11 +72,25 @@ def cases_of(options: Options, models: Sequence[str]) -> list[Case]:
     for settings in all_settings:
         _check_settings(settings)
     return [
-        Case(workload, settings, plan)
+        _with_recorded_settings(Case(workload, settings, plan), options)
         for model in models
         for workload in workloads_of(options, model)
         for settings in all_settings
     ]
+
+
+def _with_recorded_settings(case: Case, options: Options) -> Case:
+    name = case.workload.model
+    if not is_recording(Path(name)):
+        if case.workload.replacements:
+            raise UsageError(f"{name} is no recording; leave out --replace, and name both models")
+        return case
+    from .recording.cases import as_recorded
+    from .recording.reading import read_recording
+
+    with errors_about(name):
+        (recording := read_recording(Path(name))).check_not_empty()
+    return as_recorded(case, recording, options)
 
 
 def _lists(options: Options, option: Option) -> list[tuple[str, tuple[Any, ...]]]:
@@ -189,9 +205,13 @@ def _check_combinations(options: Options) -> None:
         raise UsageError("--runs and --duration both say when to stop; give one of them")
     if options.get("runs", math.inf) < options.get("processes", 1):
         raise UsageError("--runs is the total over all processes; raise it, or lower --processes")
-    shaping = _first_flag(options, "batch", "dim", "shape", "input", "generate", "phase")
-    if "data" in options and shaping:
-        raise UsageError(f"--data fixes every input, so {shaping} cannot apply; give one of them")
+    if "data" in options and (flag := _first_flag(options, "generate", "phase")):
+        raise UsageError(f"--data gives the inputs, so {flag} cannot apply; give one of them")
+    reading = "tokenizer", "image_size", "image_layout", "image_scale", "sample_rate"
+    if "data" not in options and (flag := _first_flag(options, *reading)):
+        raise UsageError(f"{flag} says how to read --data; add that, or leave it out")
+    if len(options.get("image_size", ())) > 2:
+        raise UsageError("--image-size needs a height and a width, such as 480x640")
     if "feedback" in options and "no_feedback" in options:
         raise UsageError("--feedback and --no-feedback contradict each other; give one of them")
     for name, sizes in (*options.get("dim", {}).items(), *options.get("shape", {}).items()):
@@ -205,6 +225,8 @@ def _check_combinations(options: Options) -> None:
 def _check_settings(settings: Settings) -> None:
     if settings.inter_threads and settings.execution_mode != "parallel":
         raise UsageError("--inter-threads has no effect without --execution-mode parallel; add it")
+    if settings.affinity and settings.pool == "shared":
+        raise UsageError("--affinity pins a session's own pool; leave out --pool shared")
     if settings.affinity and settings.affinity.count(";") + 2 != settings.threads:
         raise UsageError(
             "--affinity takes one group for each thread after the first; "

@@ -21,26 +21,29 @@ class DataSet(NamedTuple):
     name: str
     feeds: InputSet
     expected: Mapping[str, Value]
+    ignored: Sequence[str] = ()  # the names of its other arrays
 
 
 def read_set(
     place: Path, inputs: Sequence[Port], outputs: Sequence[Port], overridable: Sequence[Port] = ()
 ) -> DataSet:
     with errors_about(f"data set {place.name}", BenchmarkError):
-        read = _read_folder if place.is_dir() else _read_numpy
-        feeds, expected = read(place, [*inputs, *overridable], list(outputs))
+        ports, ignored = ([*inputs, *overridable], list(outputs)), list[str]()
+        feeds, expected = (
+            _read_folder(place, *ports) if place.is_dir() else _read_numpy(place, *ports, ignored)
+        )
         for port in inputs:
             if port.name not in feeds and not port.optional:
                 raise BenchmarkError(
                     f"it has nothing for input '{port.name}' ({port.dtype}), only for "
-                    f"{listing(feeds) or 'none'}; add it, or use --generate"
+                    f"{listing([*feeds, *ignored]) or 'none'}; add it, or use --generate"
                 )
         bound = []
         for port in [*inputs, *(port for port in overridable if port.name in feeds)]:
             feed = feeds.get(port.name, Feed(port.name, ()))
             check_fit(feed, port)
             bound.append(replace(feed, reason=f"read from {place.name}"))
-    return DataSet(place.name, tuple(bound), expected)
+    return DataSet(place.name, tuple(bound), expected, ignored)
 
 
 def _bind(
@@ -85,9 +88,9 @@ def _read_folder(
 
 
 def _read_numpy(
-    path: Path, inputs: list[Port], outputs: list[Port]
+    path: Path, inputs: list[Port], outputs: list[Port], ignored: list[str]
 ) -> tuple[dict[str, Feed], dict[str, Value]]:
-    """Arrays that are named after outputs are their expected values."""
+    """Arrays that are named after outputs are their expected values. Others go to `ignored`."""
     arrays, input_names = read_arrays(path), {port.name for port in inputs}
     expected = {
         port.name: Value("tensor", from_array(arrays.pop(port.name)))
@@ -98,7 +101,12 @@ def _read_numpy(
     for name, array in arrays.items():
         stem, _, number = name.rpartition("_")
         numbered = name not in input_names and stem in ("arr", "input") and number.isdigit()
-        items.append(("" if numbered else name, int(number) if numbered else 0, "an array", array))
+        if numbered and int(number) < len(inputs):
+            items.append(("", int(number), "an array", array))
+        elif not name or name in input_names:
+            items.append((name, 0, "an array", array))
+        else:
+            ignored.append(name)
     feeds = {port.name: feed_of_array(array, port) for port, array in _bind(items, inputs, "input")}
     return feeds, expected
 
@@ -106,6 +114,8 @@ def _read_numpy(
 def save_set(folder: Path, feeds: InputSet, inputs: Sequence[Port]) -> Path:
     """Writes `folder`/test_data_set_0, which must be new."""
     target = folder / "test_data_set_0"
+    if maps := [feed.name for feed in feeds if feed.is_map]:
+        raise UsageError(f"input '{maps[0]}' is a map, which cannot be saved; leave the flag out")
     if target.exists():
         raise UsageError(f"{target} already exists; remove it or name another folder")
     try:

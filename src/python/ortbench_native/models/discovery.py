@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, user_path
 from ..core.text import natural_key, printable
+from ..recording.entries import is_recording
 from . import conv_model, examples, hub
 from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton
@@ -25,6 +26,7 @@ class ModelFile(NamedTuple):
     skeleton: Skeleton | None  # None for the .ort format
     side_files: tuple[Path, ...]
     paddle: layouts.Layout | None = None  # what it was converted from
+    recording: Path | None = None  # of which it is the busiest model
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -85,6 +87,10 @@ def _models_at(place: str) -> Iterator[str]:
             subfolders.clear()
             continue
         seen.add(real)
+        if is_recording(Path(folder)):
+            subfolders.clear()
+            yield str(Path(folder))
+            continue
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         visible = sorted(str(Path(folder, file)) for file in files if not file.startswith("."))
         programs = [str(path) for path in layouts.programs_in(Path(folder))]
@@ -120,6 +126,11 @@ def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
 def open_model(name: str) -> ModelFile:
     """Downloads or builds the model if need be, and checks that its files are whole."""
     paddle = None
+    if is_recording(folder := Path(name).absolute()):
+        from ..recording.reading import read_recording
+
+        busiest = open_model(str(read_recording(folder).busiest.path))
+        return busiest._replace(name=name, recording=folder)
     if name.startswith(hub.PREFIX):
         name = hub.choose_file(name)
         path = hub.download(name)
@@ -164,7 +175,9 @@ def files_behind(name: str) -> list[Path]:
     for path in map(Path, models):
         with suppress(BenchmarkError, OSError):  # opening the model reports it
             files.append(path)
-            if paddle := layouts.layout_of(path):
+            if is_recording(path):
+                files += path.rglob("*")
+            elif paddle := layouts.layout_of(path):
                 files += paddle.files()
             elif skeleton := read_skeleton(path):
                 files += [path.parent / location for location in skeleton.external_files()]

@@ -11,7 +11,7 @@ from ..core.text import axes_text
 
 
 def check_fit(feed: Feed, port: Port, advice: str = "convert it") -> None:
-    for tensor in feed.tensors:
+    for tensor in () if feed.is_map and port.kind == "map" else feed.tensors:
         declared = tensor.shape if port.shape is None else port.shape
         fits = len(declared) == len(tensor.shape) and all(
             isinstance(axis, str) or axis == size
@@ -26,6 +26,8 @@ def check_fit(feed: Feed, port: Port, advice: str = "convert it") -> None:
 
 def _converted(tensor: Tensor, dtype: str) -> Tensor:
     """The same values in another width, as between a model and its half-precision copy."""
+    if dtype not in DTYPES:
+        return tensor
     families = {DTYPES[name].family.removeprefix("u") for name in (tensor.dtype, dtype)}
     if tensor.dtype == dtype or len(families) > 1:
         return tensor
@@ -41,7 +43,9 @@ def shared_feeds(feeds: InputSet, ports: Sequence[Port]) -> dict[str, Feed]:
     shared = {}
     for port in ports:
         feed = by_name.get(port.name) or (spare.pop(0) if spare else None)
-        if feed:
+        if feed and feed.is_map and port.kind == "map":
+            shared[port.name] = replace(feed, name=port.name)
+        elif feed:
             tensors = tuple(_converted(tensor, port.dtype) for tensor in feed.tensors)
             shared[port.name] = replace(feed, name=port.name, tensors=tensors)
             check_fit(shared[port.name], port, advice="every side must take the same inputs")

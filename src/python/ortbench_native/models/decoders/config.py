@@ -24,7 +24,7 @@ def section(parent: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _read(path: Path | None) -> dict[str, Any]:
+def read_json(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     refuse_lfs_pointer(path)
@@ -42,7 +42,7 @@ def _read(path: Path | None) -> dict[str, Any]:
 class Config:
     def __init__(self, files: Mapping[str, Path]) -> None:
         """`files` are under their usual names, and any may be missing."""
-        self.genai, self._generation, self._model = (_read(files.get(name)) for name in NAMES)
+        self.genai, self._generation, self._model = (read_json(files.get(name)) for name in NAMES)
         self.genai_decoder = section(self.genai, "model", "decoder")
         nested = (section(self._model, name) for name in ("text_config", "decoder"))
         self._sections = self.genai_decoder, section(self.genai, "model"), *nested, self._model

@@ -15,7 +15,7 @@ from .config import Config, section
 
 # The other graphs of a generation. Every other companion is a JSON file, under its usual name.
 ENCODER, FIRST_DECODER, EMBEDDING = GRAPHS = "encoder", "first_decoder", "embedding"
-TOKENIZER = "tokenizer.json"
+TOKENIZER, PREPROCESSOR = "tokenizer.json", "preprocessor_config.json"
 _PART = re.compile(
     r"(decoder_model_merged|decoder_with_past_model|decoder_model|encoder_model|embed_tokens|model)"
     r"(.*)\.onnx"
@@ -65,12 +65,14 @@ def config_of(companions: Mapping[str, str]) -> Config:
     )
 
 
-def _texts(place: _Place, folder: PurePosixPath) -> dict[str, str]:
+def _texts(
+    place: _Place, folder: PurePosixPath, names: Collection[str] = (*config.NAMES, TOKENIZER)
+) -> dict[str, str]:
     """The nearest of each JSON file, in the folder or above it."""
     return {
         name: place.name_of(above / name)
         for above in reversed([folder, *folder.parents])
-        for name in (*config.NAMES, TOKENIZER)
+        for name in names
         if above / name in place.files
     }
 
@@ -81,6 +83,26 @@ def config_beside(name: str) -> Config:
         return Config({})
     place = _place(name)
     return config_of(_texts(place, place.given.parent))
+
+
+def file_beside(model: str, name: str) -> Path | None:
+    if not (model.startswith(hub.PREFIX) or os.path.isfile(model)):  # noqa: PTH113
+        return None
+    place = _place(model)
+    found = _texts(place, place.given.parent, [name])
+    return local_file(found[name]) if found else None
+
+
+def tokenizer_file(choice: str) -> Path:
+    """What --tokenizer names: a file, its folder, or a place on the hub."""
+    if choice.startswith(hub.PREFIX):
+        repository, given, revision = hub.split(choice)
+        file = given if given.endswith(".json") else PurePosixPath(given, TOKENIZER)
+        return hub.download(f"{hub.PREFIX}{repository}{f'@{revision}' if revision else ''}/{file}")
+    path = user_path(choice)
+    if not (path := path / TOKENIZER if path.is_dir() else path).is_file():
+        raise UsageError(f"--tokenizer {path} does not exist; give a {TOKENIZER} or hf:OWNER/REPO")
+    return path
 
 
 def find_decoder(name: str) -> tuple[str, dict[str, str]]:

@@ -1,6 +1,7 @@
 """Text to tokens and back, through the model's own `tokenizer.json`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ...core.errors import BenchmarkError, UsageError
@@ -9,11 +10,15 @@ from .files import TOKENIZER, local_file
 
 
 def _tokenizer(companions: Mapping[str, str]) -> Any:
-    from tokenizers import Tokenizer
-
     if TOKENIZER not in companions:
         raise UsageError(f"--text needs a {TOKENIZER} beside the model; add it, or give --prompt")
-    refuse_lfs_pointer(path := local_file(companions[TOKENIZER]))
+    return load(local_file(companions[TOKENIZER]))
+
+
+def load(path: Path) -> Any:
+    from tokenizers import Tokenizer
+
+    refuse_lfs_pointer(path)
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # the package raises nothing narrower

@@ -1,0 +1,177 @@
+"""Turns --data of any kind into sets of inputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..core.case import Workload
+from ..core.errors import BenchmarkError, UsageError, errors_about
+from ..core.files import sha256_of
+from ..core.tensors import Feed, InputSet, Port, Shape
+from ..core.text import listing, plural, printable
+from ..models import samples as readers
+from ..models.data_places import kind_of
+from ..models.data_sets import DataSet, read_set
+from ..models.planning.outcome import Outcome
+from ..models.planning.planner import Planner, overridable_ports
+from ..models.planning.search import search
+from ..models.samples import batches, rows
+from ..models.samples.reading import Request, Samples
+from ..models.sharing import shared_feeds
+from ..models.source import Source
+from ..recording.reading import read_recording
+from ..recording.tensors import read_call
+from ..records import Notice
+
+
+class Subject(NamedTuple):
+    """The model that the data is for."""
+
+    source: Source
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    attempt: Callable[[InputSet], Outcome]
+    is_stream: bool
+
+
+def read_data(
+    places: Sequence[Path], subject: Subject, workload: Workload
+) -> tuple[list[DataSet], tuple[Notice, ...]]:
+    kind = kind_of(places)
+    if kind not in ("tensors", "recording"):
+        with errors_about(f"--data {workload.data}"):
+            request = _request(places, subject, workload)
+            samples = import_module(f".{kind}", readers.__name__).read(request)
+            return _batched(samples, subject, workload)
+    if workload.dims or workload.shapes or workload.overrides:
+        raise UsageError("--data fixes every input; leave out --dim, --shape and --input")
+    if kind == "recording":
+        sets = list(_recorded(places[0], subject))
+    else:
+        overridable = overridable_ports(subject.source.graph)
+        sets = [read_set(each, subject.inputs, subject.outputs, overridable) for each in places]
+    ignored = list(dict.fromkeys(name for each in sets for name in each.ignored))
+    if workload.batch:
+        samples = rows.from_sets([each.feeds for each in sets])._replace(ignored=ignored)
+        return _batched(samples, subject, workload)
+    return sets, tuple(_about_ignored(ignored))
+
+
+def _about_ignored(names: Sequence[str]) -> Iterator[Notice]:
+    if names:
+        yield Notice(
+            "data_ignored",
+            f"the model does not take {printable(listing(names))}, so that data was passed over",
+        )
+
+
+def _request(places: Sequence[Path], subject: Subject, workload: Workload) -> Request:
+    @cache
+    def feeds() -> dict[str, Feed]:
+        planner = Planner(subject.inputs, subject.source.graph, workload)
+        return {feed.name: feed for feed in search(planner, subject.attempt).feeds}
+
+    source, ports = subject.source, subject.inputs
+    return Request(places, source, ports, workload, lambda name: feeds()[name], subject.is_stream)
+
+
+def _batched(
+    samples: Samples, subject: Subject, workload: Workload
+) -> tuple[list[DataSet], tuple[Notice, ...]]:
+    first = samples.read(0)
+    ports = {
+        port.name: _with_batch_axis(port, first[port.name])
+        for port in subject.inputs
+        if port.name in first
+    }
+    if clash := ports.keys() & workload.overrides.keys():
+        raise UsageError(f"it gives '{min(clash)}'; leave out that --input")
+    size = batches.batch_size(list(ports.values()), workload.batch)
+
+    @cache
+    def others(shapes: tuple[tuple[str, Shape], ...]) -> dict[str, Feed]:
+        """The planner makes whatever the samples leave open, such as a state or a sample rate."""
+        asked = replace(workload, batch=None, shapes=workload.shapes | dict(shapes))
+        planner = Planner(subject.inputs, subject.source.graph, asked)
+        return {feed.name: feed for feed in search(planner, subject.attempt).feeds}
+
+    sets = []
+    for number, batch in enumerate(batches.batches(samples, ports, size), 1):
+        feeds = {p.name: _as_declared(batch[p.name], p) for p in subject.inputs if p.name in batch}
+        if len(feeds) < len(subject.inputs):
+            shapes = tuple((n, f.tensors[0].shape) for n, f in feeds.items() if not f.is_map)
+            feeds = others(shapes) | feeds
+        sets.append(DataSet(str(number), tuple(feeds[port.name] for port in subject.inputs), {}))
+    notices = list(_about_ignored(samples.ignored))
+    if len(sets) * size < samples.total:
+        used = f"{len(sets) * size:,} of its {plural(samples.total, 'sample')}"
+        notices.append(
+            Notice("data_sampled", f"the data is past the limit, so {used} were taken evenly")
+        )
+    return sets, tuple(notices)
+
+
+def _with_batch_axis(port: Port, sample: object) -> Port:
+    """A sample always has a batch axis, which the input for one image or one wave may lack."""
+    rank = len(getattr(sample, "shape", ()))
+    return (
+        replace(port, shape=(1, *port.shape))
+        if port.shape and rank == len(port.shape) + 1
+        else port
+    )
+
+
+def _as_declared(feed: Feed, port: Port) -> Feed:
+    tensor = feed.tensors[0]
+    if port.shape and len(tensor.shape) == len(port.shape) + 1:
+        return replace(feed, tensors=(replace(tensor, shape=tensor.shape[1:]),))
+    return feed
+
+
+def _recorded(folder: Path, subject: Subject) -> Iterator[DataSet]:
+    """The calls of the same file, or else of the same name, or else with the same inputs."""
+    (recording := read_recording(folder)).check_not_empty()
+    file, names = subject.source.file, {port.name for port in subject.inputs}
+    first_calls = {call.model: call for call in reversed(recording.stored)}
+    own_hash = sha256_of([file.path])
+
+    def fits(place: int) -> bool:
+        feeds, _ = read_call(first_calls[place])
+        try:
+            shared_feeds(feeds, subject.inputs)
+        except BenchmarkError:
+            return False
+        return {feed.name for feed in feeds} == names and not subject.attempt(
+            _shared(feeds, subject)
+        ).error
+
+    tests: Mapping[str, Callable[[int], bool]] = {
+        "file": lambda n: sha256_of([recording.models[n].path]) == own_hash,
+        "name": lambda n: recording.models[n].path.name == file.path.name and fits(n),
+        "inputs": fits,
+        "nothing": lambda n: len(recording.models) == 1,
+    }
+    found = ([n for n in first_calls if test(n)] for test in tests.values())
+    places = next(filter(None, found), [])
+    if len({recording.models[n].path for n in places}) != 1:
+        models = listing(model.name for model in recording.models)
+        raise UsageError(
+            f"it is not clear which of the recording's models ({models}) this stands for; name the "
+            "recording as the MODEL, with --replace OLD=NEW"
+        )
+    calls = [call for call in recording.stored if call.model in places]
+    for number, call in enumerate(calls[:: -(-len(calls) // batches.MOST_SETS)], 1):
+        yield DataSet(str(number), _shared(read_call(call)[0], subject), {})
+
+
+def _shared(feeds: InputSet, subject: Subject) -> InputSet:
+    shared = shared_feeds(feeds, subject.inputs)
+    if missing := [p.name for p in subject.inputs if p.name not in shared and not p.optional]:
+        raise UsageError(
+            f"the recording has nothing for {listing(missing)}; record with this model"
+        )
+    return tuple(shared.get(port.name, Feed(port.name, ())) for port in subject.inputs)
