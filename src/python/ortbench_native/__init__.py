@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .api import compare, run
     from .core.errors import BenchmarkError
     from .core.tensors import fill
+    from .recording.capture import record
     from .records import Comparison, Report, Result
     from .store.result_file import load_results
 
@@ -18,11 +19,19 @@ __all__ = [
     "compare",
     "fill",
     "load_results",
+    "record",
     "run",
 ]
 
 # Imported on first use, so that `--help` and workers start quickly.
-_MODULES = ("core.errors", "records", "core.tensors", "store.result_file", "api")
+_MODULES = (
+    "core.errors",
+    "records",
+    "core.tensors",
+    "store.result_file",
+    "recording.capture",
+    "api",
+)
 
 
 def __getattr__(name: str) -> object:

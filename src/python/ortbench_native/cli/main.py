@@ -20,7 +20,17 @@ from ..core.errors import BenchmarkError, UsageError
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = Path(__file__).with_name("commands")
-_FIRST_IN_HELP = ("run", "inspect", "compare", "generate", "tune", "profile", "overhead", "report")
+_FIRST_IN_HELP = (
+    "run",
+    "inspect",
+    "compare",
+    "generate",
+    "tune",
+    "profile",
+    "record",
+    "overhead",
+    "report",
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -97,9 +107,13 @@ def _dispatch(words: Sequence[str]) -> int:
     if name not in _command_names():
         build_parser(with_flags=False)[0].parse_args(words)  # help, the version, or an error
     module, parser = _module_of(name), build_parser(name)[1][name]
+    # What follows `--` may be another program's command line.
+    end = rest.index("--") if "--" in rest and hasattr(module, "TAKES_COMMAND") else len(rest)
+    rest, command = rest[:end], rest[end + 1 :]
     # A command may hand some flags on to another library, unread.
     prefix = getattr(module, "FOREIGN_PREFIX", ())
     arguments = parser.parse_intermixed_args([word for word in rest if not word.startswith(prefix)])
+    arguments.command = command
     arguments.foreign_flags = [word for word in rest if word.startswith(prefix)]
     with ExitStack() as arguments.cleanup:  # of what the command holds until it ends
         return int(module.execute(arguments))
@@ -123,7 +137,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # NumPy's idle pool would spin beside the first samples.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    words = sys.argv[1:] if argv is None else argv
+    if list(words[:1]) != ["record"]:  # a recorded application keeps its own threads
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Both stop us in good order, even where a shell started us with SIGINT ignored.
@@ -135,7 +151,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(notes)
     try:
-        return _dispatch(sys.argv[1:] if argv is None else argv)
+        return _dispatch(words)
     except BenchmarkError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, UsageError) else FAILED

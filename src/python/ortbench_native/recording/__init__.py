@@ -1,0 +1,1 @@
+"""Captures an application's calls of ONNX Runtime, and reads them back."""

@@ -1,0 +1,1 @@
+"""Modules that the recorded application loads, with this folder on its path."""

@@ -1,0 +1,39 @@
+"""A recording's settings are its cases' defaults."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from ..core import schema
+from ..core.case import Case, Settings
+from .reading import Recording
+
+_SLOWDOWN_ALLOWED = 20
+_USUAL_TIMEOUT_S = 300
+
+
+def as_recorded(case: Case, recording: Recording, options: Mapping[str, Any]) -> Case:
+    """What all models share becomes the case's own. A flag overrides it, for every model."""
+    given = {each.field or each.name for each in schema.SESSION if each.name in options}
+    if "provider" in given:
+        given |= {"provider_options", "tensors"}
+    if "execution_mode" in given:
+        given.add("inter_threads")
+    recorded = [asdict(model.settings) for model in recording.models]
+    shared, own = {}, []
+    for name, usual in asdict(Settings()).items():
+        first, *others = (each[name] for each in recorded)
+        if any(value != first for value in others):
+            own += [] if name in given else [name]
+        elif name not in given and first != usual:
+            shared[name] = first
+        elif name in ("config", "run_config"):
+            shared[name] = first | getattr(case.settings, name)
+    # One run is the whole recording, which may take longer than any single call.
+    timeout = _SLOWDOWN_ALLOWED * recording.inside_ns / 1e9
+    plan = case.plan
+    if not plan.timeout and timeout > _USUAL_TIMEOUT_S:
+        plan = replace(plan, timeout=float(round(timeout)))
+    workload = replace(case.workload, own_settings=tuple(own))
+    return Case(workload, replace(case.settings, **shared), plan)
