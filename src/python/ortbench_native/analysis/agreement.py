@@ -39,6 +39,12 @@ def agreement(
     return _overall(found, added)
 
 
+def combined(parts: Sequence[tuple[str, Agreement]]) -> Agreement:
+    """Of several models, whose names then go before those of their outputs."""
+    found = [replace(o, name=f"{name}: {o.name}") for name, each in parts for o in each.by_output]
+    return _overall(found, tuple(f"{name}: {o}" for name, each in parts for o in each.added))
+
+
 def random_outputs(first: Outputs, again: Outputs, rtol: float, atol: float) -> set[str]:
     """The outputs that changed between two runs on the same inputs."""
     return {

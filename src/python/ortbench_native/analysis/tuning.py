@@ -31,16 +31,24 @@ def parallelisms(base: Settings, cores: int, with_streams: bool) -> Iterator[Set
                 yield settings
 
 
+def for_contention(base: Settings, fixed: Collection[str]) -> list[dict[str, Any]]:
+    changes: list[dict[str, Any]] = [{"spinning": False}]
+    if not base.affinity:
+        changes.append({"pool": "shared"})
+    return [change for change in changes if base.threads != 1 and not set(change) & set(fixed)]
+
+
 def single_changes(leader: Settings, fixed: Collection[str]) -> list[dict[str, Any]]:
+    """A recording may start from other settings than the defaults."""
+    levels = (level for level in ("all", "extended", "basic") if level != leader.optimization)
     changes: list[dict[str, Any]] = [
-        {"optimization": "extended"},
-        {"optimization": "basic"},
-        {"memory_pattern": False},
-        {"arena": False},
+        *({"optimization": level} for level in levels),
+        {"memory_pattern": not leader.memory_pattern},
+        {"arena": not leader.arena},
     ]
     if leader.threads != 1:
-        changes.append({"spinning": False})
-    if leader.streams == 1:
+        changes.append({"spinning": leader.spinning is False})
+    if leader.streams == 1 and leader.execution_mode == "sequential":
         changes.append({"execution_mode": "parallel", "inter_threads": 2})
     return [change for change in changes if not set(change) & set(fixed)]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..options import Options
 
 MODEL_HELP = (
-    "an .onnx or .ort file, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
+    "an .onnx or .ort file, a recording, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
     "or example:cnn, example:encoder, example:decoder or example:tiny"
 )
 Section = tuple[str, Iterable[Option]]

@@ -73,7 +73,7 @@ class Outputs:
         if self._piped:
             sys.stdout.buffer.write(_render(self._piped[0], reports))
         elif self._shows_answer:
-            terminal.show((part for view in views for part in view.parts()), sys.stdout)
+            terminal.show((part for view in views for part in view.answer()), sys.stdout)
         sys.stdout.flush()
         problems = [line for view in views for line in view.problems()]
         terminal.show([*problems, *notes, *failures], sys.stderr)

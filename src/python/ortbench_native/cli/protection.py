@@ -25,6 +25,8 @@ def files_in_options(arguments: Namespace) -> list[str]:
     names = [
         given.get("data"),
         given.get("runner"),
+        given.get("tokenizer"),
+        *(new for _, new in given.get("replace") or ()),
         *(text for _, text in given.get("input") or ()),
     ]
     for option in ("custom_ops", "runtime", "provider"):

@@ -13,8 +13,8 @@ from ..core.files import cache_folder, link_or_copy, user_path
 from ..core.keys import TENSOR_FILE_SUFFIXES, with_paths
 from ..core.provider_names import is_library
 from ..models import conv_model, examples
-from ..models.data_places import files_read, find_data
-from ..models.decoders.files import GRAPHS, local_file
+from ..models.data_places import files_read
+from ..models.decoders.files import GRAPHS, local_file, tokenizer_file
 from ..models.source import Source
 from ..workers.runtimes import find_runtime, is_release
 
@@ -45,18 +45,24 @@ def pack(
         return _below_root(path)
 
     workload, settings = case.workload, case.settings
-    sets = []
-    if source or workload.data:
-        sets = find_data(workload, source.file.path if source else Path())
-    for path in [*files_read(workload, sets), *(source.file.files if source else ())]:
+    for path in [
+        *files_read(workload, source.file if source else None),
+        *(source.file.files if source else ()),
+    ]:
         sent(path)
+    replacements = {}
+    for old, new in workload.replacements.items():
+        replacements[old], *_ = map(sent, source_of(new).file.files)
+    model = source and (source.file.recording or source.file.path)
     overrides = {
         name: sent(user_path(text)) if text.lower().endswith(TENSOR_FILE_SUFFIXES) else text
         for name, text in workload.overrides.items()
     }
     workload = replace(
         workload,
-        model=sent(source.file.path) if source else workload.model,
+        model=_below_root(model) if model else workload.model,
+        replacements=replacements,
+        tokenizer=workload.tokenizer and sent(tokenizer_file(workload.tokenizer)),
         data=workload.data and _below_root(user_path(workload.data)),
         overrides=overrides,
     )

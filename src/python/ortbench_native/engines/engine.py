@@ -33,6 +33,8 @@ class Engine(NamedTuple):
     def check(self, settings: Settings) -> None:
         if (settings.streams > 1 or settings.rate) and not self.is_native:
             raise UsageError(f"the {self.name} engine has no --streams or --rate; use native")
+        if settings.pool == "shared" and self.imports_runtime:
+            raise UsageError(f"the {self.name} engine has no --pool shared; use native")
         if settings.provider != "cpu" and not self.takes_providers:
             raise UsageError(f"the {self.name} engine runs on the CPU only; use --engine native")
 

@@ -54,6 +54,12 @@ def _aligned_copy(array: Array) -> Array:
     return copy
 
 
+def _value_of(feed: Feed, arrays: list[Array]) -> Any:
+    if feed.is_map:
+        return dict(zip(*(array.tolist() for array in arrays), strict=True))
+    return arrays if feed.sequence else arrays[0]
+
+
 class _BoundSet:
     """One set of inputs, and the call that runs it."""
 
@@ -61,7 +67,9 @@ class _BoundSet:
         session, io_binding = caller.session, caller.io_binding
         for feed in feeds:
             for tensor in feed.tensors:
-                unbindable = io_binding and (feed.sequence or tensor.dtype == "string")
+                unbindable = io_binding and (
+                    feed.sequence or feed.is_map or tensor.dtype == "string"
+                )
                 if unbindable or not DTYPES[tensor.dtype].in_numpy:
                     raise BenchmarkError(
                         f"this Python engine cannot pass input '{feed.name}'; use --engine native"
@@ -69,7 +77,7 @@ class _BoundSet:
         self._feeds = feeds
         self._arrays = [[_aligned_copy(to_array(t)) for t in feed.tensors] for feed in feeds]
         self._values = {
-            feed.name: arrays if feed.sequence else arrays[0]
+            feed.name: _value_of(feed, arrays)
             for feed, arrays in zip(feeds, self._arrays, strict=True)
         }
         self._outputs = [output.name for output in session.get_outputs()]

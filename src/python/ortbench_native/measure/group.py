@@ -26,8 +26,7 @@ class Group:
     def __init__(self, cases: Sequence[Case], resolver: Resolver, salt: object = None) -> None:
         """`salt` holds anything beside the cases that could change what is concluded of them."""
         self.cases, self.resolver, self._salt = cases, resolver, salt
-        # A fork shares its memory layout with the others, so it must be its case's only process.
-        self.sides = [Side(c, resolver, len(cases) == 1 and resolver.is_brief(c)) for c in cases]
+        self.sides = [Side(case, resolver, is_alone=len(cases) == 1) for case in cases]
         self.asked_metrics: tuple[str, ...] = ()
         self.busy = BusyMeter()
         self.rounds: list[list[Turn]] = []
@@ -64,6 +63,8 @@ class Group:
         """Cores differ in speed, so all sides get the same ones."""
         settings = [side.case.settings for side in self.running]
         is_sized = all(each.threads and each.execution_mode == "sequential" for each in settings)
+        # A recording's pools had the whole machine, so confining them would change their work.
+        is_sized = is_sized and not any(side.program.replay for side in self.running)
         if settings and is_sized and not any(each.cores or each.affinity for each in settings):
             threads = max(each.threads - 1 + each.streams for each in settings)
             cores = self.resolver.target.cores_for(threads)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from .. import engines
-from ..analysis.agreement import agreement
+from ..analysis.agreement import agreement, random_outputs
 from ..analysis.notices import about_outputs
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.tensors import Port, Value
-from ..records import Notice, Output
+from ..records import Agreement, Notice, Output
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
 from ..workloads.program import Program
@@ -26,7 +26,8 @@ class OutputCheck:
         self.described: tuple[Output, ...] = ()
         self.mean_ns = 0.0
         self.verified: bool | None = None
-        self.notices: dict[str, Notice] = {}
+        self.notices: dict[str, Notice] = {each.code: each for each in program.notices}
+        self.tolerances = case.workload.rtol, case.workload.atol
         self.values: list[dict[str, Value]] = []  # of each set, where they are kept
         self.repeat: dict[str, Value] = {}  # the first set's again, which a random model changes
 
@@ -35,11 +36,19 @@ class OutputCheck:
         if self.mean_ns:
             worker.probe()
         else:
-            self._check_every_set(worker)
+            self.check_outputs(worker)
         worker.reuse(output.name for output in self.described if output.reused)
         return worker.first_run_ns
 
-    def _check_every_set(self, worker: Worker) -> None:
+    def agreement_with(self, candidate: "OutputCheck") -> Agreement:
+        """Only the baseline's randomness excuses a difference, and never the candidate's."""
+        if not candidate.values:
+            return Agreement(status="incomparable", problem="the two made different calls")
+        random = random_outputs(self.values[0], self.repeat, *self.tolerances)
+        batches = self.program.batches
+        return agreement(self.values, candidate.values, *self.tolerances, batches, random)
+
+    def check_outputs(self, worker: Worker) -> None:
         program, settings = self.program, self._case.settings
         names = [port.name for port in program.outputs]
         can_reuse = settings.reuse_outputs and engines.find(settings.engine).reuses_outputs

@@ -7,17 +7,23 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from .. import engines
+from .. import _core, engines
 from ..analysis.stopping import processes_for_runs
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, sha256_of, stamp_of
 from ..core.text import listing
-from ..models.data_places import files_read, find_data
+from ..models.data_places import files_read
 from ..models.decoders.files import GRAPHS, local_file
 from ..models.discovery import open_model
 from ..models.source import Source
-from ..providers.placement import SessionSetup, default_threads, find_placement, save_optimized
+from ..providers.placement import (
+    SessionSetup,
+    default_threads,
+    find_placement,
+    optimized_graph,
+    save_optimized,
+)
 from ..providers.plan import ProviderPlan, plan_for
 from ..records import Environment, Provider
 from ..targets.machine import check_affinity
@@ -144,7 +150,8 @@ class Resolver:
         with suppress(BenchmarkError, OSError):  # preparing the case reports it
             files = [*self._data_files(case), *sorted(map(Path, case.settings.custom_ops))]
             found.append(self.source(case.workload.model).sha256)
-            found += [[path.name for path in files], sha256_of(files)]
+            found += [[path.name for path in files], self._hash_of(files)]
+            found += [self.source(name).sha256 for name in case.workload.replacements.values()]
             for role, name in case.workload.companions.items():
                 is_graph = role in GRAPHS
                 found.append(
@@ -153,8 +160,24 @@ class Resolver:
         return found
 
     def _data_files(self, case: Case) -> list[Path]:
-        model = self.source(case.workload.model).file.path
-        return sorted(files_read(case.workload, find_data(case.workload, model)))
+        return sorted(files_read(case.workload, self.source(case.workload.model).file))
+
+    def contents_hash(self, case: Case) -> str:
+        """Of all that it reads beside its model."""
+        return self._hash_of(self._data_files(case))
+
+    def _hash_of(self, files: list[Path]) -> str:
+        return self._once(None, (files, stamp_of(files)), lambda: sha256_of(files))
+
+    def is_constant(self, program: Program, case: Case) -> bool:
+        """Whether graph optimisation leaves no node to run."""
+        source, settings = program.source, case.settings
+        if len(program.sources) > 1 or settings.provider != "cpu" or not source.ignores_inputs:
+            return False
+        with suppress(BenchmarkError):
+            left = optimized_graph(self.setup(settings, case.plan.timeout), source.file.path)
+            return set(_core.model_operators(left.content)) <= {"Identity", "Constant"}
+        return False
 
     def is_brief(self, case: Case) -> bool:
         """True where starting a process would take much of the case's time."""
@@ -164,13 +187,27 @@ class Resolver:
         if not (is_plain and is_here and case.plan.runs and processes_for_runs(case) == 1):
             return False
         with suppress(Exception):  # preparing the case reports it
-            return self.source(case.workload.model).byte_size <= _LARGEST_FORKED_BYTES
+            source = self.source(case.workload.model)
+            return source.byte_size <= _LARGEST_FORKED_BYTES and not source.file.recording
         return False
 
     def program(self, case: Case, like: Program | None = None, lend: Lend | None = None) -> Program:
         """The case's single call: on its own inputs, or on those of `like`."""
         workload, settings = case.workload, case.settings
         source = self.source(workload.model)
+        if source.file.recording:
+            from ..workloads.replay import replay_program  # it imports NumPy, which is slow
+
+            folder, manner = (
+                source.file.recording,
+                (settings.streams, settings.rate, settings.engine),
+            )
+            key = ascii(workload), ascii((manner, settings.tensors))
+            if key not in self._programs:
+                self._programs[key] = replay_program(case, folder, self.source)
+            return self._programs[key]
+        if like and like.replay:
+            raise UsageError("a recording is compared with a model through --replace OLD=NEW")
         for name in unknown_free_dims(settings, source.file):
             raise UsageError(f"no input has the dynamic dimension '{name}'; see 'ortbench inspect'")
         fixed = settings.free_dims, settings.free_denotations

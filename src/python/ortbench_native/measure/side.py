@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from ..analysis import machine_speed
+from ..analysis import machine_speed, notices
 from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost
 from ..models.source import Source
 from ..targets.speed_history import SpeedHistory
 from ..workers.process import WorkerRefusal
-from ..workers.protocol import bind_request
+from ..workers.protocol import Fields, bind_request
 from ..workers.worker import Session, Worker
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
@@ -37,9 +37,11 @@ class LateFailure(BenchmarkError):
 
 
 class Side:
-    def __init__(self, case: Case, resolver: Resolver, may_fork: bool = False) -> None:
+    def __init__(self, case: Case, resolver: Resolver, is_alone: bool = False) -> None:
         self.case, self.resolver, self.target = case, resolver, resolver.target
-        self.may_fork = may_fork
+        self.is_alone = is_alone
+        # A fork shares its memory layout with the others, so it must be its case's only process.
+        self.may_fork = is_alone and resolver.is_brief(case)
         self.meters: list[Meter] = [SensorMeter()]
         self.tally = Tally()
         self.cores = case.settings.cores
@@ -47,6 +49,7 @@ class Side:
         self.stop_reason: str | None = None
         self.check: OutputCheck | None = None  # from when it has a program
         self.session: Session | None = None  # of the latest process
+        self.sessions: list[Session] = []  # one for each of its models
         self.is_steady = True
         self.setup_ns = 0  # of the latest process, from loading the model to the end of warm-up
         self.run_ns = 1  # the latest guess at a run's time
@@ -129,6 +132,8 @@ class Side:
         self.resolver.placement(self.case)
         for source in check.program.sources:
             self.resolver.file_to_time(source, self.case)
+        if self.resolver.is_constant(check.program, self.case):
+            check.notices[notices.CONSTANT.code] = notices.CONSTANT
 
     def launch(self, layout: int | None = None, shows_log: bool = False) -> None:
         """Starts a worker unless there is one, and does not wait for it."""
@@ -142,21 +147,23 @@ class Side:
     def open(self, sources: Sequence[Source]) -> Session:
         """Loads the models into the worker. The session's load time covers them all."""
         self.launch()
-        settings = replace(self.case.settings, cores=self.cores)
-        extra = self.resolver.providers(settings).fields()
+        extra: Fields = {}
         for meter in self.meters:
             extra |= meter.before_open(self)
         sessions: list[Session] = []
         for source in sources:
+            case = self.program.case_of(source, self.case) if self.check else self.case
+            settings = replace(case.settings, cores=self.cores)
             path = self.resolver.file_to_time(source, self.case)
             own = settings if path == source.file.path else replace(settings, optimization="none")
             library, fields = self.resolver.runtime(own).library, {"further": bool(sessions)}
+            fields |= self.resolver.providers(settings).fields()
             try:
-                sessions.append(self.worker.open(path, library, own, extra=extra | fields))
+                sessions.append(self.worker.open(path, library, own, extra=fields | extra))
             finally:
                 _check_unchanged(source)
         self.session = sessions[0]._replace(load_ns=sum(each.load_ns for each in sessions))
-        self._is_open = True
+        self.sessions, self._is_open = sessions, True
         return self.session
 
     def start_process(self) -> None:

@@ -14,11 +14,10 @@ from ..core import metrics
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.keys import case_key
-from ..core.tensors import Feed, Port, to_array
 from ..core.text import printable
-from ..records import Input, Load, MetricValue, Result, Runtime, SuiteWorkload
-from ..workloads.program import Program
+from ..records import Load, MetricValue, Result, Runtime, SuiteWorkload
 from .group import Group
+from .inputs import describe_inputs
 from .side import ModelReplaced, Side
 
 _OVERLOADED_FROM = 0.98
@@ -193,37 +192,4 @@ def _load(side: Side) -> Load | None:
         utilisation=utilisation,
         unserved=tally.unserved,
         overloaded=utilisation >= _OVERLOADED_FROM or tally.unserved > 0,
-    )
-
-
-def describe_inputs(program: Program) -> tuple[Input, ...]:
-    """Describes the first set."""
-    ports = {port.name: port for port in program.inputs}
-    return tuple(_describe_input(feed, ports.get(feed.name)) for feed in program.sets[0])
-
-
-def _describe_input(feed: Feed, port: Port | None) -> Input:
-    reason = printable(feed.reason)
-    if not feed.tensors:
-        dtype = port.dtype if port else ""
-        return Input(name=feed.name, dtype=dtype, shape=None, kind="none", reason=reason)
-    tensor = feed.tensors[0]
-    if tensor.bounds is None:
-        values = "given"
-        if tensor.count <= 16:
-            shown = repr if tensor.dtype == "string" else str
-            values = f"[{', '.join(map(shown, to_array(tensor).ravel()))}]"
-        elif tensor.dtype in ("int32", "int64"):  # such as tokens and positions
-            values = f"{(items := to_array(tensor)).min()}..{items.max()}"
-    else:
-        low, high = (f"{end:g}" if isinstance(end, float) else str(end) for end in tensor.bounds)
-        values = low if low == high else f"{low}..{high}"
-        values += " letters" if tensor.dtype == "string" else ""
-    return Input(
-        name=feed.name,
-        dtype=tensor.dtype,
-        shape=tensor.shape,
-        kind="sequence" if feed.sequence else "tensor",
-        values=values[:200],
-        reason=reason,
     )

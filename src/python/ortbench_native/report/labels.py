@@ -146,6 +146,8 @@ def name_of(result: Result, names: Sequence[str], folder: str = "") -> str:
     parts = [cells.pop("model")] if "model" in cells else []
     if not result.host:
         cells.pop("host", None)
+    if swapped := cells.pop("with", None):
+        parts.append(f"with {swapped}" if result.workload.replacements else "as recorded")
     return " ".join(parts + [f"{column_title(name)}={cell}" for name, cell in cells.items()])
 
 

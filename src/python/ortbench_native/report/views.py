@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from ..core.text import duration, figure, listing, plural
 from ..records import Comparison, Report, Result
-from .document import Line, Part
+from .document import Line, Part, Table
 from .figures import is_measured, latency_of, precision_of
 from .labels import case_names, labels_of, name_of, varying
 from .sections.detail import detail
 from .sections.results import sweep
+from .sections.shapes import guess_note, shapes
 
 if TYPE_CHECKING:
     from .html.plotting import Panel
@@ -24,6 +25,7 @@ class View:
 
     needs = "results"  # a report in which this field is empty gets a plainer view
     shows_scaling = True
+    shows_shapes = True  # a suite's own table may say them already
     names_warnings = True
     csv_columns: Sequence[str] = ()  # of `csv_rows`, which replace the usual row per case
 
@@ -42,6 +44,18 @@ class View:
             yield from sweep(self.results)
         elif self.measured:
             yield from detail(self.measured[0])
+
+    def answer(self) -> Iterator[Part]:
+        """The parts, with the shapes that their times are of."""
+        parts = list(self.parts())
+        yield from parts
+        if not any(isinstance(part, Table) and part.header[:1] == ("input",) for part in parts):
+            yield from self.shapes()
+
+    def shapes(self) -> Iterator[Part]:
+        if self.shows_shapes:
+            yield from shapes(self.measured)
+            yield from guess_note(self.measured)
 
     def details(self) -> Iterable[Part]:
         """The parts for the page, which has a title of its own."""

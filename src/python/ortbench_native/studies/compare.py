@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from ..analysis import notices, ratios, verdicts
-from ..analysis.agreement import agreement, random_outputs
 from ..analysis.intervals import trimmed_mean
 from ..analysis.tails import with_tail_warnings
 from ..core import metrics
@@ -13,7 +12,7 @@ from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..measure.group import Group
 from ..measure.meters import Meter
-from ..measure.output_check import OutputCheck
+from ..measure.preparing import give_program
 from ..measure.resolve import Resolver
 from ..measure.side import Side
 from ..measure.stopping import Quota, StoppingRule, budget_ns, end_reason, is_open_ended
@@ -64,7 +63,7 @@ class Paired(Method):
                     side.stop_reason = "other_side_failed"
                 else:
                     keeps_outputs = self.keeps_outputs and len(group.sides) > 1
-                    side.prepare(OutputCheck(side.case, program, keeps_outputs))
+                    give_program(side, program, keeps_outputs)
         group.pin_together()
 
     def stopping_rule(self) -> StoppingRule:
@@ -83,12 +82,8 @@ class Paired(Method):
         return [(side, comparison) for side, comparison in found if comparison]
 
     def agreement(self, baseline: Side, candidate: Side) -> Agreement:
-        """Only the baseline's randomness excuses a difference, and never the candidate's."""
         assert baseline.check is not None and candidate.check is not None
-        ours, theirs = baseline.check.values, candidate.check.values
-        tolerances = baseline.case.workload.rtol, baseline.case.workload.atol
-        random = random_outputs(ours[0], baseline.check.repeat, *tolerances)
-        return agreement(ours, theirs, *tolerances, baseline.program.batches, random)
+        return baseline.check.agreement_with(candidate.check)
 
     def conclude(self, group: Group) -> Part:
         alpha = verdicts.LAST_ALPHA if is_open_ended(group.cases[0].plan) else verdicts.ONLY_ALPHA
@@ -220,7 +215,7 @@ def _with_warnings(part: Part) -> Part:
     warnings = []
     if any(each.method == "processes" for each in part.comparisons):
         warnings.append(_APART)
-    rows = [row for row in part.results if row.inputs and not row.workload.generation]
+    rows = [row for row in part.results if row.inputs and not row.steps]
     types = {tuple(each.dtype for each in row.inputs) for row in rows}
     if len(types) > len({len(each) for each in types}):
         warnings.append(_OTHER_TYPES)

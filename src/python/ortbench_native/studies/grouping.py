@@ -34,6 +34,8 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
     if len(models) > 1:
         each = len(cases) // len(models)
         groups = [cases[start::each] for start in range(each)]
+    elif "replace" in options:  # the recording as it is, against the swap
+        groups = [[replace(c, workload=replace(c.workload, replacements={})), c] for c in cases]
     else:
         swept = [name for name in SWEPT_SETTINGS if len(options.get(name, ())) > 1]
         if not swept or len(settings_of(options)) < 2:

@@ -7,8 +7,8 @@ from ..core.case import Case
 from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import Port
 from ..core.text import printable
+from ..measure.inputs import describe_inputs
 from ..measure.resolve import Resolver
-from ..measure.summary import describe_inputs
 from ..records import Declared, Inspection
 from ..targets.target import Target
 from ..workloads.program import Program
@@ -27,6 +27,8 @@ def inspect_model(case: Case) -> tuple[Inspection, Program | None]:
     resolver = Resolver(Target())
     resolver.check([case])
     source, program, problem = resolver.source(case.workload.model), None, None
+    if source.file.recording:
+        raise UsageError("it is a recording; name a file in its models folder, or use run")
     try:
         program = resolver.program(case)
     except UsageError:

@@ -10,7 +10,7 @@ from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..measure.events import Finished, Sink, Started, Transferred, ignore
 from ..measure.group import Group
 from ..measure.meters import Meter
-from ..measure.output_check import OutputCheck
+from ..measure.preparing import give_program
 from ..measure.resolve import Resolver
 from ..measure.rounds import measure
 from ..measure.stopping import StoppingRule, UntilPrecise
@@ -32,9 +32,8 @@ class Method:
     def prepare(self, group: Group) -> None:
         for side in group.sides:
             with side.guarded():
-                is_alone = len(group.sides) == 1
-                program = side.own_program() if is_alone else group.resolver.program(side.case)
-                side.prepare(OutputCheck(side.case, program))
+                program = side.own_program() if side.is_alone else group.resolver.program(side.case)
+                give_program(side, program)
 
     def stopping_rule(self) -> StoppingRule:
         return UntilPrecise()

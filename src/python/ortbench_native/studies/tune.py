@@ -176,6 +176,10 @@ class Tuner:
             for base in bases
             for settings in tuning.parallelisms(base.settings, cores, with_streams)
         ]
+        sessions = len(self._study.resolver.program(bases[0]).sources)
+        # One thread would only hide contention between pools, so its cures race from the start.
+        cures = tuning.for_contention(bases[0].settings, self._goal.fixed) if sessions > 1 else []
+        starters += [_changed(bases[0], change) for change in cures]
         leader = self._race(starters, _PARALLELISM_ENDS)[0]
         changes = tuning.single_changes(leader.settings, self._goal.fixed)
         variants = [_changed(leader, change) for change in changes]

@@ -51,6 +51,7 @@ def session_fields(model: Path | str, library: Path, settings: Settings) -> Fiel
         "optimization": settings.optimization,
         "arena": settings.arena,
         "memory_pattern": settings.memory_pattern,
+        "shared_pool": settings.pool == "shared",
         "config": pairs(settings.implied_config() | settings.config),
         "run_config": pairs(settings.run_config),
         "dim_name": pairs(settings.free_dims),
@@ -120,12 +121,13 @@ def read_tensor(message: Message) -> Tensor:
 
 def feed_fields(feed: Feed) -> Fields:
     tensors = [tensor_fields(tensor) for tensor in feed.tensors]
-    return {"name": feed.name, "sequence": feed.sequence, "tensor": tensors}
+    return {"name": feed.name, "sequence": feed.sequence, "map": feed.is_map, "tensor": tensors}
 
 
 def read_feed(message: Message) -> Feed:
     tensors = tuple(map(read_tensor, message.messages("tensor")))
-    return Feed(message.text("name"), tensors, bool(message.integer("sequence")))
+    is_sequence, is_map = (bool(message.integer(key)) for key in ("sequence", "map"))
+    return Feed(message.text("name"), tensors, is_sequence, is_map=is_map)
 
 
 def read_value(message: Message) -> Value:

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
+from ..core.case import Case, Settings, Workload
 from ..core.tensors import InputSet, Port, Value
 from ..models.source import Source
-from ..records import DecoderCall
-from ..workers.protocol import Fields, pairs, step_fields
+from ..records import DecoderCall, Notice
+from ..workers.protocol import Fields, feed_fields, pairs, step_fields
 
 if TYPE_CHECKING:
+    from ..recording.reading import Recording
     from .generation.request import Request
 
 
@@ -48,6 +52,34 @@ class GenerationPlan(NamedTuple):
         return self.fields | {"sequence": [{"ids": (*ids, *answer)} for ids, answer in rows]}
 
 
+class ReplayedCall(NamedTuple):
+    model: int
+    feeds: InputSet
+    outputs: tuple[str, ...]
+    recorded: Mapping[str, Value]  # the outputs that the application got
+
+
+class ReplayPlan(NamedTuple):
+    """Takes the place of the steps, which then only list the models."""
+
+    recording: "Recording"
+    names: tuple[str, ...]  # of the models
+    calls: tuple[ReplayedCall, ...]
+    order: tuple[int, ...]  # places in `calls`
+    pauses_ns: tuple[int, ...]  # before each of those
+
+    def bind_fields(self) -> Fields:
+        calls = [
+            {
+                "session": call.model,
+                "feed": [feed_fields(feed) for feed in call.feeds if feed.tensors],
+                "output": list(call.outputs),
+            }
+            for call in self.calls
+        ]
+        return {"call": calls, "order": self.order, "pauses": self.pauses_ns}
+
+
 class Program(NamedTuple):
     steps: tuple[Step, ...]
     inputs: tuple[Port, ...]  # of the first step
@@ -58,6 +90,8 @@ class Program(NamedTuple):
     unused_outputs: tuple[str, ...] = ()  # the application ignores these, so they may be empty
     decoder_call: DecoderCall | None = None
     generation: GenerationPlan | None = None
+    replay: ReplayPlan | None = None
+    notices: tuple[Notice, ...] = ()  # about its inputs
 
     @property
     def source(self) -> Source:
@@ -66,6 +100,19 @@ class Program(NamedTuple):
     @property
     def sets(self) -> tuple[InputSet, ...]:
         return self.steps[0].sets
+
+    def case_of(self, source: Source, case: Case) -> Case:
+        """A recorded model keeps each setting in which the models differ, unless a flag sets it."""
+        if self.replay is None:
+            return case
+        recorded = self.replay.recording.models[self.sources.index(source)].settings
+        kept = {
+            name: getattr(recorded, name)
+            for name in case.workload.own_settings
+            if getattr(case.settings, name) == getattr(Settings(), name)
+        }
+        workload = Workload(model=source.file.name)
+        return Case(workload, replace(case.settings, **kept), case.plan)
 
     @property
     def sources(self) -> list[Source]:
@@ -84,4 +131,6 @@ class Program(NamedTuple):
     def bind_fields(self) -> Fields:
         if self.generation:
             return {"generation": self.generation.bind_fields()}
+        if self.replay:
+            return {"replay": self.replay.bind_fields()}
         return {"step": self.step_fields()}

@@ -53,9 +53,9 @@ def _sides(names: list[str], options: Options) -> list[Case]:
     cases = cases_of(options, [model for name in names for model in find_models([name])])
     if len(workloads_of(options, "")) > 1:
         raise UsageError("both sides need the same inputs; give each size one value")
-    if len(cases) > 2:
+    if len(cases) > (1 if "replace" in options else 2):
         raise UsageError(
             "profile takes one case or two sides; name at most two models, or give one session "
             "setting two values"
         )
-    return groups_of(names, options)[0] if len(cases) == 2 else cases
+    return groups_of(names, options)[0] if len(cases) == 2 or "replace" in options else cases

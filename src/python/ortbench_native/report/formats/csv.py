@@ -36,6 +36,7 @@ _COLUMNS = (
     "metric", "phase", "prompt", "tokens", "depth", "cache", "cache_bytes", "top_token_share",
     "ttft_ns", "encoder_ns", "decode_step_ns", "decode_step_p50_ns", "decode_step_p99_ns",
     "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
+    "pool", "guessed", "replacements",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
@@ -62,6 +63,8 @@ def _row(result: Result, comparisons: Sequence[Comparison]) -> dict[str, object]
         "runs": result.runs,
         "tags": result.workload.tags,
         "inputs": " ".join(shapes),
+        "guessed": " ".join(each.name for each in result.inputs if each.guessed),
+        "replacements": result.workload.replacements,
         "warnings": " ".join(notice.code for notice in result.warnings),
     }
     for name, path in _NESTED.items():

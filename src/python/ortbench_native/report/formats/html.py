@@ -62,6 +62,7 @@ def _section(report: Report) -> dict[str, Any]:
         "kind": view.kind,
         "headline": headline,
         "conditions": conditions,
+        "shapes": list(view.shapes()),
         "advice": list(view.advice()),
         "panels": _laid_out(list(_panels(view, is_sweep))),
         "details": [] if is_sweep else [p for p in view.details() if not _is_said(p, header)],

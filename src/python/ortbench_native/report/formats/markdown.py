@@ -41,7 +41,7 @@ def _rendered(part: Part) -> str:
 def _parts(report: Report) -> list[Part]:
     footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
     view = view_of(report)
-    return [*view.parts(), *view.problems(), *footers]
+    return [*view.answer(), *view.problems(), *footers]
 
 
 def render(*reports: Report) -> bytes:

@@ -17,6 +17,7 @@ from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View, section_view
 from .answers import agreement_text, by_output, difference_text
+from .recording import by_model, effect_on_application
 
 _USUAL_METRICS = ("median", "time_per_item")  # a headline need not name these
 _WORDS = {
@@ -113,6 +114,8 @@ class CompareView(View):
         yield self.conditions()
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
+            if is_decided(each):
+                yield from effect_on_application(self.by_id[each.baseline], each.ratio)
         names.sort(key=lambda name: name in sides or name == "model")
         titles, speed, costs = self.time_titles(), [], []
         for result in self.measured:
@@ -129,7 +132,8 @@ class CompareView(View):
             self.measured, *(each.metric for each in self.report.comparisons), *titles
         )
         yield labelled_table(self.measured, names, costs)
-        has_data = any(result.data_sets for result in self.measured)
+        yield from by_model(self.measured)
+        has_data = any(result.data_sets or result.recording for result in self.measured)
         yield from by_output(pair_names(self.report), self.report.comparisons, has_data)
 
     def summary(self) -> str:

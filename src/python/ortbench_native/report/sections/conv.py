@@ -101,6 +101,7 @@ def _roof(peak: Peak, intensities: Sequence[float]) -> Json:
 
 class ConvView(CompareView):
     needs = "results"
+    shows_shapes = False
 
     def parts(self) -> Iterator[Part]:
         pairs = [(result.workload.conv, result) for result in self.results if result.workload.conv]

@@ -20,6 +20,8 @@ from ..figures import (
 )
 from ..folding import folded
 from ..labels import shared_conditions
+from .recording import application, models_table
+from .shapes import guess_note
 
 _BARS = 10
 _STOPS = {
@@ -43,7 +45,11 @@ def _port_cells(port: Input | Output) -> tuple[str, str, str]:
 
 
 def inputs_table(inputs: Sequence[Input]) -> Table:
-    rows = [(*_port_cells(each), each.values, each.reason) for each in inputs]
+    rows = [
+        (name, dtype, shape + (" (guessed)" if each.guessed else ""), each.values, each.reason)
+        for each in inputs
+        for name, dtype, shape in [_port_cells(each)]
+    ]
     return Table(("input", "type", "shape", "values", "why"), folded(rows))
 
 
@@ -52,8 +58,13 @@ def detail(result: Result) -> Iterator[Part]:
     yield Line(shared_conditions([result]), "note")
     if result.inputs:
         yield inputs_table(result.inputs)
-    rows = [(*_port_cells(output), _buffer_text(output, result)) for output in result.outputs]
-    yield Table(("output", "type", "shape", "buffer"), folded(rows))
+        yield from guess_note([result])
+    if result.recording:
+        yield from application(result)
+        yield models_table(result)
+    else:
+        rows = [(*_port_cells(output), _buffer_text(output, result)) for output in result.outputs]
+        yield Table(("output", "type", "shape", "buffer"), folded(rows))
     yield Pairs(list(_figures(result)))
     titles = "mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max"
     yield table_of([figure_cells(result, *titles)], 0)
@@ -83,7 +94,7 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         f" ({NO_INTERVAL})" if precision is None else f" ± {precision:.1%} (95%, across processes)"
     )
     yield "Median", percentile_text(result, "p50") + margin
-    if result.per_item_ns is not None:
+    if result.per_item_ns is not None and not result.recording:
         varies = "batch varies by data set" if result.data_sets > 1 else "no batch axis"
         batch = f"batch {result.batch}" if result.batch else varies
         yield "Per item", f"{duration(result.per_item_ns)} (mean; {batch})"
@@ -114,7 +125,7 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     if result.conditions:
         yield "Device", _conditions_text(result.conditions)
     if result.verified and not result.data_sets:
-        yield "Outputs", "match Paddle's own"
+        yield "Outputs", "match the recorded ones" if result.recording else "match Paddle's own"
     if result.data_sets:
         checked = "outputs verified" if result.verified else "no expected outputs"
         shown = ", cycled (the first is shown)" if result.data_sets > 1 else ""

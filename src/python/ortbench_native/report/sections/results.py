@@ -22,6 +22,7 @@ from ..labels import (
     shared_folder,
     varying,
 )
+from .recording import by_model
 
 
 def sweep(results: Sequence[Result]) -> Iterator[Part]:
@@ -35,6 +36,7 @@ def sweep(results: Sequence[Result]) -> Iterator[Part]:
     yield labelled_table(results, names, (_sweep_cells(result, titles) for result in results))
     yield from few_runs_note(results, "p99")
     yield from no_interval_note(results)
+    yield from by_model(results)
 
 
 def _sweep_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:

@@ -25,6 +25,8 @@ def _members(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.optimization != "all" and (level := OPTIMIZATION_LEVELS.get(settings.optimization)):
         python = f"graph_optimization_level = ort.GraphOptimizationLevel.{level}"
         yield python, f"SetGraphOptimizationLevel({level})"
+    if settings.pool == "shared":
+        yield "use_per_session_threads = False", "DisablePerSessionThreads()"
     if not settings.arena:
         yield "enable_cpu_mem_arena = False", "DisableCpuMemArena()"
     if not settings.memory_pattern:
@@ -86,10 +88,24 @@ def _python_session(settings: Settings, provider: Provider | None) -> list[str]:
     ]
 
 
+def _shared_pool(settings: Settings) -> Iterator[tuple[str, str]]:
+    """It must be made once, before the first session."""
+    if settings.pool == "shared":
+        threads, inter = settings.threads or len(settings.cores), settings.inter_threads or 1
+        yield (
+            f"ort.capi._pybind_state.set_global_thread_pool_sizes({threads}, {inter})",
+            f"Ort::ThreadingOptions pool;\npool.SetGlobalIntraOpNumThreads({threads});\n"
+            f"pool.SetGlobalInterOpNumThreads({inter});\n"
+            + ("pool.SetGlobalSpinControl(0);\n" if settings.spinning is False else "")
+            + "Ort::Env env(pool);",
+        )
+
+
 def python_snippet(settings: Settings, provider: Provider | None = None) -> str:
     return "\n".join([
         "import onnxruntime as ort",
         "",
+        *(python for python, _ in _shared_pool(settings)),
         "options = ort.SessionOptions()",
         *(python for python, _ in _statements(settings)),
         *_python_session(settings, provider),
@@ -100,6 +116,7 @@ def python_snippet(settings: Settings, provider: Provider | None = None) -> str:
 def cpp_snippet(settings: Settings, provider: Provider | None = None) -> str:
     is_cpu = provider is None or provider.name == CPU_PROVIDER
     return "\n".join([
+        *(cpp for _, cpp in _shared_pool(settings)),
         "Ort::SessionOptions options;",
         *(cpp for _, cpp in _statements(settings)),
         *([f"// Append {provider.name} to the options here."] if provider and not is_cpu else []),

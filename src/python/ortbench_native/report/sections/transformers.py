@@ -103,6 +103,7 @@ def _notes(results: Sequence[Result], methods: str) -> Iterator[Line]:
 
 class TransformersView(CompareView):
     needs = "variants"
+    shows_shapes = False
 
     def parts(self) -> Iterator[Part]:
         def model_of(variant: Variant) -> tuple[str, int]:

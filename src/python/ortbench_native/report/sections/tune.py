@@ -65,7 +65,8 @@ class TuneView(View):
         winner = self._changes(self.by_id[tuning.winner])
         if not tuning.meets_bound:
             return f"No setting met the bound. The closest: {winner}."
-        defaults = "ONNX Runtime's defaults are as good as anything tried"
+        usual = "The recorded settings" if self._default.recording else "ONNX Runtime's defaults"
+        defaults = f"{usual} are as good as anything tried"
         if not self.report.comparisons:
             is_default = tuning.winner == tuning.default
             return f"{defaults}: nothing beat them." if is_default else f"Use {winner}."

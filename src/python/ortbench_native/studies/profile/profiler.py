@@ -20,6 +20,7 @@ from ...workloads.program import Program
 from ..compare import Paired, shared_programs
 from ..peaks import measure_peaks
 from ..study import Study, named
+from .replay import trace_replay
 from .tracing import SLOW_LOAD_NS, trace
 
 TIMED_SECONDS, TIMED_PROCESSES = 1.0, 8
@@ -92,10 +93,12 @@ class Profiler:
     @cached_property
     def _programs(self) -> dict[str, Program | Exception | None]:
         programs = shared_programs(self._study.resolver, self._cases)
-        return {case.workload.model: each for case, each in zip(self._cases, programs, strict=True)}
+        return {
+            ascii(case.workload): each for case, each in zip(self._cases, programs, strict=True)
+        }
 
     def _program_of(self, case: Case) -> Program:
-        program = self._programs[case.workload.model]
+        program = self._programs[ascii(case.workload)]
         if isinstance(program, Program):
             return program
         raise program or named(case, BenchmarkError("the other side's inputs failed; run again"))
@@ -107,7 +110,13 @@ class Profiler:
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:
         """A trace that cannot be written must not cost the profile."""
-        traced = trace(self._study, self._cases, timed.results, self._paired())
+        sides = [
+            (c, r, self._program_of(c)) for c, r in zip(self._cases, timed.results, strict=True)
+        ]
+        if any(program.replay for *_, program in sides):
+            traced = [trace_replay(self._study, *side) for side in sides]
+        else:
+            traced = trace(self._study, self._cases, timed.results, self._paired())
         profiles, runs = zip(*traced, strict=True)
         header = Report(kind="profile", environment=self._study.target.environment)
         names = self._side_names(merged(header, [replace(timed, profiles=profiles)]))
