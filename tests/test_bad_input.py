@@ -35,7 +35,7 @@ from support import QUICK
         ("--input x=[1,2]", "[batch, 4]"),
         ("--input x=absent.npy", "absent.npy"),
         ("--data absent", "does not exist"),
-        ("--data . --batch 2", "--batch"),
+        ("--data . --generate", "--generate"),
         ("--inter-threads 2", "--execution-mode parallel"),
         ("--affinity 1;2", "--threads 3"),
         ("--cores 4000", "not available"),

@@ -110,7 +110,7 @@ def test_compared_sides_run_the_same_sets(dense, uneven):
     [
         ({"x": floats(2, 5), "bias": floats(3)}, ["'x'", "[batch, 4]", "[2, 5]"]),
         ({"x": X}, ["'bias'"]),
-        ({"x": X, "offset": floats(3)}, ["'offset'", "bias"]),
+        ({"x": X, "offset": floats(3)}, ["offset", "'bias'"]),
         ({"x": np.array([{}], object)}, ["pickled"]),
     ],
 )

@@ -258,7 +258,8 @@ def test_outputs_that_stay_bad_give_warnings(model, run_one):
     graph = """g (float[4] x) => (float[4] y, int64[1, ?] z) {
         nothing = Sub(x, x)  y = Log(nothing)  z = NonZero(nothing) }"""
     result = run_one(model(graph))
-    assert (result.status, codes(result)) == ("ok", {"non_finite_output", "empty_output"})
+    assert result.status == "ok"
+    assert codes(result) == {"non_finite_output", "empty_output", "data_dependent_work"}
 
 
 def test_batch_sets_the_batch_axis_only(model, run_one):

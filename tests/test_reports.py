@@ -128,6 +128,7 @@ def test_the_public_names():
         "compare",
         "fill",
         "load_results",
+        "record",
         "run",
     ]
     assert ortbench_native.__all__ == public

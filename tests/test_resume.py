@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -69,7 +70,8 @@ def test_a_hangup_saves_what_was_measured_even_with_the_terminal_gone(dense, tmp
     record = tmp_path / "r.json"
     ours, theirs = os.openpty()
     flags = ("--batch", "1,2,3", "--duration", 0.5, "--json", record, "--csv", tmp_path / "r.csv")
-    parent = start("compare", dense, dense, *flags, stdout=theirs, stderr=theirs)
+    heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    parent = start("compare", dense, dense, *flags, stdout=theirs, stderr=theirs, preexec_fn=heed)
     os.close(theirs)
     first = wait_for(lambda: saved(record))
     os.close(ours)

@@ -42,9 +42,13 @@ MODELS = {
     "products": (f"g ({X}) => {Y} {{ a = MatMul(x, w)  b = MatMul(a, w)  y = Add(b, x) }}", True),
     "a CNN": (
         """g (float[2, 3, 4, 4] x) => (float[2, 48] y) {
-            n = Div(x, big)  a = Conv(n, k)  b = BatchNormalization(a, c, c, c, c)
+            a = Conv(x, k)  b = BatchNormalization(a, c, c, c, c)
             r = Relu(b)  s = Sqrt(r)  y = Reshape(s, flat) }""",
         True,
+    ),
+    "raw pixels": (
+        "g (float[2, 3, 4, 4] x) => (float[2, 3, 4, 4] y) { n = Div(x, big)  y = Conv(n, k) }",
+        False,
     ),
     "a scalar": ("g (float16 x) => (float16 y) { y = Relu(x) }", True),
     "an unknown rank": ("g (float[] x) => (float[] y) { y = Relu(x) }", False),
@@ -118,7 +122,9 @@ def test_its_operators_follow_the_rule_tables():
     later = {op for op, position in RULES if position > 0}
     # It knows when the rules of Add and Mul apply, and that of MatMul never does to floats.
     understood = {"Add": "_added_mask", "Mul": "_factor", "MatMul": "_factor"}
-    assert first - understood.keys() == shortcut.RULED_FIRST_INPUT
+    assert first - understood.keys() - shortcut.TAKING_SIGNALS == shortcut.RULED_FIRST_INPUT
+    signals = {op for (op, _), rule in RULES.items() if rule.__name__ == "_raw_signal"}
+    assert signals | {"MatMul"} == shortcut.TAKING_SIGNALS
     assert later & shortcut.FREE_LATER_INPUTS == understood.keys()
     assert {(op, rule.__name__) for (op, _), rule in RULES.items() if op in understood} == set(
         understood.items()

@@ -137,7 +137,8 @@ def test_only_what_is_shown_is_imported():
     assert not modules & {"jinja2", "plotly", "analysis.profiles", "analysis.agreement"}
     folders = "report.sections.", "report.formats.", "report.html."
     loaded = {name for name in modules if name.startswith(folders)}
-    assert loaded == {"report.sections.detail", "report.sections.results"}
+    plain = ("detail", "results", "recording", "shapes")
+    assert loaded == {f"report.sections.{name}" for name in plain}
 
 
 FIXED = Settings(free_dims={"batch": 2}, free_denotations={"DATA_BATCH": 3}, run_config={"a": "b"})
