@@ -262,3 +262,11 @@ def test_wrong_requests(cli, record, tmp_path):
     assert calls_of(replayed(cli))[1] == ("model.onnx", 5)
     (tmp_path / "rec/recording.json").write_text(json.dumps({"format": 1}))
     cli("run", "rec").assert_refused(1, "damaged")
+
+
+def test_large_outputs_are_stored_only_for_a_first_call(cli, record, tmp_path):
+    record("for _ in range(3): first.run(None, {'x': np.ones((100_000, 4), np.float32)})")
+    sizes = [call.file.stat().st_size // 100_000 for call in read_recording(tmp_path / "rec").calls]
+    assert sizes == [16 + 12, 16, 16]
+    assert replayed(cli)["verified"]
+    assert cli("run", "a.onnx", "--data", "rec", *BRIEF).status == 0

@@ -20,6 +20,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MOST_STORED_CALLS = 5000
+LARGEST_LATER_OUTPUT_BYTES = 1_000_000
 # How protobuf stores the entry that names a tensor's external file, up to that name's length.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "str"}
@@ -143,7 +145,12 @@ class Journal:
     def end(self, call: Call, outputs: Callable[[], Any], began: int, start: int, end: int) -> None:
         if call.file:
             with suppress(Exception):  # outputs are kept up to the first that is no plain tensor
-                _append(call.file, map(_tensor_of, outputs()))
+                tensors: Iterator[Any] = map(_tensor_of, outputs())
+                if call.priority:  # they only check a replay, which a session's first call does too
+                    tensors = takewhile(
+                        lambda each: each.nbytes <= LARGEST_LATER_OUTPUT_BYTES, tensors
+                    )
+                _append(call.file, tensors)
             with self._lock:
                 self._keep_within_limit(call.priority, call.file)
         name, own_ns = call.file.name if call.file else "", start - began + perf_counter_ns() - end
