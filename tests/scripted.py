@@ -70,6 +70,7 @@ class ScriptedProcess(WorkerProcess):
 
     def _open(self, request):
         self.opened, self.model = request, request.text("model")
+        self.library = request.text("library")
         self.config = read_pairs(request, "config")
         graph = onnx.load(self.model).graph
         self._outputs = len(graph.output)
@@ -96,7 +97,8 @@ class ScriptedProcess(WorkerProcess):
             more = scripted if isinstance(scripted, array) else array("q", [round(scripted)])
             samples += more
             total += int(np.frombuffer(more, np.int64).sum()) if len(more) > 1 else more[0]
-            elapsed = self.machine.overhead * total
+            rate = request.real("rate")
+            elapsed = len(samples) * 1e9 / rate if rate else self.machine.overhead * total
             self.runs += 1
         awake = sum(bool(each.model) and not each.is_suspended for each in self.machine.alive)
         where = request.integer("lead_in"), request.integer("set"), awake
@@ -108,10 +110,23 @@ class ScriptedProcess(WorkerProcess):
         }
         if "reference" in request and request.integer("reference"):
             reply["reference_ns"] = self.machine.reference_ns()
-        if self.streams > 1:
+        if rate := request.real("rate"):
+            reply |= self._queued(samples, rate, request.integer("seed"))
+        elif self.streams > 1:
             rate = self.streams * len(samples) * 1e9 / elapsed
             reply |= {"service_ns": total, "runs_per_s": rate, "unserved": 0}
         return reply
+
+    def _queued(self, services, rate, seed):
+        """Poisson arrivals, served in order by the streams."""
+        gaps = np.random.default_rng(seed % 2**63).exponential(1e9 / rate, len(services))
+        free, latencies = [0.0] * self.streams, array("q")
+        for arrival, service in zip(np.cumsum(gaps), services, strict=True):
+            done = max(free[0], arrival) + service
+            free = sorted([done, *free[1:]])
+            latencies.append(round(done - arrival))
+        times = {"elapsed_ns": round(len(services) * 1e9 / rate), "service_ns": sum(services)}
+        return {"samples": latencies.tobytes(), "runs_per_s": rate, "unserved": 0, **times}
 
     def _read(self, timeout_s):
         if self.has_crashed:

@@ -137,7 +137,7 @@ def test_only_what_is_shown_is_imported():
     assert not modules & {"jinja2", "plotly", "analysis.profiles", "analysis.agreement"}
     folders = "report.sections.", "report.formats.", "report.html."
     loaded = {name for name in modules if name.startswith(folders)}
-    plain = ("detail", "results", "recording", "shapes")
+    plain = ("bound", "detail", "results", "recording", "shapes")
     assert loaded == {f"report.sections.{name}" for name in plain}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .analysis.ratios import metric_named
 from .analysis.verdicts import DEFAULT_MARGIN
-from .connect import open_target, study_on
+from .connect import empty_report, open_target, study_on
 from .core.errors import TargetLost, UsageError
 from .measure.events import Collector
 from .models.discovery import find_models
@@ -22,7 +22,7 @@ Model = str | os.PathLike[str]
 
 
 def _collected(target: Target, kind: str, work: Callable[[Study], None]) -> Report:
-    collector = Collector(Report(kind=kind, environment=target.environment))
+    collector = Collector(empty_report(kind, target, None))
     try:
         work(study_on(target, collector))
     except (KeyboardInterrupt, TargetLost) as stop:

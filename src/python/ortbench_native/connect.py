@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
+from msgspec.structs import replace
+
 from .core.errors import UsageError
+from .core.text import printable
 from .measure.events import Sink
 from .options import Options
 from .records import Report
 from .studies.study import Study
+from .targets import repository
 from .targets.target import Target
 
 
@@ -22,6 +26,17 @@ def open_target(options: Options, takes_cluster: bool = True) -> Iterator[tuple[
             for core in (target.cores_of_class(each) if isinstance(each, str) else (each,))
         ]
         yield target, options | {"cores": tuple(cores)}
+
+
+def empty_report(kind: str, target: Target, label: str | None) -> Report:
+    commit = repository.current_commit()
+    environment = replace(
+        target.environment,
+        label=label and printable(label),
+        commit=commit,
+        has_uncommitted_changes=commit is not None and repository.has_uncommitted_changes(),
+    )
+    return Report(kind=kind, environment=environment)
 
 
 def study_on(target: Target, sink: Sink, earlier: Report | None = None) -> Study:

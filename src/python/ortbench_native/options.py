@@ -61,6 +61,8 @@ def settings_of(options: Options) -> list[Settings]:
 
 def cases_of(options: Options, models: Sequence[str]) -> list[Case]:
     """Models change slowest, so that each one's inputs are planned once."""
+    if "max" in options.get("rate", ()):
+        raise UsageError("only 'run' searches for the highest rate; give --rate a number")
     lists = [values for option in OPTIONS.values() for _, values in _lists(options, option)]
     count = len(models) * math.prod(map(len, lists))
     if count > MOST_CASES:
@@ -163,7 +165,8 @@ def _checked_values(option: Option, value: Any) -> Any:
     try:
         if option.sweeps or option.repeats or option.name == "cores":
             items = value if is_list else (value,)
-            return tuple(dict.fromkeys(msgspec.convert(item, wanted) for item in items))
+            checked = (i if i in kind.words else msgspec.convert(i, wanted) for i in items)
+            return tuple(dict.fromkeys(checked))
         return msgspec.convert(value, wanted)
     except msgspec.ValidationError as error:
         problem = str(error).partition(" - at `$")[0]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .conv_shape import ConvRow
 from .core.case import Plan, Settings, Workload
+from .core.metrics import MAX_RATE
 
 SCHEMA_VERSION = 1
 FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16"  # a config entry that lowers the precision
@@ -40,10 +41,14 @@ class Environment(Struct, frozen=True, kw_only=True):
     device_id: str | None = None  # a hash of its serial number
     top_frequencies_khz: dict[int, int] = field(default_factory=dict)  # of a device's cores
     emulated: bool = False
+    label: str | None = None
+    commit: str | None = None  # of the git repository in which the command was given
+    has_uncommitted_changes: bool = False
 
     def machine(self) -> Environment:
         """Without what changes from one command to the next."""
-        steady = replace(self, load_average=0, command="", date="")
+        steady = replace(self, load_average=0, command="", date="", label=None)
+        steady = replace(steady, commit=None, has_uncommitted_changes=False)
         if self.device_id is None:
             return steady
         # A phone comes back under another port, and switches cores off as it likes.
@@ -167,6 +172,11 @@ class Load(Struct, frozen=True, kw_only=True):
     overloaded: bool
 
 
+class Bound(Struct, frozen=True):
+    percentile: Literal["p50", "p90", "p95", "p99", "p999"]
+    ns: int
+
+
 class ConvFigures(Struct, frozen=True, kw_only=True):
     layout: str | None  # nchw, nchwc or nhwc; None where a provider chooses
     gflops_per_s: float
@@ -277,6 +287,9 @@ class Result(Struct, frozen=True, kw_only=True):
     clock_ns: int | None = None
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     load: Load | None = None
+    bound: Bound | None = None
+    keeps_bound: bool | None = None
+    series: int | None = None  # in a trend, the rows of one case share this number
     conv: ConvFigures | None = None
     decoder_call: DecoderCall | None = None
     feedback: dict[str, str] = field(default_factory=dict)  # from an output to the next run's input
@@ -287,6 +300,12 @@ class Result(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
     processes: tuple[Process, ...] = ()
     histogram: tuple[tuple[_Time, _Count], ...] = ()  # (nanoseconds, runs)
+
+
+def asked_settings(result: Result) -> Settings:
+    """Leaves out a rate that was found by a search, since it differs from run to run."""
+    is_searched = MAX_RATE.name in result.metrics
+    return replace(result.settings, rate=None) if is_searched else result.settings
 
 
 def is_whole(result: Result) -> bool:
@@ -341,9 +360,28 @@ class Comparison(Struct, frozen=True, kw_only=True):
     unchanged: bool = False  # two saved rows have the same model, inputs and settings
 
 
-class Bound(Struct, frozen=True):
-    percentile: Literal["p50", "p90", "p95", "p99", "p999"]
-    ns: int
+class OperatorChange(Struct, frozen=True, kw_only=True):
+    """All the nodes of one operator, in one profiled run."""
+
+    operator: str
+    before_ns: _Amount
+    after_ns: _Amount
+    nodes: int
+    dtype: str  # this and the shapes are of its slowest node
+    inputs: tuple[str, ...]
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """A step in a series of releases, commits or result files."""
+
+    before: str
+    after: str
+    ratio: Annotated[float, Meta(gt=0)]
+    interval: tuple[float, float]
+    metric: str = "median"
+    baseline: str  # the ids of the rows on either side of it
+    candidate: str
+    operators: tuple[OperatorChange, ...] | None = None  # None where nothing was profiled
 
 
 class Tuning(Struct, frozen=True, kw_only=True):
@@ -382,6 +420,8 @@ class ProfiledNode(Struct, frozen=True, kw_only=True):
     ns: _Amount
     error_ns: _Amount = 0
     flops: _Amount | None = None
+    peak_bytes: int | None = None  # that the runtime's allocator had handed out while it ran
+    added_bytes: int | None = None  # that it took and kept, mostly for its outputs
 
 
 class Fusion(Struct, frozen=True, kw_only=True):
@@ -429,6 +469,7 @@ class Report(Struct, frozen=True, kw_only=True):
     variants: tuple[Variant, ...] = ()
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
+    changes: tuple[Change, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
 
@@ -440,6 +481,7 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tuning: Tuning | None = None
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
+    changes: tuple[Change, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
 
@@ -450,16 +492,18 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
     """
     results, comparisons = dict[str, Result](), dict[str, dict[str, Comparison]]()
     profiles, warnings = dict[str, Profile](), dict[Notice, None]()
-    tuning, peaks = header.tuning, header.peaks
+    tuning, peaks, changes = header.tuning, header.peaks, dict[str, Change]()
     every: list[Report | Part] = [header, *parts]
     for part in every:
         for result in part.results:
             results[result.id] = result
             comparisons.pop(result.id, None)
             profiles.pop(result.id, None)
+            changes.pop(result.id, None)
         for comparison in part.comparisons:
             comparisons.setdefault(comparison.candidate, {})[comparison.metric] = comparison
         profiles |= {each.result: each for each in part.profiles}
+        changes |= {each.candidate: each for each in part.changes}
         warnings |= dict.fromkeys(part.warnings)
         tuning, peaks = part.tuning or tuning, part.peaks or peaks
     ids = [each for each in dict.fromkeys([*order, *results]) if each in results]
@@ -468,6 +512,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
         results=tuple(results[each] for each in ids),
         comparisons=tuple(c for each in ids for c in comparisons.get(each, {}).values()),
         profiles=tuple(profiles[each] for each in ids if each in profiles),
+        changes=tuple(changes[each] for each in ids if each in changes),
         warnings=tuple(warnings),
         tuning=tuning,
         peaks=peaks,
@@ -482,6 +527,7 @@ def part_of(report: Report, rows: Iterable[Result]) -> Part:
         results=results,
         comparisons=tuple(c for c in report.comparisons if {c.baseline, c.candidate} <= ids),
         profiles=tuple(profile for profile in report.profiles if profile.result in ids),
+        changes=tuple(c for c in report.changes if {c.baseline, c.candidate} <= ids),
         tuning=tuning if tuning and {tuning.default, tuning.winner} <= ids else None,
     )
 

@@ -46,9 +46,14 @@ def busy_cores(result: Result) -> float:
     return result.other_cores or 1  # an older file has only the warning
 
 
+def speed_shift(baseline: Result, candidate: Result) -> float:
+    """The log ratio of the two times that the machine's speed alone may explain."""
+    return _MODEL_OVER_REFERENCE * math.log(reference_ratio(baseline, candidate))
+
+
 def drift_allowance(baseline: Result, candidate: Result) -> tuple[float, float]:
     """How far below and above the measured log ratio the machine alone may have moved it."""
-    shift = _MODEL_OVER_REFERENCE * math.log(reference_ratio(baseline, candidate))
+    shift = speed_shift(baseline, candidate)
     below, above = (
         _USUAL_DRIFT + math.log1p(_SLOWDOWN_PER_BUSY_CORE * busy_cores(result))
         for result in (candidate, baseline)

@@ -1,6 +1,6 @@
 """Warnings: what was seen, and a next step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..core.tensors import Value
 from ..core.text import duration, figure, listing, plural
@@ -72,6 +72,19 @@ def about_machine(other_cores: float | None, environment: Environment) -> Iterat
             f"other work used {figure(other_cores)} cores during the timing; stop it, "
             "or use 'ortbench compare', which cancels such noise",
         )
+
+
+def about_busy_search(rows: Sequence[Result], environment: Environment) -> Notice | None:
+    """Pairing cancels noise, but not a lack of cores, which changes what is best."""
+    readings = [row.other_cores for row in rows if row.other_cores is not None]
+    used = sum(readings) / len(readings) if readings else None
+    if not any(about_machine(used, environment)):
+        return None
+    return Notice(
+        "advice_suspect",
+        f"other work used {figure(used or 0)} cores during the search, which favours fewer threads "
+        "and no spinning; unless your service shares its machine too, stop it and tune again",
+    )
 
 
 def about_slow_spell(slowdown: float | None) -> Iterator[Notice]:

@@ -9,12 +9,13 @@ from msgspec.structs import asdict, replace
 
 from ..core.case import Case, Plan
 from ..core.keys import case_key, plain_path
-from ..records import Result
+from ..records import Result, asked_settings
 
 
 class Pairing(NamedTuple):
     pairs: list[tuple[Result, Result]]  # either row may have failed
     is_exact: bool = False
+    is_same_case: bool = False  # apart from how long it was measured, and its model's folder
 
 
 class _Row(NamedTuple):
@@ -31,7 +32,7 @@ def _shapes(result: Result) -> str:
 def _key(row: _Row, model: str | None = None, plan: Plan | None = None) -> str:
     """It is computed afresh, since the first release saved no key."""
     workload = replace(row.result.workload, model=model or row.result.workload.model)
-    return case_key(Case(workload, row.result.settings, plan or Plan()))
+    return case_key(Case(workload, asked_settings(row.result), plan or Plan()))
 
 
 # Ever looser ways to recognise the same case. The first is the case's key.
@@ -62,7 +63,7 @@ def pair_up(baselines: Sequence[Result], candidates: Sequence[Result]) -> Pairin
             if _may_pair(*pair)
         ]
         if pairs:
-            return Pairing(pairs, level == 0)
+            return Pairing(pairs, level == 0, level <= 2)
     if len(baselines) == len(candidates) == 1 and _may_pair(baselines[0], candidates[0]):
         return Pairing([(baselines[0], candidates[0])])
     return Pairing([])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from ..core.errors import UsageError
-from ..core.metrics import METRICS
+from ..core.metrics import MAX_RATE, METRICS
 from ..records import PERCENTILES, Process, Result
 from .intervals import Estimate, t_critical, trimmed_mean
 
@@ -28,6 +28,13 @@ def phases_of(tokens: int) -> tuple[str, ...]:
 def usual_metric(data_sets: int) -> str:
     """Sets of different sizes have no one median: it would ignore all but the middle set."""
     return "mean" if data_sets > 1 else "median"
+
+
+def metrics_of(result: Result) -> tuple[str, ...]:
+    """What a saved row is compared by, unless the user says otherwise."""
+    if result.generation:
+        return phases_of(result.generation.tokens)
+    return (MAX_RATE.name if MAX_RATE.name in result.metrics else usual_metric(result.data_sets),)
 
 
 def is_from_blocks(metric: str, data_sets: int) -> bool:

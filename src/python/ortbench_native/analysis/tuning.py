@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from ..core.case import Settings
+from ..core.case import Case, Settings
 from .intervals import trimmed_mean
 
 # A change must be likely to gain this much, or the simpler setting stays.
@@ -46,11 +46,36 @@ def single_changes(leader: Settings, fixed: Collection[str]) -> list[dict[str, A
         {"memory_pattern": not leader.memory_pattern},
         {"arena": not leader.arena},
     ]
+    if "session.set_denormal_as_zero" not in leader.config | leader.implied_config():
+        changes.append({"denormals": "flush"})
     if leader.threads != 1:
         changes.append({"spinning": leader.spinning is False})
     if leader.streams == 1 and leader.execution_mode == "sequential":
         changes.append({"execution_mode": "parallel", "inter_threads": 2})
     return [change for change in changes if not set(change) & set(fixed)]
+
+
+def without_each_change(default: Case, winner: Case) -> list[Case]:
+    """Returns the winner once for each of its changes, with that one undone."""
+    usual, found = asdict(default.settings), []
+    changed = [name for name, value in asdict(winner.settings).items() if value != usual[name]]
+    for name in changed:
+        if name == "inter_threads" and "execution_mode" in changed:
+            continue  # the two go together
+        names = (name, "inter_threads") if name == "execution_mode" else (name,)
+        settings = replace(winner.settings, **{each: usual[each] for each in names})
+        found.append(replace(winner, settings=settings))
+    if winner.workload != default.workload:
+        found.append(replace(winner, workload=default.workload))
+    return found
+
+
+def has_helped(log_ratios_without: Sequence[float]) -> bool:
+    """Takes the times without a change over those with it."""
+    if len(log_ratios_without) < 2:
+        return -gain(log_ratios_without) > _HOPELESS / 2
+    estimate = trimmed_mean(log_ratios_without)
+    return estimate.centre > WORTH_CHANGING and estimate.centre > estimate.half_width(0.05)
 
 
 def is_losing(log_ratios_to_leader: Sequence[float]) -> bool:

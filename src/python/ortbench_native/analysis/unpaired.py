@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict, replace
 
 from ..core.errors import NothingPaired, UsageError
+from ..core.metrics import is_higher_better
 from ..core.text import figure, listing, plural, printable
-from ..records import Comparison, Notice, Report, Result, machines_of
+from ..records import Comparison, Notice, Report, Result, asked_settings, machines_of
 from . import machine_speed, ratios
 from .agreement import declared_disagreement
 from .pairing import Pairing, differing_fields, pair_up
@@ -18,6 +19,9 @@ Pair = tuple[Result, Result]
 
 PARTNER_MISSING = "partner_missing"
 _NOTABLE_SPEED_RATIO = 1.1
+_PASSING_FACTS = (
+    "load_average", "command", "date", "device_id", "label", "commit", "has_uncommitted_changes",
+)  # fmt: skip
 _WEAKER = Notice(
     "unpaired",
     "these files were measured at different times, so the interval is widened for drift in the "
@@ -32,7 +36,7 @@ def compare_reports(
     pairs: list[tuple[Result, Result, bool]] = []
     for side, (name, report) in enumerate(reports[1:], 1):
         pairing = pair_up(first.results, report.results)
-        found = [pair for pair in pairing.pairs if all(map(_is_measured, pair))]
+        found = [pair for pair in pairing.pairs if all(map(is_usable, pair))]
         lost = _without_partner(first.results, pairing, name_rows)
         if not found:
             raise NothingPaired(
@@ -53,7 +57,7 @@ def compare_reports(
         for one, other in found:
             rows = _from_file(one, first_name, 0), _from_file(other, name, side)
             # Where only the processor has changed, its speed is what the user asks about.
-            pairs.append((*rows, not (is_other_cpu and _is_unchanged(one, other))))
+            pairs.append((*rows, not (is_other_cpu and is_unchanged(one, other))))
     judged = [(pair, each) for pair in pairs for each in _metrics(pair[0], metric)]
     comparisons = [_judged(*pair, LAST_ALPHA / len(judged), margin, each) for pair, each in judged]
     results = {result.id: result for pair in pairs for result in pair[:2]}
@@ -72,7 +76,7 @@ def compare_reports(
     )
 
 
-def _is_measured(result: Result) -> bool:
+def is_usable(result: Result) -> bool:
     return result.status == "ok" and result.latency_ns is not None and bool(result.processes)
 
 
@@ -90,16 +94,14 @@ def _without_partner(
     for name, row in zip(name_rows(baselines), baselines, strict=True):
         if (partner := partners.get(row.id)) is None:
             found.append(f"the partner of {name} is missing")
-        elif not _is_measured(partner):
+        elif not is_usable(partner):
             cause = (partner.error or "it was not timed").partition("; ")[0]
             found.append(f"the partner of {name} failed ({cause})")
     return found
 
 
 def _metrics(baseline: Result, asked: str | None) -> Sequence[str]:
-    if baseline.generation and not asked:
-        return ratios.phases_of(baseline.generation.tokens)
-    return [asked or ratios.usual_metric(baseline.data_sets)]
+    return [asked] if asked else ratios.metrics_of(baseline)
 
 
 def _judged(
@@ -113,6 +115,9 @@ def _judged(
     for result in (baseline, candidate):
         if not ratios.statistic_of(result, metric):
             raise UsageError(f"{result.file} did not measure {metric}; give another --metric")
+    below, above = machine_speed.drift_allowance(
+        baseline, candidate if allows_for_drift else baseline
+    )
     comparison = judge(
         baseline.id,
         candidate.id,
@@ -122,19 +127,17 @@ def _judged(
         margin=margin,
         method="unpaired",
         metric=metric,
-        allowance=machine_speed.drift_allowance(
-            baseline, candidate if allows_for_drift else baseline
-        ),
+        allowance=(above, below) if is_higher_better(metric) else (below, above),
     )
     return replace(
         comparison,
         more_time_factor=None,  # a longer run does not lessen the drift between two runs
-        unchanged=_is_unchanged(baseline, candidate),
+        unchanged=is_unchanged(baseline, candidate),
         outputs=declared_disagreement(baseline.outputs, candidate.outputs),
     )
 
 
-def _is_unchanged(one: Result, other: Result) -> bool:
+def is_unchanged(one: Result, other: Result) -> bool:
     """An id covers the contents of data and libraries. Without it, those may have changed."""
     if one.id.partition("-")[0] == other.id.partition("-")[0]:
         return True
@@ -144,7 +147,7 @@ def _is_unchanged(one: Result, other: Result) -> bool:
     def facts(row: Result) -> object:
         versions = row.runtime and row.runtime.version
         inputs = row.inputs, row.data_sets, row.workload.seed, row.plan.refill
-        return row.model_sha256, row.settings, row.threads, versions, inputs
+        return row.model_sha256, asked_settings(row), row.threads, versions, inputs
 
     return bool(one.model_sha256) and not reads_files and facts(one) == facts(other)
 
@@ -161,7 +164,7 @@ def _about_loose_pairs(name: str, pairs: Sequence[Pair]) -> Notice:
 def _about_environments(name: str, one: Report, other: Report) -> Iterator[Notice]:
     facts = [asdict(machines_of(report)[0]) for report in (one, other)]
     for each, report in zip(facts, (one, other), strict=True):
-        for passing in ("load_average", "command", "date", "device_id"):
+        for passing in _PASSING_FACTS:
             del each[passing]
         each |= each.pop("versions") | {"target": each["target"] or "this machine"}
         each["runtime"] = listing(sorted({r.runtime.version for r in report.results if r.runtime}))
@@ -184,7 +187,7 @@ def _about_pairs(name: str, pairs: Sequence[Pair]) -> Iterator[Notice]:
     if any(one.inputs and _values(one) != _values(other) for one, other in pairs):
         message = f"{name} was measured on other input values, which may change the work"
         yield Notice("inputs_differ", f"{message}; give both the same")
-    if unchanged := sum(_is_unchanged(*pair) for pair in pairs):
+    if unchanged := sum(is_unchanged(*pair) for pair in pairs):
         rows = f"in {unchanged:,} of the rows of {name}" if unchanged < len(pairs) else f"in {name}"
         message = f"the model and its settings are unchanged {rows}"
         yield Notice("unchanged", f"{message}, so any difference is the machine's")

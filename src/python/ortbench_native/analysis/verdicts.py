@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from ..core import metrics
 from ..records import Comparison
 from .intervals import FEWEST_PROCESSES, Estimate, trimmed_mean
@@ -96,6 +98,16 @@ def is_decided(comparison: Comparison, threshold: float | None) -> bool:
     if comparison.verdict == "same" and high - low > comparison.margin:
         return False  # an interval that only just fits is worth narrowing, while there is time
     return threshold is None or not low <= 1 + threshold <= high
+
+
+def as_cost(comparison: Comparison) -> Comparison:
+    """Turns a ratio of rates upside down, so that above 1 is always worse."""
+    if not metrics.is_higher_better(comparison.metric):
+        return comparison
+    ends = comparison.interval
+    return replace(
+        comparison, ratio=1 / comparison.ratio, interval=ends and (1 / ends[1], 1 / ends[0])
+    )
 
 
 def is_regression(comparison: Comparison, threshold: float) -> bool:

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..connect import open_target, study_on
+from msgspec.structs import replace
+
+from ..connect import empty_report, open_target, study_on
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..core.files import is_stream
 from ..core.text import listing, plural
@@ -30,7 +32,7 @@ class Driver:
     def __init__(
         self, kind: str, arguments: Namespace, inputs: Iterable[str], shows_answer: bool = True
     ) -> None:
-        self._kind, self._resume = kind, arguments.resume
+        self._kind, self._resume, self._label = kind, arguments.resume, arguments.label
         self.outputs, self.target = Outputs(arguments, inputs, shows_answer), Target()
 
     @contextmanager
@@ -40,7 +42,7 @@ class Driver:
             yield resolved
 
     def header(self, **fields: Any) -> Report:
-        return Report(kind=self._kind, environment=self.target.environment, **fields)
+        return replace(empty_report(self._kind, self.target, self._label), **fields)
 
     def dry_run(self, plan: Iterable[Part]) -> int:
         terminal.show(plan, sys.stdout)
@@ -59,7 +61,7 @@ class Driver:
         A lone case is not kept there, since nothing is finished before the command is.
         """
         header, resume = header or self.header(), self._resume
-        path = self.outputs.files.get("json")
+        path = self.outputs.result_file
         if not (is_users := path is not None and not is_stream(path)):
             path = self._cached_path(header, names) if resume or not is_lone else None
         journal = Journal(header, path, resume, is_users) if path else None

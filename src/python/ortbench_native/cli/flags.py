@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MODEL_HELP = (
     "an .onnx or .ort file, a recording, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
-    "or example:cnn, example:encoder, example:decoder or example:tiny"
+    "git:REVISION:PATH, or example:cnn, example:encoder, example:decoder or example:tiny"
 )
 Section = tuple[str, Iterable[Option]]
 
@@ -67,13 +67,22 @@ def add_resume(parser: ArgumentParser, with_dry_run: bool = False) -> None:
     add("--resume", action="store_true", help="measure only what an earlier command left undone")
 
 
-def add_formats(parser: ArgumentParser) -> None:
+def add_formats(parser: ArgumentParser, with_label: bool = True) -> None:
     from ..report.formats import summaries
 
     group = parser.add_argument_group("output (each takes a file, or - for standard output)")
     for name, summary in summaries().items():
         help = summary[:1].lower() + summary[1:].replace("%", "%%")
         group.add_argument(f"--{name.replace('_', '-')}", metavar="FILE", help=help)
+    group.add_argument(
+        "--export",
+        type=v.named(str),
+        action="append",
+        metavar="FORMAT=FILE",
+        help="figures for a service that tracks them: bencher or github-benchmark",
+    )
+    if with_label:
+        group.add_argument(schema.LABEL.flag, **_argument(schema.LABEL))
 
 
 def options_from(arguments: Namespace, **defaults: Any) -> Options:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..analysis.ratios import metric_named
 from ..analysis.stopping import ENOUGH_PROCESSES
 from ..analysis.unpaired import PARTNER_MISSING
-from ..analysis.verdicts import DEFAULT_MARGIN, is_regression
+from ..analysis.verdicts import DEFAULT_MARGIN, as_cost, is_regression
 from ..core import values as v
 from ..core.text import plural
 from ..records import Comparison, Report
@@ -100,6 +100,7 @@ def _unmeasured(report: Report) -> Iterator[Finding]:
 def _about_speed(name: str, each: Comparison, threshold: float) -> Iterator[Finding]:
     limit = f"{threshold * 100:g}%"
     seen = f"{name} takes {each.ratio:.3f}× the {metric_words(each)}"
+    each = as_cost(each)
     if is_regression(each, threshold):
         yield Finding(REGRESSION, f"regression: slower by more than {limit}: {seen}")
     elif each.ratio > 1 + threshold and (obstacle := _obstacle(each)):

@@ -27,6 +27,7 @@ _FIRST_IN_HELP = (
     "generate",
     "tune",
     "profile",
+    "bisect",
     "record",
     "overhead",
     "report",

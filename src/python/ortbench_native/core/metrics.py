@@ -58,6 +58,8 @@ MEDIAN = Metric("median", "Median", "ns", lambda block: block.median_ns)
 MEAN = Metric("mean", "Mean", "ns", lambda block: block.total_ns / block.runs)
 TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9 / block.runs_per_s)
 
+MAX_RATE = _of_result("max_rate_per_s", "Highest rate", "arrivals/s")
+
 # A result records each of these that its blocks measured, and every view shows it.
 METRICS = (
     Metric(
@@ -73,6 +75,7 @@ METRICS = (
     _of_result("decode_tokens_per_s", "Decode rate", "tokens/s", "decode_step_ns"),
     _of_result("real_time_factor", "Real-time factor", "", "mean"),
     _of_result("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
+    MAX_RATE,
 )
 
 

@@ -16,6 +16,7 @@ class Kind(NamedTuple):
     parse: Callable[[str], Any]
     type: Any
     limits: dict[str, Any] = {}  # noqa: RUF012  (the arguments of msgspec's Meta; never changed)
+    words: tuple[str, ...] = ()  # that it takes besides values of its type
 
 
 class Option(NamedTuple):
@@ -57,7 +58,7 @@ SWITCH = Kind("", bool, bool)  # a flag with no value
 ON_OFF = Kind("on|off", v.switch, bool)
 _THREADS = whole(0, 4096)._replace(parse=v.threads)
 _TOLERANCE = Kind("X", v.non_negative, float, {"ge": 0})
-_RATE = Kind("QPS", v.positive, float, {"ge": 0.01, "le": 1e7})
+_RATE = Kind("QPS", v.rate, float, {"ge": 0.01, "le": 1e7}, words=("max",))
 _SHAPE = Kind("1x3x224x224", v.shape, tuple, whole(0).limits)
 _CORES = Kind("LIST", v.cores, int | Literal["big", "little"])
 
@@ -131,7 +132,8 @@ SESSION = (  # the fields of Settings
     Option("denormals", choice("keep", "flush"),
            "flush treats denormal floats as zero (default keep)", sweeps=True, config=_denormals),
     Option("streams", whole(1, 1024), "callers that share the session (default 1)", sweeps=True),
-    Option("rate", _RATE, "Poisson arrivals per second; latency includes queueing", sweeps=True),
+    Option("rate", _RATE, "Poisson arrivals per second, or max; latency includes queueing",
+           sweeps=True),
     Option("cores", _CORES, "confine the process to cores: 0,2 or 0-3, big or little"),
     Option("affinity", text("GROUPS"),
            "ONNX Runtime's affinity for each pool thread, such as '2;3-4' (counted from 1)",
@@ -173,6 +175,8 @@ GENERATION = (  # only `generate` takes these
            sweeps=True),
     Option("text", text("TEXT"), "the prompt itself, through the model's tokenizer.json"),
 )
+LABEL = Option("label", text("TEXT", min_length=1, max_length=200),
+               "a name for this result in a trend, such as a version")
 # fmt: on
-OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET)}
+OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET, LABEL)}
 SWEPT_SETTINGS = tuple(option.name for option in SESSION if option.sweeps)

@@ -65,6 +65,13 @@ def size(byte_count: float) -> str:
     return _scaled(byte_count, ("B", "kB", "MB", "GB", "TB"))
 
 
+def difference(ratio: float, words: tuple[str, str] = ("faster", "slower")) -> str:
+    """A ratio of times in the one form that is used everywhere, such as "1.50× faster"."""
+    factor = max(ratio, 1 / ratio)
+    digits = next((n for n in (2, 3) if factor - 1 >= 10 ** (1 - n)), 4)
+    return f"{factor:,.{digits}f}× {words[ratio > 1]}"
+
+
 def natural_key(text: str) -> list[tuple[str, int]]:
     """Sorts `input_2` before `input_10`."""
     return [

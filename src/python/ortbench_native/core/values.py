@@ -45,12 +45,27 @@ def positive(text: str) -> float:
     raise ArgumentTypeError(f"needs a number above 0, not '{text}'")
 
 
+def rate(text: str) -> float | str:
+    return "max" if text.strip().lower() == "max" else positive(text)
+
+
 def seconds(text: str) -> float:
     number = text.strip().rstrip("abcdefghijklmnopqrstuvwxyzµ")
     unit = text.strip()[len(number) :]
     if unit not in _SECONDS or not number:
         raise ArgumentTypeError(f"needs a time such as 3, 0.5s, 20ms or 2m, not '{text}'")
     return positive(number) * _SECONDS[unit]
+
+
+def bound(text: str) -> tuple[str, int]:
+    """Returns a percentile's name, and nanoseconds."""
+    match = re.fullmatch(
+        r"(p50|p90|p95|p99|p99\.?9)(?:<=|<|≤|=)([\d.]+(?:s|ms|us|µs))",
+        "".join(text.lower().split()),
+    )
+    if not match:
+        raise ArgumentTypeError(f"needs a percentile and a time, such as p99=20ms, not '{text}'")
+    return match[1].replace(".", ""), max(1, round(seconds(match[2]) * 1e9))
 
 
 def byte_count(text: str) -> int:

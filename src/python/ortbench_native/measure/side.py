@@ -45,6 +45,7 @@ class Side:
         self.meters: list[Meter] = [SensorMeter()]
         self.tally = Tally()
         self.cores = case.settings.cores
+        self.arrival_seed = case.workload.seed
         self.error: BenchmarkError | None = None
         self.stop_reason: str | None = None
         self.check: OutputCheck | None = None  # from when it has a program

@@ -53,12 +53,16 @@ class UntilPrecise(StoppingRule):
     def review(self, group: Group) -> None:
         (side,) = group.sides
         plan, tally = side.case.plan, side.tally
-        # In a slow spell, processes can agree closely on a time that is too high.
-        if is_open_ended(plan) and stopping.is_precise(tally.medians()) and not side.slowdown():
+        if is_open_ended(plan) and tally.processes and self.is_settled(group):
             group.stop("precise")
         is_spent = not plan.processes and self.progress(group) >= 1
         if is_spent or len(tally.processes) == self._processes:
             group.stop(end_reason(plan))
+
+    def is_settled(self, group: Group) -> bool:
+        (side,) = group.sides
+        # In a slow spell, processes can agree closely on a time that is too high.
+        return stopping.is_precise(side.tally.medians()) and not side.slowdown()
 
     def quota(self, group: Group) -> Quota:
         (side,) = group.sides

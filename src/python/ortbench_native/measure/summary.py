@@ -158,7 +158,7 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
             )
             for name, values in by_process.items()
         },
-        "load": _load(side),
+        "load": load_of(side),
         "processes": tuple(processes),
         "histogram": tally.samples.histogram(),
     }
@@ -181,7 +181,7 @@ def _low_median(values: list[int]) -> int:
     return sorted(values)[(len(values) - 1) // 2]
 
 
-def _load(side: Side) -> Load | None:
+def load_of(side: Side) -> Load | None:
     settings, tally = side.case.settings, side.tally
     if settings.rate is None:
         return None

@@ -137,7 +137,7 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
         **size._asdict(),
         **left,
         "rate": float(rate),
-        "seed": side.case.workload.seed,
+        "seed": side.arrival_seed,
         "sets": len(side.program.sets),
         "position": side.tally.samples.count,
         "patience_ns": round(1e9 * side.worker.block_timeout_s(size.ns, rate)),

@@ -12,7 +12,7 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, user_path
 from ..core.text import natural_key, printable
 from ..recording.entries import is_recording
-from . import conv_model, examples, hub
+from . import commits, conv_model, examples, hub
 from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton
 
@@ -50,6 +50,9 @@ def _expand(name: str) -> list[str]:
         return [name]
     if name.startswith(examples.PREFIX):
         examples.check_name(name)
+        return [name]
+    if name.startswith(commits.PREFIX):
+        commits.split(name)
         return [name]
     name = os.path.expanduser(name)  # noqa: PTH111  (keeps the user's spelling)
     if os.path.isfile(name):  # noqa: PTH113  (does not raise on a name that is too long)
@@ -136,6 +139,8 @@ def open_model(name: str) -> ModelFile:
         path = hub.download(name)
     elif name.startswith(examples.PREFIX):
         path = examples.build(name)
+    elif name.startswith(commits.PREFIX):
+        path = commits.checked_out(name)
     elif name.startswith(conv_model.PREFIX + "Rank:"):
         path = conv_model.build(name)
     elif name.lower().endswith(layouts.LITE_SUFFIX):

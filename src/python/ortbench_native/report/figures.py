@@ -92,6 +92,11 @@ def metric_title(name: str) -> str:
     return next((metric.title for metric in METRICS if metric.name == name), name)
 
 
+def metric_unit(name: str) -> str:
+    """The median, the mean and the percentiles are times."""
+    return next((metric.unit for metric in METRICS if metric.name == name), "ns")
+
+
 def amount(value: float, unit: str) -> str:
     scaled = {"ns": duration, "bytes": size}.get(unit)
     return scaled(value) if scaled else f"{figure(value)} {unit}".strip()

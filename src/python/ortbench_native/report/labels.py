@@ -68,10 +68,17 @@ def column_title(name: str) -> str:
     return name.removeprefix("dim ").removeprefix("shape ")
 
 
+def commit_text(machine: Environment) -> str:
+    state = " with uncommitted changes" if machine.has_uncommitted_changes else ""
+    return f"{machine.commit[:12]}{state}" if machine.commit else ""
+
+
 def machine_text(machine: Environment) -> str:
     where = f"{machine.host}: " if machine.target else ""
     cores = plural(len(machine.available_cores), "core")
-    return f"{where}{machine.cpu}, {cores}, {machine.os}, {machine.date}"
+    origin = [machine.label, machine.commit and f"commit {commit_text(machine)}"]
+    facts = [machine.cpu, cores, machine.os, machine.date, *filter(None, origin)]
+    return where + ", ".join(facts)
 
 
 def runtime_text(result: Result) -> str:

@@ -12,6 +12,7 @@ from ..records import Comparison, Report, Result
 from .document import Line, Part, Table
 from .figures import is_measured, latency_of, precision_of
 from .labels import case_names, labels_of, name_of, varying
+from .sections.bound import bound_summary, bound_verdicts
 from .sections.detail import detail
 from .sections.results import sweep
 from .sections.shapes import guess_note, shapes
@@ -24,7 +25,7 @@ class View:
     """Shows one result in detail, or many in a table. A subclass overrides what differs."""
 
     needs = "results"  # a report in which this field is empty gets a plainer view
-    shows_scaling = True
+    shows_scaling = shows_ratios = True
     shows_shapes = True  # a suite's own table may say them already
     names_warnings = True
     csv_columns: Sequence[str] = ()  # of `csv_rows`, which replace the usual row per case
@@ -48,6 +49,7 @@ class View:
     def answer(self) -> Iterator[Part]:
         """The parts, with the shapes that their times are of."""
         parts = list(self.parts())
+        yield from bound_verdicts(self.results)
         yield from parts
         if not any(isinstance(part, Table) and part.header[:1] == ("input",) for part in parts):
             yield from self.shapes()
@@ -85,6 +87,8 @@ class View:
 
     def summary(self) -> str:
         """What the headline says about the measured cases, of which there is at least one."""
+        if self.measured[0].bound:
+            return bound_summary(self.measured)
         return _one(self.measured[0]) if len(self.measured) == 1 else _sweep(self.measured)
 
     def failures(self) -> Iterator[tuple[str, str | None]]:

@@ -48,6 +48,7 @@ def _decode(content: bytes, path: Path) -> Report:
         ) from error
     known = {result.id for result in report.results if result.latency_ns}
     named = {each for pair in report.comparisons for each in (pair.baseline, pair.candidate)}
+    named |= {each for step in report.changes for each in (step.baseline, step.candidate)}
     named |= {profile.result for profile in report.profiles}
     named |= {report.tuning.default, report.tuning.winner} if report.tuning else set()
     if named - known:

@@ -81,7 +81,9 @@ class Paired(Method):
         )
         return [(side, comparison) for side, comparison in found if comparison]
 
-    def agreement(self, baseline: Side, candidate: Side) -> Agreement:
+    def agreement(self, baseline: Side, candidate: Side) -> Agreement | None:
+        if not self.keeps_outputs:
+            return None
         assert baseline.check is not None and candidate.check is not None
         return baseline.check.agreement_with(candidate.check)
 

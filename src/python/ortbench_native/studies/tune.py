@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ..analysis import tuning, verdicts
+from ..analysis import notices, tuning, verdicts
 from ..core import metrics
 from ..core.case import Case
 from ..core.errors import BenchmarkError
@@ -14,13 +14,15 @@ from ..measure.events import Finished, Started
 from ..measure.group import Group
 from ..measure.side import Side
 from ..measure.stopping import Quota, StoppingRule
-from ..measure.summary import results_of
-from ..records import PERCENTILES, Bound, Notice, Part, Tuning
+from ..measure.summary import load_of, results_of
+from ..records import PERCENTILES, Bound, Notice, Part, Result, Tuning
 from .compare import judge
 from .study import Method, Study, named
 
 # When each stage must end, as a share of the budget.
-_PARALLELISM_ENDS, _CHANGES_END, _COMBINATION_ENDS, _CONFIRMATION_ENDS = 0.25, 0.55, 0.65, 0.96
+_PARALLELISM_ENDS, _CHANGES_END, _COMBINATION_ENDS = 0.22, 0.48, 0.55
+_PRUNING_ENDS, _CONFIRMATION_ENDS = 0.76, 0.96
+_OVERLOADED = 100.0  # as a share by which the bound is missed
 
 
 class Goal(NamedTuple):
@@ -44,6 +46,8 @@ class _Stage(Method, StoppingRule):
     def prepare(self, group: Group) -> None:
         if self.goal.objective == "throughput":
             group.asked_metrics = (metrics.TIME_PER_ITEM.name,)
+        elif group.cases[0].settings.rate:  # the median would hide the queueing
+            group.asked_metrics = (metrics.MEAN.name,)
         super().prepare(group)
 
     def stopping_rule(self) -> StoppingRule:
@@ -72,6 +76,8 @@ class _Stage(Method, StoppingRule):
     def excess(self, side: Side) -> float:
         """The share by which a side misses the bound, or 0."""
         bound, samples = self.goal.bound, side.tally.samples
+        if samples.count and (load := load_of(side)) and load.overloaded:
+            return _OVERLOADED + load.utilisation
         if bound is None or not samples.count:
             return 0
         return max(samples.percentile(PERCENTILES[bound.percentile]) / bound.ns - 1, 0)
@@ -113,6 +119,32 @@ class _Race(_Stage):
 
     def resumed(self, part: Part) -> Part | None:
         return part if any(row.rank for row in part.results) else None
+
+
+class _Pruning(_Race):
+    """Holds the winner against itself without each change. The least useful change is dropped.
+
+    Only one goes at a time, because two changes may each be useless only beside the other.
+    """
+
+    rounds = 8
+
+    def after_round(self, group: Group, took_s: float) -> None:
+        if not group.sides[0].is_running:
+            group.stop("dropped")
+            return
+        winner, *others = group.running
+
+        def is_needed(without: Side) -> bool:
+            if self.excess(without) > self.excess(winner):
+                return True
+            return tuning.has_helped(group.log_ratios(winner, without))
+
+        useless = [side for side in others if not is_needed(side)]
+        useless.sort(key=lambda side: -tuning.gain(group.log_ratios(winner, side)))
+        self._ranked = [*useless[:1], winner]
+        if self.seconds_left() < 0.7 * took_s or len(group.rounds) == self.rounds:
+            group.stop("search")
 
 
 class _Confirmation(_Stage):
@@ -159,6 +191,7 @@ class Tuner:
     def __init__(self, study: Study, goal: Goal) -> None:
         self._study, self._goal = study, goal
         self._began = time.monotonic()
+        self._rows: list[Result] = []
 
     def run(self, cases: Sequence[Case]) -> None:
         """The cases differ only in batch size. The first stands for ONNX Runtime's defaults."""
@@ -170,7 +203,7 @@ class Tuner:
         machine, self._default = self._study.target.environment, bases[0]
         cores = len(bases[0].settings.cores or machine.available_cores)
         cores = max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
-        with_streams = self._goal.objective == "throughput"
+        with_streams = self._goal.objective == "throughput" or bool(bases[0].settings.rate)
         starters = [
             replace(base, settings=settings)
             for base in bases
@@ -191,7 +224,9 @@ class Tuner:
             for case in reversed(gaining):
                 combined |= changes[variants.index(case)]
             winner = self._race([winner, _changed(leader, combined)], _COMBINATION_ENDS)[0]
-        self._study.run(*self._confirmation(winner))
+        self._rows += self._study.run(*self._confirmation(self._pruned(winner))).results
+        if busy := notices.about_busy_search(self._rows, machine):
+            self._study.sink(Finished(Part(warnings=(busy,))))
         if (taken := time.monotonic() - self._began) > 1.1 * self._goal.budget_s:
             message = f"the shortest possible search took {taken:.0f} s; raise --budget"
             self._study.sink(Finished(Part(warnings=(Notice("over_budget", message),))))
@@ -213,6 +248,17 @@ class Tuner:
             self._study.sink(Finished(Part(results=failed, warnings=(notice,))))
         return [side.case for side in group.running]
 
+    def _pruned(self, winner: Case) -> Case:
+        """A winner of one change needs no pruning, since the confirmation tests that change."""
+        ends = _COMBINATION_ENDS
+        while len(others := tuning.without_each_change(self._default, winner)) > 1:
+            # The last pass may have all the time that is left, and any other has half.
+            ends += (_PRUNING_ENDS - ends) / min(len(others) - 1, 2)
+            if (kept := self._race([winner, *others], ends, _Pruning)[0]) == winner:
+                break
+            winner = kept
+        return winner
+
     def _group(self, cases: Sequence[Case], stage: _Stage) -> tuple[Group, _Stage]:
         distinct = {repr(case): case for case in cases}
         return self._study.group(list(distinct.values()), stage), stage
@@ -221,9 +267,9 @@ class Tuner:
         stage = _Confirmation(self._goal, self._began, _CONFIRMATION_ENDS)
         return self._group([self._default, winner], stage)
 
-    def _race(self, cases: Sequence[Case], ends: float) -> list[Case]:
+    def _race(self, cases: Sequence[Case], ends: float, kind: type[_Race] = _Race) -> list[Case]:
         """Returns the survivors, best first."""
-        group, race = self._group(cases, _Race(self._goal, self._began, ends))
+        group, race = self._group(cases, kind(self._goal, self._began, ends))
         if self._study.find(group.ids, race):
             # The earlier command has spent this stage's share of the budget.
             self._began = min(self._began, time.monotonic() - ends * self._goal.budget_s)
@@ -232,7 +278,9 @@ class Tuner:
             was_skipped = self._study.find(final.ids, confirmation)
             if was_skipped or race.seconds_left() <= 0:
                 return [cases[0]]
-        ranks = {row.id: row.rank for row in self._study.run(group, race).results if row.rank}
+        rows = self._study.run(group, race).results
+        ranks = {row.id: row.rank for row in rows if row.rank}
+        self._rows += rows
         if not ranks:
             raise BenchmarkError(f"every setting of {cases[0].workload.model} failed; see above")
         return [group.cases[group.ids.index(each)] for each in sorted(ranks, key=ranks.__getitem__)]

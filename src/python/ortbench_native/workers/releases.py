@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +33,39 @@ def unpacked_release(choice: str, linux_machine: str = "") -> Path:
     if not root.exists():
         _fetch(version, root, linux_machine)
     return root
+
+
+def releases_between(first: str, last: str, linux_machine: str = "") -> list[str]:
+    """Both ends count, and an empty one is open. 1.24 stands for every 1.24.x."""
+    for end in filter(None, (first, last)):
+        if not re.fullmatch(r"\d{1,4}\.\d{1,4}(\.\d{1,4})?", end):
+            raise UsageError(f"'{end}' is no version; give --runtime a range such as 1.20.1..1.24")
+        if _minor(end) < OLDEST:
+            raise UsageError(f"ONNX Runtime {end} is too old; start the range at 1.20.0 or newer")
+    with ThreadPoolExecutor() as pool:
+        lists = pool.map(lambda python: _published(python, linux_machine), (None, *_OTHER_PYTHONS))
+        known = {version for versions in lists for version in versions or ()}
+    if not known:
+        _log.info("the package index is out of reach, so only cached releases are measured")
+        known = set(_cached(linux_machine))
+    for end in filter(None, (first, last)):
+        if not any(f"{each}.".startswith(f"{end}.") for each in known):
+            raise _unknown(end, linux_machine, "the package index lists none")
+    low, high = _numbers(first) or OLDEST, _numbers(last)
+    final = (each for each in known if re.fullmatch(r"[\d.]+", each))
+    within = (
+        each for each in final if low <= _numbers(each) and _numbers(each)[: len(high)] <= high
+    )
+    return sorted(within, key=_numbers)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, filter(None, version.split("."))))
+
+
+def _cached(linux_machine: str) -> list[str]:
+    folders = cache_folder("runtimes").glob(f"[0-9]*-{_tag(linux_machine)}")
+    return [folder.name.partition("-")[0] for folder in folders]
 
 
 def _minor(version: str) -> tuple[int, ...]:
@@ -77,8 +111,7 @@ def _newest(minor: str, linux_machine: str) -> str:
     for _, versions in _by_python(minor, linux_machine):
         if found := [each for each in versions if each.startswith(f"{minor}.")]:
             return max(found, key=natural_key)
-    cached = cache_folder("runtimes").glob(f"{minor}.*-{_tag(linux_machine)}")
-    if found := [folder.name.partition("-")[0] for folder in cached]:
+    if found := [each for each in _cached(linux_machine) if each.startswith(f"{minor}.")]:
         return max(found, key=natural_key)
     raise _unknown(minor, linux_machine, "the package index lists none")
 

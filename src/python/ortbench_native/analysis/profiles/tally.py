@@ -8,6 +8,7 @@ from statistics import mean, median
 from ...core.text import printable, shape_text
 from ...records import ProfiledNode
 from .kernels import NodePath, calls_in
+from .memory import memory_by_node
 from .trace import Event, Run
 from .work import QUANTIZING, NodeFinder, flops
 
@@ -27,8 +28,8 @@ def _shapes(event: Event) -> object:
 class ProfileTally:
     """A node's time is the median over processes of its mean, so one stall cannot rank it."""
 
-    def __init__(self, finder: NodeFinder) -> None:
-        self._finder = finder
+    def __init__(self, finder: NodeFinder, first_run: Run | None = None) -> None:
+        self._finder, self._memory = finder, memory_by_node(first_run) if first_run else {}
         self._first: dict[NodePath, Event] = {}
         self._varying: set[NodePath] = set()
         self._calls = Counter[NodePath]()
@@ -73,6 +74,7 @@ class ProfileTally:
             deviation = median(abs(time - ns) for time in times)
             inputs, outputs = (_tensors(event, side) for side in ("input", "output"))
             (name, operator, _), work = path[-1], self._flops[path]
+            peak_bytes, added_bytes = self._memory.get(path, (None, None))
             yield ProfiledNode(
                 name=printable(name),
                 is_named=path[-1].is_named,
@@ -87,4 +89,6 @@ class ProfileTally:
                 ns=ns,
                 error_ns=_MAD_TO_ERROR * deviation / math.sqrt(len(times)),
                 flops=None if work is None else work / self.runs,
+                peak_bytes=peak_bytes,
+                added_bytes=added_bytes,
             )

@@ -1,4 +1,4 @@
-"""Show saved result files again, or convert them."""
+"""Show saved result files again, convert them, or draw many as a trend."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,19 +11,26 @@ from ..outputs import Outputs
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="RESULT", help="a file saved by --json")
-    flags.add_formats(parser)
+    flags.add_formats(parser, with_label=False)
 
 
 def execute(arguments: Namespace) -> int:
-    if len(arguments.files) > 1 and arguments.json is not None:
-        raise UsageError("a result file holds one command's work; leave out --json, or name one")
     outputs = Outputs(arguments, arguments.files)
     try:
         reports = [load_results(file) for file in arguments.files]
     except BenchmarkError as error:
         raise UsageError(str(error)) from error
     try:
-        return outputs.deliver(*reports)
+        shown = reports
+        if len(reports) > 1:
+            from ...analysis.trends import with_trend  # one file needs none of the statistics
+
+            shown = with_trend(list(zip(arguments.files, reports, strict=True)))
+        if len(shown) > 1 and arguments.json is not None:
+            raise UsageError(
+                "a result file holds one command's work or one trend; leave out --json, or name one"
+            )
+        return outputs.deliver(*shown, sources=reports)
     except (ArithmeticError, AssertionError, AttributeError, LookupError, ValueError) as error:
         # Each field has its type, but an edit has made them contradict each other.
         raise UsageError(

@@ -1,7 +1,6 @@
 """Find a model's best settings within a time budget, and confirm them against the defaults."""
 
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from ...core import values as v
 from ...core.errors import UsageError
@@ -15,17 +14,7 @@ from ..driver import Driver
 from ..status import FAILED, OK
 
 # The search decides what is measured, and for how long.
-_LEFT_OUT = ("engine", "streams", "rate", "runs", "duration", "processes", "cooldown")
-
-
-def _bound(text: str) -> tuple[str, int]:
-    match = re.fullmatch(
-        r"(p50|p90|p95|p99|p99\.?9)(?:<=|<|≤|=)([\d.]+(?:s|ms|us|µs))",
-        "".join(text.lower().split()),
-    )
-    if not match:
-        raise ArgumentTypeError(f"needs a percentile and a time, such as p99=20ms, not '{text}'")
-    return match[1].replace(".", ""), max(1, round(v.seconds(match[2]) * 1e9))
+_LEFT_OUT = ("engine", "streams", "runs", "duration", "processes", "cooldown")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,9 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--objective",
         choices=("latency", "throughput"),
-        help="lowest latency (the default), or most items a second (the default with --bound)",
+        help="lowest latency (the default), or most items per second (the default with --bound "
+        "and no --rate)",
     )
-    parser.add_argument("--bound", type=_bound, metavar="p99=20ms", help="latency to stay within")
+    parser.add_argument("--bound", type=v.bound, metavar="p99=20ms", help="latency to stay within")
     parser.add_argument(
         "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
     )
@@ -47,8 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     options = flags.options_from(arguments)
     bases = cases_of(options, models := [one_model(arguments.model)])
+    has_rate = "rate" in options
     bound = Bound(*arguments.bound) if arguments.bound else None
-    objective = arguments.objective or ("throughput" if bound else "latency")
+    objective = arguments.objective or ("throughput" if bound and not has_rate else "latency")
+    if has_rate and objective == "throughput":
+        raise UsageError("--rate fixes the throughput; leave out --rate or --objective")
     if len(bases) > max(len(options.get("batch", ())), 1):
         raise UsageError("tune takes a list only for --batch; give other flags one value each")
     if len(bases) > 1 and objective == "latency":

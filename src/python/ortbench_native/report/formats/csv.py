@@ -36,7 +36,7 @@ _COLUMNS = (
     "metric", "phase", "prompt", "tokens", "depth", "cache", "cache_bytes", "top_token_share",
     "ttft_ns", "encoder_ns", "decode_step_ns", "decode_step_p50_ns", "decode_step_p99_ns",
     "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
-    "pool", "guessed", "replacements",
+    "pool", "guessed", "replacements", "max_rate_per_s", "keeps_bound", "date", "label", "commit",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
@@ -48,7 +48,8 @@ _NESTED = {
 }
 
 
-def _row(result: Result, comparisons: Sequence[Comparison]) -> dict[str, object]:
+def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> dict[str, object]:
+    origin = result.environment if result.file and result.environment else report.environment
     shapes = (
         f"{i.name}={'none' if i.shape is None else shape_text(i.shape)}" for i in result.inputs
     )
@@ -61,6 +62,10 @@ def _row(result: Result, comparisons: Sequence[Comparison]) -> dict[str, object]
         "cores": result.cores,
         "host": result.host,
         "runs": result.runs,
+        "keeps_bound": result.keeps_bound,
+        "date": result.date or origin.date,
+        "label": origin.label,
+        "commit": origin.commit,
         "tags": result.workload.tags,
         "inputs": " ".join(shapes),
         "guessed": " ".join(each.name for each in result.inputs if each.guessed),
@@ -111,7 +116,11 @@ def render(*reports: Report) -> bytes:
     if (columns := views[0].csv_columns) and all(view.csv_columns == columns for view in views):
         rows = [row for view in views for row in view.csv_rows()]
     else:
-        rows = [_row(r, view.comparisons_of.get(r.id, ())) for view in views for r in view.results]
+        rows = [
+            _row(result, view.comparisons_of.get(result.id, ()), view.report)
+            for view in views
+            for result in view.results
+        ]
         known = [*_COLUMNS, *Settings.__struct_fields__, *(metric.name for metric in METRICS)]
         columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
     buffer = io.StringIO()

@@ -27,7 +27,8 @@ _FOLDER = Path(__file__).parents[1] / "html"
 
 def _panels(view: View, is_sweep: bool) -> Iterator[Panel]:
     yield from view.charts()
-    yield from ratio_charts.panels(view.report)
+    if view.shows_ratios:
+        yield from ratio_charts.panels(view.report)
     if view.shows_scaling:
         yield from scaling_charts.panels(view.measured)
     if is_sweep:

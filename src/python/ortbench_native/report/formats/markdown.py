@@ -34,7 +34,8 @@ def _rendered(part: Part) -> str:
         header, *rows = (_row(map(_escaped, cells)) for cells in (part.header, *part.rows))
         return "\n".join([header, _row(rule), *rows])
     if isinstance(part, Code):
-        return f"```{part.language}\n{part.text}\n```"
+        fence = max(["``", *re.findall("`+", part.text)], key=len) + "`"
+        return f"{fence}{part.language}\n{part.text}\n{fence}"
     return ""
 
 

@@ -6,7 +6,7 @@ from ...core.text import listing, size
 from ...records import Environment, Result
 from ..document import Pairs, Table
 from ..figures import figure_cells, is_measured, metric_cells, precision_of, rate_titles
-from ..labels import labelled_table, runtime_text, varying
+from ..labels import commit_text, labelled_table, runtime_text, varying
 
 
 def cases_table(results: Sequence[Result]) -> Table:
@@ -48,5 +48,7 @@ def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
         "Runtime": listing(sorted({runtime_text(each) for each in own if each.runtime})),
         "Versions": listing((f"{name} {each}" for name, each in machine.versions.items()), 20),
         "Date": machine.date,
+        "Label": machine.label,
+        "Commit": commit_text(machine),
     }
     return Pairs([(name, text) for name, text in facts.items() if text])

@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 
 from ...analysis.intervals import FEWEST_PROCESSES
 from ...core.metrics import is_higher_better
-from ...core.text import figure, listing
-from ...records import PERCENTILES, Comparison, Report, Result
+from ...core.text import difference, figure, listing
+from ...records import PERCENTILES, Change, Comparison, Report, Result
 from ..document import Line, Part
 from ..figures import few_runs_note, figure_cells, metric_cells, metric_title, percentile_title
 from ..html.plotting import Panel
@@ -36,7 +36,10 @@ _METHODS = {
 def interval_text(comparison: Comparison) -> str:
     if comparison.interval is None:
         return "too few processes" if comparison.pairs < FEWEST_PROCESSES else "too few runs"
-    low, high = comparison.interval
+    return ends_text(*comparison.interval)
+
+
+def ends_text(low: float, high: float) -> str:
     # The ends are rounded outwards, to enough digits that one is never shown as 1 unless it is.
     nearest = min(abs(low - 1), abs(high - 1)) or 1
     digits = min(max(3, math.ceil(-math.log10(nearest))), 6)
@@ -45,9 +48,13 @@ def interval_text(comparison: Comparison) -> str:
     return f"{low:.{digits}f} to {high:.{digits}f}"
 
 
-def metric_words(comparison: Comparison) -> str:
-    """What the ratio is of, for the middle of a sentence."""
-    title = _WORDS.get(comparison.metric) or metric_title(comparison.metric)
+def metric_words(comparison: Comparison | Change) -> str:
+    return words_for(comparison.metric)
+
+
+def words_for(metric: str) -> str:
+    """What a ratio is of, for the middle of a sentence."""
+    title = _WORDS.get(metric) or metric_title(metric)
     return title[0].lower() + title[1:] if title[1:2].islower() else title
 
 
@@ -55,13 +62,14 @@ def is_decided(comparison: Comparison) -> bool:
     return comparison.verdict in ("faster", "slower")
 
 
+def change_text(change: Comparison | Change) -> str:
+    return difference(1 / change.ratio if is_higher_better(change.metric) else change.ratio)
+
+
 def verdict_text(comparison: Comparison) -> str:
-    ratio, verdict = comparison.ratio, comparison.verdict
+    verdict = comparison.verdict
     if is_decided(comparison):
-        factor = max(ratio, 1 / ratio)
-        amount = f"{factor:.2f}×" if factor >= 1.5 else f"{abs(ratio - 1):.1%}"
-        amount = f"{abs(ratio - 1):.2%}" if abs(ratio - 1) < 0.001 else amount
-        return f"{amount} {verdict}"
+        return change_text(comparison)
     return f"the same, within {comparison.margin * 100:g}%" if verdict == "same" else verdict
 
 

@@ -9,7 +9,7 @@ from ...analysis.profiles import breakdown, differences
 from ...analysis.profiles.breakdown import Group
 from ...analysis.profiles.differences import Difference
 from ...core.provider_names import short_name
-from ...core.text import duration, figure, listing, plural
+from ...core.text import duration, figure, listing, plural, size
 from ...records import Peak, Profile, ProfiledNode, Report, Result
 from ..document import Line, Pairs, Part, Table, table_of
 from ..figures import few_runs_note, latency_of, metric_cells, percentile_text, signed
@@ -21,7 +21,7 @@ from .compare import CompareView, interval_text, is_decided
 OUTSIDE = "outside any kernel"
 _MOST_CHANGES = 14
 _OFFSETTING = 0.25
-_TERMINAL_ROWS = 12
+_TERMINAL_ROWS, _MEMORY_ROWS = 12, 5
 _PAGE_ROWS = 2000
 
 
@@ -176,6 +176,20 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
         yield Line("* Too brief for the profiler: the true rate is higher.", "note")
     if any(node.within for node in profile.nodes):
         yield Line("A node that holds a subgraph shows only its own time.", "note")
+    yield from _memory(profile, _MEMORY_ROWS if most == _TERMINAL_ROWS else most)
+
+
+def _memory(profile: Profile, most: int) -> Iterator[Part]:
+    nodes = sorted(profile.nodes, key=lambda n: (-(n.peak_bytes or 0), -(n.added_bytes or 0)))
+    rows = [
+        {"node": node_name([node]), "operator": node.operator, "shapes": _shapes(node)}
+        | {"peak memory": size(node.peak_bytes), "added": size(node.added_bytes or 0)}
+        for node in nodes[:most]
+        if node.peak_bytes
+    ]
+    if rows:
+        yield _table(rows)
+        yield Line("The memory that the runtime's arena had in use, in a first run.", "note")
 
 
 def _optimization(profile: Profile, whose: str = "") -> Iterator[Part]:
@@ -241,7 +255,8 @@ class ProfileView(CompareView):
     # Columns are only ever added, at the end.
     csv_columns = (
         "id", "model", "side", "node", "within", "operator", "provider", "dtype", "inputs",
-        "outputs", "calls", "ns", "error_ns", "share", "flops", "gflops_per_s",
+        "outputs", "calls", "ns", "error_ns", "share", "flops", "gflops_per_s", "peak_bytes",
+        "added_bytes",
     )  # fmt: skip
 
     def parts(self) -> Iterator[Part]:

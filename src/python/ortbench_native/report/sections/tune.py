@@ -6,12 +6,13 @@ from ...core.case import Case
 from ...core.text import duration, figure
 from ...records import Report, Result, Tuning
 from ..document import Code, Line, Part, table_of
-from ..figures import few_runs_note, figure_cells, metric_cells
+from ..figures import few_runs_note, figure_cells, latency_of, metric_cells
 from ..html import plotting as p
 from ..html.plotting import Chart, Panel
 from ..labels import name_of, shared_conditions, varying
 from ..views import View
-from .compare import interval_text, metric_words
+from .bound import bound_text
+from .compare import change_text, interval_text, metric_words
 from .snippets import cpp_snippet, python_snippet
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
@@ -28,6 +29,11 @@ def _stage(result: Result) -> str:
 
 def _cpu_ns_per_item(result: Result) -> float:
     return 1e9 * (result.cpu_cores or 0) / (result.items_per_s or 1)
+
+
+def _cost(result: Result) -> float:
+    """Under a rate, every setting that keeps up has the same throughput."""
+    return latency_of(result).mean if result.load else -(result.items_per_s or 0)
 
 
 class TuneView(View):
@@ -64,24 +70,29 @@ class TuneView(View):
     def _recommendation(self, tuning: Tuning) -> str:
         winner = self._changes(self.by_id[tuning.winner])
         if not tuning.meets_bound:
-            return f"No setting met the bound. The closest: {winner}."
+            missed = "met the bound" if tuning.bound else "keeps up with the rate"
+            return f"No setting {missed}. The closest: {winner}."
         usual = "The recorded settings" if self._default.recording else "ONNX Runtime's defaults"
         defaults = f"{usual} are as good as anything tried"
         if not self.report.comparisons:
             is_default = tuning.winner == tuning.default
             return f"{defaults}: nothing beat them." if is_default else f"Use {winner}."
         each = self.report.comparisons[0]
-        unit = metric_words(each)
-        evidence = f"{each.ratio:.3f} of the defaults' {unit} (95% interval {interval_text(each)})"
+        evidence = (
+            f"{change_text(each)} than the defaults, by {metric_words(each)} "
+            f"(a ratio of {each.ratio:.3f}, 95% interval {interval_text(each)})"
+        )
         if tuning.winner != tuning.default:
             return f"Use {winner}: {evidence}."
         rival = self._changes(self.by_id[each.candidate])
-        return f"{defaults}: measured afresh, the best rival ({rival}) took {evidence}."
+        return f"{defaults}: measured afresh, the best rival ({rival}) was {evidence}."
 
     def parts(self) -> Iterator[Part]:
         tuning, bound = self.tuning, self.bound
         goal = f" for {tuning.objective}" if tuning else ", unfinished"
-        goal += f" with {bound.percentile} ≤ {duration(bound.ns)}" if bound else ""
+        goal += f" with {bound_text(bound)}" if bound else ""
+        if rate := self._default.settings.rate:
+            goal += f" at {rate:g} arrivals per second"
         yield Line(f"Tuning {self._default.model}{goal}", "title")
         if self._default.settings.tensors or self._default.decoder_call or self._default.feedback:
             yield Line(shared_conditions([self._default]), "note")
@@ -90,7 +101,7 @@ class TuneView(View):
         tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
         ranked = sorted(
             self._latest_by_setting().items(),
-            key=lambda item: (item[1].stop_reason != "confirmation", -(item[1].items_per_s or 0)),
+            key=lambda item: (item[1].stop_reason != "confirmation", _cost(item[1])),
         )
         rows = [
             {"settings": name, "stage": _stage(result)}
@@ -104,6 +115,8 @@ class TuneView(View):
         yield Line("Rows were measured at different times; only confirmed ones are paired.", "note")
         yield from few_runs_note((result for _, result in ranked), tail)
         if chosen := self.chosen:
+            if chosen.settings.denormals != self._default.settings.denormals:
+                yield Line("Flushing denormals turns the tiniest values into zero.", "note")
             yield Code("python", python_snippet(chosen.settings, chosen.provider))
             yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...analysis import verdicts
 from ...analysis.profiles import advice
-from ...analysis.profiles.trace import kept_trace
+from ...analysis.profiles.trace import Run, kept_trace
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError, UsageError
 from ...core.files import expiring_cache_folder, write_atomically
@@ -31,6 +31,21 @@ _QUEUED = Notice(
     "a GPU provider's kernels may only queue their work, whose time then falls on a later node or "
     "outside any; open the trace for the device's own events",
 )
+
+
+def trace_sides(
+    study: Study,
+    cases: Sequence[Case],
+    results: Sequence[Result],
+    program_of: Callable[[Case], Program],
+) -> list[tuple[Profile, list[Run]]]:
+    """Returns the profile of each case that has been timed, with the runs of its last process."""
+    sides = [(case, row, program_of(case)) for case, row in zip(cases, results, strict=True)]
+    if any(program.replay for *_, program in sides):
+        return [trace_replay(study, *side) for side in sides]
+    method = Paired(program_of=program_of)
+    method.keeps_outputs = False
+    return trace(study, cases, results, method)
 
 
 class Profiler:
@@ -110,13 +125,7 @@ class Profiler:
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:
         """A trace that cannot be written must not cost the profile."""
-        sides = [
-            (c, r, self._program_of(c)) for c, r in zip(self._cases, timed.results, strict=True)
-        ]
-        if any(program.replay for *_, program in sides):
-            traced = [trace_replay(self._study, *side) for side in sides]
-        else:
-            traced = trace(self._study, self._cases, timed.results, self._paired())
+        traced = trace_sides(self._study, self._cases, timed.results, self._program_of)
         profiles, runs = zip(*traced, strict=True)
         header = Report(kind="profile", environment=self._study.target.environment)
         names = self._side_names(merged(header, [replace(timed, profiles=profiles)]))

@@ -68,13 +68,16 @@ def trace(
     """Returns each case's profile, with the runs of its last process."""
     assert method.program_of is not None
     programs = [method.program_of(case) for case in cases]
-    plan = _traced_plan(study.resolver, cases, programs, results)
+    first_runs = [_first_run(study.resolver, *pair) for pair in zip(cases, programs, strict=True)]
+    plan = _traced_plan(cases, programs, results, max(map(len, first_runs)))
     graphs = [_graphs(study.resolver, case) for case in cases]
     # Each case comes twice, and the second time it is traced.
     group = study.group([replace(case, plan=plan) for case in cases for _ in range(2)], method)
     with study.target.scratch() as folder:
         meters = [
-            _TraceMeter(f"{folder}/trace-{place}", ProfileTally(NodeFinder(*pair)))
+            _TraceMeter(
+                f"{folder}/trace-{place}", ProfileTally(NodeFinder(*pair), first_runs[place])
+            )
             for place, pair in enumerate(graphs)
         ]
         for side, meter in zip(group.sides[1::2], meters, strict=True):
@@ -105,10 +108,9 @@ def trace(
 
 
 def _traced_plan(
-    resolver: Resolver, cases: Sequence[Case], programs: list[Program], results: Sequence[Result]
+    cases: Sequence[Case], programs: list[Program], results: Sequence[Result], events: int
 ) -> Plan:
     """Few enough runs for a trace of some megabytes, and whole cycles of any data sets."""
-    events = max(_events_per_run(resolver, *pair) for pair in zip(cases, programs, strict=True))
     run_ns = max(result.latency_ns.mean for result in results if result.latency_ns)
     runs = max(1, min(_EVENTS_PER_PROCESS // events, int(_NS_PER_PROCESS / run_ns), _MOST_RUNS))
     sets, given = len(programs[0].sets), cases[0].plan
@@ -118,8 +120,8 @@ def _traced_plan(
     return replace(given, runs=runs * processes, duration=None, processes=processes, warmup=warmup)
 
 
-def _events_per_run(resolver: Resolver, case: Case, program: Program) -> int:
-    """A model with a loop makes that unknown beforehand."""
+def _first_run(resolver: Resolver, case: Case, program: Program) -> Run:
+    """It shows each node's memory, and how many events a run has, which a loop hides beforehand."""
     target, settings = resolver.target, case.settings
     runtime, providers = resolver.runtime(settings), resolver.providers(settings)
     with (
@@ -133,7 +135,7 @@ def _events_per_run(resolver: Resolver, case: Case, program: Program) -> int:
         runs = _end_trace(worker, target)
     if not runs:
         raise BenchmarkError(_TOO_LONG)
-    return len(runs[0])
+    return runs[0]
 
 
 def _end_trace(worker: Worker, target: Target) -> list[Run]:

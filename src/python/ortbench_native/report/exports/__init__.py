@@ -1,0 +1,1 @@
+"""Figures in the formats of services that track them. Each file has `render(*reports)`."""

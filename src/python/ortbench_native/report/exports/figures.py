@@ -1,0 +1,42 @@
+"""The figures that are exported, under names that stay the same from run to run."""
+
+from collections.abc import Iterable
+
+from ...analysis.ratios import usual_metric
+from ...core.case import Case, Settings, Workload
+from ...core.keys import plain_path, short_hash
+from ...core.text import printable
+from ...records import MetricValue, Report, Result, asked_settings
+from ..figures import is_measured, latency_of
+from ..labels import column_title, labels_of
+
+_LONGEST_NAME = 1000  # Bencher takes 1,024 characters
+
+
+def named_rows(reports: Iterable[Report]) -> dict[str, Result]:
+    """A case that was measured more than once is given by its last row."""
+    return {_name(row): row for report in reports for row in report.results if is_measured(row)}
+
+
+def _name(result: Result) -> str:
+    """It holds what was asked for, and nothing that was found, such as the runtime's version."""
+    workload, usual = result.workload, labels_of(Case(Workload(model=""), Settings()))
+    labels = labels_of(Case(workload, asked_settings(result)))
+    words = [plain_path(labels.pop("model"))]
+    labels |= {"data": plain_path(workload.data)} if workload.data else {}
+    labels |= workload.overrides
+    changed = (f"{column_title(n)}={text}" for n, text in labels.items() if text != usual.get(n))
+    name = printable(" ".join(words + sorted(changed)))
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]} {short_hash(name)}"
+
+
+def figures_of(result: Result) -> dict[str, MetricValue]:
+    latency, intervals = latency_of(result), result.percentile_intervals
+    usual = MetricValue(value=latency.p50, unit="ns", interval=intervals.get("p50"))
+    if usual_metric(result.data_sets) == "mean":
+        usual = MetricValue(value=latency.mean, unit="ns")
+    figures = {"latency": usual}
+    if result.load:
+        figures["p99_ns"] = MetricValue(value=latency.p99, unit="ns", interval=intervals.get("p99"))
+    figures["throughput"] = MetricValue(value=result.throughput_per_s or 0, unit="runs/s")
+    return figures | {name: each for name, each in result.metrics.items() if name != "cpu_ns"}
