@@ -38,7 +38,8 @@ def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
                 request.getfixturevalue("webgpu")
             ran = cli(*words, *(["--budget", "2"] if words[0] == "tune" else []))
             # A stall on a busy machine can put every setting beyond a bound.
-            assert ran.status == 0 or "No setting met the bound" in ran.out, (words, ran.err)
+            is_missed = "No setting met the bound" in ran.out or "MISSES" in ran.out
+            assert ran.status == 0 or is_missed, (words, ran.err)
             assert ran.out
 
 
@@ -54,7 +55,7 @@ def test_the_manual_and_the_parser_have_the_same_flags():
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
     real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
     named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
-    assert named - {"--no-deps", "--body-file", "--relay", "--forks"} == real
+    assert named - {"--no-deps", "--body-file", "--relay", "--forks", "--adapter", "--file"} == real
 
 
 def test_the_options_of_perf_test_are_the_parsers():

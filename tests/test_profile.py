@@ -17,7 +17,7 @@ from ortbench_native.records import Comparison, Profile, ProfiledNode
 from ortbench_native.report.sections import profile as profile_view
 from ortbench_native.studies.profile import profiler, tracing
 from support import ROOT
-from tiny_models import build, floats
+from tiny_models import build, floats, ints
 
 BRIEF = ("--threads", 1, "--duration", 0.2, "--processes", 4)
 
@@ -312,3 +312,13 @@ def test_refusals(cli, model, tmp_path):
     cli("profile", "example:cnn", *same).assert_refused(2, "same place")
     (tmp_path / "bad.onnx").write_text("no model")
     cli("profile", tmp_path / "bad.onnx").assert_refused(1, "not a valid ONNX")
+
+
+def test_the_node_that_holds_the_most_memory_is_named(cli, model):
+    graph = """g (float[1, 1000] x) => (float[1, 1000] y) {
+        [widen] wide = Tile(x, repeats)  [narrow] y = ReduceMax(wide, first) }"""
+    path = model(graph, repeats=ints([500, 1]), first=ints([0]))
+    ran = cli("profile", path, "--threads", 1, "--runs", 5, "--json", "-")
+    nodes = {node["name"]: node for node in ran.report["profiles"][0]["nodes"]}
+    assert nodes["widen"]["added_bytes"] == pytest.approx(2e6, rel=0.06)
+    assert nodes["narrow"]["added_bytes"] < 10_000 < 2e6 < nodes["narrow"]["peak_bytes"]
