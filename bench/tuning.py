@@ -1,14 +1,12 @@
-"""`tune` on MiniLM in 60 s, against an exhaustive paired search of the same settings."""
+"""`tune` for throughput on MiniLM in 60 s, against a paired search of the same settings."""
 
 from __future__ import annotations
 
 import itertools
-import math
 import os
 import time
 
 import msgspec
-from msgspec.structs import replace
 
 from common import MINILM, conclude, ortbench
 from ortbench_native.core.case import Case, Plan, Settings, Workload
@@ -16,50 +14,55 @@ from ortbench_native.studies.compare import Paired
 from ortbench_native.studies.study import Study
 from ortbench_native.targets.target import Target
 
-GROUP, FINALISTS = 12, 6
+TOKENS, BATCHES = 8, (1, 4, 16)  # short sentences leave the cores idle at the defaults
+GROUP, FINALISTS = 9, 4
+Choice = tuple[int, Settings]  # with a batch size
 
 
-def every_setting() -> list[Settings]:
-    lists = {
-        "threads": range(len(os.sched_getaffinity(0)) + 1),
-        "execution_mode": ("sequential", "parallel"),
-        "spinning": (None, False),
-        "optimization": ("all", "extended", "basic"),
-        "arena": (True, False),
-        "memory_pattern": (True, False),
-    }
-    crossed = (
-        Settings(**dict(zip(lists, row, strict=True))) for row in itertools.product(*lists.values())
-    )
-    return [replace(s, inter_threads=2) if s.execution_mode == "parallel" else s for s in crossed]
+def every_choice() -> list[Choice]:
+    cores = len(os.sched_getaffinity(0))
+    ways = (0, 1), (1, 1), (1, cores)
+    return [
+        (batch, Settings(threads=threads, streams=streams, optimization=level, arena=arena))
+        for batch, (threads, streams), level, arena in itertools.product(
+            BATCHES, ways, ("all", "basic"), (True, False)
+        )
+    ]
 
 
-def ratios(baseline: Settings, others: list[Settings], plan: Plan) -> list[tuple[float, Settings]]:
-    study, cases = (
-        Study(Target()),
-        [Case(Workload(model=MINILM), s, plan) for s in (baseline, *others)],
-    )
-    comparisons = study.run(study.group(cases, Paired()), Paired()).comparisons
+def ratios(baseline: Choice, others: list[Choice], plan: Plan) -> list[tuple[float, Choice]]:
+    """Of the time per item."""
+    study = Study(Target())
+    cases = [
+        Case(Workload(model=MINILM, batch=batch, dims={"sequence_length": TOKENS}), settings, plan)
+        for batch, settings in (baseline, *others)
+    ]
+    method = Paired(metric="time_per_item", program_of=study.resolver.program)
+    method.keeps_outputs = False
+    comparisons = study.run(study.group(cases, method), method).comparisons
     return list(zip((each.ratio for each in comparisons), others, strict=True))
 
 
 def main() -> None:
-    start = time.monotonic()
-    report = ortbench("tune", MINILM, "--budget", 60)
-    seconds = time.monotonic() - start
+    start, batches = time.monotonic(), ",".join(map(str, BATCHES))
+    sizes = "--batch", batches, "--dim", f"sequence_length={TOKENS}"
+    report = ortbench("tune", MINILM, "--objective", "throughput", *sizes, "--budget", 60)
+    seconds, everything = time.monotonic() - start, every_choice()
     (winner,) = (r for r in report["results"] if r["id"] == report["tuning"]["winner"])
-    tuned, everything = msgspec.convert(winner["settings"], Settings), every_setting()
+    tuned = winner["batch"], msgspec.convert(winner["settings"], Settings)
     screened = []
-    for index in range(math.ceil(len(everything) / GROUP)):
-        group = everything[index * GROUP : (index + 1) * GROUP]
-        screened += ratios(tuned, group, Plan(duration=0.5, processes=1, warmup=2))
+    for first in range(0, len(everything), GROUP):
+        group = everything[first : first + GROUP]
+        screened += ratios(tuned, group, Plan(duration=0.6, processes=1, warmup=2))
     # The best of so many is partly luck, so the leaders are measured again, for longer.
-    leaders = [settings for _, settings in sorted(screened, key=lambda pair: pair[0])[:FINALISTS]]
-    ratio, best = min(ratios(tuned, leaders, Plan(duration=8, processes=10)), key=lambda p: p[0])
+    leaders = [choice for _, choice in sorted(screened, key=lambda pair: pair[0])[:FINALISTS]]
+    final = ratios(tuned, [(1, Settings()), *leaders], Plan(duration=6, processes=10))
+    default, (ratio, best) = final[0][0], min(final[1:], key=lambda pair: pair[0])
     print(f"tune chose {tuned}\nthe best of {len(everything)} is {best}")
     conclude([
         (f"tune took {seconds:.0f} s (60)", seconds <= 60),
-        (f"its choice takes {1 / ratio:.3f}× the best's time (1.03)", 1 / ratio <= 1.03),
+        (f"the defaults take {default / ratio:.2f}× the best's time (1.2)", default / ratio >= 1.2),
+        (f"tune's choice takes {1 / ratio:.3f}× the best's time (1.05)", 1 / ratio <= 1.05),
     ])  # fmt: skip
 
 
