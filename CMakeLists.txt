@@ -35,6 +35,8 @@ find_package(Threads REQUIRED)
 add_library(ortbench_core STATIC
   src/cpp/measure/distribution.cpp
   src/cpp/measure/reference.cpp
+  src/cpp/nvidia/monitor.cpp
+  src/cpp/nvidia/stream.cpp
   src/cpp/ort/device_memory.cpp
   src/cpp/ort/environment.cpp
   src/cpp/ort/provider.cpp
@@ -44,6 +46,7 @@ add_library(ortbench_core STATIC
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
   src/cpp/program/caller.cpp
   src/cpp/program/device_caller.cpp
+  src/cpp/program/fixed_caller.cpp
   src/cpp/program/generation.cpp
   src/cpp/program/greedy.cpp
   src/cpp/program/host_caller.cpp

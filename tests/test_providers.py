@@ -180,7 +180,7 @@ def test_the_snippet_for_a_plugin_runs_on_it(webgpu, model, run_one):
             ["--provider", "azure", "--provider-option", "enable_cuda_graph=1"],
             ["enable_cuda_graph"],
         ),
-        (["--provider", "azure", "--engine", "python"], ["CPU only"]),
+        (["--provider", "azure", "--engine", "python", "--tensors", "resident"], ["cannot keep"]),
     ],
 )
 def test_refusals(cli, dense, flags, words):
@@ -223,8 +223,11 @@ def test_each_way_of_adding_a_provider_fails_aloud_where_it_is_not_built(dense, 
 def test_tensorrt_leaves_the_rest_to_cuda_on_the_same_device(monkeypatch, tmp_path):
     monkeypatch.setattr(providers, "ask_runtime", lambda *_: Offer("1", (TENSORRT, CUDA), (), {}))
     (tmp_path / "nvidia/cudnn/lib").mkdir(parents=True)
+    (tmp_path / "nvidia/__init__.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    plan = providers.plan_for(None, "tensorrt", {"device_id": "2", "trt_fp16_enable": "1"})
+    plan = providers.plan_for(
+        find_runtime("installed"), "tensorrt", {"device_id": "2", "trt_fp16_enable": "1"}
+    )
     assert [(each["name"], each["device_id"]) for each in plan.fields()["provider"]] == [
         (TENSORRT, 2),
         (CUDA, 2),

@@ -26,7 +26,7 @@ SAMPLES = ROOT / "tests" / "samples"
 MEASURED = {
     "cpu_ns": MetricValue(value=2e6, unit="ns", interval=(1.9e6, 2.1e6)),
     "enqueue_ns": MetricValue(value=5e4, unit="ns", interval=(4.9e4, 5.1e4)),
-    "energy_j": MetricValue(value=0.25, unit="J"),
+    "charge_c": MetricValue(value=0.25, unit="C"),
 }
 
 
@@ -54,13 +54,13 @@ def test_a_results_detail_shows_every_metric():
         " ".join(line.split()) for line in text_of(sample("run", metrics=MEASURED)).split("\n")
     ]
     assert "CPU time per run 2.00 ms (95% interval 1.90 ms to 2.10 ms)" in lines
-    assert "energy_j 0.25 J" in lines
+    assert "charge_c 0.25 C" in lines
 
 
 @pytest.mark.parametrize("kind", ["load", "compare", "conv", "tune", "overhead"])
 def test_a_metric_is_a_column(kind):
     text = text_of(sample(kind, metrics=MEASURED))
-    assert all(word in text for word in ("Enqueue time", "50.0 µs ± 2.0%", "energy_j", "0.25 J"))
+    assert all(word in text for word in ("Enqueue time", "50.0 µs ± 2.0%", "charge_c", "0.25 C"))
     assert ("CPU time per run" in text) == (kind == "compare")
 
 

@@ -78,6 +78,7 @@ SAME_VALUE(LogLevel::kVerbose, ORT_LOGGING_LEVEL_VERBOSE);
 SAME_VALUE(Optimization::kLayout, ORT_ENABLE_LAYOUT);
 SAME_VALUE(AllocatorKind::kDevice, OrtDeviceAllocator);
 SAME_VALUE(MemoryUse::kDefault, OrtMemTypeDefault);
+SAME_VALUE(MemoryUse::kHostOutput, OrtMemTypeCPUOutput);
 SAME_VALUE(MemoryPlace::kHost, OrtMemoryInfoDeviceType_CPU);
 SAME_VALUE(HardwareKind::kCpu, OrtHardwareDeviceType_CPU);
 SAME_VALUE(HardwareKind::kGpu, OrtHardwareDeviceType_GPU);

@@ -52,11 +52,13 @@ enum class ExecutionMode : int { kSequential = 0, kParallel = 1 };
 enum class Optimization : int { kNone = 0, kBasic = 1, kExtended = 2, kLayout = 3, kAll = 99 };
 enum class ValueKind : int { kUnknown = 0, kTensor = 1, kSequence = 2, kMap = 3, kOptional = 6 };
 enum class AllocatorKind : int { kDevice = 0 };
-enum class MemoryUse : int { kDefault = 0 };
+enum class MemoryUse : int { kHostOutput = -1, kDefault = 0 };
 enum class MemoryPlace : int { kHost = 0 };
 enum class HardwareKind : int { kCpu = 0, kGpu = 1, kNpu = 2 };
 
 using Status = OrtStatus*;
+using Logger = void(ORTBENCH_CALL*)(void* context, LogLevel, const char* category, const char* id,
+                                    const char* location, const char* message);
 using Path = const platform::PathChar*;
 using Names = const char* const*;
 using Values = const OrtValue* const*;
@@ -74,6 +76,7 @@ using TensorRtOptions = OrtTensorRTProviderOptionsV2;
 #define ORTBENCH_SLOTS(X)                                                                         \
   X(2, GetErrorMessage, const char*, const OrtStatus*)                                            \
   X(3, CreateEnv, Status, LogLevel, const char*, OrtEnv**)                                        \
+  X(4, CreateEnvWithCustomLogger, Status, Logger, void*, LogLevel, const char*, OrtEnv**)         \
   X(6, DisableTelemetryEvents, Status, const OrtEnv*)                                             \
   X(7, CreateSession, Status, const OrtEnv*, Path, const OrtSessionOptions*, OrtSession**)        \
   X(8, CreateSessionFromArray, Status, const OrtEnv*, const void*, size_t,                        \
@@ -191,7 +194,9 @@ using TensorRtOptions = OrtTensorRTProviderOptionsV2;
   X(256, UpdateROCMProviderOptions, Status, RocmOptions*, Names, Names, size_t)                   \
   X(258, ReleaseROCMProviderOptions, void, RocmOptions*)                                          \
   X(259, CreateAndRegisterAllocatorV2, Status, OrtEnv*, const char*, const OrtMemoryInfo*,        \
-    const OrtArenaCfg*, Names, Names, size_t)
+    const OrtArenaCfg*, Names, Names, size_t)                                                     \
+  X(261, UpdateTensorRTProviderOptionsWithValue, Status, TensorRtOptions*, const char*, void*)    \
+  X(263, UpdateCUDAProviderOptionsWithValue, Status, CudaOptions*, const char*, void*)
 
 // Plugin providers, device memory and compiling need these, from API 23.
 #define ORTBENCH_NEWER_SLOTS(X)                                                                   \

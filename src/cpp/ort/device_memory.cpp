@@ -14,6 +14,15 @@ Handle<OrtValue> one_number(OrtAllocator* allocator) {
                           ElementType::kFloat32);
 }
 
+// These built-in providers wait for their device when a binding is synchronised. Some of them have
+// no CopyTensors, so they could not read a number back.
+bool synchronising_waits(const ProviderSettings& provider) {
+  const std::string& name = provider.name;
+  const bool is_known = name == "DmlExecutionProvider" || name == "ROCMExecutionProvider" ||
+                        name == "MIGraphXExecutionProvider";
+  return uses_cuda_memory(provider) || (provider.devices.empty() && is_known);
+}
+
 }  // namespace
 
 bool is_on_device(const OrtMemoryInfo* memory) {
@@ -33,42 +42,68 @@ std::vector<Handle<OrtValue>> bound_outputs(const OrtIoBinding* binding) {
 
 DeviceMemory::DeviceMemory(const Environment& environment, const Session& session, bool has_streams)
     : environment_(environment.handle()),
+      session_(&session),
       has_streams_(has_streams),
       host_(memory_named("Cpu", 0)),
+      inputs_(session.inputs().size()),
       outputs_(session.outputs().size()) {
   const std::vector<ProviderSettings>& providers = session.settings().providers;
   const bool is_cuda = !providers.empty() && uses_cuda_memory(providers.front());
   if (has_streams && !is_cuda)
     throw std::runtime_error("this provider cannot wait for one of several streams");
+  if (is_cuda)
+    pinned_ = memory_named("CudaPinned", providers.front().device_id, MemoryUse::kHostOutput);
   if (is_cuda && !has_newer_api()) {
     cuda_ = memory_named("Cuda", providers.front().device_id);
+    std::fill(inputs_.begin(), inputs_.end(), cuda_.get());
     std::fill(outputs_.begin(), outputs_.end(), cuda_.get());
   } else {
-    check(newer_api(kFeature).SessionGetMemoryInfoForOutputs(session.handle(), outputs_.data(),
-                                                             outputs_.size()));
+    const NewerApi& newer = newer_api(kFeature);
+    if (!inputs_.empty()) {
+      check(newer.SessionGetMemoryInfoForInputs(session.handle(), inputs_.data(), inputs_.size()));
+    }
+    check(newer.SessionGetMemoryInfoForOutputs(session.handle(), outputs_.data(), outputs_.size()));
   }
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const Port& port = session.outputs()[i];
     const bool is_plain = port.kind == ValueKind::kTensor && port.type != ElementType::kString;
     if (!is_plain || outputs_[i] == nullptr) outputs_[i] = host();
   }
-  if (!is_cuda) make_marker(session);
+  if (providers.empty() || !synchronising_waits(providers.front())) make_marker();
 }
 
-void DeviceMemory::make_marker(const Session& session) {
-  std::vector<const OrtMemoryInfo*> places(session.inputs().size());
-  if (!places.empty()) {
-    check(newer_api(kFeature).SessionGetMemoryInfoForInputs(session.handle(), places.data(),
-                                                            places.size()));
-  }
-  places.insert(places.begin(), outputs_.begin(), outputs_.end());
+void DeviceMemory::make_marker() {
+  std::vector<const OrtMemoryInfo*> places = outputs_;
+  places.insert(places.end(), inputs_.begin(), inputs_.end());
   const auto device = std::find_if(places.begin(), places.end(), is_on_device);
   if (device == places.end()) {
     throw std::runtime_error("no input or output of this model lies in device memory here");
   }
-  allocator_ = create<OrtAllocator>(api().CreateAllocator, session.handle(), *device);
-  on_device_ = one_number(allocator_.get());
+  on_device_ = one_number(allocator_for(*device));
   on_host_ = one_number(default_allocator());
+}
+
+const OrtMemoryInfo* DeviceMemory::of_input(const std::string& name) const {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (session_->inputs()[i].name == name && inputs_[i] != nullptr) return inputs_[i];
+  }
+  return host();  // a weight that the input overrides
+}
+
+OrtAllocator* DeviceMemory::allocator_for(const OrtMemoryInfo* place) const {
+  Handle<OrtAllocator>& allocator = allocators_[place];
+  if (!allocator)
+    allocator = create<OrtAllocator>(api().CreateAllocator, session_->handle(), place);
+  return allocator.get();
+}
+
+OrtAllocator* DeviceMemory::pinned_allocator() const {
+  if (!pinned_) throw std::runtime_error("this provider has no pinned memory");
+  return allocator_for(pinned_.get());
+}
+
+Status DeviceMemory::copy(const OrtValue* from, OrtValue* to) const {
+  return newer_api(kFeature).CopyTensors(environment_, &from, &to, nullptr, 1);
 }
 
 Status DeviceMemory::wait(OrtIoBinding* binding) const {
@@ -76,9 +111,7 @@ Status DeviceMemory::wait(OrtIoBinding* binding) const {
   if (has_streams_) return nullptr;
   Status status = api().SynchronizeBoundOutputs(binding);
   if (status != nullptr || !on_device_) return status;
-  const OrtValue* from = on_device_.get();
-  OrtValue* to = on_host_.get();
-  return newer_api(kFeature).CopyTensors(environment_, &from, &to, nullptr, 1);
+  return copy(on_device_.get(), on_host_.get());
 }
 
 }  // namespace ortbench::ort

@@ -1,6 +1,7 @@
 // Where a session keeps its tensors, and how to wait for the device's work.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ort/session.hpp"
@@ -18,21 +19,30 @@ class DeviceMemory {
 
   [[nodiscard]] const OrtMemoryInfo* host() const { return host_.get(); }
   [[nodiscard]] const OrtMemoryInfo* of_output(std::size_t index) const { return outputs_[index]; }
+  [[nodiscard]] const OrtMemoryInfo* of_input(const std::string& name) const;
+  // What it hands out must be released before this object is.
+  [[nodiscard]] OrtAllocator* allocator_for(const OrtMemoryInfo* place) const;
+  [[nodiscard]] OrtAllocator* pinned_allocator() const;
+  // Copies to the device or from it, for a provider that does not work on a stream of ours.
+  [[nodiscard]] Status copy(const OrtValue* from, OrtValue* to) const;
 
   // Returns once all work that was submitted for the binding is done.
   [[nodiscard]] Status wait(OrtIoBinding* binding) const;
 
  private:
-  void make_marker(const Session& session);
+  void make_marker();
 
   OrtEnv* environment_;
+  const Session* session_;
   bool has_streams_;
   Handle<OrtMemoryInfo> host_;
   Handle<OrtMemoryInfo> cuda_;
+  Handle<OrtMemoryInfo> pinned_;
+  std::vector<const OrtMemoryInfo*> inputs_;
   std::vector<const OrtMemoryInfo*> outputs_;
+  mutable std::map<const OrtMemoryInfo*, Handle<OrtAllocator>> allocators_;
   // Synchronising a binding does not wait on every provider: on WebGPU it returns at once.
   // Reading one number back does, since the copy queues behind the model's work.
-  Handle<OrtAllocator> allocator_;
   Handle<OrtValue> on_device_;
   Handle<OrtValue> on_host_;
 };

@@ -1,9 +1,34 @@
 #include "ort/environment.hpp"
 
+#include <mutex>
+
 #include "ort/settings.hpp"
 
 namespace ortbench::ort {
 namespace {
+
+struct Log {
+  std::mutex mutex;
+  std::string text;
+};
+
+// It is never destroyed, since the runtime may log while the process ends.
+Log& process_log() {
+  static Log& log = *new Log();
+  return log;
+}
+
+void ORTBENCH_CALL keep_line(void* /*context*/, LogLevel /*level*/, const char* /*category*/,
+                             const char* /*id*/, const char* location, const char* message) {
+  const std::scoped_lock lock(process_log().mutex);
+  process_log().text.append("[").append(location).append("] ").append(message).append("\n");
+}
+
+Handle<OrtEnv> make_environment(bool keeps_log) {
+  if (!keeps_log) return create<OrtEnv>(api().CreateEnv, LogLevel::kError, "ortbench");
+  return create<OrtEnv>(api().CreateEnvWithCustomLogger, &keep_line, nullptr, LogLevel::kError,
+                        "ortbench");
+}
 
 const char* name_of(HardwareKind kind) {
   switch (kind) {
@@ -30,8 +55,7 @@ Device describe(const NewerApi& newer, const OrtEpDevice* handle) {
 }  // namespace
 
 // Warnings are off because some are logged in every run, inside the sample.
-Environment::Environment()
-    : environment_(create<OrtEnv>(api().CreateEnv, LogLevel::kError, "ortbench")) {
+Environment::Environment(bool keeps_log) : environment_(make_environment(keeps_log)) {
   check(api().DisableTelemetryEvents(handle()));
 }
 
@@ -74,6 +98,11 @@ std::vector<Device> Environment::devices() const {
   std::vector<Device> found(get<std::size_t>(newer.GetEpDevices, handle(), &handles));
   for (std::size_t i = 0; i < found.size(); ++i) found[i] = describe(newer, handles[i]);
   return found;
+}
+
+std::string kept_log() {
+  const std::scoped_lock lock(process_log().mutex);
+  return process_log().text;
 }
 
 std::vector<std::string> built_in_providers() {

@@ -22,7 +22,8 @@ struct SessionSettings;
 
 class Environment {
  public:
-  Environment();
+  // With `keeps_log`, the log goes to `kept_log` and not to the system, which on Android is logcat.
+  explicit Environment(bool keeps_log = false);
   // With one thread pool, made to these settings, for the sessions to share.
   explicit Environment(const SessionSettings& settings);
 
@@ -39,6 +40,8 @@ class Environment {
   std::set<std::string> plugins_;
   std::int64_t pool_threads_ = 0;
 };
+
+std::string kept_log();
 
 // The providers that the runtime was built with, whether or not their libraries can be loaded.
 std::vector<std::string> built_in_providers();

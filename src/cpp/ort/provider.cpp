@@ -48,6 +48,15 @@ void append_with_object(OrtSessionOptions* options, const Pairs& pairs,
   check(append(options, own.get()));
 }
 
+// The stream is set last, since updating the other options resets it.
+template <class SetValue, class Append>
+auto on_stream(void* stream, SetValue set_value, Append append) {
+  return [=](OrtSessionOptions* options, auto* own) {
+    if (stream != nullptr) check(set_value(own, "user_compute_stream", stream));
+    return append(options, own);
+  };
+}
+
 // For a provider that is added by a function outside the table.
 template <class... Flags>
 void append_exported(OrtSessionOptions* options, const std::string& suffix, Flags... flags) {
@@ -94,12 +103,15 @@ void append_built_in(OrtSessionOptions* options, const ProviderSettings& provide
   const Pairs& pairs = provider.options;
   if (name == "CUDA") {
     append_with_object(options, pairs, c.CreateCUDAProviderOptions, c.UpdateCUDAProviderOptions,
-                       c.SessionOptionsAppendExecutionProvider_CUDA_V2,
+                       on_stream(provider.stream, c.UpdateCUDAProviderOptionsWithValue,
+                                 c.SessionOptionsAppendExecutionProvider_CUDA_V2),
                        c.ReleaseCUDAProviderOptions);
   } else if (name == "Tensorrt") {
-    append_with_object(
-        options, pairs, c.CreateTensorRTProviderOptions, c.UpdateTensorRTProviderOptions,
-        c.SessionOptionsAppendExecutionProvider_TensorRT_V2, c.ReleaseTensorRTProviderOptions);
+    append_with_object(options, pairs, c.CreateTensorRTProviderOptions,
+                       c.UpdateTensorRTProviderOptions,
+                       on_stream(provider.stream, c.UpdateTensorRTProviderOptionsWithValue,
+                                 c.SessionOptionsAppendExecutionProvider_TensorRT_V2),
+                       c.ReleaseTensorRTProviderOptions);
   } else if (name == "Dnnl") {
     append_with_object(options, pairs, c.CreateDnnlProviderOptions, c.UpdateDnnlProviderOptions,
                        c.SessionOptionsAppendExecutionProvider_Dnnl, c.ReleaseDnnlProviderOptions);
@@ -127,9 +139,9 @@ bool uses_cuda_memory(const ProviderSettings& provider) {
          (provider.name == "CUDAExecutionProvider" || provider.name == "TensorrtExecutionProvider");
 }
 
-Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id) {
+Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id, MemoryUse use) {
   return create<OrtMemoryInfo>(api().CreateMemoryInfo, name, AllocatorKind::kDevice,
-                               static_cast<int>(device_id), MemoryUse::kDefault);
+                               static_cast<int>(device_id), use);
 }
 
 void append_provider(const Environment& environment, OrtSessionOptions* options,

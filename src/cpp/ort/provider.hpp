@@ -19,11 +19,13 @@ struct ProviderSettings {
   std::int64_t flags = 0;             // for the providers that take no named options
   std::int64_t device_id = 0;         // of CUDA and TensorRT
   Sizes cuda_arena;                   // replaces CUDA's own arena
+  void* stream = nullptr;             // ours, for CUDA and TensorRT to work on
 };
 
 // True of the built-in providers whose tensors live in CUDA memory.
 bool uses_cuda_memory(const ProviderSettings& provider);
-Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id);
+Handle<OrtMemoryInfo> memory_named(const char* name, std::int64_t device_id,
+                                   MemoryUse use = MemoryUse::kDefault);
 
 void append_provider(const Environment& environment, OrtSessionOptions* options,
                      const ProviderSettings& provider);

@@ -11,8 +11,12 @@ namespace ortbench::platform {
 
 #ifdef _WIN32
 using PathChar = wchar_t;
+constexpr const char* kCudaDriver = "nvcuda.dll";
+constexpr const char* kNvml = "nvml.dll";
 #else
 using PathChar = char;
+constexpr const char* kCudaDriver = "libcuda.so.1";
+constexpr const char* kNvml = "libnvidia-ml.so.1";
 #endif
 
 inline std::int64_t now_ns() {

@@ -9,6 +9,7 @@ Caller::Caller(const ort::Session& session, const std::vector<InputSet>& sets, b
     : session_(session.handle()),
       options_(session.make_run_options()),
       sets_(&sets),
+      timed_sets_(sets.size()),
       refill_(refill) {
   if (sets.empty()) throw std::invalid_argument("there must be at least one set of inputs");
   for (const ort::Port& port : session.outputs()) {
@@ -23,13 +24,19 @@ Caller::Caller(const ort::Session& session, const std::vector<InputSet>& sets, b
 
 void Caller::prepare() {
   current_ = next_set_;
-  if (++next_set_ == feeds_.size()) next_set_ = 0;
+  if (++next_set_ == timed_sets_) next_set_ = 0;
   if (refill_) {
     ++round_;
     for (Feed& feed : feeds_[current_]) feed.refill(round_);
     take_inputs(current_);
   }
   take_states();
+  get_ready();
+}
+
+void Caller::keep_spare(std::size_t sets) {
+  if (sets >= feeds_.size()) throw std::invalid_argument("every set of inputs is a spare one");
+  timed_sets_ = feeds_.size() - sets;
 }
 
 void Caller::take_states() {
@@ -52,6 +59,7 @@ void Caller::select(std::size_t set) {
   current_ = set;
   release_outputs(set);
   take_states();
+  get_ready();
 }
 
 Probe Caller::probe(std::size_t set) {

@@ -20,7 +20,9 @@ class Caller {
   Caller& operator=(Caller&&) = delete;
   virtual ~Caller() = default;
 
-  void continue_from(std::size_t set) { next_set_ = set % feeds_.size(); }
+  void continue_from(std::size_t set) { next_set_ = set % timed_sets_; }
+  // From now on, so many of the last sets are only for probes.
+  void keep_spare(std::size_t sets);
 
   [[nodiscard]] std::size_t current_set() const { return current_; }
   // Makes this set the current one, with none of its outputs allocated.
@@ -32,8 +34,11 @@ class Caller {
   [[nodiscard]] virtual ort::Status run() = 0;
   // Releases the outputs that are not reused, and throws if the run failed.
   virtual void finish(ort::Status status) = 0;
-  // When the latest run had been handed to the device. Only resident tensors show it.
-  [[nodiscard]] virtual std::int64_t submitted_at() const { return 0; }
+  // The parts of a run that this kind of caller can tell apart, as for a program.
+  [[nodiscard]] virtual std::vector<std::string> part_names() const { return {}; }
+  [[nodiscard]] virtual std::int64_t part_ns(std::size_t /*part*/, std::int64_t /*start*/) const {
+    return 0;
+  }
 
   // One run of one set, into fresh outputs. It reads the latest state, and does not advance it.
   Probe probe(std::size_t set);
@@ -58,6 +63,8 @@ class Caller {
 
   // Hands the set's present values to the session.
   virtual void take_inputs(std::size_t set) = 0;
+  // Does whatever else must come before a run of the current set, outside the sample.
+  virtual void get_ready() {}
   // Puts the state in place of the current set's own value for that input.
   virtual void take_state(const State& state) = 0;
   virtual void release_outputs(std::size_t set) = 0;
@@ -76,6 +83,7 @@ class Caller {
   void take_states();
 
   const std::vector<InputSet>* sets_;
+  std::size_t timed_sets_;
   std::size_t next_set_ = 0;
   bool refill_;
   std::uint64_t round_ = 0;

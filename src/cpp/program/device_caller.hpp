@@ -14,7 +14,10 @@ class DeviceCaller final : public Caller {
 
   [[nodiscard]] ort::Status run() override;
   void finish(ort::Status status) override;
-  [[nodiscard]] std::int64_t submitted_at() const override { return submitted_at_; }
+  [[nodiscard]] std::vector<std::string> part_names() const override { return {"enqueue"}; }
+  [[nodiscard]] std::int64_t part_ns(std::size_t /*part*/, std::int64_t start) const override {
+    return submitted_at_ - start;
+  }
 
  private:
   void take_inputs(std::size_t set) override;

@@ -7,16 +7,22 @@
 
 namespace ortbench {
 
-Steps::Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill)
-    : is_resident_(memory != nullptr) {
+Steps::Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill,
+             const std::optional<FixedManner>& fixed) {
   if (recipes.empty()) throw std::invalid_argument("a program needs at least one step");
   const StepRecipe& first = recipes.front();
   const bool is_one_call =
       recipes.size() == 1 && first.repeat == 1 && first.phase.empty() && first.links.empty();
   if (memory != nullptr) {
     if (!is_one_call) throw std::invalid_argument("only a single call can have resident tensors");
-    callers_.push_back(std::make_unique<DeviceCaller>(*first.session, *memory, first.sets, refill));
-    part_names_.emplace_back("enqueue");
+    const ort::Session& session = *first.session;
+    if (fixed) {
+      callers_.push_back(
+          std::make_unique<FixedCaller>(session, *memory, first.sets, refill, *fixed));
+    } else {
+      callers_.push_back(std::make_unique<DeviceCaller>(session, *memory, first.sets, refill));
+    }
+    part_names_ = callers_.front()->part_names();
   } else {
     for (const StepRecipe& recipe : recipes) {
       if (recipe.sets.size() != first.sets.size()) {
@@ -28,6 +34,7 @@ Steps::Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* me
   }
   if (is_one_call) {
     only_call_ = callers_.front().get();
+    only_call_->keep_spare(first.spare_sets);
     only_call_->feed_back(*first.session, first.feedback);
   } else if (!first.feedback.empty()) {
     throw std::invalid_argument("only a single call can have feedback");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ort/device_memory.hpp"
+#include "program/fixed_caller.hpp"
 #include "program/host_caller.hpp"
 #include "program/program.hpp"
 
@@ -23,6 +24,7 @@ struct Link {
 struct StepRecipe {
   const ort::Session* session = nullptr;
   std::vector<InputSet> sets;
+  std::size_t spare_sets = 0;  // so many of the last ones are only for probes
   std::size_t repeat = 1;
   std::string phase;  // under this name, the step's share of each sample is reported
   std::vector<Link> links;
@@ -33,7 +35,8 @@ class Steps final : public Program {
  public:
   // The recipes, their sessions and the memory must outlive the program. Without device memory,
   // tensors are in host memory.
-  Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill);
+  Steps(const std::vector<StepRecipe>& recipes, const ort::DeviceMemory* memory, bool refill,
+        const std::optional<FixedManner>& fixed = std::nullopt);
 
   void continue_from(std::size_t set) override;
   void prepare() override;
@@ -42,7 +45,7 @@ class Steps final : public Program {
   }
   void finish(ort::Status status) override;
   [[nodiscard]] std::int64_t part_ns(std::size_t part, std::int64_t start) const override {
-    return is_resident_ ? only_call_->submitted_at() - start : phase_ns_[part];
+    return only_call_ != nullptr ? only_call_->part_ns(part, start) : phase_ns_[part];
   }
 
   // Returns the last step's outputs.
@@ -77,7 +80,6 @@ class Steps final : public Program {
   std::vector<std::unique_ptr<Caller>> callers_;
   std::vector<Step> steps_;
   Caller* only_call_ = nullptr;  // where the program is one plain call, which needs no bookkeeping
-  bool is_resident_ = false;
   std::vector<std::int64_t> phase_ns_;
 };
 

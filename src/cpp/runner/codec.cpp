@@ -144,6 +144,7 @@ std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessio
     StepRecipe& recipe = steps.emplace_back();
     recipe.session = sessions[read_index(step, "session", sessions.size())].get();
     recipe.sets = read_input_sets(step);
+    if (step.has("spare")) recipe.spare_sets = read_index(step, "spare", recipe.sets.size());
     recipe.repeat = static_cast<std::size_t>(step.integer("repeat", 1, INT32_MAX));
     recipe.phase = step.text("phase");
     recipe.feedback = read_pairs(step, "feedback");
@@ -163,6 +164,16 @@ Writer describe_device(const ort::Device& device) {
     out.message("metadata", Writer().bytes("key", key).bytes("value", value));
   }
   return out;
+}
+
+Writer describe_gpu(const nvidia::Reading& reading) {
+  Writer out;
+  for (const auto& [name, text] : reading.texts) out.bytes(name, text);
+  for (const auto& [name, number] : reading.numbers) out.integer(name, number);
+  for (const auto& [pid, bytes] : reading.bytes_by_process) {
+    out.message("process", Writer().integer("pid", pid).integer("bytes", bytes));
+  }
+  return out.integer("pid", platform::process_id());
 }
 
 Writer describe_port(const ort::Port& port) {

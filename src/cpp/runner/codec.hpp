@@ -1,6 +1,7 @@
 // Between protocol messages and the core's records.
 #pragma once
 
+#include "nvidia/monitor.hpp"
 #include "program/generation.hpp"
 #include "program/replay.hpp"
 #include "program/steps.hpp"
@@ -20,6 +21,7 @@ ReplayRecipe read_replay(const Reader& message, const Sessions& sessions);
 std::vector<StepRecipe> read_steps(const Reader& request, const Sessions& sessions);
 
 Writer describe_device(const ort::Device& device);
+Writer describe_gpu(const nvidia::Reading& reading);
 Writer describe_port(const ort::Port& port);
 // Kind, type, shape and count of non-finite elements; the contents too on request.
 Writer describe_value(OrtValue* value, bool with_contents);

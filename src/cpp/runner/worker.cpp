@@ -61,6 +61,9 @@ Writer Worker::dispatch(const Reader& request) {
   if (operation == "probe") return probe(request);
   if (operation == "reuse") return reuse(request);
   if (operation == "block") return block(request);
+  if (operation == "watch_gpu") return watch_gpu(request);
+  if (operation == "cuda_driver") return Writer().integer("version", nvidia::driver_version());
+  if (operation == "log") return Writer().bytes("text", ort::kept_log());
   if (operation == "end_profile") return Writer().bytes("path", session().end_profile());
   if (operation == "memory") return Writer().integer("peak_bytes", platform::peak_memory_bytes());
   throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
@@ -69,7 +72,11 @@ Writer Worker::dispatch(const Reader& request) {
 // Most of a worker's start, and none of it timed, so several workers may do it at once.
 Writer Worker::preload(const Reader& request) {
   const std::string version = ort::load_runtime(request.text("library"));
-  if (!environment_) environment_ = std::make_unique<ort::Environment>();
+  if (!environment_)
+    environment_ = std::make_unique<ort::Environment>(request.has_flag("keep_log"));
+  if (request.has("cuda_stream") && !cuda_stream_) {
+    cuda_stream_.emplace(static_cast<int>(request.integer("cuda_stream", 0, INT16_MAX)));
+  }
   environment_->set_verbose(request.has_flag("verbose"));
   for (const auto& [name, library] : read_pairs(request, "plugin")) {
     environment_->register_plugin(name, library);
@@ -95,7 +102,7 @@ Writer Worker::compile(const Reader& request) {
 }
 
 Writer Worker::open(const Reader& request) {
-  const ort::SessionSettings settings = read_settings(request);
+  ort::SessionSettings settings = read_settings(request);
   const std::string model = request.text("model");
   const std::vector<std::int64_t> cores = request.integers("cores");
   streams_.clear();
@@ -109,6 +116,10 @@ Writer Worker::open(const Reader& request) {
     environment_ = std::make_unique<ort::Environment>(settings);
   }
   Writer reply = preload(request);
+  for (ort::ProviderSettings& provider : settings.providers) {
+    if (cuda_stream_ && ort::uses_cuda_memory(provider)) provider.stream = cuda_stream_->handle();
+  }
+  has_captured_ = false;
   sessions_.push_back(std::make_unique<ort::Session>(*environment_, model, settings));
   const ort::Session& opened = session();
   reply.integer("load_ns", opened.load_ns());
@@ -123,9 +134,10 @@ Writer Worker::bind(const Reader& request) {
   if (sessions_.empty()) throw std::logic_error("no model is open");
   const std::int64_t streams = request.integer("streams", 1, kMostStreams);
   const bool refill = request.flag("refill");
+  const std::optional<FixedManner> fixed = fixed_manner(request);
   streams_.clear();
   memories_.clear();
-  if (request.has_flag("resident")) {
+  if (request.has_flag("resident") || fixed) {
     for (const auto& each : sessions_) {
       memories_.push_back(std::make_unique<ort::DeviceMemory>(*environment_, *each, streams > 1));
     }
@@ -140,10 +152,34 @@ Writer Worker::bind(const Reader& request) {
   } else {
     steps_ = read_steps(request, sessions_);
     const ort::DeviceMemory* memory = memories_.empty() ? nullptr : memories_.back().get();
-    for (auto& each : programs) each = std::make_unique<Steps>(steps_, memory, refill);
+    for (auto& each : programs) each = std::make_unique<Steps>(steps_, memory, refill, fixed);
   }
   streams_ = std::move(programs);
   return {};
+}
+
+std::optional<FixedManner> Worker::fixed_manner(const Reader& request) {
+  // A replay would write to the buffers that binding again frees.
+  if (has_captured_) throw std::logic_error("a session with a captured graph keeps its inputs");
+  if (!request.has("fixed")) return std::nullopt;
+  const Reader fields(request.bytes("fixed"));
+  has_captured_ = fields.flag("graph");
+  return FixedManner{!request.has_flag("resident"), fields.flag("pinned"), has_captured_,
+                     fields.flag("flush_l2"), cuda_stream_ ? &*cuda_stream_ : nullptr};
+}
+
+Writer Worker::watch_gpu(const Reader& request) {
+  const std::int64_t ns = request.integer("ns", 0, kLongestBlockNs);
+  Program& first = program();
+  const auto work = [&] {
+    const std::int64_t end = platform::now_ns() + ns;
+    std::size_t set = 0;
+    do {
+      run_lead_in(first, {1, 0, 1, set++});
+    } while (platform::now_ns() < end);
+  };
+  return describe_gpu(
+      nvidia::watch(static_cast<int>(request.integer("device", 0, INT16_MAX)), work));
 }
 
 Writer Worker::probe(const Reader& request) {

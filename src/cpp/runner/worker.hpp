@@ -31,10 +31,13 @@ class Worker {
   Writer probe(const Reader& request);
   Writer reuse(const Reader& request);
   Writer block(const Reader& request);
+  Writer watch_gpu(const Reader& request);
+  std::optional<FixedManner> fixed_manner(const Reader& request);
   [[nodiscard]] const ort::Session& session() const;
 
   std::optional<std::uint64_t> layout_;  // the workers of a round share it
   // Each member refers to those above it.
+  std::optional<nvidia::Stream> cuda_stream_;
   std::unique_ptr<ort::Environment> environment_;
   Sessions sessions_;
   std::vector<std::unique_ptr<ort::DeviceMemory>> memories_;  // of each session, if resident
@@ -42,6 +45,7 @@ class Worker {
   ReplayRecipe replay_;
   std::vector<StepRecipe> steps_;
   std::vector<std::unique_ptr<Program>> streams_;
+  bool has_captured_ = false;
   std::vector<std::int64_t> samples_;
   std::vector<std::vector<std::int64_t>> parts_;
 };

@@ -15,7 +15,7 @@ from . import engines
 from .core import schema
 from .core.case import Case, Plan, Settings, Workload
 from .core.errors import UsageError, errors_about
-from .core.provider_names import short_name
+from .core.provider_names import GRAPH_OPTIONS, is_library, is_off, short_name
 from .core.schema import OPTIONS, Option
 from .recording.entries import is_recording
 
@@ -119,7 +119,8 @@ def _crossed(options: Options, section: Iterable[Option]) -> Iterator[dict[str, 
 def _with_own_provider_options(settings: Settings) -> Settings:
     name = short_name(settings.provider)
     if name == "cpu":
-        return replace(settings, provider=name, provider_options={}, tensors=None)
+        on_cpu: dict[str, Any] = {"tensors": None, "graph": None, "flush_l2": False}
+        return replace(settings, provider=name, provider_options={}, **on_cpu)
     own = {}
     # An option that names its provider comes last, so that it wins.
     for text, value in sorted(settings.provider_options.items(), key=lambda item: ":" in item[0]):
@@ -127,7 +128,23 @@ def _with_own_provider_options(settings: Settings) -> Settings:
         if not owner or short_name(owner) in (name, name.partition("@")[0]):
             own[key] = value
     tensors = settings.tensors or "copied"
-    return replace(settings, provider=name, provider_options=own, tensors=tensors)
+    return _with_graph(replace(settings, provider=name, provider_options=own, tensors=tensors))
+
+
+def _with_graph(settings: Settings) -> Settings:
+    """A provider's own option for capturing a graph means the same as --graph."""
+    keys = {GRAPH_OPTIONS.get(settings.provider.partition("@")[0])}
+    if is_library(settings.provider):  # which provider it holds is not known yet
+        keys = set(GRAPH_OPTIONS.values())
+    options, config = dict(settings.provider_options), dict(settings.config)
+    given = [options.pop(key) for key in settings.provider_options if key in keys]
+    given += [config.pop(key) for key in settings.config if key.rpartition(".")[2] in keys]
+    wishes = {not is_off(value) for value in given} | {settings.graph} - {None}
+    if len(wishes) > 1:
+        raise UsageError("--graph and the provider's own option contradict each other; give one")
+    return replace(
+        settings, provider_options=options, config=config, graph=next(iter(wishes), None)
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -181,7 +198,8 @@ def _first_flag(options: Options, *names: str) -> str | None:
 
 def _check_providers(options: Options) -> None:
     names = set(map(short_name, options.get("provider", ()))) - {"cpu"}
-    if not names and (flag := _first_flag(options, "tensors", "provider_option")):
+    for_devices = "tensors", "provider_option", "graph", "flush_l2"
+    if not names and (flag := _first_flag(options, *for_devices)):
         raise UsageError(f"{flag} does not apply to the CPU; name another --provider")
     names |= {name.partition("@")[0] for name in names}
     for text in options.get("provider_option", ()):

@@ -104,10 +104,25 @@ class Provider(Struct, frozen=True, kw_only=True):
     # Both count the optimised graph, and are empty for the CPU provider.
     nodes: dict[str, int] = field(default_factory=dict)
     cpu_operators: dict[str, int] = field(default_factory=dict)
+    replays_graph: bool = False
 
     @property
     def cpu_nodes(self) -> int | None:
         return self.nodes.get(CPU_PROVIDER, 0) if self.nodes else None
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    """What NVML said while the case ran. Whatever the device cannot tell is None."""
+
+    name: str | None = None
+    driver: str | None = None
+    clock_mhz: int | None = None
+    max_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    celsius: int | None = None
+    power_w: float | None = None
+    throttled_by: tuple[str, ...] | None = None
+    other_processes: int | None = None
 
 
 class Input(Struct, frozen=True, kw_only=True):
@@ -254,6 +269,7 @@ class Result(Struct, frozen=True, kw_only=True):
     conditions: Conditions | None = None
     runtime: Runtime | None = None
     provider: Provider | None = None
+    gpu: Gpu | None = None
     threads: int | None = None
     cores: tuple[int, ...] = ()
     model_sha256: str | None = None
@@ -284,6 +300,7 @@ class Result(Struct, frozen=True, kw_only=True):
     peak_memory_bytes: int | None = None
     load_ns: int | None = None
     first_run_ns: int | None = None
+    new_shape_ns: int | None = None  # the first run of each further shape, on average
     clock_ns: int | None = None
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     load: Load | None = None
@@ -443,6 +460,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     slowdown: Annotated[float, Meta(gt=0)]
     slowdown_interval: tuple[float, float] | None
     outside_ns: _Amount
+    timing: str = "host"  # on a GPU, waiting_launches or kernel_events
     nodes: tuple[ProfiledNode, ...]  # slowest first
     operators_before: dict[str, int] | None = None
     operators_after: dict[str, int] | None = None

@@ -6,6 +6,7 @@ from ..core.tensors import Value
 from ..core.text import duration, figure, listing, plural
 from ..records import Environment, Notice, Provider, Result
 from .distribution import SAMPLES_BEYOND_A_PERCENTILE
+from .gpu_notices import about_gpu, has_idle_pool
 
 _DISAGREEMENT = 0.10
 _MEAN_OVER_MEDIAN = 1.25
@@ -35,6 +36,7 @@ def about_result(
     yield from about_cycles(result)
     if result.provider:
         yield from about_fallback(result.provider)
+    yield from about_gpu(result)
     yield from about_device(result, environment)
     if result.stop_reason == "interrupted":
         yield INTERRUPTED
@@ -42,6 +44,8 @@ def about_result(
 
 def threads_at_once(result: Result) -> int:
     """Every stream is a thread, and all share the session's pool."""
+    if has_idle_pool(result):
+        return result.settings.streams
     inter = max(result.settings.inter_threads - 1, 0)
     return (result.threads or 1) - 1 + result.settings.streams + inter
 

@@ -7,11 +7,17 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from ..core.case import Case, Settings
+from ..core.provider_names import CAPTURING_BY_DEFAULT, GRAPH_OPTIONS
 from .intervals import trimmed_mean
 
 # A change must be likely to gain this much, or the simpler setting stays.
 WORTH_CHANGING = 0.005
 _HOPELESS = 0.25
+# For each provider, the other layout and the other search for convolutions.
+_GPU_OPTIONS = {
+    "cuda": {"prefer_nhwc": "1", "cudnn_conv_algo_search": "HEURISTIC"},
+    "webgpu": {"preferredLayout": "NCHW"},
+}
 
 
 def _counts(cores: int) -> list[int]:
@@ -55,13 +61,44 @@ def single_changes(leader: Settings, fixed: Collection[str]) -> list[dict[str, A
     return [change for change in changes if not set(change) & set(fixed)]
 
 
+def gpu_parallelisms(base: Settings, with_streams: bool) -> Iterator[Settings]:
+    """The host's pool is idle there, so only the callers count."""
+    can_share = with_streams and not base.graph and base.tensors != "pinned" and not base.flush_l2
+    return (replace(base, streams=streams) for streams in ((1, 2, 4) if can_share else (1,)))
+
+
+def gpu_changes(leader: Settings, provider: str, fixed: Collection[str]) -> list[dict[str, Any]]:
+    changes: list[dict[str, Any]] = [
+        {"provider_options": {key: value}}
+        for key, value in _GPU_OPTIONS.get(provider, {}).items()
+        if key not in leader.provider_options
+    ]
+    if leader.streams == 1 and provider in GRAPH_OPTIONS and leader.graph is None:
+        changes.append({"graph": provider not in CAPTURING_BY_DEFAULT})
+    if leader.streams == 1 and provider in ("cuda", "tensorrt") and leader.tensors == "copied":
+        changes.append({"tensors": "pinned"})
+    return [change for change in changes if not set(change) & set(fixed)]
+
+
+def changed(case: Case, change: dict[str, Any]) -> Case:
+    """A change's provider options add to the case's."""
+    options = case.settings.provider_options | change.get("provider_options", {})
+    return replace(case, settings=replace(case.settings, **change | {"provider_options": options}))
+
+
 def without_each_change(default: Case, winner: Case) -> list[Case]:
     """Returns the winner once for each of its changes, with that one undone."""
     usual, found = asdict(default.settings), []
-    changed = [name for name, value in asdict(winner.settings).items() if value != usual[name]]
-    for name in changed:
-        if name == "inter_threads" and "execution_mode" in changed:
-            continue  # the two go together
+    options = winner.settings.provider_options
+    for key in sorted(options.keys() - default.settings.provider_options.keys()):
+        kept = {name: value for name, value in options.items() if name != key}
+        found.append(replace(winner, settings=replace(winner.settings, provider_options=kept)))
+    differing = [name for name, value in asdict(winner.settings).items() if value != usual[name]]
+    for name in differing:
+        if name == "provider_options" or (
+            name == "inter_threads" and "execution_mode" in differing
+        ):
+            continue  # the first is undone key by key, and the second along with its mode
         names = (name, "inter_threads") if name == "execution_mode" else (name,)
         settings = replace(winner.settings, **{each: usual[each] for each in names})
         found.append(replace(winner, settings=settings))

@@ -86,7 +86,7 @@ class Connection:
         ours = version("ortbench_native")
         with self.guarded():
             found = self.client.run(version, "ortbench_native", on_error="return")
-            runtimes = self.client.run(version, "onnxruntime", on_error="ignore")
+            runtimes = self.client.run(tasks.runtime_version, on_error="ignore")
         if not found:
             raise BenchmarkError(f"{self.address} has no worker; start one with 'dask worker'")
         if wrong := [worker for worker, theirs in found.items() if theirs != ours]:

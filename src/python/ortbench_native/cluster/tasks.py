@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,3 +111,9 @@ def _measure(job: Job, cases: Sequence[Case]) -> tuple[Part, Environment]:
         group = study.group(cases, job.method)
         group.ids = list(job.ids)
         return study.run(group, job.method, refuses=True), target.environment
+
+
+def runtime_version() -> str:
+    """Several distributions give the package, such as onnxruntime-gpu."""
+    names = packages_distributions()["onnxruntime"]
+    return ", ".join(sorted({version(name) for name in names}))

@@ -80,7 +80,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     rate: float | None = None
     provider: str = "cpu"
     provider_options: dict[str, str] = field(default_factory=dict)
-    tensors: str | None = None  # copied or resident; None on the CPU, where nothing moves
+    tensors: str | None = None  # copied, pinned or resident; None on the CPU, where nothing moves
     reuse_outputs: bool = True  # outputs of a fixed shape stay allocated between runs
     saved_optimized: bool = False  # the optimised model is saved first, and that file is timed
     run_config: dict[str, str] = field(default_factory=dict)
@@ -88,6 +88,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     free_denotations: dict[str, int] = field(default_factory=dict)
     pool: str = "own"  # or shared, where all sessions of a process use one thread pool
     cache: str | None = None  # of a generation: shared or growing; None for the model's own way
+    graph: bool | None = None  # capture and replay; None leaves the choice to the provider
+    flush_l2: bool = False
 
     def implied_config(self) -> dict[str, str]:
         """The settings that ONNX Runtime takes as session config entries."""

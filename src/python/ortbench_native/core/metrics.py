@@ -66,6 +66,9 @@ METRICS = (
         "cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs, in_sweeps=False
     ),
     Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
+    Metric("h2d_ns", "Copy to the GPU", "ns", mean_of_part("h2d")),
+    Metric("compute_ns", "GPU compute time", "ns", mean_of_part("compute")),
+    Metric("d2h_ns", "Copy from the GPU", "ns", mean_of_part("d2h")),
     Metric("ttft_ns", "Time to first token", "ns", mean_of_part("first_token")),
     Metric("encoder_ns", "Encoder time", "ns", _encoder_ns),
     Metric("decode_step_ns", "Decode step time", "ns", _step_ns),
@@ -76,6 +79,9 @@ METRICS = (
     _of_result("real_time_factor", "Real-time factor", "", "mean"),
     _of_result("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
     MAX_RATE,
+    _of_result("gpu_memory_bytes", "GPU memory", "bytes"),
+    _of_result("energy_j", "Energy per run", "J"),
+    _of_result("energy_per_token_j", "Energy per token", "J"),
 )
 
 

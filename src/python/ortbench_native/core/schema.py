@@ -109,11 +109,15 @@ INPUTS = (  # the fields of a Workload
 )
 SESSION = (  # the fields of Settings
     Option("runtime", text("VERSION|PATH", min_length=1),
-           "ONNX Runtime to use (default: installed)", sweeps=True),
+           "ONNX Runtime to use, or gpu[:VERSION] for its CUDA build (default: installed)",
+           sweeps=True),
     Option("provider", text("NAME|LIBRARY", min_length=1),
            "execution provider, as 'ortbench providers' lists them (default cpu)", sweeps=True),
-    Option("tensors", choice("copied", "resident"),
-           "on a device: copy inputs and outputs in each run (default), or keep them there",
+    Option("tensors", choice("copied", "pinned", "resident"),
+           "on a device: copy inputs and outputs in each run (default), copy them through pinned "
+           "memory, or keep them there", sweeps=True),
+    Option("graph", ON_OFF, "capture the GPU's work once, and replay it in each run", sweeps=True),
+    Option("flush_l2", ON_OFF, "on CUDA: empty the L2 cache before each run (default off)",
            sweeps=True),
     Option("engine", Kind("NAME", str.lower, str), "who calls Run (default native)", sweeps=True),
     Option("threads", _THREADS, "intra-op threads, or 'default' for ONNX Runtime's choice",

@@ -35,6 +35,12 @@ class Engine(NamedTuple):
             raise UsageError(f"the {self.name} engine has no --streams or --rate; use native")
         if settings.pool == "shared" and self.imports_runtime:
             raise UsageError(f"the {self.name} engine has no --pool shared; use native")
+        can_keep = self.reuses_outputs and settings.provider in ("cuda", "tensorrt")
+        if settings.tensors == "resident" and self.imports_runtime and not can_keep:
+            raise UsageError(
+                f"the {self.name} engine cannot keep tensors on {settings.provider}; "
+                "use --tensors copied"
+            )
         if settings.provider != "cpu" and not self.takes_providers:
             raise UsageError(f"the {self.name} engine runs on the CPU only; use --engine native")
 

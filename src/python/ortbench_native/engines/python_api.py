@@ -44,6 +44,20 @@ def _session_options(ort: Any, request: Message) -> Any:
     return options
 
 
+def _add_providers(ort: Any, request: Message, options: Any) -> list[Any] | None:
+    """Returns the session's `providers`. A plugin goes into the options instead."""
+    for name, library in read_pairs(request, "plugin").items():
+        ort.register_execution_provider_library(name, library)
+    built_in: list[Any] = []
+    for provider in request.messages("provider"):
+        given = read_pairs(provider, "option")
+        if places := provider.integers("devices"):
+            options.add_provider_for_devices([ort.get_ep_devices()[n] for n in places], given)
+            return None
+        built_in.append((provider.text("name"), given))
+    return [*built_in, "CPUExecutionProvider"]
+
+
 def _aligned_copy(array: Array) -> Array:
     if array.dtype == object:
         return array
@@ -85,11 +99,23 @@ class _BoundSet:
         self._binding = session.io_binding() if io_binding else None
         self.call: Callable[[], Any] = partial(session.run, None, self._values, caller.run_options)
         if self._binding:
-            for name, array in self._values.items():
-                value = caller.ort.OrtValue.ortvalue_from_numpy(array)
-                self._binding.bind_ortvalue_input(name, value)
+            self._place = ("cuda", caller.cuda_device) if caller.is_resident else ("cpu", 0)
+            self._wrap = caller.ort.OrtValue.ortvalue_from_numpy
+            self._bind_inputs()
             self.call = partial(session.run_with_iobinding, self._binding, caller.run_options)
+            if caller.cuda_device is not None and not caller.is_resident:
+                self.call = partial(self._copy_and_call, self.call)
             self.release_fresh_outputs()
+
+    def _bind_inputs(self) -> None:
+        assert self._binding is not None
+        for name, array in self._values.items():
+            self._binding.bind_ortvalue_input(name, self._wrap(array, *self._place))
+
+    def _copy_and_call(self, call: Callable[[], Any]) -> None:
+        """Binding a host tensor is what copies it to a device, so that belongs in the sample."""
+        self._bind_inputs()
+        call()
 
     def probe(self) -> tuple[int, list[object]]:
         start = perf_counter_ns()
@@ -108,6 +134,7 @@ class _BoundSet:
     def take_state(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             if self._binding:
+                self._values.pop(name, None)  # or it would be bound over the state
                 self._binding.bind_ortvalue_input(name, value)
             else:
                 self._values[name] = value
@@ -119,13 +146,15 @@ class _BoundSet:
     def release_fresh_outputs(self) -> None:
         if self._binding:
             for name in self._fresh:
-                self._binding.bind_output(name)
+                self._binding.bind_output(name, *self._place)
 
     def refill(self, round_number: int) -> None:
         for feed, arrays in zip(self._feeds, self._arrays, strict=True):
             for tensor, array in zip(feed.tensors, arrays, strict=True):
                 seed = _core.derive_seed(tensor.seed, round_number)
                 array[...] = to_array(replace(tensor, seed=seed))
+        if self._binding and self._place[0] != "cpu":
+            self._bind_inputs()
 
 
 class SessionCaller(PythonCaller):
@@ -136,7 +165,8 @@ class SessionCaller(PythonCaller):
         self.session: Any = None
         self.run_options: Any = None
         self._sets: list[_BoundSet] = []
-        self._refill = False
+        self.cuda_device: int | None = None  # it is set under any provider, and read under CUDA
+        self.is_resident = self._refill = False
         self._feedback: dict[str, str] = {}
         self._state: dict[str, Any] = {}
         self._runs = self._next_set = 0
@@ -169,17 +199,21 @@ class SessionCaller(PythonCaller):
             self.run_options = ort.RunOptions()
             for key, value in entries.items():
                 self.run_options.add_run_config_entry(key, value)
+        providers = _add_providers(ort, request, options)
         threads_before, start = _core.thread_count(), perf_counter_ns()
-        self.session = ort.InferenceSession(
-            request.text("model"), options, providers=["CPUExecutionProvider"]
-        )
+        self.session = ort.InferenceSession(request.text("model"), options, providers=providers)
         load_ns = perf_counter_ns() - start
         self.session.disable_fallback()
+        for wanted in request.messages("provider")[:1]:
+            # The Python package goes on with the CPU where a provider does not start.
+            if wanted.text("name") not in self.session.get_providers():
+                raise BenchmarkError(f"{wanted.text('name')} did not start")
+            self.cuda_device = wanted.integer("device_id")
         pool_threads = _core.thread_count() - threads_before
         return {"version": ort.__version__, "load_ns": load_ns, "pool_threads": pool_threads}
 
     def on_bind(self, request: Message) -> None:
-        self._refill = bool(request.integer("refill"))
+        self._refill, self.is_resident = (bool(request.integer(k)) for k in ("refill", "resident"))
         self._sets = [_BoundSet(self, feeds) for feeds in sets_of_only_step(request)]
         self._feedback, self._state = read_pairs(request.messages("step")[0], "feedback"), {}
 
@@ -199,7 +233,6 @@ ENGINES = [
         f"Python {method}",
         partial(SessionCaller, io_binding),
         imports_runtime=True,
-        takes_providers=False,
         reuses_outputs=io_binding,
     )
     for name, method, io_binding in (

@@ -63,6 +63,8 @@ class TorchCaller(PythonCaller):
         if self._name == "torchscript":
             module = torch.jit.trace(module, tuple(tensors), check_trace=False)
         elif self._name == "torch2":
+            torch._dynamo.reset()  # or a second shape would be compiled as a dynamic one
+            torch._dynamo.utils.counters.clear()
             module = torch.compile(module)
         self._call = partial(module, *tensors)
         if self._form.device != "cpu":

@@ -24,6 +24,10 @@ _SHORTEST_BUSY_READING_S = 0.4  # the system counts CPU time in ticks of 10 ms
 class Meter:
     """None of these methods is called while a block is being timed."""
 
+    def variables(self) -> dict[str, str]:
+        """Returns further environment variables for a new process."""
+        return {}
+
     def before_open(self, side: Side) -> Fields:
         """Returns further fields for the request that opens a new process's session."""
         return {}

@@ -1,20 +1,29 @@
 """The check of a model's outputs, made once, outside the timed region."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from .. import engines
 from ..analysis.agreement import agreement, random_outputs
 from ..analysis.notices import about_outputs
 from ..core.case import Case
 from ..core.errors import BenchmarkError
-from ..core.tensors import Port, Value
+from ..core.tensors import InputSet, Port, Value
 from ..records import Agreement, Notice, Output
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
 from ..workloads.program import Program
 
+_TF32 = Notice(
+    "tf32_outputs",
+    "the outputs match the expected ones only with TF32 off, and were checked so; the time is with "
+    "TF32 on, as is the default, so add --provider-option use_tf32=0 to time exact float32",
+)
+
 
 class OutputCheck:
+    # Its side sets this. It runs these sets in an untimed session, with further provider options.
+    run_plainly: Callable[[Sequence[InputSet], Mapping[str, str]], list[Sequence[Value]]]
+
     def __init__(
         self, case: Case, program: Program, keep_values: bool = False, repeats: bool = True
     ) -> None:
@@ -25,6 +34,9 @@ class OutputCheck:
         self._originals = program.source.paddle_outputs(program.sets)
         self.described: tuple[Output, ...] = ()
         self.mean_ns = 0.0
+        self.new_shape_ns: list[float] = []  # of each process
+        self._first_ns: dict[int, int] = {}
+        self._without_tf32: list[Sequence[Value]] = []
         self.verified: bool | None = None
         self.notices: dict[str, Notice] = {each.code: each for each in program.notices}
         self.tolerances = case.workload.rtol, case.workload.atol
@@ -33,10 +45,16 @@ class OutputCheck:
 
     def start(self, worker: Worker) -> int:
         """Makes a process's first run, and returns its time. The first process is checked."""
+        new_shapes = self.program.first_of_each_shape()
         if self.mean_ns:
-            worker.probe()
+            # A new shape makes plans or builds engines. On a device, new values may do so too.
+            is_on_cpu = self._case.settings.provider == "cpu"
+            every = new_shapes if is_on_cpu else range(len(self.program.sets))
+            self._first_ns = {index: worker.probe(index).ns for index in every}
         else:
             self.check_outputs(worker)
+        if later := [self._first_ns[index] for index in new_shapes[1:]]:
+            self.new_shape_ns.append(sum(later) / len(later))
         worker.reuse(output.name for output in self.described if output.reused)
         return worker.first_run_ns
 
@@ -81,12 +99,12 @@ class OutputCheck:
             if self._originals:
                 self._verify_conversion(list(probe.outputs), self._originals[index])
             if expected:
-                self._verify(label, values, expected)
+                self._verify_set(index, values)
             if self._keep_values:
                 self.values.append(values)
         if self._repeats:
             self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
-        self.mean_ns = max(sum(times) / len(times), 1)
+        self.mean_ns, self._first_ns = max(sum(times) / len(times), 1), dict(enumerate(times))
 
     def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
         """By position, since the converter renames outputs."""
@@ -101,6 +119,19 @@ class OutputCheck:
                 f"the converted model's outputs differ from Paddle's own {how}; loosen --rtol if "
                 "it is quantised, or convert it yourself"
             )
+
+    def _verify_set(self, index: int, values: Mapping[str, Value]) -> None:
+        """CUDA multiplies in TF32 by default, which outputs from a CPU seldom pass."""
+        settings, (label, expected) = self._case.settings, self.program.data[index]
+        try:
+            self._verify(label, values, expected)
+        except BenchmarkError:
+            if settings.provider != "cuda" or "use_tf32" in settings.provider_options:
+                raise
+            exact = self._without_tf32 or self.run_plainly(self.program.sets, {"use_tf32": "0"})
+            self._without_tf32 = exact
+            self._verify(label, dict(zip(values, exact[index], strict=True)), expected)
+            self.notices[_TF32.code] = _TF32
 
     def _verify(
         self, label: str, values: Mapping[str, Value], expected: Mapping[str, Value]

@@ -1,6 +1,6 @@
 """Finds what a case needs on its target: the runtime, the providers, the model and a program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from ..analysis.stopping import processes_for_runs
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, sha256_of, stamp_of
+from ..core.tensors import InputSet, Value
 from ..core.text import listing
 from ..models.data_places import files_read
 from ..models.decoders.files import GRAPHS, local_file
@@ -32,6 +33,7 @@ from ..workers.runtimes import RuntimeFiles, find_runtime
 from ..workloads.probe import Lend, Prober, unknown_free_dims
 from ..workloads.program import Program
 from ..workloads.single_call import with_inputs_of, with_own_inputs
+from .binding import check_provider
 
 Found = TypeVar("Found")
 _LARGEST_FORKED_BYTES = 16_000_000  # beside a larger model's load, a fresh start costs little
@@ -48,6 +50,7 @@ class Resolver:
         self._found: dict[str | None, dict[str, Any]] = {}
         self._programs: dict[tuple[str, str], Program] = {}
         self._saved: dict[tuple[Source, str], str] = {}
+        self._engine_folders: dict[tuple[str, str], str] = {}
         self._scratch = ExitStack()
 
     def _once(self, model: str | None, key: object, find: Callable[[], Found]) -> Found:
@@ -63,6 +66,8 @@ class Resolver:
             _check_machine(settings, self.target.environment)
             self.target.check(settings, self.runtime(settings))
             self.providers(settings).fields()
+            if not engines.find(settings.engine).package:
+                check_provider(settings, self.providers(settings))
             self.provider_threads(settings)
 
     def runtime(self, settings: Settings) -> RuntimeFiles:
@@ -73,6 +78,34 @@ class Resolver:
             return ProviderPlan()
         choice = self.runtime(settings), settings.provider, settings.provider_options
         return self._once(None, choice, lambda: plan_for(*choice, self.target))
+
+    def providers_for(self, source: Source, settings: Settings) -> ProviderPlan:
+        """Two builds of a TensorRT engine can differ in speed, so a group's processes share one."""
+        plan = self.providers(settings)
+        if plan.name != "tensorrt":
+            return plan
+        key = (
+            source.sha256,
+            ascii((settings.runtime, settings.provider_options, settings.optimization)),
+        )
+        if key not in self._engine_folders:
+            self._engine_folders[key] = self._scratch.enter_context(self.target.scratch())
+        cache = {"trt_engine_cache_enable": "1", "trt_engine_cache_path": self._engine_folders[key]}
+        return plan.with_options(cache)
+
+    def plain_outputs(
+        self, case: Case, sets: Sequence[InputSet], options: Mapping[str, str]
+    ) -> list[Sequence[Value]]:
+        """Runs each set in an untimed session, with no graph and with these provider options."""
+        source, setup = (
+            self.source(case.workload.model),
+            self.setup(case.settings, case.plan.timeout),
+        )
+        setup = setup._replace(plan=self.providers_for(source, case.settings).with_options(options))
+        with setup.start() as worker:
+            setup.open(worker, source.file.path, {}, {})
+            worker.bind(sets)
+            return [worker.probe(index, contents=True).outputs for index in range(len(sets))]
 
     def setup(self, settings: Settings, timeout_s: float | None = None) -> SessionSetup:
         runtime, plan = self.runtime(settings), self.providers(settings)
@@ -86,15 +119,16 @@ class Resolver:
         return self._once(None, settings, lambda: default_threads(self.target, runtime, settings))
 
     def placement(self, case: Case) -> Provider:
-        model, settings = case.workload.model, replace(case.settings, tensors=None)
-        path, setup = self.source(model).file.path, self.setup(settings, case.plan.timeout)
-        return self._once(model, settings, lambda: find_placement(setup, path))
+        model, settings = case.workload.model, _for_placement(case.settings)
+        source, setup = self.source(model), self.setup(settings, case.plan.timeout)
+        setup = setup._replace(plan=self.providers_for(source, settings))
+        return self._once(model, settings, lambda: find_placement(setup, source.file.path))
 
     def known_placement(self, case: Case) -> Provider:
         """Until the placement has been found, this is only the provider that was asked for."""
         known = self._found.get(case.workload.model, {})
         asked = self.providers(case.settings).record()
-        placement: Provider = known.get(ascii(replace(case.settings, tensors=None)), asked)
+        placement: Provider = known.get(ascii(_for_placement(case.settings)), asked)
         return placement
 
     def file_to_time(self, source: Source, case: Case) -> Path | str:
@@ -138,6 +172,7 @@ class Resolver:
         wanted = {ascii(case.workload) for case in cases if case.workload.model in models}
         self._programs = {key: kept for key, kept in self._programs.items() if key[0] in wanted}
         self._saved.clear()
+        self._engine_folders.clear()
         self._scratch.close()
         return replaced
 
@@ -235,7 +270,13 @@ class Resolver:
         return setups
 
 
+def _for_placement(settings: Settings) -> Settings:
+    return replace(settings, tensors=None, graph=None, flush_l2=False)
+
+
 def _check_machine(settings: Settings, environment: Environment) -> None:
+    if settings.affinity and environment.os.startswith(("Android", "Darwin")):
+        raise UsageError("ONNX Runtime ignores --affinity on Android and macOS; leave it out")
     if missing := set(settings.cores) - set(environment.available_cores):
         raise UsageError(
             f"core {min(missing)} is not available; "

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from .events import Advanced, Sink, ignore
@@ -16,21 +16,37 @@ _MEMORY_HEADROOM = 1.25
 
 def measure(group: Group, rule: StoppingRule, sink: Sink = ignore) -> None:
     """Runs rounds until every side has stopped or failed."""
+    measure_series({group: rule}, sink)
+
+
+def measure_series(rules: Mapping[Group, StoppingRule], sink: Sink = ignore) -> None:
+    """The groups differ only in their inputs, so each round's processes serve them all in turn."""
+    groups = list(rules)
     try:
-        rule.review(group)
-        while group.running:
-            group.rounds.append(_run_round(group, rule, sink))
-            sink(Advanced(rule.progress(group)))
+        for group, rule in rules.items():
             rule.review(group)
+        while any(group.running for group in groups):
+            for place, (group, rule) in enumerate(rules.items()):
+                if group.running:
+                    group.rounds.append(_run_round(group, rule, sink, groups[place + 1 :]))
+                    sink(Advanced(rule.progress(group)))
+                    rule.review(group)
     except KeyboardInterrupt:
-        group.stop("interrupted")
+        for group in groups:
+            group.stop("interrupted")
         raise
     finally:
-        for side in group.sides:
-            side.close()
+        for group in groups:
+            for side in group.sides:
+                side.close()
 
 
-def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> list[Turn]:
+def _heir(side: Side, group: Group, later: Sequence[Group]) -> Side | None:
+    heirs = (each.sides[group.sides.index(side)] for each in later if group.fits_in_memory)
+    return next((each for each in heirs if each.is_running), None)
+
+
+def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Group]) -> list[Turn]:
     def timed(sides: Sequence[Side], quota: Quota) -> list[Turn]:
         group.busy.start(sides)
         turns = take_turns(group, sides, quota, lambda: sink(Advanced(rule.progress(group))))
@@ -40,7 +56,7 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink) -> list[Turn]:
             if side.is_running:
                 with side.guarded():
                     side.worker.process.set_suspended(False)
-                    side.end_process()
+                    side.end_process(_heir(side, group, later))
         return turns
 
     began_ns = time.monotonic_ns()
@@ -81,7 +97,8 @@ def _start_together(group: Group) -> bool:
             side.worker.wait_until_ready()
     started: list[Side] = []
     for side in _shuffled(group.running):
-        needed = _MEMORY_HEADROOM * _likely_memory(side, started) if started else 0
+        must_load = started and not side.is_open
+        needed = _MEMORY_HEADROOM * _likely_memory(side, started) if must_load else 0
         if needed and needed > side.target.available_memory():
             group.fits_in_memory = False
             for each in group.sides:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,10 +13,11 @@ from ..core.errors import BenchmarkError, TargetLost
 from ..models.source import Source
 from ..targets.speed_history import SpeedHistory
 from ..workers.process import WorkerRefusal
-from ..workers.protocol import Fields, bind_request
+from ..workers.protocol import bind_request
 from ..workers.worker import Session, Worker
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
+from .binding import Binding
 from .meters import Meter, SensorMeter
 from .output_check import OutputCheck
 from .resolve import Resolver
@@ -43,7 +45,7 @@ class Side:
         # A fork shares its memory layout with the others, so it must be its case's only process.
         self.may_fork = is_alone and resolver.is_brief(case)
         self.meters: list[Meter] = [SensorMeter()]
-        self.tally = Tally()
+        self.tally, self.binding = Tally(), Binding()
         self.cores = case.settings.cores
         self.arrival_seed = case.workload.seed
         self.error: BenchmarkError | None = None
@@ -61,6 +63,10 @@ class Side:
     @property
     def is_running(self) -> bool:
         return self.error is None and self.stop_reason is None
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open
 
     @property
     def program(self) -> Program:
@@ -129,7 +135,7 @@ class Side:
         for step in check.program.steps:
             check_memory(step.sets, self.target, self.case.settings.streams)
             self.target.receive(step.source.file)
-        self.check = check
+        self.check, check.run_plainly = check, partial(self.resolver.plain_outputs, self.case)
         self.resolver.placement(self.case)
         for source in check.program.sources:
             self.resolver.file_to_time(source, self.case)
@@ -141,14 +147,16 @@ class Side:
         if self._worker is None:
             settings, runtime = self.case.settings, self.resolver.runtime(self.case.settings)
             variables = self.resolver.providers(settings).variables()
+            for meter in self.meters:
+                variables |= meter.variables()
             manner = settings.engine, self.may_fork, shows_log
             self._worker = self.target.start(runtime, self.case.plan.timeout, variables, *manner)
-            self._worker.preload(runtime.library, layout)
+            self._worker.preload(runtime.library, layout, self.binding.stream_fields())
 
     def open(self, sources: Sequence[Source]) -> Session:
         """Loads the models into the worker. The session's load time covers them all."""
         self.launch()
-        extra: Fields = {}
+        extra = self.binding.stream_fields()
         for meter in self.meters:
             extra |= meter.before_open(self)
         sessions: list[Session] = []
@@ -157,8 +165,9 @@ class Side:
             settings = replace(case.settings, cores=self.cores)
             path = self.resolver.file_to_time(source, self.case)
             own = settings if path == source.file.path else replace(settings, optimization="none")
-            library, fields = self.resolver.runtime(own).library, {"further": bool(sessions)}
-            fields |= self.resolver.providers(settings).fields()
+            plan = self.resolver.providers_for(source, settings)
+            library = self.resolver.runtime(own).library
+            fields = plan.fields(self.binding.captures) | {"further": bool(sessions)}
             try:
                 sessions.append(self.worker.open(path, library, own, extra=fields | extra))
             finally:
@@ -171,11 +180,13 @@ class Side:
         """Makes a process ready to be timed."""
         assert self.check is not None
         began_ns, settings = time.monotonic_ns(), self.case.settings
+        if self._is_open:
+            self.worker.process.set_suspended(False)
         session = self.session if self._is_open else self.open(self.program.sources)
         assert session is not None
         is_resident = settings.tensors == "resident"
         request = bind_request([], settings.streams, self.case.plan.refill, is_resident)
-        request |= self.program.bind_fields()
+        request |= self.program.bind_fields() | self.binding.bind_fields(settings)
         try:
             self.worker.ask(request, "making the inputs")
         except WorkerRefusal as error:
@@ -200,10 +211,15 @@ class Side:
         covered = samples.count >= len(self.program.sets)
         return max(samples.total / samples.count if covered else self.check.mean_ns, 1)
 
-    def end_process(self) -> None:
+    def end_process(self, heir: "Side | None" = None) -> None:
+        """With an heir, the process lives on to time that side's inputs."""
         self.tally.current.peak_memory = self.worker.peak_memory()
         for meter in self.meters:
             meter.after_timing(self)
+        if heir and not self.binding.captures:
+            heir._worker, heir._is_open, self._worker = self.worker, True, None
+            heir.session, heir.sessions, heir.worker.first_run_ns = self.session, self.sessions, 0
+            heir.worker.process.set_suspended(True)
         self.close()
         for source in self.program.sources:
             if source.file.side_files:  # ONNX Runtime maps these, so a change reaches the session

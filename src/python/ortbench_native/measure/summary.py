@@ -1,6 +1,7 @@
 """Turns what was measured of a side into its result."""
 
 from datetime import datetime, timezone
+from statistics import median
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -61,6 +62,8 @@ def _result_of(side: Side, group: Group) -> Result:
         stop_reason=side.stop_reason,
         other_cores=other_cores and min(other_cores, environment.logical_cores),
     )
+    if result.provider and side.binding.captures:
+        result = replace(result, provider=replace(result.provider, replays_graph=True))
     if side.session:
         library = package or printable(str(resolver.runtime(case.settings).library))
         result = replace(
@@ -91,7 +94,7 @@ def _result_of(side: Side, group: Group) -> Result:
 def _program_fields(side: Side) -> dict[str, Any]:
     assert side.check is not None
     program, batches = side.program, set(side.program.batches)
-    is_replaced = isinstance(side.error, ModelReplaced)
+    is_replaced, first_times = isinstance(side.error, ModelReplaced), side.check.new_shape_ns
     return {
         "model": printable(program.source.file.name),
         "model_sha256": None if is_replaced else program.source.sha256,
@@ -105,6 +108,7 @@ def _program_fields(side: Side) -> dict[str, Any]:
         },
         "batch": batches.pop() if len(batches) == 1 else None,
         "data_sets": len(program.data),
+        "new_shape_ns": round(median(first_times)) if first_times else None,
         "verified": side.check.verified,
         "decoder_call": program.decoder_call,
         "feedback": dict(program.steps[0].feedback),

@@ -24,6 +24,7 @@ CONTEXT_SWITCH = "ep.context_enable"  # writes a file, and fails if that is ther
 # The verbose log is the one account of placement that every supported release gives.
 _GROUP = re.compile(r"placed on \[(\S+)\]\. Number of nodes: (\d+)")
 _NODE = re.compile(r"VerifyEachNodeIsAssignedToAnEp\]\s+(\w+) \(")
+_COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
 
 class SessionSetup(NamedTuple):
@@ -44,16 +45,21 @@ class SessionSetup(NamedTuple):
 
 
 def read_placement(log: str) -> tuple[dict[str, int], dict[str, int]]:
-    """The number of nodes on each provider, and the operators of those on the CPU."""
+    """The number of nodes on each provider, and the operators of those on the CPU.
+
+    A copy between providers is no provider's work, so it is not counted.
+    """
     nodes, operators, provider = dict[str, int](), Counter[str](), ""
     for line in log.splitlines():
         if node := _NODE.search(line):
-            if provider == CPU_PROVIDER:
+            if node[1] in _COPIES:
+                nodes[provider] -= 1
+            elif provider == CPU_PROVIDER:
                 operators[node[1]] += 1
         elif group := _GROUP.search(line):
             provider = group[1]
             nodes[provider] = int(group[2])
-    return nodes, dict(operators.most_common())
+    return {name: count for name, count in nodes.items() if count}, dict(operators.most_common())
 
 
 def find_placement(setup: SessionSetup, model: Path, extra: Fields | None = None) -> Provider:
@@ -63,12 +69,13 @@ def find_placement(setup: SessionSetup, model: Path, extra: Fields | None = None
         return provider
     refuse_graph_capture(setup.settings.config)
     with setup.start() as worker:
-        setup.open(worker, model, {CONTEXT_SWITCH: "0"}, {**(extra or {}), "verbose": True})
-        log = worker.process.log()
+        fields = {**(extra or {}), "verbose": True, "keep_log": True, "shared_pool": False}
+        setup.open(worker, model, {CONTEXT_SWITCH: "0"}, fields)
+        log = worker.ask({"op": "log"}, "reporting its log").text("text")
     nodes, operators = read_placement(log)
     if "memory pool requested but not supported" in log:
         raise BenchmarkError("this CUDA driver has no memory pool for cuda_mempool; leave it out")
-    if not nodes:
+    if not nodes and not _GROUP.search(log):
         raise BenchmarkError(
             f"ONNX Runtime does not say whether {provider.name} took any node; "
             "try another --runtime"

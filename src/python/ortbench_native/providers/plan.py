@@ -1,28 +1,34 @@
 """From the name of an execution provider to what a worker needs in order to use it."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import UsageError
 from ..core.files import refuse_lfs_pointer, user_path
-from ..core.provider_names import is_library, short_name
+from ..core.provider_names import (
+    CAPTURING_BY_DEFAULT,
+    GRAPH_OPTIONS,
+    NVIDIA_PROVIDERS,
+    is_library,
+    is_off,
+    short_name,
+)
 from ..core.text import listing
 from ..records import CPU_PROVIDER, Provider
 from ..targets.target import Target
 from ..workers.process import WorkerLost, WorkerRefusal
 from ..workers.protocol import Fields, pairs, read_pairs
 from ..workers.runtimes import RuntimeFiles
+from .nvidia_libraries import search_path
 from .plugins import installed_plugins
 
 CUDA, TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _HOW_TO_GET = {
-    "cuda": "install onnxruntime-gpu in place of onnxruntime",
-    "tensorrt": "install onnxruntime-gpu in place of onnxruntime",
+    "cuda": "add --runtime gpu, which fetches onnxruntime-gpu",
+    "tensorrt": "add --runtime gpu, which fetches onnxruntime-gpu, and install TensorRT",
     "webgpu": "run 'pip install onnxruntime-ep-webgpu'",
 }
 # These providers take a word of flags in place of named options.
@@ -36,16 +42,15 @@ _FLAG_BITS = {
     "acl": {"enable_fast_math": 1},
     "vsinpu": {},
 }
-_OFF = ("0", "false")
 
 
 def refuse_graph_capture(entries: Mapping[str, str]) -> None:
+    """Any option that means the same as --graph has become that by now."""
     for key, value in entries.items():
-        captures = re.search("(cuda_graph(_enable)?|graph_?capture)$", key, re.I)
-        if captures and value.lower() not in _OFF:
+        if re.search("(cuda_graph(_enable)?|graph_?capture)$", key, re.I) and not is_off(value):
             raise UsageError(
-                f"{key} replays runs at fixed addresses, so their outputs cannot be checked; "
-                "leave it out"
+                f"{key} would replay runs whose outputs cannot be checked here; leave it out, or "
+                "use 'ortbench run --graph on' on CUDA, TensorRT or WebGPU"
             )
 
 
@@ -75,15 +80,23 @@ class ProviderChoice(NamedTuple):
     cuda_arena: Mapping[str, int] | None = None
     is_wanted: bool = True  # False for one that only takes what another leaves
 
-    def fields(self) -> Fields:
+    @property
+    def device_id(self) -> int:
+        own = self.devices[0].metadata.get("cuda_device_id", "0") if self.devices else "0"
+        text = self.options.get("device_id", own)
+        return int(text) if re.fullmatch("[0-9]{1,4}", text) else 0
+
+    def fields(self, captures: bool = False) -> Fields:
         refuse_graph_capture(self.options)
-        device_id = self.options.get("device_id", "0")
+        name, options = short_name(self.name), dict(self.options)
+        if self.is_wanted and (captures or name in CAPTURING_BY_DEFAULT):
+            options[GRAPH_OPTIONS[name]] = str(int(captures))
         return {
             "name": self.name,
-            "option": pairs(self.options),
+            "option": pairs(options),
             "devices": tuple(device.place for device in self.devices),
             "flags": self._flags(),
-            "device_id": int(device_id) if re.fullmatch("[0-9]{1,4}", device_id) else 0,
+            "device_id": self.device_id,
             "cuda_arena": pairs(self.cuda_arena or {}),
         }
 
@@ -94,7 +107,7 @@ class ProviderChoice(NamedTuple):
         if unknown := self.options.keys() - bits.keys():
             advice = f"use {listing(bits)}" if bits else "leave it out"
             raise UsageError(f"{self.name} has no option {min(unknown)}; {advice}")
-        return sum(bits[key] for key, value in self.options.items() if value.lower() not in _OFF)
+        return sum(bits[key] for key, value in self.options.items() if not is_off(value))
 
 
 class ProviderPlan(NamedTuple):
@@ -102,21 +115,33 @@ class ProviderPlan(NamedTuple):
 
     choices: Sequence[ProviderChoice] = ()
     libraries: Mapping[str, Path] | None = None
+    library_folders: Sequence[Path] = ()  # of what was fetched along with the runtime
 
-    def fields(self) -> Fields:
-        providers = [choice.fields() for choice in self.choices]
+    @property
+    def name(self) -> str:
+        return short_name(self.choices[0].name) if self.choices else "cpu"
+
+    @property
+    def nvidia_device(self) -> int | None:
+        return self.choices[0].device_id if self.name in NVIDIA_PROVIDERS else None
+
+    @property
+    def takes_our_stream(self) -> bool:
+        return self.name in ("cuda", "tensorrt") and not self.choices[0].devices
+
+    def fields(self, captures: bool = False) -> Fields:
+        providers = [choice.fields(captures) for choice in self.choices]
         return {"plugin": pairs(self.libraries or {}), "provider": providers}
 
+    def with_options(self, options: Mapping[str, str]) -> "ProviderPlan":
+        """Adds to the first provider's options. Those that it has already stay."""
+        first, *others = self.choices
+        return self._replace(
+            choices=[first._replace(options={**options, **first.options}), *others]
+        )
+
     def variables(self) -> dict[str, str]:
-        """NVIDIA's libraries, where pip installed them, are on no search path."""
-        if not any(choice.name in (CUDA, TENSORRT) for choice in self.choices):
-            return {}
-        name = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
-        patterns = ("*/bin", "*/bin/x86_64") if os.name == "nt" else ("*/lib",)
-        roots = _package_folders("nvidia")
-        found = [path for root in roots for each in patterns for path in root.glob(each)]
-        folders = [os.environ.get(name), *map(str, found + _package_folders("tensorrt_libs"))]
-        return {name: os.pathsep.join(filter(None, folders))}
+        return {} if self.nvidia_device is None else search_path(self.library_folders)
 
     def record(self) -> Provider:
         if not self.choices:
@@ -129,11 +154,6 @@ class ProviderPlan(NamedTuple):
         )
 
 
-def _package_folders(package: str) -> list[Path]:
-    spec = find_spec(package)
-    return list(map(Path, spec.submodule_search_locations or ())) if spec else []
-
-
 def ask_runtime(
     runtime: RuntimeFiles, libraries: Mapping[str, Path], target: Target | None = None
 ) -> Offer:
@@ -141,7 +161,8 @@ def ask_runtime(
         if not library.is_file():
             raise UsageError(f"there is no provider library at {library}; check the path")
     request = {"op": "providers", "library": runtime.library}
-    with closing((target or Target()).start(runtime)) as worker:
+    variables = search_path(runtime.library_folders) if libraries else None
+    with closing((target or Target()).start(runtime, variables=variables)) as worker:
         worker.preload(runtime.library)
         worker.wait_until_ready()
         try:
@@ -186,7 +207,7 @@ def plan_for(
                         f"{name} is built in, so '@' does not choose its device; "
                         "use its own option, such as --provider-option device_id=1"
                     )
-                return ProviderPlan(_built_in(full_name, options))
+                return ProviderPlan(_built_in(full_name, options), None, runtime.library_folders)
         offer = ask_runtime(runtime, {name: _installed_library(name, offer)}, target)
     devices = devices_named(offer, name)
     if number >= len(devices):
@@ -196,7 +217,8 @@ def plan_for(
             "check its driver, and see 'ortbench providers'"
         )
     device = devices[number]
-    return ProviderPlan([ProviderChoice(device.provider, options, [device])], offer.libraries)
+    chosen = ProviderChoice(device.provider, options, [device])
+    return ProviderPlan([chosen], offer.libraries, runtime.library_folders)
 
 
 def devices_named(offer: Offer, name: str) -> list[ProviderDevice]:

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from msgspec.structs import asdict
 
 from .. import engines
+from ..analysis.gpu_notices import has_idle_pool
 from ..core.case import Case, Settings, Workload
 from ..core.text import plural, shape_text
 from ..records import Environment, Result
@@ -47,6 +48,8 @@ def labels_of(row: Row) -> dict[str, str]:
         result and result.runtime and result.runtime.version.startswith(f"{row.settings.runtime}.")
     ):
         labels["runtime"] = result.runtime.version
+    elif result and result.runtime and row.settings.runtime.partition(":")[0] == "gpu":
+        labels["runtime"] = f"gpu:{result.runtime.version}"
     if result and result.host:
         labels["host"] = result.host
     return labels
@@ -90,7 +93,7 @@ def shared_conditions(results: Sequence[Result]) -> str:
     """The runtime, threads and any unusual settings that all these results have in common."""
     differing, first = varying(results), results[0]
     runtimes = {runtime_text(result) for result in results if result.runtime}
-    threads = {result.threads for result in results if result.threads}
+    threads = {result.threads for result in results if result.threads and not has_idle_pool(result)}
     parts = list(runtimes) if len(runtimes) == 1 else []
     if "engine" not in differing:
         parts.append(f"{first.engine} engine")
@@ -103,6 +106,12 @@ def shared_conditions(results: Sequence[Result]) -> str:
     for name, value in labels_of(first).items():
         if name not in said and value != usual.get(name):
             parts.append(f"{column_title(name)} {value}")
+    if len(gpus := {result.gpu.name for result in results if result.gpu and result.gpu.name}) == 1:
+        parts.append(gpus.pop())
+    if first.settings.graph is None and all(
+        r.provider and r.provider.replays_graph for r in results
+    ):
+        parts.append("graph on (default)")
     if first.plan.refill:
         parts.append("inputs refilled")
     if all(result.feedback for result in results):

@@ -32,7 +32,7 @@ class _Stage(Paired):
     def __init__(self, stage: str, margin: float, program_of: Callable[[Case], Program]) -> None:
         super().__init__(margin, program_of=program_of)
         self._stage, self.salt = stage, (stage, margin)
-        self.keeps_outputs = stage == "confirmation"
+        self.keeps_outputs = self.watches_gpu = stage == "confirmation"
 
     def judge_all(self, group: Group, alpha: float) -> list[tuple[Side, Comparison]]:
         working = [side for side in group.sides if not side.error]

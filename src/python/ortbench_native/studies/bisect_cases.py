@@ -7,7 +7,7 @@ from ..core.errors import UsageError
 from ..core.text import plural
 from ..models import commits
 from ..options import Options, cases_of
-from ..workers.releases import releases_between
+from ..workers.releases import GPU_WHEELS, releases_between
 from .grouping import one_model
 
 _MOST_VERSIONS = 200
@@ -47,8 +47,11 @@ def _is_range(text: str) -> bool:
 def _runtimes(text: str) -> list[str]:
     if not _is_range(text):
         return [text]
-    first, _, last = text.partition("..")
-    return releases_between(first, "" if last in ("newest", "latest") else last)
+    first, last = (end.removeprefix("gpu:") for end in text.split("..", 1))
+    last = "" if last in ("newest", "latest", "gpu") else last
+    if not text.startswith("gpu:"):
+        return releases_between(first, last)
+    return [f"gpu:{version}" for version in releases_between(first, last, GPU_WHEELS)]
 
 
 def _check_count(count: int, what: str) -> None:

@@ -56,7 +56,7 @@ def groups_across(cases: Sequence[Case], setting: str) -> list[list[Case]]:
     """The cases that differ in nothing but this setting."""
     blanks: dict[str, Any] = {setting: None}
     if setting == "provider":
-        blanks |= {"provider_options": None, "tensors": None}
+        blanks |= dict.fromkeys(("provider_options", "tensors", "graph", "flush_l2"))
     by_rest: dict[str, list[Case]] = {}
     for case in cases:
         by_rest.setdefault(repr((case.workload, replace(case.settings, **blanks))), []).append(case)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from ..analysis import notices, tuning, verdicts
 from ..core import metrics
 from ..core.case import Case
 from ..core.errors import BenchmarkError
+from ..core.provider_names import is_gpu
 from ..measure.events import Finished, Started
 from ..measure.group import Group
 from ..measure.side import Side
@@ -17,6 +19,7 @@ from ..measure.stopping import Quota, StoppingRule
 from ..measure.summary import load_of, results_of
 from ..records import PERCENTILES, Bound, Notice, Part, Result, Tuning
 from .compare import judge
+from .gpu_trials import failure_of, tf32_effect
 from .study import Method, Study, named
 
 # When each stage must end, as a share of the budget.
@@ -36,6 +39,7 @@ class _Stage(Method, StoppingRule):
     """Shares the time until its end among its rounds."""
 
     rounds = 5
+    watches_gpu = False
 
     def __init__(self, goal: Goal, began: float, ends: float) -> None:
         super().__init__()
@@ -201,35 +205,58 @@ class Tuner:
         if self._study.target.is_remote:
             self._began = time.monotonic()  # pushing is no part of the search
         machine, self._default = self._study.target.environment, bases[0]
-        cores = len(bases[0].settings.cores or machine.available_cores)
-        cores = max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
-        with_streams = self._goal.objective == "throughput" or bool(bases[0].settings.rate)
-        starters = [
-            replace(base, settings=settings)
-            for base in bases
-            for settings in tuning.parallelisms(base.settings, cores, with_streams)
-        ]
-        sessions = len(self._study.resolver.program(bases[0]).sources)
-        # One thread would only hide contention between pools, so its cures race from the start.
-        cures = tuning.for_contention(bases[0].settings, self._goal.fixed) if sessions > 1 else []
-        starters += [_changed(bases[0], change) for change in cures]
-        leader = self._race(starters, _PARALLELISM_ENDS)[0]
-        changes = tuning.single_changes(leader.settings, self._goal.fixed)
-        variants = [_changed(leader, change) for change in changes]
-        ranked = self._race([leader, *variants], _CHANGES_END)
+        self._provider = self._study.resolver.providers(bases[0].settings).name
+        if self._provider == "cuda" and (effect := tf32_effect(self._study, bases[0])):
+            self._study.sink(Finished(Part(warnings=(effect,))))
+        leader = self._race(self._starters(bases), _PARALLELISM_ENDS)[0]
+        changes = self._changes(leader)
+        variants = [tuning.changed(leader, change) for change in changes]
+        ranked = self._race([leader, *variants], _CHANGES_END) if variants else [leader]
         gaining = ranked[: ranked.index(leader)] if leader in ranked else ranked[:1]
         winner = ranked[0]
         if len(gaining) > 1:
-            combined: dict[str, Any] = {}
-            for case in reversed(gaining):
-                combined |= changes[variants.index(case)]
-            winner = self._race([winner, _changed(leader, combined)], _COMBINATION_ENDS)[0]
+            helping = [changes[variants.index(case)] for case in reversed(gaining)]
+            combined = reduce(tuning.changed, helping, leader)
+            winner = self._race([winner, combined], _COMBINATION_ENDS)[0]
         self._rows += self._study.run(*self._confirmation(self._pruned(winner))).results
         if busy := notices.about_busy_search(self._rows, machine):
             self._study.sink(Finished(Part(warnings=(busy,))))
         if (taken := time.monotonic() - self._began) > 1.1 * self._goal.budget_s:
             message = f"the shortest possible search took {taken:.0f} s; raise --budget"
             self._study.sink(Finished(Part(warnings=(Notice("over_budget", message),))))
+
+    def _starters(self, bases: Sequence[Case]) -> list[Case]:
+        machine, first = self._study.target.environment, bases[0].settings
+        cores = len(first.cores or machine.available_cores)
+        cores = max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
+        with_streams = self._goal.objective == "throughput" or bool(first.rate)
+        if is_gpu(self._provider):
+            # Only CUDA's built-in providers can tell one caller's work from another's.
+            with_streams &= self._study.resolver.providers(first).takes_our_stream
+            found = list(tuning.gpu_parallelisms(first, with_streams))
+        else:
+            found = list(tuning.parallelisms(first, cores, with_streams))
+        starters = [replace(base, settings=settings) for base in bases for settings in found]
+        sessions = len(self._study.resolver.program(bases[0]).sources)
+        # One thread would only hide contention between pools, so its cures race from the start.
+        cures = tuning.for_contention(first, self._goal.fixed) if sessions > 1 else []
+        return starters + [tuning.changed(bases[0], change) for change in cures]
+
+    def _changes(self, leader: Case) -> list[dict[str, Any]]:
+        if not is_gpu(self._provider):
+            return tuning.single_changes(leader.settings, self._goal.fixed)
+        changes = []
+        # Many models cannot be captured, and that is no failure of the search.
+        for change in tuning.gpu_changes(leader.settings, self._provider, self._goal.fixed):
+            if error := failure_of(self._study, tuning.changed(leader, change)):
+                cause = str(error).rpartition("; ")[0] or error
+                notice = Notice(
+                    "not_tried", f"a change of {next(iter(change))} was left out: {cause}"
+                )
+                self._study.sink(Finished(Part(warnings=(notice,))))
+            else:
+                changes.append(change)
+        return changes
 
     def _usable(self, cases: Sequence[Case]) -> list[Case]:
         """A batch size that the model does not take becomes a failed row, and is dropped."""
@@ -284,7 +311,3 @@ class Tuner:
         if not ranks:
             raise BenchmarkError(f"every setting of {cases[0].workload.model} failed; see above")
         return [group.cases[group.ids.index(each)] for each in sorted(ranks, key=ranks.__getitem__)]
-
-
-def _changed(case: Case, change: dict[str, Any]) -> Case:
-    return replace(case, settings=replace(case.settings, **change))

@@ -87,6 +87,8 @@ class Device(Target):
         return self._connection.store.read(path)
 
     def runtime(self, choice: str) -> RuntimeFiles:
+        if choice.partition(":")[0] == "gpu":
+            raise UsageError("--runtime gpu is for this machine; install ortbench on the GPU's own")
         abi = self._connection.abi
         if abi == host_abi() or not (choice == "installed" or is_release(choice)):
             return find_runtime(choice)

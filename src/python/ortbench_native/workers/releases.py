@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import UsageError
 from ..core.files import cache_folder, drafted_folder
@@ -24,18 +25,27 @@ _NEAR_VERSIONS = 6
 _log = logging.getLogger(__name__)
 
 
-def unpacked_release(choice: str, linux_machine: str = "") -> Path:
+class Wheels(NamedTuple):
+    package: str = "onnxruntime"
+    machine: str = ""  # of a Linux device, where they are not for this machine
+
+
+CPU_WHEELS, GPU_WHEELS = Wheels(), Wheels("onnxruntime-gpu")
+
+
+def unpacked_release(choice: str, wheels: Wheels = CPU_WHEELS) -> Path:
     """Returns the wheel's folder. A choice such as 1.24 means the newest 1.24.x."""
+    choice = choice or _newest("", wheels)
     if _minor(choice) < OLDEST:
         raise UsageError(f"ONNX Runtime {choice} is too old; use 1.20.0 or newer")
-    version = choice if choice.count(".") == 2 else _newest(choice, linux_machine)
-    root = cache_folder("runtimes") / f"{version}-{_tag(linux_machine)}"
+    version = choice if choice.count(".") == 2 else _newest(choice, wheels)
+    root = cache_folder("runtimes") / f"{version}-{_tag(wheels)}"
     if not root.exists():
-        _fetch(version, root, linux_machine)
+        _fetch(version, root, wheels)
     return root
 
 
-def releases_between(first: str, last: str, linux_machine: str = "") -> list[str]:
+def releases_between(first: str, last: str, wheels: Wheels = CPU_WHEELS) -> list[str]:
     """Both ends count, and an empty one is open. 1.24 stands for every 1.24.x."""
     for end in filter(None, (first, last)):
         if not re.fullmatch(r"\d{1,4}\.\d{1,4}(\.\d{1,4})?", end):
@@ -43,14 +53,14 @@ def releases_between(first: str, last: str, linux_machine: str = "") -> list[str
         if _minor(end) < OLDEST:
             raise UsageError(f"ONNX Runtime {end} is too old; start the range at 1.20.0 or newer")
     with ThreadPoolExecutor() as pool:
-        lists = pool.map(lambda python: _published(python, linux_machine), (None, *_OTHER_PYTHONS))
+        lists = pool.map(lambda python: _published(python, wheels), (None, *_OTHER_PYTHONS))
         known = {version for versions in lists for version in versions or ()}
     if not known:
         _log.info("the package index is out of reach, so only cached releases are measured")
-        known = set(_cached(linux_machine))
+        known = set(_cached(wheels))
     for end in filter(None, (first, last)):
         if not any(f"{each}.".startswith(f"{end}.") for each in known):
-            raise _unknown(end, linux_machine, "the package index lists none")
+            raise _unknown(end, wheels, "the package index lists none")
     low, high = _numbers(first) or OLDEST, _numbers(last)
     final = (each for each in known if re.fullmatch(r"[\d.]+", each))
     within = (
@@ -63,43 +73,46 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, filter(None, version.split("."))))
 
 
-def _cached(linux_machine: str) -> list[str]:
-    folders = cache_folder("runtimes").glob(f"[0-9]*-{_tag(linux_machine)}")
+def _cached(wheels: Wheels) -> list[str]:
+    folders = cache_folder("runtimes").glob(f"[0-9]*-{_tag(wheels)}")
     return [folder.name.partition("-")[0] for folder in folders]
 
 
 def _minor(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")[:2]))
+    return tuple(map(int, filter(None, version.split(".")[:2])))
 
 
-def _tag(linux_machine: str) -> str:
-    return linux_machine or f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+def _tag(wheels: Wheels) -> str:
+    platform = wheels.machine or f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+    return platform + wheels.package.removeprefix("onnxruntime")
 
 
-def _pip(words: list[str], python: str | None, machine: str) -> subprocess.CompletedProcess[str]:
+def run_pip(
+    words: list[str], python: str | None, wheels: Wheels
+) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "pip", *words, "--no-input", "--only-binary=:all:"]
     command += ["--disable-pip-version-check", "--retries=2"]
     if python:
         command.append(f"--python-version={python}")
-    if machine:
-        command += [f"--platform=manylinux_2_{minor}_{machine}" for minor in _GLIBC_MINORS]
+    if wheels.machine:
+        command += [f"--platform=manylinux_2_{minor}_{wheels.machine}" for minor in _GLIBC_MINORS]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 @cache
-def _published(python: str | None, linux_machine: str) -> list[str] | None:
+def _published(python: str | None, wheels: Wheels) -> list[str] | None:
     """Returns None where the index is out of reach."""
-    done = _pip(["index", "versions", "onnxruntime"], python, linux_machine)
+    done = run_pip(["index", "versions", wheels.package], python, wheels)
     if found := re.search(r"^Available versions: (.*)", done.stdout, re.M):
         return found[1].strip().split(", ")
     return None if "Retrying" in done.stderr else []
 
 
-def _by_python(choice: str, linux_machine: str) -> Iterator[tuple[str | None, list[str]]]:
+def _by_python(choice: str, wheels: Wheels) -> Iterator[tuple[str | None, list[str]]]:
     """Each list takes a second to get, so the next is asked for only when it is needed."""
     own = f"{sys.version_info.major}.{sys.version_info.minor}"
     for python in (None, *(each for each in _OTHER_PYTHONS if each != own)):
-        if (versions := _published(python, linux_machine)) is None:
+        if (versions := _published(python, wheels)) is None:
             return
         yield python, versions
         minors = list(map(_minor, versions))
@@ -107,17 +120,19 @@ def _by_python(choice: str, linux_machine: str) -> Iterator[tuple[str | None, li
             return  # a Python gets every release between its first and its last
 
 
-def _newest(minor: str, linux_machine: str) -> str:
-    for _, versions in _by_python(minor, linux_machine):
-        if found := [each for each in versions if each.startswith(f"{minor}.")]:
+def _newest(minor: str, wheels: Wheels) -> str:
+    """Without a minor version, it is the newest of all."""
+    start = f"{minor}." if minor else ""
+    for _, versions in _by_python(minor, wheels):
+        if found := [each for each in versions if each.startswith(start)]:
             return max(found, key=natural_key)
-    if found := [each for each in _cached(linux_machine) if each.startswith(f"{minor}.")]:
+    if found := [each for each in _cached(wheels) if each.startswith(start)]:
         return max(found, key=natural_key)
-    raise _unknown(minor, linux_machine, "the package index lists none")
+    raise _unknown(minor, wheels, "the package index lists none")
 
 
-def _unknown(choice: str, linux_machine: str, cause: str) -> UsageError:
-    published = {each for _, versions in _by_python(choice, linux_machine) for each in versions}
+def _unknown(choice: str, wheels: Wheels, cause: str) -> UsageError:
+    published = {each for _, versions in _by_python(choice, wheels) for each in versions}
     usable = {each for each in published if _minor(each) >= OLDEST}
     if not usable or choice in usable:
         return UsageError(
@@ -130,22 +145,22 @@ def _unknown(choice: str, linux_machine: str, cause: str) -> UsageError:
     return UsageError(f"there is no ONNX Runtime {choice} to fetch; use one of {listing(near)}")
 
 
-def _fetch(version: str, root: Path, linux_machine: str) -> None:
-    if linux_machine:
-        _log.info("fetching ONNX Runtime %s for linux-%s", version, linux_machine)
+def _fetch(version: str, root: Path, wheels: Wheels) -> None:
+    if wheels.machine:
+        _log.info("fetching ONNX Runtime %s for linux-%s", version, wheels.machine)
+    if wheels.package == GPU_WHEELS.package:
+        _log.info("fetching onnxruntime-gpu %s, about 300 MB, into %s", version, root.parent)
     with drafted_folder(root) as unpacked:
         words = ["download", "--quiet", "--no-deps", f"--dest={unpacked.parent}"]
-        words.append(f"onnxruntime=={version}")
-        done, python = _pip(words, None, linux_machine), None
+        words.append(f"{wheels.package}=={version}")
+        done, python = run_pip(words, None, wheels), None
         if done.returncode:
-            having = (
-                each for each, versions in _by_python(version, linux_machine) if version in versions
-            )
+            having = (each for each, versions in _by_python(version, wheels) if version in versions)
             if python := next(having, None):
-                done = _pip(words, python, linux_machine)
+                done = run_pip(words, python, wheels)
         if done.returncode:
             cause = (done.stderr.strip().splitlines() or ["pip failed"])[-1]
-            raise _unknown(version, linux_machine, cause.removeprefix("ERROR: "))
+            raise _unknown(version, wheels, cause.removeprefix("ERROR: "))
         shutil.unpack_archive(next(unpacked.parent.glob("*.whl")), unpacked, "zip")
-        if python or linux_machine:
+        if python or wheels.machine:
             (unpacked / OTHER_PYTHON).touch()

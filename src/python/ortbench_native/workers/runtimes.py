@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..core.errors import UsageError
 from ..core.files import refuse_lfs_pointer, user_path
-from .releases import OTHER_PYTHON, unpacked_release
+from .releases import OTHER_PYTHON, Wheels, unpacked_release
 
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
 
@@ -15,6 +15,7 @@ _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime
 class RuntimeFiles(NamedTuple):
     library: Path
     package_root: Path | None = None  # from where `import onnxruntime` gives the same release
+    library_folders: tuple[Path, ...] = ()  # of NVIDIA's packages, where we fetched those too
 
     def provider_libraries(self) -> list[Path]:
         """The runtime looks for these beside itself."""
@@ -32,14 +33,16 @@ def find_runtime_for_linux(choice: str, machine: str) -> RuntimeFiles:
     if choice == "installed":
         found = re.search(r"\d+\.\d+\.\d+", _installed().library.name)
         choice = found[0] if found else metadata.version("onnxruntime")
-    return _release(choice, machine)
+    return _in_wheel(unpacked_release(choice, Wheels(machine=machine)))
 
 
 def find_runtime(choice: str) -> RuntimeFiles:
     if choice == "installed":
         return _installed()
     if is_release(choice):
-        return _release(choice)
+        return _in_wheel(unpacked_release(choice))
+    if choice.partition(":")[0] == "gpu":
+        return _gpu_build(choice)
     path = user_path(choice).absolute()
     if path.is_file():
         refuse_lfs_pointer(path, UsageError)
@@ -49,7 +52,7 @@ def find_runtime(choice: str) -> RuntimeFiles:
             return RuntimeFiles(library)
     raise UsageError(
         f"there is no ONNX Runtime library at {choice}; "
-        "give --runtime a path to libonnxruntime, a version such as 1.20.1, or 'installed'"
+        "give --runtime a path to libonnxruntime, a version such as 1.20.1, gpu or installed"
     )
 
 
@@ -75,8 +78,17 @@ def _installed() -> RuntimeFiles:
     return RuntimeFiles(library, package.parent)
 
 
-def _release(choice: str, linux_machine: str = "") -> RuntimeFiles:
-    root = unpacked_release(choice, linux_machine)
+def _gpu_build(choice: str) -> RuntimeFiles:
+    from .gpu_release import gpu_release  # it is slow to import
+
+    version = choice.partition(":")[2]
+    if version and not is_release(version):
+        raise UsageError(f"--runtime {choice} names no release; write gpu, or gpu:1.24")
+    root, libraries = gpu_release(version)
+    return _in_wheel(root)._replace(library_folders=(libraries,))
+
+
+def _in_wheel(root: Path) -> RuntimeFiles:
     library = _library_in(root / "onnxruntime" / "capi")
     if library is None:
         raise UsageError(f"{root} holds no ONNX Runtime library; delete it and run again")

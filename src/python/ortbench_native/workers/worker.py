@@ -51,11 +51,12 @@ class Worker:
         self.probes = self.first_run_ns = self._slowest_ns = 0
         self._is_preloading = False
 
-    def preload(self, library: Path, layout: int | None = None) -> None:
+    def preload(
+        self, library: Path, layout: int | None = None, extra: Fields | None = None
+    ) -> None:
         """Starts loading the runtime. Workers with the same `layout` get the same stack layout."""
-        self.process.send(
-            {"op": "preload", "library": library, "layout": [] if layout is None else layout}
-        )
+        request = {"op": "preload", "library": library, "layout": [] if layout is None else layout}
+        self.process.send(request | (extra or {}))
         self._is_preloading = True
 
     def wait_until_ready(self) -> None:
@@ -201,7 +202,9 @@ def _load_failure(error: WorkerRefusal, model: Path | str) -> str:
     # ONNX Runtime gives all of these the same code, so only its words can choose the advice.
     if re.search("No space left|Failed to save|serialization failed", cause):
         return f"the optimised model cannot be saved ({cause}); free space on the disk"
-    if "not a registered function/op" in cause:
+    if "cannot use the graph capture feature" in cause:
+        advice = "give --graph off"
+    elif "not a registered function/op" in cause:
         advice = "give its library with --custom-ops"
     elif re.search("IR version|[Oo]pset|Could not find an implementation", cause):
         advice = "try another --runtime, or export the model with other operators or an older opset"

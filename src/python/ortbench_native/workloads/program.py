@@ -31,6 +31,7 @@ class Step(NamedTuple):
     phase: str = ""  # a block's `parts` has this step's share of each sample under this name
     links: tuple[Link, ...] = ()
     feedback: tuple[tuple[str, str], ...] = ()  # an output, and its input in the next run
+    spare_sets: tuple[InputSet, ...] = ()  # they follow the sets, and are only ever probed
 
 
 class GenerationPlan(NamedTuple):
@@ -101,6 +102,14 @@ class Program(NamedTuple):
     def sets(self) -> tuple[InputSet, ...]:
         return self.steps[0].sets
 
+    def first_of_each_shape(self) -> list[int]:
+        """The places of the sets whose shapes no earlier set has."""
+        places: dict[object, int] = {}
+        for place, feeds in enumerate(self.sets):
+            shapes = tuple((f.name, *(tensor.shape for tensor in f.tensors)) for f in feeds)
+            places.setdefault(shapes, place)
+        return list(places.values())
+
     def case_of(self, source: Source, case: Case) -> Case:
         """A recorded model keeps each setting in which the models differ, unless a flag sets it."""
         if self.replay is None:
@@ -122,9 +131,13 @@ class Program(NamedTuple):
     def step_fields(self) -> list[Fields]:
         return [
             step_fields(
-                step.sets, self.sources.index(step.source), step.repeat, step.phase, step.links
+                step.sets + step.spare_sets,
+                self.sources.index(step.source),
+                step.repeat,
+                step.phase,
+                step.links,
             )
-            | {"feedback": pairs(dict(step.feedback))}
+            | {"feedback": pairs(dict(step.feedback)), "spare": len(step.spare_sets)}
             for step in self.steps
         ]
 

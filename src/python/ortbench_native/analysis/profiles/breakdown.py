@@ -53,6 +53,11 @@ def is_on_cpu(profile: Profile) -> bool:
     return all(node.provider == CPU_PROVIDER for node in profile.nodes)
 
 
+def is_host_time(profile: Profile) -> bool:
+    """True where a device's nodes show only how long they took to queue their work."""
+    return profile.timing == "host" and not is_on_cpu(profile)
+
+
 def is_brief(group: Group, call_cost: float) -> bool:
     """Too short for the profiler, whose cost and rounding then count for much."""
     return group.ns < 5 * max(call_cost, 2 * RESOLUTION_NS) * group.calls

@@ -62,7 +62,8 @@ def _calls(kernel: _Span, owners: NodePath) -> Iterator[Call]:
     event = kernel.event
     name, number = event.name.removesuffix(_KERNEL), int(event.args.get("node_index", -1))
     path = (*owners, NodeId(name, event.args.get("op_name", "?"), number))
-    yield Call(path, max(event.dur - sum(graph.event.dur for graph in kernel.inner), 0), event)
+    host_us = max(event.dur - sum(graph.event.dur for graph in kernel.inner), 0)
+    yield Call(path, event.args.get("device_us", host_us), event)
     for graph in kernel.inner:
         for each in graph.inner:
             yield from _calls(each, path)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...core.errors import BenchmarkError
 
-RUN = "model_run"
+RUN, DEVICE_KERNEL = "model_run", "Kernel"
 # ONNX Runtime does not escape names, so a quote in one breaks its JSON.
 _NAME = re.compile(r'(?<="ph" : "X","name" :)"(.*?)"(?=,"args" : \{)', re.S)
 
@@ -46,6 +46,17 @@ def _decode(text: str) -> list[Event]:
             gc.enable()
 
 
+def _with_kernels_at_their_nodes(events: list[Event]) -> Iterator[Event]:
+    """A GPU's kernels follow the node that launched them, whose `device_us` they add up to."""
+    node: Event | None = None
+    for event in events:
+        if event.cat != DEVICE_KERNEL:
+            node = event if event.cat == "Node" else None
+        elif node:
+            node.args["device_us"] = node.args.get("device_us", 0) + event.dur
+        yield event
+
+
 def read_runs(content: bytes) -> list[Run]:
     text = content.decode(errors="replace")
     try:
@@ -59,7 +70,7 @@ def read_runs(content: bytes) -> list[Run]:
             "or try another --runtime"
         ) from error
     runs, pending = [], Run()
-    for event in events:
+    for event in _with_kernels_at_their_nodes(events):
         pending.append(event)
         if event.cat == "Session" and event.name == RUN:
             runs.append([each for each in pending if each.ts >= event.ts])

@@ -18,7 +18,16 @@ from ..driver import Driver
 _INPUTS = flags.only(
     "inputs (a comma list of sizes sweeps)", "batch", "dim", "input", "feedback", "seed"
 )
-_LEFT_OUT = ("engine", "streams", "rate", "refill", "free_dim", "free_denotation")
+_LEFT_OUT = (
+    "engine",
+    "streams",
+    "rate",
+    "refill",
+    "free_dim",
+    "free_denotation",
+    "graph",
+    "flush_l2",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

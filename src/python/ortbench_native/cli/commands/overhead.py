@@ -10,7 +10,7 @@ from ...studies.grouping import groups_of, one_model
 from .. import flags
 from ..driver import Driver
 
-_LEFT_OUT = ("engine", "streams", "rate", "provider", "provider_option", "tensors")
+_LEFT_OUT = ("engine", "streams", "rate", "graph", "flush_l2")
 _NATIVE_ONLY = "only the C++ loop runs on a device; for the Python rows, install ortbench there"
 
 

@@ -17,7 +17,7 @@ from ...core import values as v
 from ...core.case import Case, Workload
 from ...core.errors import UsageError
 from ...core.files import cannot_write, is_stream, user_path
-from ...core.provider_names import short_name
+from ...core.provider_names import GPU_PROVIDERS, short_name
 from ...core.text import plural, printable
 from ...measure.events import Collector, Event, Finished
 from ...measure.resolve import Resolver
@@ -31,7 +31,7 @@ from ...store.superseded import superseded_name
 from ...studies.compare import Paired, compare
 from ...studies.study import Study
 from ...suites.transformers.cache import Cache, package_versions
-from ...suites.transformers.matrix import GPU_PROVIDERS, Matrix, check
+from ...suites.transformers.matrix import Matrix, check
 from ...suites.transformers.suite import Suite
 from ...targets.machine import describe_environment
 from ...targets.target import Target
@@ -253,8 +253,10 @@ def execute(arguments: Namespace) -> int:
 
     def work(study: Study) -> None:
         study.resolver = resolver  # it knows the models that the suite made
+        method = Paired(program_of=suite.program_of)
+        method.shares_processes = True  # PyTorch takes seconds to start
         try:
-            compare(study, suite.groups, Paired(program_of=suite.program_of))
+            compare(study, suite.groups, method)
         finally:
             result_csv.append(transformers_csv.result_rows(finished.report, provider))
 

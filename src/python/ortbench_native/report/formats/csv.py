@@ -37,10 +37,13 @@ _COLUMNS = (
     "ttft_ns", "encoder_ns", "decode_step_ns", "decode_step_p50_ns", "decode_step_p99_ns",
     "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
     "pool", "guessed", "replacements", "max_rate_per_s", "keeps_bound", "date", "label", "commit",
+    "graph", "flush_l2", "gpu", "h2d_ns", "compute_ns", "d2h_ns", "gpu_memory_bytes", "energy_j",
+    "energy_per_token_j", "new_shape_ns",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
     "hottest_celsius": "conditions.hottest_celsius",
+    "gpu": "gpu.name",
     "cpu_nodes": "provider.cpu_nodes",
     "phase": "decoder_call.phase",
     **{f"conv_{name}": f"workload.conv.{name}" for name in ("table", "row", "count")},
@@ -62,6 +65,7 @@ def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> d
         "cores": result.cores,
         "host": result.host,
         "runs": result.runs,
+        "new_shape_ns": result.new_shape_ns,
         "keeps_bound": result.keeps_bound,
         "date": result.date or origin.date,
         "label": origin.label,

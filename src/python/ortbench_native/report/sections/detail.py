@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.distribution import bin_width
 from ...analysis.stopping import BUDGET_NS
 from ...core.text import duration, figure, listing, plural, shape_text, size
-from ...records import PERCENTILES, Conditions, Input, Output, Result
+from ...records import PERCENTILES, Conditions, Gpu, Input, Output, Result
 from ..document import Histogram, Line, Pairs, Part, Table, table_of
 from ..figures import (
     NO_INTERVAL,
@@ -35,6 +35,7 @@ _STOPS = {
 }
 _TENSORS = {
     "copied": "in host memory; any copies to the device and back are in the time",
+    "pinned": "in pinned host memory; the copies to the device and back are in the time",
     "resident": "resident on the device; the time has no copies, and waits for the work",
 }
 
@@ -110,8 +111,12 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         where = f" on {result.provider.device}" if result.provider.device else ""
         yield "Provider", f"{result.provider.name}{where}; {fallback_text(result)} nodes on the CPU"
         yield "Tensors", _TENSORS.get(result.settings.tensors, result.settings.tensors)
+    if result.gpu and (text := _gpu_text(result.gpu)):
+        yield "GPU", text
     yield "Load time", duration(result.load_ns or 0)
     yield "First run", duration(result.first_run_ns or 0)
+    if result.new_shape_ns is not None:
+        yield "New shape", f"{duration(result.new_shape_ns)} for its first run, which is not timed"
     yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
     for name, metric in result.metrics.items():
         ends = " to ".join(amount(end, metric.unit) for end in metric.interval or ())
@@ -132,6 +137,18 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         yield "Data", f"{plural(result.data_sets, 'set')}{shown}; {checked}"
     yield "Sampled", sampled_text(result)
     yield "Clock cost", f"{duration(result.clock_ns or 0)} per sample, not subtracted"
+
+
+def _gpu_text(gpu: Gpu) -> str:
+    top = f" of {gpu.max_clock_mhz:,}" if gpu.max_clock_mhz else ""
+    facts = [
+        gpu.name,
+        gpu.driver and f"driver {gpu.driver}",
+        gpu.clock_mhz and f"{gpu.clock_mhz:,}{top} MHz",
+        gpu.celsius and f"{gpu.celsius} °C",
+        gpu.power_w and f"{gpu.power_w:.0f} W",
+    ]
+    return listing(filter(None, facts))
 
 
 def _conditions_text(state: Conditions) -> str:

@@ -19,6 +19,10 @@ from .answers import agreement_text
 from .compare import CompareView, interval_text, is_decided
 
 OUTSIDE = "outside any kernel"
+_TIMINGS = {
+    "waiting_launches": "each launch waited for its kernel, so a node's time holds the GPU's work",
+    "kernel_events": "a node's time is that of its kernels, from the GPU's own events",
+}
 _MOST_CHANGES = 14
 _OFFSETTING = 0.25
 _TERMINAL_ROWS, _MEMORY_ROWS = 12, 5
@@ -64,7 +68,7 @@ def _headline(result: Result, profile: Profile) -> str:
     for each in profile.nodes:
         by_operator[each.operator] += round(each.ns)
     ((operator, ns),) = by_operator.most_common(1)
-    node, time = profile.nodes[0], "profiled" if breakdown.is_on_cpu(profile) else "host's"
+    node, time = profile.nodes[0], "host's" if breakdown.is_host_time(profile) else "profiled"
     return (
         f"{start}: {operator} has {ns / whole:.0%} of the {time} time, and the "
         f"slowest node is {node_name([node])}, with {node.ns / whole:.0%}."
@@ -143,6 +147,8 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
     whole, peak = breakdown.total_ns(profile), breakdown.peak_for(report, result)
     facts = [("Not profiled", _timed_text(result)), *metric_cells(result).items()]
     facts.append(("Profiled", _slowdown_text(profile)))
+    if profile.timing in _TIMINGS:
+        facts.append(("GPU times", _TIMINGS[profile.timing]))
     if peak:
         threads = plural(peak.threads, "thread")
         facts.append(("Peak", f"{figure(peak.gflops_per_s)} GFLOP/s in float32, on {threads}"))
@@ -225,6 +231,8 @@ def _two(report: Report, most: int) -> Iterator[Part]:
     for letter, name, (result, profile) in zip("AB", side_names(report), sides, strict=True):
         facts.append((letter, f"{name}: {_timed_text(result)}"))
         facts.append((f"{letter} profiled", _slowdown_text(profile)))
+        if profile.timing in _TIMINGS:
+            facts.append((f"{letter} GPU times", _TIMINGS[profile.timing]))
     for each in report.comparisons:
         facts.append(("B over A", f"{each.ratio:.3f} (95% interval {interval_text(each)})"))
         facts.append(("Outputs", agreement_text(each.outputs)))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ...core.case import Settings
+from ...core.provider_names import GRAPH_OPTIONS, short_name
 from ...core.schema import OPTIMIZATION_LEVELS
 from ...records import CPU_PROVIDER, Provider
 
@@ -63,29 +64,68 @@ def _running(settings: Settings) -> Iterator[tuple[str, str]]:
         yield f"run_options.add_run_config_entry({pair})", f"run_options.AddConfigEntry({pair});"
     if settings.streams > 1:
         advice.append(f"Run the session from {settings.streams} threads at once.")
+    if settings.tensors == "pinned":
+        advice.append('Keep the host\'s tensors in pinned memory, from the allocator "CudaPinned".')
     if settings.tensors == "resident":
         advice.append("Keep the tensors on the device, with I/O binding.")
+    if settings.graph:
+        advice.append("Bind device tensors once, and copy new inputs into those same tensors.")
     for line in advice:
         yield f"# {line}", f"// {line}"
 
 
+def _provider_options(settings: Settings, provider: Provider | None) -> dict[str, str]:
+    key = GRAPH_OPTIONS.get(short_name(provider.name)) if provider else None
+    graph = {key: str(int(settings.graph))} if key and settings.graph is not None else {}
+    return settings.provider_options | graph
+
+
+def _device_number(settings: Settings) -> int:
+    return int(match[1]) if (match := re.search(r"@(\d+)$", settings.provider)) else 0
+
+
 def _python_session(settings: Settings, provider: Provider | None) -> list[str]:
     name = json.dumps(provider.name if provider else CPU_PROVIDER)
-    given = json.dumps(settings.provider_options)
+    given = json.dumps(options := _provider_options(settings, provider))
     if provider and provider.library:
-        number = int(match[1]) if (match := re.search(r"@(\d+)$", settings.provider)) else 0
         return [
             f"ort.register_execution_provider_library({name}, {json.dumps(provider.library)})",
             f"devices = [each for each in ort.get_ep_devices() if each.ep_name == {name}]",
-            f"options.add_provider_for_devices([devices[{number}]], {given})",
+            f"options.add_provider_for_devices([devices[{_device_number(settings)}]], {given})",
             "session = ort.InferenceSession(model_path, options)",
         ]
-    entries = [f"({name}, {given})" if settings.provider_options else name]
+    entries = [f"({name}, {given})" if options else name]
     if settings.provider == "tensorrt":
         entries.append('"CUDAExecutionProvider"')
     return [
         f"session = ort.InferenceSession(model_path, options, providers=[{', '.join(entries)}])"
     ]
+
+
+def _cpp_provider(settings: Settings, provider: Provider) -> Iterator[str]:
+    options, name = _provider_options(settings, provider), json.dumps(provider.name)
+    entries = ", ".join(
+        f"{{{json.dumps(key)}, {json.dumps(text)}}}" for key, text in options.items()
+    )
+    yield f"std::unordered_map<std::string, std::string> provider_options{{{entries}}};"
+    if provider.library:
+        library = json.dumps(provider.library)
+        yield f"env.RegisterExecutionProviderLibrary({name}, ORT_TSTR({library}));"
+        yield "std::vector<Ort::ConstEpDevice> devices;"
+        yield "for (const auto& each : env.GetEpDevices())"
+        yield f"  if (std::string(each.EpName()) == {name}) devices.push_back(each);"
+        device = f"devices.at({_device_number(settings)})"
+        yield f"options.AppendExecutionProvider_V2(env, {{{device}}}, provider_options);"
+    elif kind := {"cuda": "CUDA", "tensorrt": "TensorRT"}.get(short_name(provider.name)):
+        yield f"Ort::{kind}ProviderOptions provider;"
+        yield "provider.Update(provider_options);"
+        yield f"options.AppendExecutionProvider_{kind}_V2(*provider);"
+        if kind == "TensorRT":
+            yield "Ort::CUDAProviderOptions rest;"
+            yield f'rest.Update({{{{"device_id", {json.dumps(options.get("device_id", "0"))}}}}});'
+            yield "options.AppendExecutionProvider_CUDA_V2(*rest);"
+    else:
+        yield f"options.AppendExecutionProvider({name}, provider_options);"
 
 
 def _shared_pool(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -119,7 +159,7 @@ def cpp_snippet(settings: Settings, provider: Provider | None = None) -> str:
         *(cpp for _, cpp in _shared_pool(settings)),
         "Ort::SessionOptions options;",
         *(cpp for _, cpp in _statements(settings)),
-        *([f"// Append {provider.name} to the options here."] if provider and not is_cpu else []),
+        *(_cpp_provider(settings, provider) if provider and not is_cpu else ()),
         "Ort::Session session(env, model_path, options);",
         *(cpp for _, cpp in _running(settings)),
     ])  # fmt: skip

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...analysis import verdicts
 from ...analysis.profiles import advice
+from ...analysis.profiles.breakdown import is_host_time
 from ...analysis.profiles.trace import Run, kept_trace
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError, UsageError
@@ -87,7 +88,7 @@ class Profiler:
         if not profiles or (wanted and (wanted != profiles[0].trace or not Path(wanted).exists())):
             profiles = self._profile(timed)
         self._missing = "advice may be"
-        warnings = [_QUEUED for result in results if result.settings.provider != "cpu"]
+        warnings = [_QUEUED for profile in profiles if is_host_time(profile)]
         for profile, result in zip(profiles, results, strict=True):
             warnings += advice.about_disturbance(profile, result)
         on_cpu = [each.settings for each in results if each.settings.provider == "cpu"]
@@ -120,7 +121,7 @@ class Profiler:
 
     def _paired(self) -> Paired:
         method = Paired(program_of=self._program_of)
-        method.keeps_outputs = False
+        method.keeps_outputs = method.watches_gpu = False
         return method
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from ...analysis import verdicts
 from ...analysis.profiles.fused import fusions, operator_counts
 from ...analysis.profiles.tally import ProfileTally
-from ...analysis.profiles.trace import Run, read_runs
+from ...analysis.profiles.trace import DEVICE_KERNEL, Run, read_runs
 from ...analysis.profiles.work import NodeFinder
-from ...core.case import Case, Plan
+from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError
 from ...core.metrics import Block
 from ...measure.meters import Meter
@@ -40,10 +40,13 @@ _TOO_LONG = (
 
 
 class _TraceMeter(Meter):
-    def __init__(self, prefix: str, tally: ProfileTally) -> None:
-        self._prefix, self.tally = prefix, tally
+    def __init__(self, prefix: str, tally: ProfileTally, timing: str) -> None:
+        self._prefix, self.tally, self.timing = prefix, tally, timing
         self._is_timed: list[bool] = []  # of each run in this process, after its warm-up
         self.latest_runs: list[Run] = []
+
+    def variables(self) -> dict[str, str]:
+        return {"CUDA_LAUNCH_BLOCKING": "1"} if self.timing == "waiting_launches" else {}
 
     def before_open(self, side: Side) -> Fields:
         self._is_timed = []
@@ -67,16 +70,22 @@ def trace(
 ) -> list[tuple[Profile, list[Run]]]:
     """Returns each case's profile, with the runs of its last process."""
     assert method.program_of is not None
+    method.watches_gpu = False
     programs = [method.program_of(case) for case in cases]
     first_runs = [_first_run(study.resolver, *pair) for pair in zip(cases, programs, strict=True)]
     plan = _traced_plan(cases, programs, results, max(map(len, first_runs)))
     graphs = [_graphs(study.resolver, case) for case in cases]
     # Each case comes twice, and the second time it is traced.
-    group = study.group([replace(case, plan=plan) for case in cases for _ in range(2)], method)
+    twice = [
+        Case(case.workload, _uncaptured(case.settings), plan) for case in cases for _ in range(2)
+    ]
+    group = study.group(twice, method)
     with study.target.scratch() as folder:
         meters = [
             _TraceMeter(
-                f"{folder}/trace-{place}", ProfileTally(NodeFinder(*pair), first_runs[place])
+                f"{folder}/trace-{place}",
+                ProfileTally(NodeFinder(*pair), first_runs[place]),
+                _timing(study.resolver, cases[place], first_runs[place]),
             )
             for place, pair in enumerate(graphs)
         ]
@@ -96,6 +105,7 @@ def trace(
             processes=len(traced.tally.processes),
             slowdown=slowdown.ratio,
             slowdown_interval=slowdown.interval,
+            timing=meter.timing,
             outside_ns=meter.tally.outside_ns,
             nodes=meter.tally.nodes(),
             operators_before=operator_counts(original) if original else None,
@@ -105,6 +115,18 @@ def trace(
         )
         found.append((profile, meter.latest_runs))
     return found
+
+
+def _uncaptured(settings: Settings) -> Settings:
+    """A replayed graph shows no nodes."""
+    return settings if settings.provider == "cpu" else replace(settings, graph=False)
+
+
+def _timing(resolver: Resolver, case: Case, first_run: Run) -> str:
+    """A CUDA node only queues its work, unless the trace has the kernels or each launch waits."""
+    if any(event.cat == DEVICE_KERNEL for event in first_run):
+        return "kernel_events"
+    return "host" if resolver.providers(case.settings).nvidia_device is None else "waiting_launches"
 
 
 def _traced_plan(

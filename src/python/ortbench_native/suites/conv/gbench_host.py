@@ -19,6 +19,7 @@ from ... import _core
 from ...conv_shape import ConvShape
 from ...core.case import Case, Plan
 from ...core.errors import BenchmarkError
+from ...measure.binding import refuse_fixed_buffers
 from ...records import Result
 from ...studies.study import Method, Study
 from ...targets.target import Target
@@ -107,6 +108,7 @@ class _Host:
             settings = replace(settings, cores=settings.cores or self._study.target.inherited_cores)
             fields = session_fields(path, library, settings) | resolver.providers(settings).fields()
             self._ask({"op": "open", **fields})
+            refuse_fixed_buffers(settings, "Google Benchmark's flags")
             is_resident = settings.tensors == "resident"
             self._ask(bind_request([step_fields(program.sets)], resident=is_resident))
             self._ask({"op": "reuse", "name": [port.name for port in program.outputs]})

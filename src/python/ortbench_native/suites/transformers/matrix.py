@@ -11,7 +11,6 @@ from ...engines import PYTORCH
 from ...options import MOST_CASES
 from ...records import FAST_MATH, Transformer
 
-GPU_PROVIDERS = ("cuda", "tensorrt", "nvtensorrtrtx", "dml", "migraphx", "rocm", "webgpu")
 _CPU_PROVIDERS = ("cpu", "xnnpack", "dnnl", "acl")
 _PROCESSES = 4  # a PyTorch process takes seconds to start, and an interval needs three
 _TIMEOUT_S = 3600.0  # compiling counts against it
