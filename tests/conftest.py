@@ -14,6 +14,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manual", "support")
 
 import ortbench_native
+from gpus import gpu, nvidia_headers, stand_ins  # noqa: F401
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.cli.main import main
 from ortbench_native.models.discovery import open_model

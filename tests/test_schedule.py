@@ -8,6 +8,8 @@ import pytest
 from ortbench_native import compare, run
 from ortbench_native.analysis.verdicts import rounds_for_time, steadier
 from ortbench_native.core.case import Case, Plan, Settings, Workload
+from ortbench_native.measure.events import Collector
+from ortbench_native.options import cases_of, parse_options
 from ortbench_native.studies.compare import Paired
 from ortbench_native.studies.study import Study
 from ortbench_native.targets.target import Target
@@ -165,3 +167,18 @@ def test_replaced_data_is_read_again(scripted, dense):
     put_tensor(path, floats(2, 4))
     scripted(lambda _: put_tensor(path, floats(5, 4)) or MS)
     assert [result.batch for result in run(dense, threads=[1, 2], runs=1).results] == [2, 5]
+
+
+def test_one_process_serves_a_rounds_growing_shapes(dense, scripted):
+    machine, collector = scripted(lambda process: 1e6 * process.shape[0]), Collector(None)
+    study = Study(Target(), collector)
+    cases = cases_of(parse_options({"batch": [1, 4, 2], "runs": 6, "processes": 3}), [str(dense)])
+    method = Paired(program_of=study.resolver.program)
+    method.shares_processes = True
+    study.run_groups([[case, case] for case in cases], method)
+    rows = [row for part in collector.parts for row in part.results]
+    assert [(row.latency_ns.p50, row.runs, len(row.processes)) for row in rows[::2]] == [
+        (batch * 10**6, 6, 3) for batch in (1, 4, 2)
+    ]
+    # The first two shapes share their processes. A smaller shape would inherit their peak memory.
+    assert (len({block.number for block in machine.blocks}), machine.alive) == (2 * 3 * 2, [])
