@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cmath>
 #include <exception>
 #include <thread>
@@ -68,8 +67,7 @@ class Load {
 
  private:
   static constexpr std::int64_t kLeastDrainNs = 1'000'000'000;
-  // A sleep overshoots by about this much, so the last stretch is spun.
-  static constexpr std::int64_t kSpinNs = 200'000;
+  static constexpr std::int64_t kLongestGapNs = 20'000;
   static constexpr std::int64_t kLongestSleepNs = 50'000'000;
 
   struct alignas(64) Stream {  // a cache line each
@@ -128,14 +126,15 @@ class Load {
 
   void wait_until(std::int64_t time, Stream& stream) {
     std::int64_t now = platform::now_ns();
-    for (; time - now > kSpinNs && !failed_; now = platform::now_ns()) {
-      const std::int64_t sleep = std::min(time - now - kSpinNs, kLongestSleepNs);
-      std::this_thread::sleep_for(std::chrono::nanoseconds(sleep));
+    // A sleep overshoots, so the last stretch is spun.
+    const std::int64_t spun_ns = platform::sleep_overshoot_ns();
+    for (; time - now > spun_ns && !failed_; now = platform::now_ns()) {
+      platform::sleep_ns(std::min(time - now - spun_ns, kLongestSleepNs));
     }
     // A gap between two reads means that the thread was off its core, using no CPU.
     while (now < time && !failed_) {
       const std::int64_t later = platform::now_ns();
-      if (later - now < kSpinNs / 10) stream.spin_ns += later - now;
+      if (later - now < kLongestGapNs) stream.spin_ns += later - now;
       now = later;
     }
   }

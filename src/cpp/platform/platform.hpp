@@ -30,6 +30,13 @@ std::int64_t peak_memory_bytes();
 std::int64_t thread_count();
 std::int64_t process_id();
 
+void sleep_ns(std::int64_t ns);
+// A sleep may last this much longer than was asked for.
+std::int64_t sleep_overshoot_ns();
+
+// For each logical core, the number of its physical one. Only on Windows; Linux has files for it.
+std::vector<std::int64_t> physical_core_numbers();
+
 // Confines the calling thread, and the threads that it starts later.
 void pin_to_cores(const std::vector<std::int64_t>& cores);
 

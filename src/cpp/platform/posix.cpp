@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <stdexcept>
+#include <thread>
 
 #include "platform/failure.hpp"
 #include "platform/platform.hpp"
@@ -16,8 +17,6 @@
 #ifdef __APPLE__
 #include <libproc.h>
 #include <sys/event.h>
-
-#include <thread>
 #else
 #include <sched.h>
 #include <sys/prctl.h>
@@ -128,6 +127,12 @@ std::int64_t process_cpu_ns() {
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
   return (std::int64_t{time.tv_sec} * 1'000'000'000) + time.tv_nsec;
 }
+
+void sleep_ns(std::int64_t ns) { std::this_thread::sleep_for(std::chrono::nanoseconds(ns)); }
+
+std::int64_t sleep_overshoot_ns() { return 200'000; }
+
+std::vector<std::int64_t> physical_core_numbers() { return {}; }
 
 std::int64_t process_id() { return getpid(); }
 

@@ -1,4 +1,6 @@
+#ifndef NOMINMAX
 #define NOMINMAX
+#endif
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 // These need windows.h first.
@@ -48,7 +50,58 @@ bool transfer_all(int descriptor, Byte* bytes, std::size_t size, Transfer transf
   return true;
 }
 
+// An ordinary sleep ends only at a tick of the system, and those are 15.6 ms apart.
+class PreciseTimer {
+ public:
+  PreciseTimer() = default;
+  PreciseTimer(const PreciseTimer&) = delete;
+  PreciseTimer& operator=(const PreciseTimer&) = delete;
+  ~PreciseTimer() {
+    if (handle_ != nullptr) CloseHandle(handle_);
+  }
+
+  // Windows has such timers from version 10.1803.
+  [[nodiscard]] bool exists() const { return handle_ != nullptr; }
+  [[nodiscard]] bool wait(std::int64_t ns) const {
+    LARGE_INTEGER due{};
+    due.QuadPart = -ns / 100;
+    return exists() && SetWaitableTimer(handle_, &due, 0, nullptr, nullptr, FALSE) &&
+           WaitForSingleObject(handle_, INFINITE) == WAIT_OBJECT_0;
+  }
+
+ private:
+  static constexpr DWORD kHighResolution = 2;
+  HANDLE handle_ = CreateWaitableTimerExW(nullptr, nullptr, kHighResolution, TIMER_ALL_ACCESS);
+};
+
 }  // namespace
+
+void sleep_ns(std::int64_t ns) {
+  if (!PreciseTimer().wait(ns)) Sleep(static_cast<DWORD>(ns / 1'000'000));
+}
+
+std::int64_t sleep_overshoot_ns() {
+  static const std::int64_t overshoot = PreciseTimer().exists() ? 2'000'000 : 32'000'000;
+  return overshoot;
+}
+
+std::vector<std::int64_t> physical_core_numbers() {
+  DWORD bytes = 0;
+  GetLogicalProcessorInformation(nullptr, &bytes);
+  std::vector<SYSTEM_LOGICAL_PROCESSOR_INFORMATION> parts(
+      bytes / sizeof(SYSTEM_LOGICAL_PROCESSOR_INFORMATION));
+  if (!GetLogicalProcessorInformation(parts.data(), &bytes)) return {};
+  std::vector<std::int64_t> numbers;
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    if (parts[part].Relationship != RelationProcessorCore) continue;
+    for (std::size_t core = 0; core < sizeof(ULONG_PTR) * 8; ++core) {
+      if (((parts[part].ProcessorMask >> core) & 1U) == 0) continue;
+      numbers.resize(std::max(numbers.size(), core + 1), -1);
+      numbers[core] = static_cast<std::int64_t>(part);
+    }
+  }
+  return numbers;
+}
 
 std::int64_t process_cpu_ns() {
   FILETIME created{}, ended{}, kernel{}, user{};

@@ -140,6 +140,7 @@ NB_MODULE(_core, module) {
   module.def("peak_memory_bytes", &platform::peak_memory_bytes);
   module.def("time_reference", &time_reference);
   module.def("thread_count", &platform::thread_count);
+  module.def("physical_core_numbers", &platform::physical_core_numbers);
   module.def("pin_to_cores", &platform::pin_to_cores);
   onnx::bind(module);
   bind_messages(module);

@@ -33,7 +33,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     memory_bytes: int
     governor: str | None
     os: str
-    load_average: float
+    load_average: float | None
     versions: dict[str, str]
     command: str
     date: str

@@ -18,6 +18,11 @@ _ADVICE = {
 
 
 def adb_link(serial: str) -> Link:
+    if os.name == "nt":
+        raise UsageError(
+            "adb on Windows changes the bytes that it passes on, so --on adb cannot work there; "
+            "run ortbench in WSL, or use --on ssh://HOST"
+        )
     sdk_tools = os.environ.get("ANDROID_HOME", "") + "/platform-tools"
     program = shutil.which("adb") or shutil.which("adb", path=sdk_tools)
     if program is None:

@@ -1,4 +1,4 @@
-"""Chooses among a Linux machine's cores."""
+"""Chooses among a machine's cores."""
 
 import re
 from collections.abc import Sequence
@@ -55,13 +55,19 @@ def cores_of_class(name: str, available: Sequence[int], read: Read) -> tuple[int
     return tuple(core for core in available if (speeds[core] > 0) == (name == "big"))
 
 
-def cores_for(threads: int, available: Sequence[int], read: Read) -> tuple[int, ...]:
-    """Cores to pin that many threads to, or none where pinning would confine nothing."""
+def cores_for(
+    threads: int, available: Sequence[int], read: Read, physical: Sequence[int] = ()
+) -> tuple[int, ...]:
+    """Cores to pin that many threads to, or none where pinning would confine nothing.
+
+    `physical` has each core's physical one, on a system that has no files to say so.
+    """
     if not 0 < threads < len(available):
         return ()
     by_physical_core: dict[str, int] = {}
     for core in available:
         siblings = read(f"{CPU_FOLDER}/cpu{core}/topology/thread_siblings_list")
+        siblings = str(physical[core]) if core < len(physical) else siblings
         by_physical_core.setdefault(siblings or str(core), core)
     distinct, speeds = set(by_physical_core.values()), _speeds(available, read)
     # Two hyper-threads share one core's units, and the first core takes most interrupts.

@@ -62,7 +62,7 @@ def describe_device(
         memory_bytes=bytes_in(read("/proc/meminfo"), "MemTotal"),
         governor=read(f"{CPU_FOLDER}/cpu0/cpufreq/scaling_governor") or None,
         os=printable(system),
-        load_average=float((read("/proc/loadavg") or "0").split()[0]),
+        load_average=float(load.split()[0]) if (load := read("/proc/loadavg")) else None,
         versions=machine.tool_versions(),
         command=machine.command_line(),
         date=machine.now(),

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
 
@@ -92,16 +93,23 @@ def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
+def _load_average() -> float | None:
+    """Windows has none. psutil would make one up from counters that may be turned off."""
+    with suppress(AttributeError, OSError):
+        return round(os.getloadavg()[0], 2)
+    return None
+
+
 def describe_environment() -> Environment:
     logical = os.cpu_count() or 1
     if HAS_PROC:
         physical = physical_cores(core_list(read_local(f"{CPU_FOLDER}/online")), read_local)
-        memory, load = bytes_in(read_local("/proc/meminfo"), "MemTotal"), os.getloadavg()[0]
+        memory = bytes_in(read_local("/proc/meminfo"), "MemTotal")
     else:
         import psutil
 
         physical = psutil.cpu_count(logical=False) or 0
-        memory, load = psutil.virtual_memory().total, psutil.getloadavg()[0]
+        memory = psutil.virtual_memory().total
     return Environment(
         host=platform.node(),
         cpu=_cpu_name(),
@@ -113,7 +121,7 @@ def describe_environment() -> Environment:
         memory_bytes=memory,
         governor=read_local("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None,
         os=f"{platform.system()} {platform.release()}",
-        load_average=round(load, 2),
+        load_average=_load_average(),
         versions=tool_versions(),
         command=command_line(),
         date=now(),

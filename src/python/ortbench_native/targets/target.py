@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
-from .. import engines
+from .. import _core, engines
 from ..core.case import Settings
 from ..models.discovery import ModelFile
 from ..records import Environment
@@ -117,7 +117,8 @@ class Target:
     def cores_for(self, threads: int) -> tuple[int, ...]:
         if self.environment.os.startswith("Darwin"):
             return ()
-        return cores_for(threads, self.environment.available_cores, self.read)
+        physical = () if self.is_remote else _core.physical_core_numbers()
+        return cores_for(threads, self.environment.available_cores, self.read, physical)
 
     def cores_of_class(self, name: str) -> tuple[int, ...]:
         return cores_of_class(name, self.environment.available_cores, self.read)

@@ -14,6 +14,15 @@ from .protocol import FRAME_HEADER, MAGIC, Fields, Message, encode
 
 _WATCH_INTERVAL_S = 0.05
 _KILLS = {9: "SIGKILL", 15: "SIGTERM"}
+_FIRST_WINDOWS_CRASH = 0xC0000000
+_WINDOWS_CRASHES = {
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000409: "an abort",
+}
+_AFTER_A_CRASH = "try another --runtime or --optimization none"
 
 
 class WorkerRefusal(BenchmarkError):
@@ -155,6 +164,9 @@ class WorkerProcess(ABC):
         self.close()
         if status is None:
             cause, advice = "stopped following the protocol", "reinstall"
+        elif status >= _FIRST_WINDOWS_CRASH:
+            cause = f"crashed ({_WINDOWS_CRASHES.get(status, f'status 0x{status:X}')})"
+            advice = _AFTER_A_CRASH
         elif status >= 0:
             cause, advice = f"exited with status {status}", "run again"
         elif -status in _KILLS:
@@ -163,6 +175,6 @@ class WorkerProcess(ABC):
         else:
             names = {-each.value: each.name for each in signal.Signals}
             cause = f"crashed ({names.get(status, f'signal {-status}')})"
-            advice = "try another --runtime or --optimization none"
+            advice = _AFTER_A_CRASH
         said = f" (it said: {lines[-1]})" if lines else ""
         return WorkerLost(f"the worker {cause} while {doing}{said}; {advice}")

@@ -44,13 +44,16 @@ def busy_seconds(read: Read = read_local) -> float:
         return sum(map(int, ticks[:3] + ticks[7:8])) / _TICKS_PER_SECOND
     import psutil
 
-    return float(sum(getattr(psutil.cpu_times(), name, 0) for name in ("user", "nice", "system")))
+    with suppress(OSError, RuntimeError):
+        times = psutil.cpu_times()
+        return float(sum(getattr(times, name, 0) for name in ("user", "nice", "system")))
+    return 0
 
 
 def control(pid: int, method: str) -> tuple[float, ...] | None:
     """Calls a method of psutil's Process, unless that process has ended or the system lacks it."""
     import psutil
 
-    with suppress(psutil.Error, AttributeError):
+    with suppress(psutil.Error, AttributeError, OSError):
         return tuple(getattr(psutil.Process(pid), method)() or ())
     return None

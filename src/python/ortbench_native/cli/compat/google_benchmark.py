@@ -9,6 +9,7 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from ...core.case import Case
@@ -25,7 +26,7 @@ from ..status import BAD_USAGE, FAILED, INTERRUPTED
 
 _OURS_ONLY = (
     "runs", "duration", "warmup", "processes", "refill", "resume", "dry_run", "cooldown", "on",
-    *formats.summaries(),
+    "export", "label", *formats.summaries(),
 )  # fmt: skip
 # Its release builds read these without checking them.
 _VALUES = {
@@ -36,6 +37,11 @@ _VALUES = {
 
 def run_suite(cases: Sequence[Case], arguments: Namespace, warnings: Sequence[Notice]) -> int:
     _check(cases, arguments)
+    if find_spec("google_benchmark") is None:
+        raise UsageError(
+            "google-benchmark has no wheel for this platform; build it with "
+            "'pip install google-benchmark', or leave out the --benchmark_* flags"
+        )
     given = dict(word.partition("=")[::2] for word in arguments.foreign_flags)
     target = None
     if text := given.get("--benchmark_out"):
@@ -125,7 +131,10 @@ def _run_host(cases: Sequence[Case], words: Sequence[str], variables: dict[str, 
                     sys.stdout.flush()
                 break
             except KeyboardInterrupt:  # it skips the cases that are left, and ends its files well
-                (host.kill if interrupted else host.terminate)()
+                if interrupted:
+                    host.kill()
+                elif os.name != "nt":  # there this would kill it, and Ctrl-C has reached it anyway
+                    host.terminate()
                 interrupted = True
             except BrokenPipeError:
                 host.kill()

@@ -32,7 +32,7 @@ def _case_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:
 
 
 def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
-    quota = machine.cgroup_quota_cores
+    quota, load = machine.cgroup_quota_cores, machine.load_average
     speeds = sorted({khz // 1000 for khz in machine.top_frequencies_khz.values()})
     own = [each for each in results if each.environment is None or each.host == machine.host]
     facts = {
@@ -44,7 +44,7 @@ def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
         "Governor": machine.governor,
         "Memory": size(machine.memory_bytes),
         "System": machine.os,
-        "Load average": f"{machine.load_average:g}, at the start",
+        "Load average": "" if load is None else f"{load:g}, at the start",
         "Runtime": listing(sorted({runtime_text(each) for each in own if each.runtime})),
         "Versions": listing((f"{name} {each}" for name, each in machine.versions.items()), 20),
         "Date": machine.date,
