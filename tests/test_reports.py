@@ -125,11 +125,15 @@ def test_the_public_names():
         "Comparison",
         "Report",
         "Result",
+        "bisect",
         "compare",
         "fill",
+        "generate",
         "load_results",
+        "profile",
         "record",
         "run",
+        "tune",
     ]
     assert ortbench_native.__all__ == public
     assert [getattr(ortbench_native, name).__name__ for name in public] == public

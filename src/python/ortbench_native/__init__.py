@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .api import compare, run
+    from .api import bisect, compare, generate, profile, run, tune
     from .core.errors import BenchmarkError
     from .core.tensors import fill
     from .recording.capture import record
@@ -16,11 +16,15 @@ __all__ = [
     "Comparison",
     "Report",
     "Result",
+    "bisect",
     "compare",
     "fill",
+    "generate",
     "load_results",
+    "profile",
     "record",
     "run",
+    "tune",
 ]
 
 # Imported on first use, so that `--help` and workers start quickly.

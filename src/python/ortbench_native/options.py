@@ -33,7 +33,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             continue
         if name not in OPTIONS:
             raise UsageError(f"options: there is no option '{name}'; check its spelling")
-        value = _checked(OPTIONS[name], _plain(value))
+        value = checked(OPTIONS[name], value)
         if value is not False and value not in ((), {}):
             options[name] = value
     _check_target(options)
@@ -158,7 +158,8 @@ def _plain(value: Any) -> Any:
     return _plain(value.tolist()) if hasattr(value, "tolist") else value
 
 
-def _checked(option: Option, value: Any) -> Any:
+def checked(option: Option, value: Any) -> Any:
+    value = _plain(value)
     if not option.key:
         return _checked_values(option, value)
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):

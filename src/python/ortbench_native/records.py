@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -489,6 +490,31 @@ class Report(Struct, frozen=True, kw_only=True):
     peaks: tuple[Peak, ...] = ()
     changes: tuple[Change, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+    def __str__(self) -> str:
+        from . import presenting
+
+        return presenting.as_text(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from . import presenting
+
+        return presenting.as_html(self)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of the CSV format, as `pandas.DataFrame` takes them."""
+        from . import presenting
+
+        return presenting.rows_of(self)
+
+    def save(self, path: str | PathLike[str], format: str | None = None) -> None:
+        """The format is json, csv, markdown, html or an export. By default, the suffix says."""
+        from . import presenting
+
+        presenting.save(self, path, format)
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -4,9 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
 
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import is_stream, write_atomically
@@ -22,29 +20,21 @@ from .status import FAILED, OK
 _SAME_PLACE = "two formats would go to the same place; give each a file of its own"
 
 
-class Format(NamedTuple):
-    flag: str
-    module: str  # below the report package
-
-
-_JSON, _CSV = Format("--json", "formats.json"), Format("--csv", "formats.csv")
-_EXPORTS = ("bencher", "github-benchmark")
-
-
-def _wanted(arguments: Namespace) -> dict[Format, str]:
+def _wanted(arguments: Namespace) -> dict[str, str]:
     """The result file comes first, since every other format can be made from it."""
-    wanted = {
-        Format(f"--{name.replace('_', '-')}", f"formats.{name}"): text
-        for name in dict.fromkeys(["json", *formats.summaries()])
-        if (text := getattr(arguments, name)) is not None
-    }
+    names = dict.fromkeys(["json", *formats.summaries()])
+    wanted = {name: text for name in names if (text := getattr(arguments, name)) is not None}
     for name, text in arguments.export or ():
-        if name not in _EXPORTS:
-            raise UsageError(f"--export: needs one of {listing(_EXPORTS)}, not '{name}'")
-        if (export := Format("--export", f"exports.{name.replace('-', '_')}")) in wanted:
+        if name not in formats.EXPORTS:
+            raise UsageError(f"--export: needs one of {listing(formats.EXPORTS)}, not '{name}'")
+        if name in wanted:
             raise UsageError(f"--export gives '{name}' twice; keep one")
-        wanted[export] = text
+        wanted[name] = text
     return wanted
+
+
+def _flag_of(name: str) -> str:
+    return "--export" if name in formats.EXPORTS else f"--{name.replace('_', '-')}"
 
 
 class Outputs:
@@ -59,11 +49,11 @@ class Outputs:
         if len(self._piped) > 1:
             raise UsageError(_SAME_PLACE)
         self.files = {
-            each: self.another(each.flag, text)
+            each: self.another(_flag_of(each), text)
             for each, text in wanted.items()
             if each not in self._piped
         }
-        self.result_file = self.files.get(_JSON)
+        self.result_file = self.files.get("json")
 
     def another(self, flag: str, text: str) -> Path:
         """Checks a file that the command is to write, and keeps other commands from it."""
@@ -91,15 +81,14 @@ class Outputs:
         """
         failures, notes, views = [], [], list(map(view_of, reports))
 
-        def render(wanted: Format) -> bytes:
-            is_for_programs = wanted == _CSV or wanted.flag == "--export"
-            chosen = sources if sources and is_for_programs else reports
-            return bytes(import_module(f"..report.{wanted.module}", __package__).render(*chosen))
+        def render(name: str) -> bytes:
+            is_for_programs = name in ("csv", *formats.EXPORTS)
+            return formats.render(name, *(sources if sources and is_for_programs else reports))
 
         for wanted, path in self.files.items():
             if path != already_saved:
                 try:
-                    if wanted != _JSON or is_stream(path):
+                    if wanted != "json" or is_stream(path):
                         write_atomically(path, render(wanted))
                     elif aside := replace_result_file(path, *reports):
                         notes.append(Line(f"the earlier rows of {path} are in {listing(aside)}"))

@@ -8,15 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import UsageError
-from ..core.files import is_stream, user_path
+from ..core.files import NEVER_OVERWRITTEN, is_stream, user_path
 from ..core.keys import short_hash
 from ..models.discovery import files_behind
 from ..store.result_file import is_result_file
-
-NEVER_OVERWRITTEN = (
-    ".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz", ".safetensors",
-    ".pdmodel", ".pdiparams", ".nb", ".so", ".dll", ".dylib",
-)  # fmt: skip
 
 
 def files_in_options(arguments: Namespace) -> list[str]:

@@ -15,6 +15,10 @@ from .errors import BenchmarkError
 _KEPT_SECONDS = 30 * 24 * 3600
 OUR_SIGN = "made-by-ortbench"  # in the cache, which is also our folder when this is a device
 LFS_POINTER_START = b"version https://git-lfs"
+NEVER_OVERWRITTEN = (
+    ".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz", ".safetensors",
+    ".pdmodel", ".pdiparams", ".nb", ".so", ".dll", ".dylib",
+)  # fmt: skip
 
 
 def user_path(text: str | Path) -> Path:
@@ -39,12 +43,12 @@ def cache_folder(name: str) -> Path:
 
 
 def expiring_cache_folder(name: str) -> Path:
-    """Its files are dropped after 30 days."""
+    """What it holds is dropped after 30 days."""
     folder = cache_folder(name)
     for path in folder.iterdir():
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                path.unlink()
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
     return folder
 
 

@@ -5,7 +5,7 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 _SECONDS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "m": 60, "min": 60, "h": 3600}
@@ -57,7 +57,7 @@ def seconds(text: str) -> float:
     return positive(number) * _SECONDS[unit]
 
 
-def bound(text: str) -> tuple[str, int]:
+def bound(text: str) -> tuple[Any, int]:
     """Returns a percentile's name, and nanoseconds."""
     match = re.fullmatch(
         r"(p50|p90|p95|p99|p99\.?9)(?:<=|<|≤|=)([\d.]+(?:s|ms|us|µs))",

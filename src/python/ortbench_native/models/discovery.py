@@ -12,7 +12,7 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import refuse_lfs_pointer, user_path
 from ..core.text import natural_key, printable
 from ..recording.entries import is_recording
-from . import commits, conv_model, examples, hub
+from . import commits, conv_model, examples, given, hub
 from .paddle_models import layouts
 from .skeleton import Skeleton, read_skeleton
 
@@ -50,6 +50,8 @@ def _expand(name: str) -> list[str]:
         return [name]
     if name.startswith(examples.PREFIX):
         examples.check_name(name)
+        return [name]
+    if name.startswith(given.PREFIX):
         return [name]
     if name.startswith(commits.PREFIX):
         commits.split(name)
@@ -139,6 +141,8 @@ def open_model(name: str) -> ModelFile:
         path = hub.download(name)
     elif name.startswith(examples.PREFIX):
         path = examples.build(name)
+    elif name.startswith(given.PREFIX):
+        path = given.path_of(name)
     elif name.startswith(commits.PREFIX):
         path = commits.checked_out(name)
     elif name.startswith(conv_model.PREFIX + "Rank:"):

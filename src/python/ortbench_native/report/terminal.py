@@ -17,7 +17,7 @@ _ASCII = str.maketrans(
 )
 
 
-def show(parts: Iterable[Part], stream: TextIO) -> None:
+def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> None:
     """A pipe needs no colour or wrapping, so it gets the same text without rich's slow import."""
     is_unicode = (stream.encoding or "utf-8").lower().startswith("utf")
     is_plain = is_unicode and not stream.isatty() and not os.environ.get("FORCE_COLOR")

@@ -8,16 +8,18 @@ from msgspec.structs import replace
 from ..analysis.generation import token_agreement
 from ..analysis.ratios import phases_of
 from ..core.tensors import to_array
+from ..measure.events import Finished
 from ..measure.generation_meter import GenerationMeter
 from ..measure.group import Group
 from ..measure.output_check import OutputCheck
 from ..measure.side import Side
-from ..records import Agreement
+from ..records import Agreement, Part
 from ..workloads.generation.build import generation_program, with_answer
 from ..workloads.probe import check_memory
 from ..workloads.program import GenerationPlan, Program
-from .compare import Paired
-from .study import Method
+from .compare import Paired, compare
+from .peaks import measure_peaks
+from .study import Groups, Method, Study
 
 
 def _program_of(side: Side, like: Program | None = None) -> Program:
@@ -94,3 +96,14 @@ class PairedGenerating(Paired):
             [t for row in _top_tokens(side) for t in row] for side in (baseline, candidate)
         )
         return token_agreement(one, other)
+
+
+def generate(study: Study, groups: Groups, paired: PairedGenerating) -> None:
+    """The sides of a group are compared, and a lone case is only timed."""
+    cases = [case for group in groups for case in group]
+    on_cpu = [case.settings for case in cases if case.settings.provider == "cpu"]
+    study.sink(Finished(Part(peaks=measure_peaks(study.target, on_cpu, with_reads=True))))
+    if len(groups[0]) > 1:
+        compare(study, groups, paired)
+    else:
+        study.sweep(cases, Generating())

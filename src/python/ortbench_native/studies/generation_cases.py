@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ..core.case import Case, Generation
 from ..core.errors import UsageError, errors_about
 from ..core.schema import OPTIMIZATION_LEVELS, SWEPT_SETTINGS
+from ..core.text import printable
 from ..models.decoders.config import Config, section
 from ..models.decoders.files import config_of, find_decoder
 from ..options import MOST_CASES, Options, cases_of, parse_options
@@ -34,6 +35,8 @@ def generation_groups(
 
     `lists` holds the values of --prompt, --tokens, --depth and --cache.
     """
+    if text is not None and any("\ud800" <= character <= "\udfff" for character in text):
+        raise UsageError(f"--text '{printable(text)}' is not valid text; check its encoding")
     by_model = [_cases(name, options, lists, text) for name in names]
     if len({len(cases) for cases in by_model}) > 1:
         raise UsageError("the models' own providers make different cases of them; give --provider")

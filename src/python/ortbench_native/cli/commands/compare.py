@@ -32,7 +32,7 @@ def execute(arguments: Namespace) -> int:
         with driver.connected(options) as options:
             groups, method = groups_of(names, options), Paired(margin, checks.slower_by, metric)
             status = driver.run(lambda study: compare(study, groups, method), names)
-        return status or checks.status_of(driver.report)
+        return status or gate.status_of(checks, driver.report)
     if checks.on_answers:
         raise UsageError("saved results hold no outputs; give --fail-if-different the models")
     try:
@@ -41,4 +41,4 @@ def execute(arguments: Namespace) -> int:
         if checks.is_set:  # the command was right, and the candidate is at fault
             raise BenchmarkError(str(error)) from error
         raise
-    return driver.outputs.deliver(report) or checks.status_of(report)
+    return driver.outputs.deliver(report) or gate.status_of(checks, report)

@@ -1,17 +1,12 @@
 """Time token generation: the first token and each later one, of one model or of several."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
 from ...core import schema
 from ...core.errors import UsageError
-from ...core.text import printable
 from ...report.sections.results import planned
-from ...studies.compare import compare
-from ...studies.generate import Generating, PairedGenerating
+from ...studies.generate import PairedGenerating, generate
 from ...studies.generation_cases import generation_groups
-from ...studies.peaks import measure_peaks
-from ...studies.study import Study
 from .. import flags, gate
 from ..driver import Driver
 
@@ -50,10 +45,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     options, names, text = flags.options_from(arguments), arguments.models, arguments.text
-    if text is not None and any("\ud800" <= character <= "\udfff" for character in text):
-        raise UsageError(
-            f"--text '{printable(text)}' is not valid text; check the terminal's encoding"
-        )
     lists = {
         each.name: getattr(arguments, each.name) or [] for each in schema.GENERATION if each.sweeps
     }
@@ -70,11 +61,6 @@ def execute(arguments: Namespace) -> int:
         cases = [case for group in groups for case in group]
         if arguments.dry_run:
             return driver.dry_run(planned(cases))
-        on_cpu = [case.settings for case in cases if case.settings.provider == "cpu"]
-        header = driver.header(peaks=measure_peaks(driver.target, on_cpu, with_reads=True))
-        work = partial(Study.sweep, cases=cases, method=Generating())
-        if len(groups[0]) > 1:
-            method = PairedGenerating(checks.margin, checks.slower_by, checks.metric)
-            work = partial(compare, groups=groups, method=method)
-        status = driver.run(work, names, len(cases) == 1, header)
-    return status or checks.status_of(driver.report)
+        paired = PairedGenerating(checks.margin, checks.slower_by, checks.metric)
+        status = driver.run(lambda study: generate(study, groups, paired), names, len(cases) == 1)
+    return status or gate.status_of(checks, driver.report)

@@ -2,14 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ...core.case import Case
 from ...core.errors import UsageError
-from ...models.discovery import find_models
-from ...options import Options, cases_of, workloads_of
 from ...report.labels import full_names
 from ...report.sections.profile import side_names
-from ...studies.grouping import are_result_files, compare_profiles, groups_of
-from ...studies.profile.profiler import TIMED_PROCESSES, TIMED_SECONDS, Profiler
+from ...studies.grouping import are_result_files, compare_profiles
+from ...studies.profile.cases import profiled_cases
+from ...studies.profile.profiler import Profiler
 from .. import flags
 from ..driver import Driver
 
@@ -41,21 +39,7 @@ def execute(arguments: Namespace) -> int:
             raise UsageError("saved results have no new trace; leave out --trace")
         return driver.outputs.deliver(compare_profiles(names, options, full_names))
     path = None if trace is None else driver.outputs.another("--trace", trace)
-    _sides(names, options)  # a wrong request is refused before a device is reached
+    profiled_cases(names, options)  # a wrong request is refused before a device is reached
     with driver.connected(options, takes_cluster=False) as options:
-        cases = _sides(names, options)
+        cases = profiled_cases(names, options)
         return driver.run(lambda study: Profiler(study, cases, path, side_names).run(), names)
-
-
-def _sides(names: list[str], options: Options) -> list[Case]:
-    if "runs" not in options and "duration" not in options:
-        options = {"duration": TIMED_SECONDS, "processes": TIMED_PROCESSES} | options
-    cases = cases_of(options, [model for name in names for model in find_models([name])])
-    if len(workloads_of(options, "")) > 1:
-        raise UsageError("both sides need the same inputs; give each size one value")
-    if len(cases) > (1 if "replace" in options else 2):
-        raise UsageError(
-            "profile takes one case or two sides; name at most two models, or give one session "
-            "setting two values"
-        )
-    return groups_of(names, options)[0] if len(cases) == 2 or "replace" in options else cases

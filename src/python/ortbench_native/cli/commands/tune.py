@@ -3,12 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from ...core import values as v
-from ...core.errors import UsageError
-from ...core.schema import SWEPT_SETTINGS
 from ...options import cases_of
 from ...records import Bound
 from ...studies.grouping import one_model
-from ...studies.tune import Goal, Tuner
+from ...studies.tune import Tuner
+from ...studies.tune_stages import goal_of
 from .. import flags
 from ..driver import Driver
 from ..status import FAILED, OK
@@ -35,20 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    options = flags.options_from(arguments)
-    bases = cases_of(options, models := [one_model(arguments.model)])
-    has_rate = "rate" in options
+    options, models = flags.options_from(arguments), [one_model(arguments.model)]
     bound = Bound(*arguments.bound) if arguments.bound else None
-    objective = arguments.objective or ("throughput" if bound and not has_rate else "latency")
-    if has_rate and objective == "throughput":
-        raise UsageError("--rate fixes the throughput; leave out --rate or --objective")
-    if len(bases) > max(len(options.get("batch", ())), 1):
-        raise UsageError("tune takes a list only for --batch; give other flags one value each")
-    if len(bases) > 1 and objective == "latency":
-        raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
+    goal = goal_of(options, models[0], arguments.objective, bound, arguments.budget)
     driver = Driver("tune", arguments, [arguments.model])
-    fixed = tuple(name for name in SWEPT_SETTINGS if name in options)
-    goal = Goal(objective, bound, arguments.budget, fixed)
     with driver.connected(options, takes_cluster=False) as options:
         cases = cases_of(options, models)
         status = driver.run(lambda study: Tuner(study, goal).run(cases), models)

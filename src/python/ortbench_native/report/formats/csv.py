@@ -114,7 +114,7 @@ def safe_cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def render(*reports: Report) -> bytes:
+def table_of(reports: Sequence[Report]) -> tuple[Sequence[str], list[dict[str, object]]]:
     """A view's own rows are used only if all the reports have the same columns."""
     views = list(map(view_of, reports))
     if (columns := views[0].csv_columns) and all(view.csv_columns == columns for view in views):
@@ -127,7 +127,11 @@ def render(*reports: Report) -> bytes:
         ]
         known = [*_COLUMNS, *Settings.__struct_fields__, *(metric.name for metric in METRICS)]
         columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
-    buffer = io.StringIO()
+    return columns, rows
+
+
+def render(*reports: Report) -> bytes:
+    (columns, rows), buffer = table_of(reports), io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(safe_cell, columns))
     writer.writerows([safe_cell(row.get(name)) for name in columns] for row in rows)

@@ -3,7 +3,7 @@
 import base64
 import gzip
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -94,7 +94,7 @@ def _plotly() -> str:
     return _packed(script.read_bytes())
 
 
-def render(*reports: Report) -> bytes:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -107,7 +107,16 @@ def render(*reports: Report) -> bytes:
         "text": printable,
         "kind": lambda part: type(part).__name__,
     }
+    return environment.get_template(f"{name}.html.j2")
+
+
+def fragment(parts: Sequence[Part]) -> str:
+    """For a notebook's cell."""
+    return _template("notebook").render(parts=parts)
+
+
+def render(*reports: Report) -> bytes:
     assets = {name: (_FOLDER / f"page.{name}").read_text("utf-8") for name in ("css", "js")}
-    page = environment.get_template("page.html.j2")
+    page = _template("page")
     text = page.render(sections=list(map(_section, reports)), plotly=_plotly(), **assets)
     return text.encode(errors="backslashreplace")

@@ -24,7 +24,6 @@ from ..study import Study, named
 from .replay import trace_replay
 from .tracing import SLOW_LOAD_NS, trace
 
-TIMED_SECONDS, TIMED_PROCESSES = 1.0, 8
 _QUICK_TRY, _CAREFUL_TRY = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
 _FEW_TRIES = Plan(duration=0.5, processes=4)
 _QUEUED = Notice(

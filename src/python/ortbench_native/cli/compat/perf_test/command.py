@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ....core.case import Case, Plan, Settings, Workload
 from ....core.errors import BenchmarkError, UsageError, errors_about
-from ....core.files import cannot_write
+from ....core.files import NEVER_OVERWRITTEN, cannot_write
 from ....core.tensors import InputSet
 from ....measure.group import Group
 from ....measure.resolve import Resolver
@@ -31,7 +31,7 @@ from ....workers.protocol import session_fields
 from ....workers.runtimes import RuntimeFiles, find_runtime
 from ....workers.worker import Session
 from ....workloads.program import Program, Step
-from ...protection import NEVER_OVERWRITTEN, check_not_read
+from ...protection import check_not_read
 from . import inputs
 from .figures import Figures, creation_line, show
 from .flags import SEE_HELP, Given, rejected, spelled
