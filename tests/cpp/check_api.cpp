@@ -3,39 +3,21 @@
 
 #include <type_traits>
 
+#include "official.hpp"
 #include "ort/api.hpp"
 
 using namespace ortbench;
 using namespace ortbench::ort;
 
-// Our type, as the official header spells it.
-template <class Ours>
-struct Official {
-  using Type = Ours;
-};
-template <class Ours>
-struct Official<Ours*> {
-  using Type = typename Official<Ours>::Type*;
-};
-template <class Result, class... Parameters>
-struct Official<Result(Parameters...)> {
-  using Type = typename Official<Result>::Type(typename Official<Parameters>::Type...);
-};
-#define SAME_ENUM(Ours, Theirs)                  \
-  static_assert(sizeof(Ours) == sizeof(Theirs)); \
-  template <>                                    \
-  struct Official<Ours> {                        \
-    using Type = Theirs;                         \
-  }
-SAME_ENUM(LogLevel, OrtLoggingLevel);
-SAME_ENUM(ort::ExecutionMode, ::ExecutionMode);
-SAME_ENUM(Optimization, GraphOptimizationLevel);
-SAME_ENUM(ValueKind, ONNXType);
-SAME_ENUM(AllocatorKind, OrtAllocatorType);
-SAME_ENUM(MemoryUse, OrtMemType);
-SAME_ENUM(MemoryPlace, OrtMemoryInfoDeviceType);
-SAME_ENUM(HardwareKind, OrtHardwareDeviceType);
-SAME_ENUM(ElementType, ONNXTensorElementDataType);
+SAME_TYPE(LogLevel, OrtLoggingLevel);
+SAME_TYPE(ort::ExecutionMode, ::ExecutionMode);
+SAME_TYPE(Optimization, GraphOptimizationLevel);
+SAME_TYPE(ValueKind, ONNXType);
+SAME_TYPE(AllocatorKind, OrtAllocatorType);
+SAME_TYPE(MemoryUse, OrtMemType);
+SAME_TYPE(MemoryPlace, OrtMemoryInfoDeviceType);
+SAME_TYPE(HardwareKind, OrtHardwareDeviceType);
+SAME_TYPE(ElementType, ONNXTensorElementDataType);
 
 // Convertible rather than the same: theirs are also noexcept.
 #define CHECK_SLOT(Theirs, Ours, newest, position, name)                                   \

@@ -6,28 +6,10 @@
 #include <type_traits>
 
 #include "nvidia/api.hpp"
+#include "official.hpp"
 
 using namespace ortbench::nvidia;
 
-// Our type, as NVIDIA spells it.
-template <class Ours>
-struct Official {
-  using Type = Ours;
-};
-template <class Ours>
-struct Official<Ours*> {
-  using Type = typename Official<Ours>::Type*;
-};
-template <class Result, class... Parameters>
-struct Official<Result(Parameters...)> {
-  using Type = typename Official<Result>::Type(typename Official<Parameters>::Type...);
-};
-#define SAME_TYPE(Ours, Theirs)                  \
-  static_assert(sizeof(Ours) == sizeof(Theirs)); \
-  template <>                                    \
-  struct Official<Ours> {                        \
-    using Type = Theirs;                         \
-  }
 SAME_TYPE(CudaResult, CUresult);
 SAME_TYPE(Attribute, CUdevice_attribute);
 SAME_TYPE(NvmlResult, nvmlReturn_t);

@@ -62,6 +62,13 @@ void Caller::select(std::size_t set) {
   get_ready();
 }
 
+ort::Status Caller::timed_run(std::int64_t& ns) {
+  const std::int64_t start = platform::now_ns();
+  const ort::Status status = run();
+  ns = platform::now_ns() - start;
+  return status;
+}
+
 Probe Caller::probe(std::size_t set) {
   select(set);
   return probe_current();

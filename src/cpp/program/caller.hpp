@@ -61,6 +61,8 @@ class Caller {
   // The session and the sets must outlive the caller.
   Caller(const ort::Session& session, const std::vector<InputSet>& sets, bool refill);
 
+  // One run for a probe, with its time.
+  [[nodiscard]] ort::Status timed_run(std::int64_t& ns);
   // Hands the set's present values to the session.
   virtual void take_inputs(std::size_t set) = 0;
   // Does whatever else must come before a run of the current set, outside the sample.

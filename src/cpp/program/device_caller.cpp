@@ -59,10 +59,7 @@ void DeviceCaller::release_outputs(std::size_t set) {
 // Only a run can copy from every provider's memory, so a second one fetches the outputs.
 Probe DeviceCaller::probe_current() {
   Probe result;
-  const std::int64_t start = platform::now_ns();
-  const ort::Status status = run();
-  result.ns = platform::now_ns() - start;
-  check(status);
+  check(timed_run(result.ns));
   for (std::size_t i = 0; i < output_names_.size(); ++i) bind_output(current_, i, memory_->host());
   check(run());
   result.outputs = ort::bound_outputs(bindings_[current_].get());

@@ -215,10 +215,7 @@ void FixedCaller::release_outputs(std::size_t set) {
 
 Probe FixedCaller::probe_current() {
   Probe result;
-  const std::int64_t start = platform::now_ns();
-  const ort::Status status = run();
-  result.ns = platform::now_ns() - start;
-  check(status);
+  check(timed_run(result.ns));
   const Buffers& buffers = buffers_[places_[current_]];
   result.outputs.resize(output_names_.size());
   download(buffers, result.outputs, ort::default_allocator(), true);

@@ -56,9 +56,7 @@ void HostCaller::release_outputs(std::size_t set) {
 
 Probe HostCaller::probe_current() {
   Probe result;
-  const std::int64_t start = platform::now_ns();
-  const ort::Status status = run();
-  result.ns = platform::now_ns() - start;
+  const ort::Status status = timed_run(result.ns);
   result.outputs.reserve(output_names_.size());
   for (OrtValue*& output : outputs_of(current_)) {
     result.outputs.emplace_back(std::exchange(output, nullptr));

@@ -22,6 +22,7 @@ class Side {
         block_runs_(fields.integer("runs", 1, kLargest)),
         block_ns_(fields.integer("ns", 0, kLargest)),
         lead_in_(fields.integer("lead_in", 0, kLargest)),
+        is_whole_(fields.has_flag("is_whole")),
         rate_(fields.real("rate")),
         seed_(fields.integer("seed")),
         sets_(fields.integer("sets", 1, INT32_MAX)),
@@ -40,7 +41,8 @@ class Side {
     Writer request;
     request.bytes("op", "block").integer("lead_in", lead_in_).integer("set", first_set);
     request.integer("runs", counts_runs_ ? std::min(block_runs_, left_) : block_runs_);
-    request.integer("ns", is_alone && !counts_runs_ ? std::min(block_ns_, left_) : block_ns_);
+    const bool ends_with_quota = is_alone && !counts_runs_ && !is_whole_;
+    request.integer("ns", ends_with_quota ? std::min(block_ns_, left_) : block_ns_);
     const auto seed = static_cast<std::uint64_t>(seed_) + static_cast<std::uint64_t>(position_);
     request.real("rate", rate_).integer("seed", static_cast<std::int64_t>(seed));
     request.integer("reference", ns_until_reference_ <= 0 ? 1 : 0);
@@ -68,6 +70,7 @@ class Side {
   std::int64_t block_runs_;
   std::int64_t block_ns_;
   std::int64_t lead_in_;
+  bool is_whole_;
   double rate_;
   std::int64_t seed_;
   std::int64_t sets_;

@@ -36,6 +36,7 @@ class BlockSize(NamedTuple):
     runs: int
     ns: int
     lead_in: int = 0  # untimed runs, which bring the side's caches and threads back
+    is_whole: bool = False  # it is not cut short where the quota's time ends
 
 
 def take_turns(
@@ -74,6 +75,12 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
         return BlockSize(min(round(2 * settings.rate * ns / 1e9) + 100, _MOST_PACED_RUNS), ns)
     if len(sides) == 1 and settings.streams > 1:
         return BlockSize(MOST_BLOCK_RUNS, max(_LONE_STREAMS_BLOCK_NS, 50 * side.run_ns))
+    cycle_ns = sets * side.mean_run_ns()
+    if len(sides) == 1 and sets > 1 and not quota.runs and cycle_ns <= quota.ns:
+        # The user gave no count, so the data sets can be weighed evenly.
+        ns = min(_LONE_BLOCK_NS, quota.ns // 10)
+        cycles = max(min(int(ns / cycle_ns), MOST_BLOCK_RUNS // sets), 1)
+        return BlockSize(cycles * sets, 20 * max(_LONE_BLOCK_NS, round(cycle_ns)), is_whole=True)
     if len(sides) == 1:
         return BlockSize(MOST_BLOCK_RUNS, _LONE_BLOCK_NS)
     slowest_ns = max(each.run_ns for each in sides)
