@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("COLUMNS", None)  # readline sets it, and tables would be fitted to it
 
 import pytest
 from hypothesis import settings
@@ -26,6 +27,15 @@ from tiny_models import DENSE, build, floats
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"browser", "phone_lab", "sanitized", "shelf", "ssh_lab", "windows"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("network") or SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,11 @@ import shlex
 from support import ROOT
 
 EXTENDING = ROOT / "docs/extending.md"  # its commands need its patches, so it has its own test
-PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {EXTENDING})]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    *sorted(set((ROOT / "docs").glob("*.md")) - {EXTENDING}),
+]
 
 
 def blocks(page, languages="sh|python"):

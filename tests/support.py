@@ -54,11 +54,11 @@ def wait_for(condition, seconds=60):
     return found
 
 
-def busy_worker(parent, cpu_seconds=0.5):
+def busy_worker(parent, cpu_seconds=0.5, recursive=False):
     """A worker that has run for long enough to be past planning and warm-up."""
 
     def find():
-        for child in parent.children():
+        for child in parent.children(recursive):
             try:
                 if sum(child.cpu_times()[:2]) > cpu_seconds:
                     return child

@@ -195,6 +195,7 @@ def test_kernel_events_give_a_node_its_time():
     ]
 
 
+@pytest.mark.slow
 def test_tune_searches_what_matters_on_a_gpu(cli, gpu, on_cuda):
     gpu.script(tf32=1)
     ran = cli("tune", on_cuda.path, *gpu.flags, "--budget", 10, "--json", "-")

@@ -27,6 +27,7 @@ LOCAL_PAGES = [page for page in PAGES if blocks(page) and page.name != "devices.
 
 
 @pytest.mark.parametrize("page", LOCAL_PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(stopping, "BUDGET_NS", 30_000_000)

@@ -79,7 +79,7 @@ def test_a_misplaced_revision_is_refused(cli, name):
 
 @pytest.mark.network
 def test_a_minor_version_is_its_newest_release_and_loads_hub_weights(offline):
-    published = releases._published(None, "") or []
+    published = releases._published(None, releases.CPU_WHEELS) or []
     need(any(each.startswith("1.24.") for each in published), "runtime 1.24 is out of reach")
     newest = next(each for each in published if each.startswith("1.24."))
     ran = offline("run", "hf:owner/repo", *QUICK, "--runtime", "1.24", "--json", "-")
@@ -92,7 +92,7 @@ def index(monkeypatch, tmp_path):
     """Makes the package index list these versions, and deliver none."""
     monkeypatch.setenv("ORTBENCH_CACHE", str(tmp_path))
     failure = subprocess.CompletedProcess([], 1, "", "ERROR: No matching distribution")
-    monkeypatch.setattr(releases, "_pip", lambda *_: failure)
+    monkeypatch.setattr(releases, "run_pip", lambda *_: failure)
     return lambda versions: monkeypatch.setattr(releases, "_published", lambda *_: versions)
 
 
@@ -106,7 +106,9 @@ def test_an_unknown_version_lists_the_near_ones(index, choice):
 def test_without_an_index_the_newest_cached_release_is_used(index, tmp_path):
     index(None)
     for version in ("1.24.2", "1.24.10", "1.25.0"):
-        (tmp_path / "runtimes" / f"{version}-{releases._tag('')}").mkdir(parents=True)
+        (tmp_path / "runtimes" / f"{version}-{releases._tag(releases.CPU_WHEELS)}").mkdir(
+            parents=True
+        )
     assert releases.unpacked_release("1.24").name.startswith("1.24.10-")
     with pytest.raises(BenchmarkError, match="check the version and the network"):
         find_runtime("1.26")

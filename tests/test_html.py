@@ -3,12 +3,13 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import ortbench_native
 from browsers import chromium, find_chromium, opened
 from support import QUICK, ROOT, need
-from tiny_models import build
+from tiny_models import build, floats
 
 SAMPLES = ROOT / "tests" / "samples"
 EVERY_REPORT = ["Latency distribution", "Latency over time"]
@@ -158,9 +159,7 @@ def test_names_stay_text(cli, browser, tmp_path, monkeypatch):
         assert column(page, "model") == [*names, "<b>bad.onnx"]
         assert node in page.locator("h1").last.text_content()
         drawn = page.locator(".annotation-text").all_text_contents()
-        assert set(names) <= set(drawn) and any(
-            text.startswith("</script><a href=") for text in drawn
-        )
+        assert set(names) <= set(drawn) and any(text.startswith("</script><a") for text in drawn)
         assert "<b>bad.onnx" in page.locator("p.error").text_content()
         assert page.locator("img, svg a").count() == 0
 
@@ -170,3 +169,57 @@ def test_a_report_in_which_everything_failed(cli, browser, tmp_path):
     assert cli("run", tmp_path / "bad.onnx", "--html", tmp_path / "r.html").status == 1
     with opened(browser, tmp_path / "r.html") as page:
         assert page.locator("h1").text_content() == "Nothing was measured: 1 case failed."
+
+
+def test_nothing_scrolls_sideways_at_1300_pixels(cli, browser, tmp_path):
+    cli(
+        "generate",
+        "example:decoder",
+        "--threads",
+        "1,2",
+        "--runs",
+        3,
+        "--json",
+        tmp_path / "g.json",
+    )
+    samples = [tmp_path / "g.json", *sorted(SAMPLES.glob("*.json"))]
+    cli("report", *samples, "--html", tmp_path / "r.html")
+    overflowing = """() => [...document.querySelectorAll('html, div:has(> table)')]
+        .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"""
+    with opened(browser, tmp_path / "r.html", 1300) as page:
+        assert page.evaluate(overflowing) == []
+
+
+def test_tune_opens_on_its_winner(cli, browser, dense, scripted, tmp_path):
+    scripted(lambda process: 1e8 * (0.5 if process.opened.integer("threads") == 1 else 1))
+    report = cli("tune", dense, "--json", "-", "--html", tmp_path / "r.html").report
+    place = [each["id"] for each in report["results"]].index(report["tuning"]["winner"])
+    with opened(browser, tmp_path / "r.html") as page:
+        chooser = page.locator("select").last
+        assert chooser.evaluate("each => each.selectedIndex") == place > 0
+        assert page.locator(".chosen").last.text_content() == chooser.input_value()
+
+
+def test_long_labels_are_whole_and_the_data_is_named(cli, browser, dense, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = [f"{'a_very_long_name_' * 6}{end}.onnx" for end in ("old", "new")]
+    for name in names:
+        (tmp_path / name).write_bytes(dense.read_bytes())
+    np.savez("rows.npz", x=floats(5, 4))
+    cli("compare", *names, "--data", "rows.npz", "--runs", 9, "--html", "r.html")
+    with opened(browser, tmp_path / "r.html", 1300) as page:
+        assert any(
+            names[1] in each for each in page.locator(".annotation-text").all_text_contents()
+        )
+        assert re.search(r"5x4.*from rows\.npz", page.locator("body").text_content())
+
+
+def test_a_trend_is_drawn(cli, browser, dense, tmp_path):
+    files = [tmp_path / f"{n}.json" for n in range(3)]
+    for file in files:
+        cli("run", dense, *QUICK, "--label", f"v{file.stem}", "--json", file)
+    cli("report", *files, "--html", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        chart = page.locator("figure").first
+        assert chart.locator(".xtick text").all_text_contents() == ["v0", "v1", "v2"]
+        assert chart.locator(".trace .point").count() >= 3

@@ -13,6 +13,7 @@ from ortbench_native.cli.compat.perf_test.flags import FLAGS, parse, spelled
 from ortbench_native.providers import plan as providers
 from ortbench_native.providers.plan import CUDA, TENSORRT, Offer
 from ortbench_native.workers.local_process import LocalProcess
+from ortbench_native.workers.runtimes import find_runtime
 from tiny_models import DENSE, build, floats
 
 QUICK = ("perf-test", "-I", "-r", "2")
@@ -228,7 +229,7 @@ def test_a_flag_with_no_effect_is_named(opened, flags, warning, fields):
         ("MODEL", 255, "would damage"), ("a b", 255, "give a model"),
         ("-x 2 -T 9999", 255, "processor 9999"), ("-x 1 -T 1", 255, "-x 1"),
         ("-e ExecutionProvider", 255, "not available"),
-        ("-e azure -C ep.dml.enable_graph_capture|1", 255, "replays"),
+        ("-e azure -C ep.dml.enable_graph_capture|1", 255, "would replay"),
         ("--enable_telemetry", 255, "always off"),
         ("--telemetry_smoke_sessions 2", 255, "always off"),
         ("--data_shape x:[1,0]", 255, "--data_shape"), ("--data_shape y:[1,4]", 255, "'y'"),
@@ -283,7 +284,8 @@ def plan_of(monkeypatch, flags):
     """On a runtime that claims to have these providers."""
     names = (CUDA, TENSORRT, "XnnpackExecutionProvider", "NnapiExecutionProvider")
     monkeypatch.setattr(providers, "ask_runtime", lambda *_: Offer("1.32.0", names, (), {}))
-    return provider_flags.read_provider_flags(parse(shlex.split(flags)), None).choices
+    runtime = find_runtime("installed")
+    return provider_flags.read_provider_flags(parse(shlex.split(flags)), runtime).choices
 
 
 def test_cuda_flags_become_its_options(monkeypatch):

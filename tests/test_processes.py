@@ -58,7 +58,9 @@ def test_a_forked_worker_reports_the_memory_of_a_fresh_one(dense):
 
 
 def busy_fork(parent):
-    return busy_worker(wait_for(parent.children)[0], 0.3)
+    fork = busy_worker(parent, 0.3, recursive=True)
+    assert fork.ppid() != parent.pid
+    return fork
 
 
 def test_a_fork_that_crashes_costs_one_row(dense):

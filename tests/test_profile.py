@@ -79,6 +79,7 @@ def assert_nested(events):
 
 
 @pytest.mark.parametrize(("name", "called"), [("planted", "planted"), ("", "Conv_3")])
+@pytest.mark.slow
 def test_two_profiles_name_the_planted_node(cli, brief, model, name, called):
     out = cli("profile", model(layers(False)), model(layers(True, name)), *BRIEF).out
     assert "slower" in out and "Conv changes most (+" in out and f"among nodes, {called} (+" in out
@@ -241,6 +242,7 @@ def test_work_that_is_not_known_is_not_guessed():
     assert flops("Attention", [(1, 5, 8)], [(1, 5, 8)], fused) == 2 * (5 * 8 * 24 + 2 * 5 * 5 * 8)
 
 
+@pytest.mark.slow
 def test_denormals_are_advised_where_flushing_helps(cli, model):
     graph = "g (float[96, 96] x) => (float[96, 96] y) { a = MatMul(x, w)  y = Div(a, x) }"
     for scale in (1e-41, 1):
@@ -270,6 +272,7 @@ def test_advice_needs_the_whole_interval():
     assert not list(advice.about_threads(2, [(1, measured(1.02, 0.8, 1.3))]))
 
 
+@pytest.mark.slow
 def test_layouts_and_casts(cli, model, monkeypatch):
     monkeypatch.setattr(profiler.Profiler, "_experiments", lambda *_: ())
     graph = """g (float[700, 700] x) => (float16[700, 700] y) {

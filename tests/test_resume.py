@@ -33,6 +33,7 @@ def saved(record):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_a_command_killed_at_random_moments_loses_and_doubles_nothing(cli, dense, tmp_path, name):
     record, moments, seen = tmp_path / "r.json", random.Random(name), []
     words = [dense if word == "MODEL" else word for word in COMMANDS[name]]

@@ -21,6 +21,7 @@ from ..report.document import Line, Part
 from ..store.journal import Journal, cached_result_file
 from ..studies.study import Study
 from ..targets.target import Target
+from .advice import fitting_advice
 from .outputs import Outputs
 from .progress import progress_bar
 from .status import FAILED, INTERRUPTED, OK
@@ -33,6 +34,7 @@ class Driver:
         self, kind: str, arguments: Namespace, inputs: Iterable[str], shows_answer: bool = True
     ) -> None:
         self._kind, self._resume, self._label = kind, arguments.resume, arguments.label
+        self._options = vars(arguments).keys()
         self.outputs, self.target = Outputs(arguments, inputs, shows_answer), Target()
 
     @contextmanager
@@ -70,8 +72,10 @@ class Driver:
             with progress_bar() as progress:
 
                 def sink(event: Event) -> None:
-                    if isinstance(event, Finished) and event.is_resumed:
-                        resumed.extend(event.part.results)
+                    if isinstance(event, Finished):
+                        resumed.extend(event.part.results if event.is_resumed else ())
+                        part = fitting_advice(event.part, self._kind, self._options)
+                        event = event._replace(part=part)
                     consumers: list[Sink] = [collector, *sinks, progress]
                     for consumer in consumers:
                         consumer(event)

@@ -20,18 +20,14 @@ from ..core.errors import BenchmarkError, UsageError
 from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = Path(__file__).with_name("commands")
-_FIRST_IN_HELP = (
-    "run",
-    "inspect",
-    "compare",
-    "generate",
-    "tune",
-    "profile",
-    "bisect",
-    "record",
-    "overhead",
-    "report",
-)
+_TASKS = {
+    "how fast is it": ("run", "generate", "record", "inspect"),
+    "did my change help": ("compare", "bisect"),
+    "how can it be faster": ("tune", "profile", "overhead"),
+    "results and set-up": ("report", "providers", "build-runner", "completion"),
+    "suites, and stand-ins for older tools": (),  # all the other commands
+}
+_PERF_TEST = "Stand in for onnxruntime_perf_test, with its flags, output and statuses."
 
 
 class Parser(argparse.ArgumentParser):
@@ -68,7 +64,33 @@ class _Notes(logging.Handler):
 def _command_names() -> list[str]:
     """Each file in commands/ is one, so a new suite edits no shared file."""
     files = _COMMANDS.glob("[!_]*.py")
-    return list(dict.fromkeys([*_FIRST_IN_HELP, *sorted(f.stem.replace("_", "-") for f in files)]))
+    return sorted(file.stem.replace("_", "-") for file in files)
+
+
+def _summary_of(command: str) -> str:
+    source = (_COMMANDS / f"{command.replace('-', '_')}.py").read_text("utf-8")
+    return source.partition("\n")[0].strip('"')
+
+
+def _overview() -> Parser:
+    """For help alone, since argparse cannot show the commands of a real parser in groups."""
+    parser = _top_parser(usage="%(prog)s COMMAND [ARGUMENT ...]")
+    summaries = {name: _summary_of(name) for name in _command_names()} | {"perf-test": _PERF_TEST}
+    for task, names in _TASKS.items():
+        group = parser.add_argument_group(task)
+        for name in names or sorted(summaries):
+            group.add_argument(name, help=summaries.pop(name))
+    return parser
+
+
+def _top_parser(**options: Any) -> Parser:
+    parser = Parser(
+        prog="ortbench",
+        description="Benchmark ONNX models on ONNX Runtime. Try: ortbench run example:cnn",
+        **options,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    return parser
 
 
 def _module_of(command: str) -> ModuleType:
@@ -77,36 +99,31 @@ def _module_of(command: str) -> ModuleType:
 
 def build_parser(only: str = "", with_flags: bool = True) -> tuple[Parser, dict[str, Parser]]:
     """Without flags, no command is imported, so that `ortbench --help` stays quick."""
-    parser = Parser(
-        prog="ortbench",
-        description="Benchmark ONNX models on ONNX Runtime. Try: ortbench run example:cnn",
-    )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser = _top_parser()
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = {}
     for name in [only] if only else _command_names():
-        source = (_COMMANDS / f"{name.replace('-', '_')}.py").read_text("utf-8")
-        summary = source.partition("\n")[0].strip('"')
+        summary = _summary_of(name)
         commands[name] = subparsers.add_parser(name, help=summary, description=summary)
         if with_flags:
             _module_of(name).add_arguments(commands[name])
-    subparsers.add_parser(
-        "perf-test", help="Stand in for onnxruntime_perf_test, with its flags, output and statuses."
-    )
+    subparsers.add_parser("perf-test", help=_PERF_TEST)
     return parser, commands
 
 
 def _dispatch(words: Sequence[str]) -> int:
     if not words:
-        build_parser(with_flags=False)[0].print_help(sys.stderr)
+        _overview().print_help(sys.stderr)
         return BAD_USAGE
     name, *rest = words
     if name == "perf-test":
         from .compat import perf_test
 
         return perf_test.main(rest)  # its spellings and exit statuses are not argparse's
+    if name in ("-h", "--help"):
+        _overview().parse_args([name])
     if name not in _command_names():
-        build_parser(with_flags=False)[0].parse_args(words)  # help, the version, or an error
+        build_parser(with_flags=False)[0].parse_args(words)  # the version, or an error
     module, parser = _module_of(name), build_parser(name)[1][name]
     # What follows `--` may be another program's command line.
     end = rest.index("--") if "--" in rest and hasattr(module, "TAKES_COMMAND") else len(rest)

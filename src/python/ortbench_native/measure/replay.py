@@ -9,7 +9,7 @@ from ..analysis.agreement import agreement, combined, random_outputs
 from ..core.errors import BenchmarkError
 from ..core.metrics import Block
 from ..core.tensors import Value
-from ..core.text import listing, printable
+from ..core.text import difference, listing, printable
 from ..records import Agreement, Input, Notice, RecordingFigures, Result, StepTime
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
@@ -133,7 +133,7 @@ class ReplayMeter(Meter):
         if ratios and median(ratios) > _CONTENDING_FROM and min(ratios) > 1:
             side.check.notices["pools_contend"] = Notice(
                 "pools_contend",
-                f"the models take {median(ratios):.2f}× as long together as apart, because their "
+                f"the models are {difference(median(ratios))} together than apart, because their "
                 "thread pools contend; try --spinning off or --pool shared, or run 'ortbench tune'",
             )
         inside_ns = min(recording.calls_wall_ns + recording.load_ns, recording.application_ns)

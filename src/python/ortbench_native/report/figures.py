@@ -38,6 +38,13 @@ def percentile_text(result: Result, name: str) -> str:
     return duration(getattr(result.latency_ns, name)) + mark
 
 
+def tail_text(result: Result, name: str) -> str:
+    text = f"{percentile_title(name)} is {percentile_text(result, name)}"
+    if ends := result.percentile_intervals.get(name):
+        text += f" (95% interval {duration(ends[0])} to {duration(ends[1])})"
+    return text
+
+
 def signed(nanoseconds: float) -> str:
     return ("-" if nanoseconds < 0 else "+") + duration(abs(nanoseconds))
 

@@ -10,7 +10,7 @@ from ..core.text import plural
 from ..records import Comparison, Report
 from .labels import full_names
 from .sections.answers import agreement_text
-from .sections.compare import interval_text, metric_words, pair_names
+from .sections.compare import change_text, interval_text, metric_words, pair_names
 
 _REMEDY = "save both files with --processes 10 or more on a quiet machine, or compare the models"
 
@@ -57,7 +57,7 @@ def _unmeasured(report: Report) -> Iterator[Finding]:
 
 def _about_speed(name: str, each: Comparison, threshold: float) -> Iterator[Finding]:
     limit = f"{threshold * 100:g}%"
-    seen = f"{name} takes {each.ratio:.3f}× the {metric_words(each)}"
+    seen = f"{name} is {change_text(each)}, by {metric_words(each)}"
     each = as_cost(each)
     if is_regression(each, threshold):
         yield Finding("regression", f"regression: slower by more than {limit}: {seen}")

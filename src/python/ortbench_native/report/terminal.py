@@ -1,112 +1,125 @@
 """Renders a view for the terminal."""
 
+import itertools
 import os
+import shutil
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from ..core.text import printable
+from . import fitting
 from .document import Code, Histogram, Line, Pairs, Part, Table
 
 _STYLES = {"title": "bold", "note": "dim", "advice": "green", "warning": "yellow", "error": "red"}
 _BAR_WIDTH = 40
-_PIPE_WIDTH = 10_000  # a pipe has no edge to wrap at
-_ASCII = str.maketrans(
-    {"µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": "", "→": "->"}
-)
+_ENDLESS, _PIPED_INPUTS_WIDTH = 1_000_000, 120
+_ASCII = str.maketrans({
+    "µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": "", "→": "->",
+    "─": "-",
+})  # fmt: skip
+Styled = tuple[str, str]  # a line, and its style in rich's words
 
 
 def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> None:
-    """A pipe needs no colour or wrapping, so it gets the same text without rich's slow import."""
-    is_unicode = (stream.encoding or "utf-8").lower().startswith("utf")
-    is_plain = is_unicode and not stream.isatty() and not os.environ.get("FORCE_COLOR")
-    previous: Part | None = None
+    """Tables are fitted to the terminal. A pipe has no edge, unless COLUMNS gives it one."""
+    if stream.isatty() or "COLUMNS" in os.environ:
+        width = width or shutil.get_terminal_size().columns
+    lines, previous = list[Styled](), None
     for part in parts:
         is_footnote = isinstance(part, Line) and (
             part.style == "note" or (isinstance(previous, Line) and previous.style == part.style)
         )
         if previous is not None and not is_footnote:
-            stream.write("\n")
+            lines.append(("", ""))
+        lines += _lines(_encodable(part, stream), width)
         previous = part
-        if is_plain:
-            stream.writelines(f"{line}\n" for line in _plain_lines(part))
-        else:
-            _show_with_rich(part, stream)
+    if stream.isatty() or os.environ.get("FORCE_COLOR"):
+        _write_in_colour(lines, stream)
+    else:
+        stream.writelines(f"{_for(stream, text)}\n" for text, _ in lines)
     stream.flush()
 
 
-def _plain_lines(part: Part) -> Iterator[str]:
-    if isinstance(part, Line | Code):
-        yield from map(printable, _text_lines(part))
-        return
-    header = [part.header] if isinstance(part, Table) else []
-    rows = [list(map(printable, row)) for row in (*header, *_rows(part))]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        for index, cell in enumerate(row):
-            gap = " " * (widths[index] - cell_len(cell))
-            row[index] = gap + cell if _is_figure(part, index) else cell + gap
-        yield "  ".join(row).rstrip()
-        if header and number == 0:
-            yield "─" * (sum(widths) + 2 * len(widths) - 2)
+def _for(stream: TextIO, text: str) -> str:
+    return text if (stream.encoding or "utf").lower().startswith("utf") else text.translate(_ASCII)
 
 
-def _show_with_rich(part: Part, stream: TextIO) -> None:
-    from rich import box, console, table
+def _encodable(part: Part, stream: TextIO) -> Part:
+    """Cells get their final text before their widths are measured."""
+
+    def cells(row: Sequence[str]) -> list[str]:
+        return [_for(stream, printable(cell)) for cell in row]
+
+    if isinstance(part, Table):
+        return part._replace(header=cells(part.header), rows=list(map(cells, part.rows)))
+    if isinstance(part, Pairs):
+        return Pairs([(name, value) for name, value in map(cells, part.rows)])
+    if isinstance(part, Histogram):
+        return Histogram([(_for(stream, label), count) for label, count in part.bars])
+    return part
+
+
+def _write_in_colour(lines: Sequence[Styled], stream: TextIO) -> None:
+    from rich.console import Console  # it is slow to import
     from rich.text import Text
 
-    out = console.Console(file=stream, width=None if stream.isatty() else _PIPE_WIDTH)
+    console = Console(file=stream)
+    for text, style in lines:
+        console.print(Text(_for(stream, text), style), soft_wrap=True)
 
-    def text(content: str, style: str = "") -> Text:
-        """Text is never read as markup, so a name such as `x[bold]` stays as it is."""
-        content = printable(content)
-        return Text(content.translate(_ASCII) if out.options.ascii_only else content, style)
 
-    if isinstance(part, Line | Code):
-        style = _STYLES.get(part.style, "") if isinstance(part, Line) else "cyan"
-        for content in _text_lines(part):
-            out.print(text(content, style), soft_wrap=True)
-        return
-    grid = table.Table.grid(padding=(0, 2))
-    if isinstance(part, Table):
-        grid = table.Table(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-        )
-        for index, title in enumerate(part.header):
-            # A cell is folded and never cut, because a cut name or figure would mislead.
-            side: console.JustifyMethod = "right" if _is_figure(part, index) else "left"
-            grid.add_column(text(title), justify=side, overflow="fold")
+def _lines(part: Part, width: int | None) -> Iterator[Styled]:
+    if isinstance(part, Line):
+        yield printable(part.text), _STYLES.get(part.style, "")
+    elif isinstance(part, Code):
+        yield from ((printable(line), "cyan") for line in part.text.splitlines())
+    elif isinstance(part, Table):
+        yield from _table_lines(part, width)
     elif isinstance(part, Pairs):
-        grid.add_column(style="bold", no_wrap=True)
-        grid.add_column(overflow="fold")
+        widths = fitting.column_widths(Table(("", ""), part.rows), width or _ENDLESS, cell_len)
+        yield from ((line, "") for row in part.rows for line in _row_lines(row, widths, "<<"))
     else:
-        grid.add_column(justify="right", no_wrap=True)
-        grid.add_column(style="cyan", overflow="crop")
-        grid.add_column(justify="right", no_wrap=True)
-    for row in _rows(part):
-        grid.add_row(*map(text, row))
-    for line in out.render_lines(grid, pad=False):
-        joined = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        joined.rstrip()
-        out.print(joined, soft_wrap=True)
+        yield from _histogram_lines(part, width or _ENDLESS)
 
 
-def _text_lines(part: Line | Code) -> list[str]:
-    return part.text.splitlines() if isinstance(part, Code) else [part.text]
+def _table_lines(table: Table, width: int | None) -> Iterator[Styled]:
+    # In a pipe, one row stays one line for grep. Only the reasons for inputs are too long for that.
+    room = width or (_PIPED_INPUTS_WIDTH if "why" in table.header else _ENDLESS)
+    for number, piece in enumerate(fitting.pieces(table, room, cell_len) if width else [table]):
+        widths = fitting.column_widths(piece, room, cell_len)
+        sides = ("<" * (len(widths) if piece.figures_from is None else piece.figures_from)).ljust(
+            len(widths), ">"
+        )
+        if number:
+            yield "", ""
+        yield from ((line, "bold") for line in _row_lines(piece.header, widths, sides))
+        yield "─" * (sum(widths) + fitting.GAP * (len(widths) - 1)), ""
+        yield from ((line, "") for row in piece.rows for line in _row_lines(row, widths, sides))
 
 
-def _is_figure(part: Part, column: int) -> bool:
-    if isinstance(part, Table):
-        return part.figures_from is not None and column >= part.figures_from
-    return isinstance(part, Histogram) and column != 1
+def _histogram_lines(histogram: Histogram, room: int) -> Iterator[Styled]:
+    tallest = max(count for _, count in histogram.bars)
+    ends = max(cell_len(label) for label, _ in histogram.bars), len(f"{tallest:,}")
+    longest = max(min(_BAR_WIDTH, room - sum(ends) - 2 * fitting.GAP), 1)
+    for label, count in histogram.bars:
+        bar = "█" * round(longest * count / tallest) or ("▏" if count else "")
+        yield next(_row_lines((label, bar, f"{count:,}"), (ends[0], longest, ends[1]), "><>")), ""
 
 
-def _rows(part: Table | Pairs | Histogram) -> Sequence[Sequence[str]]:
-    if not isinstance(part, Histogram):
-        return part.rows
-    tallest = max(count for _, count in part.bars)
-    return [
-        (label, "█" * round(_BAR_WIDTH * count / tallest) or ("▏" if count else ""), f"{count:,}")
-        for label, count in part.bars
-    ]
+def _row_lines(row: Sequence[str], widths: Sequence[int], sides: str) -> Iterator[str]:
+    for line in itertools.zip_longest(*map(_wrapped, row, widths), fillvalue=""):
+        cells = []
+        for text, width, side in zip(line, widths, sides, strict=False):
+            gap = " " * (width - cell_len(text))
+            cells.append(text + gap if side == "<" else gap + text)
+        yield (" " * fitting.GAP).join(cells).rstrip()
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    lines = textwrap.wrap(text, width, break_on_hyphens=False)
+    return [part for line in lines for part in chop_cells(line, width)]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..core.text import duration, figure, listing, plural
 from ..records import Comparison, Report, Result
 from .document import Line, Part, Table
-from .figures import is_measured, latency_of, precision_of
+from .figures import is_measured, latency_of, percentile_text, precision_of
 from .labels import case_names, labels_of, name_of, varying
 from .sections.bound import bound_summary, bound_verdicts
 from .sections.detail import detail
@@ -124,7 +124,7 @@ def _one(result: Result) -> str:
     if result.load:
         state = ", which overloads it" if result.load.overloaded else ""
         rate = f"{result.settings.rate:g} arrivals per second"
-        return f"{name} answers in {median} (median) at {rate}{state}"
+        return f"{name} answers within {percentile_text(result, 'p99')} (p99) at {rate}{state}"
     throughput = figure(result.throughput_per_s or 0)
     return f"{name} takes {median} per run (median), at {throughput} runs/s"
 

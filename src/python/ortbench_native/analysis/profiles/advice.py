@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.case import Settings
-from ...core.text import duration, listing, plural
+from ...core.text import difference, duration, listing, plural
 from ...records import CPU_PROVIDER, Advice, Comparison, Notice, Profile, ProfiledNode, Result
 from .breakdown import Group, call_cost_ns, total_ns
 
@@ -20,7 +20,7 @@ _LAYOUT, _CASTS = (*_BLOCKED_LAYOUT, "Transpose"), ("Cast", "CastLike")
 def _ratio_text(comparison: Comparison) -> str:
     assert comparison.interval is not None
     low, high = comparison.interval
-    return f"{comparison.ratio:.2f}× the time ({low:.2f} to {high:.2f})"
+    return f"{difference(comparison.ratio)} (a ratio of {low:.2f} to {high:.2f})"
 
 
 def may_be_denormals(flushed: Comparison) -> bool:
@@ -34,7 +34,7 @@ def about_denormals(flushed: Comparison) -> Iterator[Advice]:
         differs = flushed.outputs and flushed.outputs.status == "different"
         yield Advice(
             "denormals",
-            f"Denormal floats slow this model: with them flushed to zero it takes "
+            f"Denormal floats slow this model: with them flushed to zero it is "
             f"{_ratio_text(flushed)}{', but gives different outputs' if differs else ''}",
             "--denormals flush",
         )
@@ -46,7 +46,7 @@ def about_threads(threads: int, fewer: Sequence[tuple[int, Comparison]]) -> Iter
         if comparison.interval and comparison.interval[1] <= _BARELY_SLOWER:
             yield Advice(
                 "threads",
-                f"{threads} threads do not pay: on {plural(count, 'thread')} the model takes "
+                f"{threads} threads do not pay: on {plural(count, 'thread')} the model is "
                 + _ratio_text(comparison),
                 f"--threads {count}",
             )

@@ -17,12 +17,14 @@ from ...core.text import printable
 from ...records import Report, machines_of
 from ..document import Histogram, Line, Part
 from ..figures import few_runs_note
+from ..fitting import pieces
 from ..html import facts, latency_charts, ratio_charts, scaling_charts
 from ..html.plotting import Panel
 from ..labels import shared_conditions
 from ..views import View, view_of
 
 _FOLDER = Path(__file__).parents[1] / "html"
+_TABLE_CHARACTERS = 145  # what fits in a window of 1,300 pixels, in a wide font
 
 
 def _panels(view: View, is_sweep: bool) -> Iterator[Panel]:
@@ -33,7 +35,10 @@ def _panels(view: View, is_sweep: bool) -> Iterator[Panel]:
         yield from scaling_charts.panels(view.measured)
     if is_sweep:
         yield from latency_charts.overview(view.results, view.case_names())
-    yield from latency_charts.panels(view.results, view.case_names())
+    tuning = view.report.tuning
+    yield from latency_charts.panels(
+        view.results, view.case_names(), tuning.winner if tuning else ""
+    )
 
 
 def _laid_out(panels: list[Panel]) -> list[tuple[Panel, bool]]:
@@ -105,6 +110,7 @@ def _template(name: str) -> jinja2.Template:
     environment.filters |= {
         "packed": lambda figures: _packed(msgspec.json.encode(figures)),
         "text": printable,
+        "pieces": lambda table: pieces(table, _TABLE_CHARACTERS),
         "kind": lambda part: type(part).__name__,
     }
     return environment.get_template(f"{name}.html.j2")

@@ -30,7 +30,7 @@ def step_curves(cases: Sequence[tuple[str, Result]]) -> Json:
     traces = [
         p.dots(
             ((n, unit.of(ns), f"{name}\n{duration(ns)} at {n:,} tokens") for n, ns in curve),
-            name=p.short(name),
+            name=p.label(name),
             **p.style(index),
         )
         | {"mode": "lines+markers"}

@@ -19,7 +19,8 @@ def _measured(results: Sequence[Result], names: Sequence[str]) -> list[tuple[str
     return [(name, each) for name, each in zip(names, results, strict=True) if is_measured(each)]
 
 
-def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
+def panels(results: Sequence[Result], names: Sequence[str], opened: str = "") -> Iterator[Panel]:
+    """`opened` is the id of the case to show first."""
     cases = _measured(results, names)[:_MOST_CASES]
     if not cases:
         return
@@ -33,13 +34,14 @@ def panels(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
     )
     note = "Runs beyond the right edge are left off the chart, not out of the figures."
     names = [name for name, _ in cases]
+    first = next((n for n, (_, result) in enumerate(cases) if result.id == opened), 0)
     medians = [latency_of(result).p50 for _, result in cases]
     if len(cases) <= _OVERLAID and max(medians) < 3 * min(medians):
         yield Panel([Chart("Latency distribution", note, [_distribution(cases)])])
-        yield Panel([over_time], names, "Case")
+        yield Panel([over_time], names, "Case", first)
     else:
         each = Chart("Latency distribution", note, [_distribution([case]) for case in cases])
-        yield Panel([each, over_time], names, "Case")
+        yield Panel([each, over_time], names, "Case", first)
 
 
 def overview(results: Sequence[Result], names: Sequence[str]) -> Iterator[Panel]:
@@ -77,7 +79,7 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
             if (place := max(value - low, 0) // width) < len(shares):
                 shares[place] += 100 * count / result.runs
         trace: Json = {"x0": (low + width / 2) / unit.ns, "dx": width / unit.ns}
-        trace |= {"name": p.short(name), "y": [float(f"{share:.3g}") for share in shares]}
+        trace |= {"name": p.label(name), "y": [float(f"{share:.3g}") for share in shares]}
         trace["hovertemplate"] = f"%{{y}}% of runs near %{{x:.4~r}} {unit.name}<extra></extra>"
         if len(cases) == 1:
             trace |= {"type": "bar", "marker": {"color": p.colour(0)}}

@@ -1,6 +1,7 @@
 """What the charts share. A figure is Plotly's JSON, with `@name` for a colour of the theme."""
 
 import html
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +28,7 @@ class Panel(NamedTuple):
     charts: Sequence[Chart]
     choices: Sequence[str] = ()
     chooser: str = "Show"
+    first: int = 0  # the choice that it opens on
 
 
 class Unit(NamedTuple):
@@ -47,11 +49,13 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def short(text: str) -> str:
-    half = _LABEL_CHARACTERS // 2
-    return plain(
-        text if len(text) <= _LABEL_CHARACTERS else f"{text[: half - 4]}…{text[-half - 3 :]}"
-    )
+def label(text: str) -> str:
+    """A long one is wrapped and never cut, since its end may be what tells it apart."""
+    return "<br>".join(map(plain, _lines_of(text)))
+
+
+def _lines_of(text: str) -> list[str]:
+    return textwrap.wrap(text, _LABEL_CHARACTERS, break_on_hyphens=False) or [""]
 
 
 def colour(index: int) -> str:
@@ -99,14 +103,15 @@ def rows_figure(
     **layout: object,
 ) -> Json:
     """The row numbered n lies at y = n. Its label stands above it, so a phone has room for both."""
+    lines = max((len(_lines_of(text)) for text in labels), default=1)
     notes = [
-        {"text": short(label), "x": 0, "xref": "paper", "xanchor": "left", "y": row - 0.44}
-        | {"showarrow": False, "borderpad": 2}
-        for row, label in enumerate(labels)
+        {"text": label(text), "x": 0, "xref": "paper", "xanchor": "left", "y": row - 0.44}
+        | {"showarrow": False, "borderpad": 2, "align": "left"}
+        for row, text in enumerate(labels)
     ]
     y = {"visible": False, "range": [len(labels) - 0.6, -0.8], "fixedrange": True}
     has_legend = layout.get("showlegend", len(traces) > 1)
-    height = (100 if has_legend else 70) + _ROW_PIXELS * len(labels)
+    height = (100 if has_legend else 70) + (_ROW_PIXELS + 28 * (lines - 1)) * len(labels)
     stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     stripe |= {"fillcolor": "@stripe", "line": {"width": 0}}
     stripes = [stripe | {"y0": row - 0.72, "y1": row + 0.28} for row in range(0, len(labels), 2)]

@@ -31,7 +31,7 @@ def _intervals(rows: Sequence[tuple[str, Comparison]]) -> Json:
         for row, (name, each) in enumerate(rows):
             if each.verdict == verdict:
                 low, high = each.interval or (each.ratio, each.ratio)
-                text = f"{name}\n{each.ratio:.3f}× ({interval_text(each)})"
+                text = f"{name}\na ratio of {each.ratio:.3f} ({interval_text(each)})"
                 points.append((each.ratio, row, text))
                 above.append(high - each.ratio)
                 below.append(each.ratio - low)

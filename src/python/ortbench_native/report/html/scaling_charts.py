@@ -56,7 +56,7 @@ def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
             f"{figure(each.items_per_s or 0)} items/s"
             for size, each, ns in rows
         )
-        trace: Json = {"x": [size for size, *_ in rows], "y": y, "name": p.short(name)}
+        trace: Json = {"x": [size for size, *_ in rows], "y": y, "name": p.label(name)}
         trace |= {"mode": "lines+markers", **p.style(index), **p.hovering(texts)}
         if not per_item:
             errors = [unit.of(ns * (precision_of(each) or 0)) for _, each, ns in rows]

@@ -24,7 +24,7 @@ def series_figure(points: Sequence[SeriesPoint], title: str, unit: str) -> Json:
     )
     line = p.dots(dots, mode="lines+markers", **p.style(0))
     ticks = range(0, len(points), -(-len(points) // _MOST_TICKS))
-    x = p.axis("", tickvals=list(ticks), ticktext=[p.short(points[n].name) for n in ticks])
+    x = p.axis("", tickvals=list(ticks), ticktext=[p.label(points[n].name) for n in ticks])
     y = p.axis(f"{title} ({scale.name or 'ratio'})", line["y"])
     label = {"textposition": "end", "textangle": 0, "yanchor": "bottom"}
     marks = [

@@ -8,7 +8,7 @@ from ...core.metrics import MAX_RATE
 from ...core.text import duration, figure
 from ...records import Bound, Result, asked_settings
 from ..document import Line
-from ..figures import is_measured, percentile_text, percentile_title
+from ..figures import is_measured, percentile_title, tail_text
 from ..labels import case_names, full_names
 
 
@@ -18,10 +18,7 @@ def bound_text(bound: Bound) -> str:
 
 def _verdict(result: Result, name: str) -> str:
     assert result.bound is not None
-    bound, percentile = bound_text(result.bound), result.bound.percentile
-    seen = f"{percentile_title(percentile)} is {percentile_text(result, percentile)}"
-    if ends := result.percentile_intervals.get(percentile):
-        seen += f" (95% interval {duration(ends[0])} to {duration(ends[1])})"
+    bound, seen = bound_text(result.bound), tail_text(result, result.bound.percentile)
     if (highest := result.metrics.get(MAX_RATE.name)) and highest.interval:
         return (
             f"{name} keeps {bound} up to {figure(highest.value)} arrivals per second, where "

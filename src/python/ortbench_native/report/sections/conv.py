@@ -154,7 +154,7 @@ class ConvView(CompareView):
                 text = f"{row.label} {row.name}\n{row.shape.name}\n{figure(rate)} GFLOP/s"
                 tables.setdefault(row.table, []).append((conv.flops_per_byte, rate, text))
         traces = [
-            p.dots(points, name=p.short(table), **p.style(index))
+            p.dots(points, name=p.label(table), **p.style(index))
             for index, (table, points) in enumerate(tables.items())
         ]
         if results[0].settings.provider == "cpu" and (peak := peak_for(self.report, results[0])):

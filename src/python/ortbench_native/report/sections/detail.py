@@ -17,6 +17,7 @@ from ..figures import (
     metric_title,
     percentile_text,
     precision_of,
+    tail_text,
 )
 from ..folding import folded
 from ..labels import shared_conditions
@@ -94,8 +95,10 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     margin = (
         f" ({NO_INTERVAL})" if precision is None else f" ± {precision:.1%} (95%, across processes)"
     )
+    if result.load:
+        yield "Tail", tail_text(result, "p99") + ", with the wait in the queue"
     yield "Median", percentile_text(result, "p50") + margin
-    if result.per_item_ns is not None and not result.recording:
+    if result.per_item_ns is not None and not (result.recording or result.load):
         varies = "batch varies by data set" if result.data_sets > 1 else "no batch axis"
         batch = f"batch {result.batch}" if result.batch else varies
         yield "Per item", f"{duration(result.per_item_ns)} (mean; {batch})"

@@ -9,7 +9,7 @@ from ...analysis.profiles import breakdown, differences
 from ...analysis.profiles.breakdown import Group
 from ...analysis.profiles.differences import Difference
 from ...core.provider_names import short_name
-from ...core.text import duration, figure, listing, plural, size
+from ...core.text import difference, duration, figure, listing, plural, size
 from ...records import Peak, Profile, ProfiledNode, Report, Result
 from ..document import Line, Pairs, Part, Table, table_of
 from ..figures import few_runs_note, latency_of, metric_cells, percentile_text, signed
@@ -45,8 +45,8 @@ def node_name(nodes: Sequence[ProfiledNode]) -> str:
     return f"{name} and {others:,} like it" if others else name
 
 
-def change_text(difference: Difference) -> str:
-    return signed(difference.ns) + ("" if difference.is_clear else "?")
+def change_text(change: Difference) -> str:
+    return signed(change.ns) + ("" if change.is_clear else "?")
 
 
 def _mean_text(result: Result) -> str:
@@ -126,10 +126,10 @@ def _more(shown: int, count: int) -> Iterator[Line]:
 
 def _slowdown_text(profile: Profile) -> str:
     interval = profile.slowdown_interval
-    within = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    within = f" (a ratio of {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
     processes = plural(profile.processes, "process", "processes")
     return (
-        f"{profile.slowdown:.2f}× as long{within}, in {plural(profile.runs, 'run')} of its own "
+        f"{difference(profile.slowdown)}{within}, in {plural(profile.runs, 'run')} of its own "
         f"over {processes}, after warm-up"
     )
 
@@ -216,13 +216,13 @@ def _optimization(profile: Profile, whose: str = "") -> Iterator[Part]:
         yield Table(("fused into", "from", "nodes"), rows, 2)
 
 
-def _difference_cells(difference: Difference) -> dict[str, str]:
-    one, other = difference
+def _difference_cells(change: Difference) -> dict[str, str]:
+    one, other = change
     return {
         "nodes": f"{len(one.nodes):,} → {len(other.nodes):,}",
         "A": duration(one.ns) if one.nodes else "-",
         "B": duration(other.ns) if other.nodes else "-",
-        "B - A": change_text(difference),
+        "B - A": change_text(change),
     }
 
 

@@ -32,7 +32,8 @@ def sweep(results: Sequence[Result]) -> Iterator[Part]:
     count = plural(len(results), "case") + (f", {failed:,} failed" if failed else "")
     yield Line(f"{subject}: {count}" if subject else count, "title")
     yield Line(shared_conditions(results), "note")
-    titles = ["p50", "±", "p99", *rate_titles(results), "CPU", "memory", "nodes on CPU"]
+    times = ["p99", "p50", "±"] if any(each.load for each in results) else ["p50", "±", "p99"]
+    titles = [*times, *rate_titles(results), "CPU", "memory", "nodes on CPU"]
     yield labelled_table(results, names, (_sweep_cells(result, titles) for result in results))
     yield from few_runs_note(results, "p99")
     yield from no_interval_note(results)

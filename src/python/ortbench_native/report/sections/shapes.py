@@ -30,11 +30,19 @@ def shapes_text(result: Result) -> str:
     return text or "none"
 
 
+def _source_text(result: Result) -> str:
+    if result.recording:
+        return "recorded"
+    if result.data_sets:
+        return f"from {result.workload.data or 'the data beside the model'}"
+    return "partly given" if result.workload.overrides else "generated values"
+
+
 def shapes(results: Sequence[Result]) -> Iterator[Part]:
     """Cases with the same shapes share a row."""
     cases: dict[str, list[str]] = {}
     for name, result in zip(case_names(results), results, strict=True):
-        cases.setdefault(shapes_text(result), []).append(name)
+        cases.setdefault(f"{shapes_text(result)}; {_source_text(result)}", []).append(name)
     if len(cases) == 1:
         yield Line(f"Inputs: {next(iter(cases))}")
     elif cases:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ...analysis.validation import is_astray
-from ...core.text import figure, listing, plural
+from ...core.text import difference, listing, plural
 from ...engines import PYTORCH
 from ...records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
 from ..document import Line, Part, Table, table_of
@@ -39,10 +39,11 @@ def _times(variants: Sequence[Variant], results: Sequence[Result]) -> Table:
 
 
 def _speed_up_text(comparison: Comparison) -> str:
-    text = f"{figure(1 / comparison.ratio)}×"
+    text = difference(comparison.ratio)
     if comparison.interval is None:
         return f"{text} (no interval)"
-    low, high = math.floor(100 / comparison.interval[1]), math.ceil(100 / comparison.interval[0])
+    ends = sorted(end if comparison.ratio > 1 else 1 / end for end in comparison.interval)
+    low, high = math.floor(100 * ends[0]), math.ceil(100 * ends[1])
     return f"{text} ({low / 100:.2f} to {high / 100:.2f})"
 
 

@@ -135,7 +135,7 @@ class TuneView(View):
             points["chosen" if result is self.chosen else role].append((unit.of(ns), height, text))
         legend = {"chosen": f"chosen: {self._changes(self.chosen)}"} if self.chosen else {}
         traces = [
-            p.dots(points[role], name=p.short(legend.get(role, role)), marker=marker)
+            p.dots(points[role], name=p.label(legend.get(role, role)), marker=marker)
             for role, marker in _MARKERS.items()
             if points[role]
         ]
