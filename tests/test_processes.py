@@ -10,8 +10,12 @@ import psutil
 import pytest
 
 from ortbench_native import compare, run
+from ortbench_native.engines.engine import PYTHON_LOOP
 from ortbench_native.targets import target
+from ortbench_native.workers.fork_server import ForkedProcess, ForkServer
 from ortbench_native.workers.local_process import ThreadedProcess
+from ortbench_native.workers.process import WorkerLost
+from ortbench_native.workers.worker import Worker
 from support import busy_worker, is_gone, need, start, wait_for
 from test_lifecycle import endless  # noqa: F401
 
@@ -93,3 +97,37 @@ assert not (slow := {"numpy", "onnx", "psutil", "rich.console"} & set(sys.module
 """
     done = subprocess.run([sys.executable, "-c", script, chain(2)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def forked():
+    """Starts workers of a Python engine from one server."""
+    server = ForkServer(["numpy", "no_such_module"])
+
+    def fork():
+        worker = Worker(ForkedProcess(server, PYTHON_LOOP, "python"))
+        assert worker.peak_memory() > 0
+        return worker
+
+    fork.server = server
+    yield fork
+    server.kill()
+
+
+def test_python_workers_are_forked_side_by_side_and_a_crash_is_named(forked):
+    one, other = forked(), forked()
+    os.kill(one.process.number, signal.SIGSEGV)
+    with pytest.raises(WorkerLost, match=r"crashed \(SIGSEGV\)"):
+        one.peak_memory()
+    assert other.peak_memory() > 0
+    other.close()
+    assert not psutil.pid_exists(other.process.number)
+
+
+def test_a_suspended_python_fork_ends_with_its_server(forked):
+    worker = forked()
+    process = psutil.Process(worker.process.number)
+    worker.process.set_suspended(True)
+    forked.server.kill()
+    assert wait_for(lambda: is_gone(process), 10)
+    worker.close()

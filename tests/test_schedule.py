@@ -182,3 +182,12 @@ def test_one_process_serves_a_rounds_growing_shapes(dense, scripted):
     ]
     # The first two shapes share their processes. A smaller shape would inherit their peak memory.
     assert (len({block.number for block in machine.blocks}), machine.alive) == (2 * 3 * 2, [])
+
+
+@pytest.mark.parametrize(
+    ("times", "lead_ins"), [((90, 110), (1, 1)), ((40, 300), (1, 0)), ((110, 120), (0, 0))]
+)
+def test_only_a_far_slower_side_goes_without_a_lead_in(scripted, pair, times, lead_ins):
+    machine = scripted(lambda process: MS * times[pair.index(process.model)])
+    compare(*pair, runs=18, processes=3)
+    assert tuple(max(b.lead_in for b in machine.blocks if b.model == m) for m in pair) == lead_ins

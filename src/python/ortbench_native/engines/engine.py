@@ -14,6 +14,8 @@ from ..workers.runtimes import RuntimeFiles
 if TYPE_CHECKING:
     from .python_loop import PythonCaller
 
+PYTHON_LOOP = f"{__package__}.python_loop"
+
 
 class Engine(NamedTuple):
     name: str
@@ -24,6 +26,7 @@ class Engine(NamedTuple):
     imports_runtime: bool = False  # it needs ONNX Runtime's Python package
     takes_providers: bool = True
     reuses_outputs: bool = True
+    slow_imports: tuple[str, ...] = ()  # these are made once, and its workers are then forked
 
     @property
     def is_native(self) -> bool:
@@ -58,4 +61,4 @@ class Engine(NamedTuple):
                 )
             if str(runtime.package_root) not in sys.path:
                 first_on_path.append(str(runtime.package_root))
-        return python_command(f"{__package__}.python_loop", self.name, first_on_path)
+        return python_command(PYTHON_LOOP, self.name, first_on_path)

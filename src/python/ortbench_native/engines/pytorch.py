@@ -17,6 +17,7 @@ from .python_loop import PythonCaller, describe, sets_of_only_step
 
 # TorchScript profiles one run and optimises in the next; neither is a time of the model.
 _SETTLING_RUNS = 3
+_SLOW_IMPORTS = ("torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
 
 
 class TorchCaller(PythonCaller):
@@ -91,6 +92,14 @@ def _call_and_wait(call: Callable[[], Any], wait: Callable[[], None]) -> Any:
 
 
 ENGINES = [
-    Engine(name, name, partial(TorchCaller, name), "PyTorch", "torch", reuses_outputs=False)
+    Engine(
+        name,
+        name,
+        partial(TorchCaller, name),
+        "PyTorch",
+        "torch",
+        reuses_outputs=False,
+        slow_imports=_SLOW_IMPORTS,
+    )
     for name in PYTORCH
 ]

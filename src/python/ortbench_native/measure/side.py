@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from .. import engines
 from ..analysis import machine_speed, notices
 from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost
@@ -149,7 +150,11 @@ class Side:
             variables = self.resolver.providers(settings).variables()
             for meter in self.meters:
                 variables |= meter.variables()
-            manner = settings.engine, self.may_fork, shows_log
+            # A GPU's driver does not work in a fork, if an import has touched it.
+            saves_imports = (
+                engines.find(settings.engine).slow_imports and settings.provider == "cpu"
+            )
+            manner = settings.engine, self.may_fork or bool(saves_imports), shows_log
             self._worker = self.target.start(runtime, self.case.plan.timeout, variables, *manner)
             self._worker.preload(runtime.library, layout, self.binding.stream_fields())
 

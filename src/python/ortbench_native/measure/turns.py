@@ -84,10 +84,12 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
     if len(sides) == 1:
         return BlockSize(MOST_BLOCK_RUNS, _LONE_BLOCK_NS)
     slowest_ns = max(each.run_ns for each in sides)
-    # All sides get a lead-in or none does, since it would favour the one that had it.
-    lead_in = int(min(each.run_ns for each in sides) < _LONGEST_LEAD_IN_NS)
+    fastest_ns = min(each.run_ns for each in sides)
+    has_lead_ins = fastest_ns < _LONGEST_LEAD_IN_NS
+    # A lead-in favours the side that has it, so only one that is far slower may go without.
+    lead_in = int(has_lead_ins and side.run_ns < max(2 * fastest_ns, _LONGEST_LEAD_IN_NS))
     ns = min(_BLOCK_OVER_COST * (_HAND_OVER_NS + slowest_ns), _LONGEST_SHORT_BLOCK_NS)
-    ns = max(ns, (_RUNS_PER_BLOCK if lead_in else 1) * slowest_ns * 9 // 10)
+    ns = max(ns, (_RUNS_PER_BLOCK if has_lead_ins else 1) * slowest_ns * 9 // 10)
     if settings.streams > 1:
         lead_in = 1
     if sets > 1:
@@ -97,7 +99,7 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
         if sets * mean_ns <= quota.ns:
             runs = math.ceil(runs / sets) * sets
     elif quota.runs:
-        runs = max(ns // slowest_ns, 1)
+        runs = max(ns // slowest_ns, _RUNS_PER_BLOCK if has_lead_ins else 1)
     else:
         has_streams = any(each.case.settings.streams > 1 for each in sides)
         ns = max(ns, _PAIRED_STREAMS_BLOCK_NS) if has_streams else ns

@@ -1,14 +1,18 @@
 """What a schedule needs of the machine that it measures on."""
 
+from __future__ import annotations
+
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import _core, engines
 from ..core.case import Settings
+from ..engines.engine import PYTHON_LOOP
 from ..models.discovery import ModelFile
 from ..records import Environment
 from ..workers import usage
@@ -20,6 +24,9 @@ from ..workers.worker import Worker
 from . import machine
 from .cores import CPU_FOLDER, core_list, cores_for, cores_of_class
 from .sensors import Reading
+
+if TYPE_CHECKING:
+    from ..workers.fork_server import ForkServer
 
 OnTransfer = Callable[[str, int, int], None]  # a file's name, the bytes sent and its size
 
@@ -33,6 +40,7 @@ class Target:
     def __init__(self, environment: Environment | None = None) -> None:
         self._environment = environment
         self._forking: dict[Path, ForkingProcess] = {}
+        self._fork_servers: dict[tuple[str, ...], ForkServer] = {}
         self.on_transfer: OnTransfer = lambda name, sent, size: None
 
     @property
@@ -76,7 +84,10 @@ class Target:
         may_fork: bool = False,
         shows_log: bool = False,
     ) -> Worker:
-        process = self._fork(runtime.library) if may_fork and usage.HAS_PROC else None
+        process = None
+        if may_fork and usage.HAS_PROC:
+            imports = engines.find(engine).slow_imports
+            process = self._fork_python(engine, imports) if imports else self._fork(runtime.library)
         process = process or self._start_process(engine, runtime, variables, shows_log)
         return Worker(process, timeout_s, self.inherited_cores)
 
@@ -98,6 +109,13 @@ class Target:
             return None
         forking.is_in_use = True
         return forking
+
+    def _fork_python(self, engine: str, imports: tuple[str, ...]) -> WorkerProcess:
+        from ..workers.fork_server import ForkedProcess, ForkServer  # few commands need sockets
+
+        if imports not in self._fork_servers or not self._fork_servers[imports].is_alive:
+            self._fork_servers[imports] = ForkServer(imports)
+        return ForkedProcess(self._fork_servers[imports], PYTHON_LOOP, engine)
 
     def scratch(self) -> AbstractContextManager[str]:
         """A folder that workers can write to."""
@@ -132,3 +150,5 @@ class Target:
     def close(self) -> None:
         while self._forking:
             self._forking.popitem()[1].kill()
+        while self._fork_servers:
+            self._fork_servers.popitem()[1].kill()

@@ -20,6 +20,11 @@ from .protocol import Fields, Message, encode, framed
 _CHUNK_BYTES = 1 << 16
 
 
+def worker_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    # NumPy's own pool would spin beside the Python engines.
+    return {**os.environ, **variables, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
 class LocalProcess(WorkerProcess):
     def __init__(
         self,
@@ -27,22 +32,20 @@ class LocalProcess(WorkerProcess):
         variables: Mapping[str, str] | None = None,
         shows_log: bool = False,
     ) -> None:
-        # NumPy's own pool would spin beside the Python engines.
-        ours = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
         try:
             self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115  (closed with the process)
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=None if shows_log else self._log,
-                env={**os.environ, **(variables or {}), **ours},
-            )
+            self._child = self._spawn(command, variables or {}, None if shows_log else self._log)
         except OSError as error:
             raise WorkerLost(f"cannot start a worker ({error}); free memory or disk") from error
         super().__init__(self._child.pid)
         assert self._child.stdin is not None and self._child.stdout is not None
         self._requests, self._replies = self._child.stdin, self._child.stdout
+
+    def _spawn(
+        self, command: Sequence[str], variables: Mapping[str, str], log: Any
+    ) -> subprocess.Popen[bytes]:
+        pipe, environment = subprocess.PIPE, worker_environment(variables)
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment)
 
     def _on_greeting(self, greeting: Message) -> None:
         # It may be a fork, or on Windows the child of a virtual environment's launcher.

@@ -219,10 +219,15 @@ def execute(arguments: Namespace) -> int:
     arguments.json = str(_RECORD) if arguments.json is None else arguments.json
     if arguments.resume and not matrix.batches:
         raise UsageError("-b 0 times nothing, so there is nothing to resume; leave out --resume")
-    driver = Driver("transformers", arguments, read := _files_read(matrix))
-    driver.target = Target(environment)
-    detail_csv, result_csv, fusion_csv = _csv_files(arguments, driver.outputs.files.values(), read)
-    _log(environment.command)
+    driver = Driver("transformers", arguments, _files_read(matrix))
+    with closing(Target(environment)) as driver.target:
+        return _run(driver, matrix, arguments, replaces_record)
+
+
+def _run(driver: Driver, matrix: Matrix, arguments: Namespace, replaces_record: bool) -> int:
+    written, read = driver.outputs.files.values(), _files_read(matrix)
+    detail_csv, result_csv, fusion_csv = _csv_files(arguments, written, read)
+    _log(driver.target.environment.command)
     if arguments.dry_run:
         return driver.dry_run(_planned(matrix))
     if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
