@@ -54,7 +54,7 @@ class FixedCaller final : public Caller {
   void release_outputs(std::size_t set) override;
   Probe probe_current() override;
 
-  Buffers make_buffers(const ort::Session& session, const InputSet& set) const;
+  [[nodiscard]] Buffers make_buffers(const ort::Session& session, const InputSet& set) const;
   void stage(Buffers& buffers);
   void upload(const Buffers& buffers) const;
   // Returns whether any output was on the device.

@@ -14,6 +14,7 @@ template <class Bits>
 Bits key_at(const char* logits, std::size_t index) {
   Bits bits = 0;
   std::memcpy(&bits, logits + (index * sizeof(Bits)), sizeof(Bits));
+  // NOLINTNEXTLINE(bugprone-signed-bitwise): it clears the sign
   const auto magnitude = static_cast<Bits>(bits & std::numeric_limits<Bits>::max());
   return bits < 0 ? static_cast<Bits>(-magnitude) : magnitude;
 }

@@ -85,6 +85,7 @@ class Message {
 
 nb::object decoded(std::string_view text) {
   const auto size = static_cast<Py_ssize_t>(text.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too
   return checked(PyUnicode_DecodeUTF8(text.data(), size, kUndecodable));
 }
 
