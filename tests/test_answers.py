@@ -1,6 +1,7 @@
 """Answers fit their terminal, and their advice fits their command."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -79,3 +80,11 @@ def test_only_an_open_count_is_rounded_to_whole_cycles(cli, dense, scripted, tmp
     scripted(lambda process: 1e6)
     ran = cli("run", dense, "--data", tmp_path, *flags, "--json", "-")
     assert ran.report["results"][0]["runs"] % 7 == rest
+
+
+@pytest.mark.parametrize(("factor", "words"), [(4, "4.00× as long"), (1e8, "stop other work")])
+def test_nobody_is_told_to_measure_for_hours(cli, tmp_path, factor, words):
+    report = json.loads((ROOT / "tests/samples/format-1-compare.json").read_bytes())
+    report["comparisons"][0] |= {"verdict": "inconclusive", "more_time_factor": factor}
+    (tmp_path / "r.json").write_text(json.dumps(report))
+    assert words in cli("report", tmp_path / "r.json").out

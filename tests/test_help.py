@@ -19,7 +19,7 @@ def test_commands_are_grouped_by_task(capsys):
     with pytest.raises(SystemExit):
         main(["--help"])
     shown = capsys.readouterr().out.lower()
-    assert shown.index("did my change help") < shown.index(" bisect ") < shown.index("stand-ins")
+    assert shown.index("comparing:") < shown.index(" bisect ") < shown.index("stand-ins")
     assert all(f"  {name} " in shown for name in [*build_parser()[1], "perf-test"])
 
 

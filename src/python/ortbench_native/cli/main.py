@@ -21,11 +21,11 @@ from .status import BAD_USAGE, FAILED, INTERRUPTED
 
 _COMMANDS = Path(__file__).with_name("commands")
 _TASKS = {
-    "how fast is it": ("run", "generate", "record", "inspect"),
-    "did my change help": ("compare", "bisect"),
-    "how can it be faster": ("tune", "profile", "overhead"),
+    "timing": ("run", "generate", "record", "inspect"),
+    "comparing": ("compare", "bisect"),
+    "optimising": ("tune", "profile", "overhead"),
     "results and set-up": ("report", "providers", "build-runner", "completion"),
-    "suites, and stand-ins for older tools": (),  # all the other commands
+    "suites and stand-ins": (),  # all the other commands
 }
 _PERF_TEST = "Stand in for onnxruntime_perf_test, with its flags, output and statuses."
 

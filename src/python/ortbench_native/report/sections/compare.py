@@ -32,6 +32,8 @@ _METHODS = {
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
 }
 
+_LONGEST_ADVISED_S = 3600  # of each side
+
 
 def interval_text(comparison: Comparison) -> str:
     if comparison.interval is None:
@@ -81,6 +83,8 @@ def _how_to_settle(comparison: Comparison, baseline: Result) -> str:
     if comparison.more_time_factor is None:
         return "compare the models themselves to settle it"
     seconds = comparison.more_time_factor * baseline.timed_ns / 1e9
+    if seconds > _LONGEST_ADVISED_S:
+        return "this much noise would take hours to settle, so stop other work or raise --margin"
     pairs = min(math.ceil(comparison.more_time_factor * comparison.pairs), 1000)
     return (
         f"about {figure(comparison.more_time_factor)}× as long should settle it "
