@@ -125,3 +125,9 @@ def test_libraries_that_will_not_do(cli, dense, tmp_path, source, word):
 def test_the_api_raises_on_a_wrong_request(dense, options):
     with pytest.raises(ortbench_native.BenchmarkError):
         ortbench_native.run(dense, **options)
+
+
+def test_inspect_writes_a_name_that_is_not_utf_8_as_json(cli, model):
+    path = model("g (float[2] inpuQ) => (float[2] y) { y = Neg(inpuQ) }")
+    path.write_bytes(path.read_bytes().replace(b"inpuQ", b"inpu\xff"))
+    assert cli("inspect", path, "--json", "-").report["inputs"][0]["name"].startswith("inpu")

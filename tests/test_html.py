@@ -223,3 +223,21 @@ def test_a_trend_is_drawn(cli, browser, dense, tmp_path):
         chart = page.locator("figure").first
         assert chart.locator(".xtick text").all_text_contents() == ["v0", "v1", "v2"]
         assert chart.locator(".trace .point").count() >= 3
+
+
+def test_each_phase_of_a_generation_is_named_in_its_chart(cli, browser, tmp_path):
+    cli(
+        "generate",
+        "example:decoder",
+        "--arena",
+        "on,off",
+        "--runs",
+        3,
+        "--html",
+        tmp_path / "r.html",
+    )
+    with opened(browser, tmp_path / "r.html") as page:
+        chart = page.locator("figure", has_text="Comparisons")
+        first, later = chart.locator(".annotation-text").all_text_contents()
+        assert ("token" in first, "step" in later) == (True, True)
+        assert chart.locator(".xtitle").text_content().startswith("time, over")

@@ -1,5 +1,6 @@
 """Show a model's inputs, outputs and operators, and the inputs that `run` would give it."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -38,7 +39,9 @@ def execute(arguments: Namespace) -> int:
         path = check_writable("--json", arguments.json, [name, *files_in_options(arguments)])
     with errors_about(name):
         inspection, program = inspect_model(cases[0])
-    content = msgspec.json.format(msgspec.json.encode(inspection)) + b"\n"
+    # A name that is not UTF-8 holds surrogates, which only this encoder can write.
+    text = json.dumps(msgspec.to_builtins(inspection), indent=2, ensure_ascii=False)
+    content = f"{text}\n".encode(errors="backslashreplace")
     if path:
         write_atomically(path, content)
     if piped:

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 COLOURS = 7
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "solid")
-_LABEL_CHARACTERS = 46  # what a phone's screen holds
+_LABEL_CHARACTERS = 48  # what a phone's screen holds
 _ROW_PIXELS = 40
 
 

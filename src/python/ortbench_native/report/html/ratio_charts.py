@@ -18,13 +18,18 @@ _VERDICTS = {
 
 def panels(report: Report) -> Iterator[Panel]:
     if rows := list(zip(pair_names(report), report.comparisons, strict=True)):
+        metrics = {metric_words(each) for each in report.comparisons}
+        if len(metrics) > 1:  # a generation has a ratio for each phase
+            rows = [(f"{name}: {metric_words(each)}", each) for name, each in rows]
+        metric = metrics.pop() if len(metrics) == 1 else "time"
         titles, groups = zip(*p.pages(rows, 20), strict=True)
         side = "Right" if is_higher_better(rows[0][1].metric) else "Left"
         note = f"Lines are 95% intervals. {side} of 1 is faster, and the band is the --margin."
-        yield Panel([Chart("Comparisons", note, list(map(_intervals, groups)))], titles, "Pairs")
+        figures = [_intervals(group, metric) for group in groups]
+        yield Panel([Chart("Comparisons", note, figures)], titles, "Pairs")
 
 
-def _intervals(rows: Sequence[tuple[str, Comparison]]) -> Json:
+def _intervals(rows: Sequence[tuple[str, Comparison]], metric: str) -> Json:
     traces = []
     for verdict, (colour, symbol) in _VERDICTS.items():
         points, above, below = [], [], []
@@ -42,7 +47,6 @@ def _intervals(rows: Sequence[tuple[str, Comparison]]) -> Json:
     margin = rows[0][1].margin
     band = {"type": "rect", "x0": 1 - margin, "x1": 1 + margin, "yref": "paper", "y0": 0, "y1": 1}
     band |= {"fillcolor": "@grid", "line": {"width": 0}, "layer": "below"}
-    metric = metric_words(rows[0][1])
     x = p.axis(f"{metric}, over the baseline's (×)", [1, *(each.ratio for _, each in rows)])
     labels, shapes = [name for name, _ in rows], [band, p.rule(1)]
     return p.rows_figure(traces, labels, x | {"rangemode": "normal"}, shapes, showlegend=True)

@@ -9,7 +9,7 @@ from ..folding import folded
 from ..labels import case_names
 
 _GUESSED = (
-    "Sizes marked as guessed rest on a default. Set them with --dim, --shape or --data, or take "
+    "Sizes marked as guessed are defaults. Set them with --dim, --shape or --data, or take "
     "them from your application with 'ortbench record'."
 )
 _MOST_INPUTS = 8
