@@ -24,7 +24,8 @@ def main() -> None:
             )
             kept, missed = kept + same["keeps_bound"], missed + (not more["keeps_bound"])
             tails = (f"{each['latency_ns']['p99'] / 1e6:.2f} ms" for each in (found, same, more))
-            print(f"{rate:g} per second; p99 {', '.join(tails)}", flush=True)
+            services = (f"{e['load']['service_mean_ns'] / 1e6:.2f} ms" for e in (found, same, more))
+            print(f"{rate:g}/s; p99 {', '.join(tails)}; a run {', '.join(services)}", flush=True)
     trials = arguments.trials
     conclude([
         (f"the rate kept the bound {kept} times in {trials} (80%)", kept >= 0.8 * trials),

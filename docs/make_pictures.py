@@ -19,12 +19,12 @@ from browsers import chromium, opened  # noqa: E402
 
 COMPARE = "compare minilm.onnx minilm_int8.onnx --threads 1"
 FRAME = """<body style="margin: 0; background: {background}; color: {foreground}">
-<pre style="width: 106ch; margin: 0; padding: 1.2em; font: 14px/1.3 monospace">{code}</pre>"""
+<pre style="width: 112ch; margin: 0; padding: 1.2em; font: 14px/1.3 monospace">{code}</pre>"""
 
 
 def ortbench(words: str, folder: str) -> str:
     command = [sys.executable, "-m", "ortbench_native", *words.split()]
-    variables = os.environ | {"FORCE_COLOR": "1"}
+    variables = os.environ | {"FORCE_COLOR": "1", "COLUMNS": "112"}
     return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
 
@@ -32,7 +32,7 @@ with tempfile.TemporaryDirectory() as folder:
     for ours, theirs in (("minilm", "model"), ("minilm_int8", "model_quantized")):
         model = download(f"hf:Xenova/all-MiniLM-L6-v2/onnx/{theirs}.onnx")
         Path(folder, f"{ours}.onnx").write_bytes(model.read_bytes())
-    console = Console(record=True, width=106, file=io.StringIO())
+    console = Console(record=True, width=112, file=io.StringIO())
     console.print(Text.from_ansi(f"$ ortbench {COMPARE}\n{ortbench(COMPARE, folder)}"))
     ortbench("profile minilm.onnx --threads 1 --html report.html", folder)
     with chromium() as browser, opened(browser, Path(folder, "report.html"), 1100) as page:
