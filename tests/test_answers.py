@@ -88,3 +88,10 @@ def test_nobody_is_told_to_measure_for_hours(cli, tmp_path, factor, words):
     report["comparisons"][0] |= {"verdict": "inconclusive", "more_time_factor": factor}
     (tmp_path / "r.json").write_text(json.dumps(report))
     assert words in cli("report", tmp_path / "r.json").out
+
+
+@pytest.mark.parametrize(("runs", "has_interval"), [(200, False), (2000, True)])
+def test_a_tail_of_too_few_runs_gets_no_interval(cli, dense, scripted, runs, has_interval):
+    scripted(lambda process: 1e6)
+    verdict = cli("run", dense, "--bound", "p99=1s", "--runs", runs).out.splitlines()[0]
+    assert ("interval" in verdict) == has_interval

@@ -40,7 +40,9 @@ def percentile_text(result: Result, name: str) -> str:
 
 def tail_text(result: Result, name: str) -> str:
     text = f"{percentile_title(name)} is {percentile_text(result, name)}"
-    if ends := result.percentile_intervals.get(name):
+    # With few runs beyond the percentile, the slowest one seen is no upper end for it.
+    ends = result.percentile_intervals.get(name)
+    if ends and name not in result.unsupported_percentiles:
         text += f" (95% interval {duration(ends[0])} to {duration(ends[1])})"
     return text
 
