@@ -23,7 +23,8 @@ def browser():
 
 
 def column(page, title):
-    table = page.locator(".cases table").first
+    """A wide table is in pieces, and the column may be in any of them."""
+    table = page.locator(".cases table", has=page.get_by_text(title, exact=True)).first
     place = table.locator("th").all_text_contents().index(title)
     return table.locator(f"tbody tr:not([hidden]) td:nth-child({place + 1})").all_text_contents()
 
@@ -76,6 +77,26 @@ def test_each_commands_page(cli, browser, tmp_path, command, answer, charts):
             titles = " ".join(figure.locator(".xtitle, .ytitle").all_text_contents())
             assert re.search(r"\((ns|µs|ms|s|×|items/s|GFLOP/s)\)", titles)
         assert_sorts_and_filters(page)
+
+
+def test_the_pieces_of_a_wide_table_sort_and_filter_together(
+    cli, browser, scripted, dense, tmp_path
+):
+    scripted(lambda process: 1e6 * (100 - process.number))
+    swept = "--arena on,off --memory-pattern on,off --execution-mode sequential,parallel"
+    flags = f"{swept} --optimization all,extended --duration 2 --processes 1".split()
+    cli("run", dense, *flags, "--html", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        assert "runs" not in page.locator(".cases table").first.locator("th").all_text_contents()
+
+        def rows():
+            return list(zip(column(page, "p50"), column(page, "runs"), strict=True))
+
+        before = rows()
+        page.locator(".cases th", has_text="p50").click()
+        assert rows() == sorted(before, key=lambda row: nanoseconds(row[0])) != before
+        page.locator(".cases input").fill(f"runs={before[0][1]}")
+        assert set(rows()) == {row for row in before if row[1] == before[0][1]} != set(before)
 
 
 def test_saved_results_share_a_page_that_fits_a_phone(cli, browser, tmp_path):

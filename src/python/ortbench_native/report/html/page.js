@@ -12,13 +12,20 @@ function sortKey(text) {
   return Number(match[1].replaceAll(",", "")) * (Object.hasOwn(UNITS, match[2]) ? UNITS[match[2]] : 1);
 }
 
+// A wide table is shown in pieces, which have the same rows and are sorted and filtered together.
+function piecesAround(element) {
+  return [...element.closest(".table").querySelectorAll("table")];
+}
+
 function sortBy(header) {
-  const table = header.closest("table");
+  const pieces = piecesAround(header);
   const direction = header.ariaSort === "ascending" ? -1 : 1;
-  for (const each of table.tHead.rows[0].cells) each.removeAttribute("aria-sort");
+  for (const piece of pieces) {
+    for (const each of piece.tHead.rows[0].cells) each.removeAttribute("aria-sort");
+  }
   header.ariaSort = direction > 0 ? "ascending" : "descending";
-  const keyed = [...table.tBodies[0].rows].map((row) => ({
-    row,
+  const keyed = [...header.closest("table").tBodies[0].rows].map((row, place) => ({
+    place,
     key: sortKey(row.cells[header.cellIndex]?.textContent ?? ""),
   }));
   // Numbers, then words, then blanks, whichever way it runs.
@@ -28,28 +35,33 @@ function sortBy(header) {
       rank(a.key) - rank(b.key) ||
       direction * (typeof a.key === "number" ? a.key - b.key : byName(a.key, b.key)),
   );
-  const sorted = document.createElement("tbody");
-  for (const { row } of keyed) sorted.append(row);
-  table.tBodies[0].replaceWith(sorted);
+  for (const piece of pieces) {
+    const rows = [...piece.tBodies[0].rows];
+    const sorted = document.createElement("tbody");
+    for (const { place } of keyed) sorted.append(rows[place]);
+    piece.tBodies[0].replaceWith(sorted);
+  }
 }
 
 // A row must hold every word. `column=value` asks for that whole word in that column.
 function filterBy(input) {
-  const table = input.closest(".table").querySelector("table");
-  const textsOf = (row) => [...row.cells].map((cell) => cell.textContent.toLowerCase());
-  const titles = textsOf(table.tHead.rows[0]);
+  const pieces = piecesAround(input).map((piece) => [...piece.rows]);
+  const [header, ...rows] = pieces[0].map((_, place) => pieces.map((piece) => piece[place]));
+  const textsOf = (row) => row.flatMap((part) => [...part.cells].map((cell) => cell.textContent.toLowerCase()));
+  const titles = textsOf(header);
   const tests = input.value.toLowerCase().split(/\s+/).map((word) => {
     const column = titles.findIndex((title) => word.startsWith(`${title}=`));
     if (column < 0) return (cells) => cells.some((cell) => cell.includes(word));
     const wanted = word.slice(titles[column].length + 1);
     return (cells) => cells[column].split(/,? /).includes(wanted);
   });
-  const rows = [...table.tBodies[0].rows];
+  let shown = 0;
   for (const row of rows) {
     const cells = textsOf(row);
-    row.hidden = !tests.every((test) => test(cells));
+    const matches = tests.every((test) => test(cells));
+    for (const part of row) part.hidden = !matches;
+    if (matches) shown += 1;
   }
-  const shown = rows.filter((row) => !row.hidden).length;
   input.nextElementSibling.value = `${shown} of ${rows.length} rows`;
 }
 
