@@ -62,7 +62,8 @@ def test_a_program_is_verified_and_each_phase_is_a_metric(program, monkeypatch, 
     assert (result.error, result.verified, result.runs) == (None, True, 200)
     start, grow = (result.metrics[name].value for name in ("start", "grow"))
     assert min(start, grow) > 0
-    assert start + grow <= result.latency_ns.mean
+    # A metric weighs the processes equally, though their counts of runs may differ.
+    assert start + grow <= np.mean([process.mean_ns for process in result.processes])
 
 
 def test_a_python_engine_refuses_a_longer_program(program):

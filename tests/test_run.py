@@ -39,16 +39,20 @@ def test_duration_is_timed_seconds(dense, run_one):
 
 
 @pytest.mark.parametrize(
-    ("precision", "reason", "processes"), [(10, "precise", 5), (-1, "budget", 8)]
+    ("spread", "reason", "processes"), [(0, "precise", 5), (0.2, "budget", 20)]
 )
-def test_with_no_flags_it_says_why_it_stopped(
-    cli, dense, monkeypatch, precision, reason, processes
-):
-    monkeypatch.setattr(stopping, "PRECISION", precision)
-    monkeypatch.setattr(stopping, "BUDGET_NS", 800_000_000)
-    monkeypatch.setattr(stopping, "processes_for_time", lambda *_: 8)
+def test_with_no_flags_it_says_why_it_stopped(cli, dense, scripted, spread, reason, processes):
+    scripted(lambda process: 10e6 * (1 + spread * (process.number % 2)))
     (result,) = cli("run", dense, "--json", "-").report["results"]
     assert (result["stop_reason"], len(result["processes"])) == (reason, processes)
+
+
+def test_with_no_flags_it_measures_until_the_budget_is_spent(cli, dense, monkeypatch):
+    monkeypatch.setattr(stopping, "PRECISION", -1)
+    monkeypatch.setattr(stopping, "BUDGET_NS", 300_000_000)
+    (result,) = cli("run", dense, "--json", "-").report["results"]
+    assert result["stop_reason"] == "budget"
+    assert result["timed_ns"] >= 300_000_000
 
 
 def test_the_answer_is_readable_and_a_pipe_gets_no_progress_bar(cli):
