@@ -87,3 +87,9 @@ def hard_case(name, folder):
 
 def codes(result):
     return {notice.code for notice in result.warnings}
+
+
+def codes_without_noise(result):
+    """Leaves out the warnings that a disturbed machine can add to any real measurement."""
+    noise = {"machine_busy", "not_steady", "outliers", "processes_disagree", "slow_spell"}
+    return codes(result) - noise

@@ -8,7 +8,7 @@ import pytest
 
 from hard_cases import CASES
 from ortbench_native import compare, run
-from support import QUICK, codes
+from support import QUICK, codes_without_noise
 from tiny_models import PAIR, floats, put_tensor
 
 X = floats(2, 4)
@@ -88,7 +88,7 @@ def uneven(tmp_path):
 def test_a_partial_cycle_counts_only_the_items_that_ran(dense, run_one, uneven):
     result = run_one(dense, data=uneven, runs=2)
     assert result.items_per_s == pytest.approx(result.throughput_per_s)
-    assert codes(result) == {"partial_cycle"}
+    assert codes_without_noise(result) == {"partial_cycle"}
 
 
 @pytest.mark.parametrize("job", [run, partial(compare, optimization=["basic", "all"])])

@@ -10,7 +10,7 @@ from ortbench_native.core.dtypes import DTYPES
 from ortbench_native.core.tensors import numpy_dtype
 from ortbench_native.models.planning.expressions import evaluate, operands_of
 from ortbench_native.models.skeleton import read_skeleton
-from support import codes, need
+from support import codes_without_noise, need
 from tiny_models import build, floats, ints, put_tensor
 
 F = np.float32
@@ -220,7 +220,7 @@ SHAPES = {
 def test_values(name, model, run_one):
     graph, weights, expected = VALUES[name]
     result = run_one(model(graph, **weights))
-    assert (result.error, codes(result)) == (None, set())
+    assert (result.error, codes_without_noise(result)) == (None, set())
     assert {each.name: each.values for each in result.inputs if each.name in expected} == expected
 
 
@@ -228,7 +228,7 @@ def test_values(name, model, run_one):
 def test_shapes(name, model, run_one):
     graph, weights, expected = SHAPES[name]
     result = run_one(model(graph, **weights))
-    assert (result.error, codes(result)) == (None, set())
+    assert (result.error, codes_without_noise(result)) == (None, set())
     assert [each.shape for each in result.inputs] == expected
 
 
@@ -259,7 +259,11 @@ def test_outputs_that_stay_bad_give_warnings(model, run_one):
         nothing = Sub(x, x)  y = Log(nothing)  z = NonZero(nothing) }"""
     result = run_one(model(graph))
     assert result.status == "ok"
-    assert codes(result) == {"non_finite_output", "empty_output", "data_dependent_work"}
+    assert codes_without_noise(result) == {
+        "non_finite_output",
+        "empty_output",
+        "data_dependent_work",
+    }
 
 
 def test_batch_sets_the_batch_axis_only(model, run_one):
