@@ -5,8 +5,10 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
 from support import busy_worker, is_gone, start, wait_for
@@ -83,17 +85,20 @@ def test_suspended_workers_do_not_outlive_a_killed_parent(dense):
     assert wait_for(lambda: all(map(is_gone, workers)), 10)
 
 
-def test_a_stall_shows_in_p99_under_a_rate(dense):
+def test_a_stall_shows_in_p99_under_a_rate(dense, tmp_path):
     flags = ("--rate", 500, "--duration", 2, "--processes", 1, "--warmup", 0, "--threads", 1)
-    parent = start("run", dense, *flags, "--json", "-")
-    wait_for(lambda: len(parent.children()) == 2)  # the second only checks the inputs
-    (worker,) = wait_for(lambda: len(left := parent.children()) == 1 and left)
-    time.sleep(0.8)
-    worker.suspend()
-    time.sleep(0.3)
-    worker.resume()
-    (result,) = json.loads(parent.communicate(timeout=60)[0])["results"]
-    # About 150 of 1,000 arrivals fall in the stall; a loop that waits for replies would see one.
+    parent = start("run", dense, *flags, "--json", tmp_path / "r.json")
+    # How long it takes to start is unknown, so its workers are stalled until it ends.
+    while parent.poll() is None:
+        time.sleep(0.5)
+        for worker in parent.children():
+            with suppress(psutil.NoSuchProcess):
+                worker.suspend()
+                time.sleep(0.3)
+                worker.resume()
+    parent.communicate()
+    (result,) = json.loads((tmp_path / "r.json").read_bytes())["results"]
+    # About 150 of 1,000 arrivals fall in each stall; a loop that waits for replies would see one.
     assert result["latency_ns"]["p99"] > 200e6
 
 

@@ -29,11 +29,12 @@ def cores():
 
 
 def test_an_inherited_mask_is_honoured(cores):
-    flags = ("--duration", 1.5, "--processes", 1, "--json", "-")
+    flags = ("--duration", 60, "--processes", 1, "--json", "-")
     parent = start(
         "run", "example:cnn", *flags, preexec_fn=lambda: os.sched_setaffinity(0, cores[:1])
     )
-    masks = [os.sched_getaffinity(thread.id) for thread in busy_worker(parent).threads()]
+    masks = [os.sched_getaffinity(thread.id) for thread in busy_worker(parent, 1.5).threads()]
+    parent.terminate()
     (result,) = json.loads(parent.communicate(timeout=60)[0])["results"]
     assert masks == [{cores[0]}]
     assert (result["threads"], result["cores"]) == (1, cores[:1])
