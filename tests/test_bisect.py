@@ -9,6 +9,7 @@ import pytest
 
 from ortbench_native import load_results
 from ortbench_native.core.errors import BenchmarkError
+from ortbench_native.records import Profile, ProfiledNode
 from ortbench_native.studies import bisect
 from ortbench_native.workers import releases
 from tiny_models import DENSE, build, floats
@@ -70,6 +71,35 @@ def test_versions_that_fail_are_bridged(cli, dense, builds):
     ran = cli("bisect", dense, *builds(None, 1, 1, 1, 1, 1, 1, None, None, 3), "--json", "-")
     assert (ran.status, steps(ran.report)) == (1, [("build6.so", "build9.so", 3)])
     assert "fewer than two" in cli("bisect", dense, *builds(None, 1, None)).err
+
+
+def matmul_profile(ms, error_ms):
+    node = ProfiledNode(name="n", is_named=True, operator="MatMul", provider="", calls=1,
+                        ns=ms * 1e6, error_ns=error_ms * 1e6)  # fmt: skip
+    shown = {"slowdown": 1, "slowdown_interval": None, "outside_ns": 0, "nodes": (node,)}
+    return Profile(result="", runs=6, processes=6, **shown), []
+
+
+@pytest.mark.parametrize("times", [(1, 2), (2, 1)])
+@pytest.mark.parametrize(
+    ("moves", "errors_ms", "words"),
+    [
+        (True, [0.5, 0.5, 0.01], ", in MatMul"),
+        (False, [0.01], "work between kernels"),
+        (True, [0.5] * 3, "the profiles were too noisy"),
+        (False, [0.5] * 3, "the profiles were too noisy"),
+    ],
+)
+def test_only_a_clear_profile_says_where_a_change_lies(
+    cli, dense, builds, monkeypatch, times, moves, errors_ms, words
+):
+    runtimes, kernels_ms = builds(*times), times if moves else times[:1] * 2
+    attempts = [[matmul_profile(ms, error) for ms in kernels_ms] for error in errors_ms]
+    monkeypatch.setattr(bisect, "trace_sides", lambda *_: attempts.pop(0))
+    ran = cli("bisect", dense, *runtimes)
+    said = " ".join((ran.out + ran.err).split())
+    claims = ", in MatMul", "work between kernels", "the profiles were too noisy"
+    assert ([claim for claim in claims if claim in said], attempts) == ([words], [])
 
 
 def test_resuming_measures_nothing_again(cli, dense, builds, tmp_path):

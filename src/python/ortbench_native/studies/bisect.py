@@ -16,13 +16,14 @@ from ..measure.events import Finished, Started
 from ..measure.group import Group
 from ..measure.side import Side
 from ..measure.stopping import is_open_ended
-from ..records import Change, Comparison, Notice, Part, is_whole
+from ..records import Change, Comparison, Notice, OperatorChange, Part, Result, is_whole
 from ..workloads.program import Program
 from .compare import Paired, judge
 from .profile.profiler import trace_sides
 from .study import Study
 
 _GROUP_SIZE = 8  # neighbours in a larger group would be timed too far apart
+_PROFILE_ATTEMPTS = 3  # a profile is brief, so one burst of other work can spoil it
 _SCAN_PLAN, _CONFIRMATION_PLAN = Plan(duration=0.8, processes=8), Plan(duration=2.5)
 
 
@@ -148,18 +149,25 @@ class Bisection:
             candidate=comparison.candidate,
         )
         self._study.sink(Finished(Part(changes=(change,))))
-        cases = self._cases(names, _CONFIRMATION_PLAN)
         try:
-            (before, _), (after, _) = trace_sides(
-                self._study, cases, part.results, self._program_of
-            )
+            operators = self._operators_behind(change, part.results)
         except TargetLost:
             raise
         except BenchmarkError as error:
             self._warn("not_profiled", f"the operators behind {names[1]} are not known: {error}")
             return
-        operators = changes.responsible(before, after, change.ratio)
         self._study.sink(Finished(Part(changes=(replace(change, operators=operators),))))
+
+    def _operators_behind(
+        self, change: Change, rows: Sequence[Result]
+    ) -> tuple[OperatorChange, ...]:
+        cases = self._cases((change.before, change.after), _CONFIRMATION_PLAN)
+        for _attempt in range(_PROFILE_ATTEMPTS):
+            (before, _), (after, _) = trace_sides(self._study, cases, rows, self._program_of)
+            operators = changes.responsible(before, after, change.ratio)
+            if operators is not None:
+                return operators
+        raise BenchmarkError("the profiles were too noisy; add --resume when other work ends")
 
     def _warn(self, code: str, message: str) -> None:
         self._study.sink(Finished(Part(warnings=(Notice(code, message),))))

@@ -24,10 +24,15 @@ class Difference(NamedTuple):
         return max(self, key=lambda side: (bool(side.nodes), side.ns)).nodes
 
     @property
-    def is_clear(self) -> bool:
+    def noise_ns(self) -> float:
+        """The largest difference that chance may give."""
         # Summed, since a process that is slow in one node is slow in them all.
-        noise = math.hypot(*(sum(node.error_ns for node in side.nodes) for side in self))
-        return abs(self.ns) > max(_CLEAR_FROM * noise, RESOLUTION_NS)
+        error = math.hypot(*(sum(node.error_ns for node in side.nodes) for side in self))
+        return _CLEAR_FROM * error
+
+    @property
+    def is_clear(self) -> bool:
+        return abs(self.ns) > max(self.noise_ns, RESOLUTION_NS)
 
 
 def _differences(
