@@ -145,8 +145,8 @@ def test_a_swept_cache_is_compared(generate, saved):
 
 
 def test_the_gate_fails_on_a_slower_phase(cli, saved):
-    flags = "--prompt", 160, "--tokens", 4, "--threads", 1, "--duration", 0.5
-    ran = cli("generate", saved(), saved("no cache"), *flags, "--fail-if-slower", "50%")
+    flags = "--prompt", 160, "--tokens", 4, "--threads", 1, "--duration", 1, "--processes", 10
+    ran = cli("generate", saved(), saved("no cache"), *flags, "--fail-if-slower", "10%")
     assert ran.status == 3
     assert "slower to decode" in " ".join(ran.out.split())
 
@@ -155,6 +155,16 @@ def test_the_winner_changes_where_the_gaps_cancel():
     assert crossover(300, -10, prompt=100, tokens=61) == (31, 200)
     assert crossover(300, 10, prompt=100, tokens=61) is None
     assert token_agreement([1, 2, 3, 4], [1, 2, 3, 5]).likeness == "similar"
+
+
+def test_no_answer_is_said_to_be_under_one_token(cli, generate, saved, tmp_path):
+    report = generate(saved("one file"), saved("split"))
+    first, step = report["comparisons"]
+    first |= {"ratio": 0.99, "interval": [0.985, 0.995], "verdict": "faster"}
+    step |= {"ratio": 500, "interval": [400, 600], "verdict": "slower"}
+    (tmp_path / "g.json").write_text(json.dumps(report))
+    said = " ".join(cli("report", tmp_path / "g.json").out.split())
+    assert "wins for answers of under about 2 tokens" in said
 
 
 def test_genai_session_options_apply_and_flags_override_them(generate, tmp_path):

@@ -217,7 +217,8 @@ class GenerateView(CompareView):
         if (found := crossover(gaps[0], gaps[1], figures.prompt or 0, figures.tokens)) is None:
             return
         answers, prompts = ("over", "under") if step.verdict == "faster" else ("under", "over")
-        text = f"In all, it wins for answers of {answers} about {found.tokens:,.0f} tokens"
+        tokens = max(found.tokens, 2)  # the faster first token always wins an answer of one
+        text = f"In all, it wins for answers of {answers} about {tokens:,.0f} tokens"
         if figures.prompt:
             text += (
                 f" to this prompt, and for prompts of {prompts} about {found.prompt:,.0f} tokens "
