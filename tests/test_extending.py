@@ -82,8 +82,8 @@ def test_a_suite(apply):
 
 
 def test_the_core_names_no_suite():
-    # A capital inside a match starts another word, as the C of OperatorChange does in "torch".
-    suite = re.compile(r"[Cc]onv(?!er)|[Tt]ransformer|[Tt]orch|CONV(?!ER)|TRANSFORMER|TORCH")
+    # "Convert" and "OperatorChange" hold a suite's letters by chance.
+    suite = re.compile(r"conv(?!er)|transformer|(?<!opera)torch", re.I)
     files = [
         path for name in ("core", "measure", "studies") for path in (SOURCE / name).rglob("*.py")
     ]
