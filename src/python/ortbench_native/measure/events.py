@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..analysis.merging import merged
 from ..core.case import Case
-from ..records import Part, Report, merged
+from ..records import Part, Report
 
 
 class Ordered(NamedTuple):

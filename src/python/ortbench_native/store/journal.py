@@ -7,10 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from ..analysis.merging import merged, part_of
 from ..core.files import cannot_write, expiring_cache_folder, write_atomically
 from ..core.keys import plain_path, short_hash
 from ..measure.events import Collector, Event, Finished
-from ..records import Part, Report, merged, part_of
+from ..records import Part, Report
 from .result_file import journal_of, load_results, to_json
 from .superseded import clear_away, earlier_report, keep_aside
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict
 
+from ..analysis.merging import merged
 from ..core.errors import BenchmarkError
 from ..core.files import refuse_lfs_pointer
 from ..core.text import decoded
-from ..records import SCHEMA_VERSION, Part, Report, Result, merged
+from ..records import SCHEMA_VERSION, Part, Report, Result
 
 _log = logging.getLogger(__name__)
 

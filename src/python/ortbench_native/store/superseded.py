@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from ..analysis.merging import part_of
 from ..core.errors import BenchmarkError
 from ..core.files import write_atomically
-from ..records import Report, Result, part_of
+from ..records import Report, Result
 from .result_file import is_result_file, journal_of, load_results, read_journal, to_json
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from ..analysis.merging import part_of
 from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..measure.events import Finished, Sink, Started, Transferred, ignore
@@ -17,7 +18,7 @@ from ..measure.resolve import Resolver
 from ..measure.rounds import measure_series
 from ..measure.stopping import StoppingRule, UntilPrecise
 from ..measure.summary import results_of
-from ..records import Notice, Part, Report, Result, is_whole, part_of
+from ..records import Notice, Part, Report, Result, is_whole
 from ..targets.target import Target
 
 Groups = Sequence[Sequence[Case]]

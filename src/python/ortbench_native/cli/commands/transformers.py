@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...analysis.merging import merged
 from ...core import values as v
 from ...core.case import Case, Workload
 from ...core.errors import UsageError
@@ -22,7 +23,7 @@ from ...core.text import plural, printable
 from ...measure.events import Collector, Event, Finished
 from ...measure.resolve import Resolver
 from ...models.pretrained import files_in
-from ...records import Environment, merged
+from ...records import Environment
 from ...report.document import Line, Pairs, Part, Table
 from ...report.old_tools import transformers_csv
 from ...report.old_tools.appended_csv import AppendedCsv

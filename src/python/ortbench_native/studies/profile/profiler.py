@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...analysis import verdicts
+from ...analysis.merging import merged
 from ...analysis.profiles import advice
 from ...analysis.profiles.breakdown import is_host_time
 from ...analysis.profiles.trace import Run, kept_trace
@@ -16,7 +17,7 @@ from ...core.errors import BenchmarkError, UsageError
 from ...core.files import expiring_cache_folder, write_atomically
 from ...core.text import printable
 from ...measure.events import Finished, Started
-from ...records import Advice, Comparison, Notice, Part, Profile, Report, Result, merged
+from ...records import Advice, Comparison, Notice, Part, Profile, Report, Result
 from ...workloads.program import Program
 from ..compare import Paired, shared_programs
 from ..peaks import measure_peaks
