@@ -9,7 +9,7 @@ from common import conclude, ortbench, save_chain
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--bound", default="p99=10ms")
     arguments = parser.parse_args()
     kept = missed = 0
@@ -28,7 +28,7 @@ def main() -> None:
             print(f"{rate:g}/s; p99 {', '.join(tails)}; a run {', '.join(services)}", flush=True)
     trials = arguments.trials
     conclude([
-        (f"the rate kept the bound {kept} times in {trials} (80%)", kept >= 0.8 * trials),
+        (f"the rate kept the bound {kept} times in {trials} (90%)", kept >= 0.9 * trials),
         (f"1.25 times it missed {missed} times in {trials} (80%)", missed >= 0.8 * trials),
     ])  # fmt: skip
 

@@ -1,11 +1,15 @@
 """Whether two sides give the same answers, and how that is said."""
 
+import re
+
 import numpy as np
 import pytest
 
 from ortbench_native import compare
-from ortbench_native.analysis.agreement import agreement
+from ortbench_native.core.samples import DataSet
 from ortbench_native.core.tensors import Value, from_array
+from ortbench_native.quality.judge import Judge
+from ortbench_native.quality.subject import Subject
 from tiny_models import floats
 
 FEW = ("--threads", 1, "--runs", 6)
@@ -13,8 +17,10 @@ TWO = "g (float[4] x) => (float[4] a, float[4] b) { a = Neg(x) b = Exp(x) }"
 
 
 def agreed(one, other, name="y", batch=1):
-    sides = ([{name: Value("tensor", from_array(np.asarray(a)))}] for a in (one, other))
-    return agreement(*sides, 1e-3, 1e-7, [batch])
+    sides = ({name: Value("tensor", from_array(np.asarray(a)))} for a in (one, other))
+    judge = Judge(Subject(), 1e-3, 1e-7, "error" if np.asarray(one).dtype.kind == "f" else None)
+    judge.add(DataSet("set", ()).with_rows_as_samples(batch), *sides)
+    return judge.result()
 
 
 def rounded(values):
@@ -31,9 +37,9 @@ def detections(rows=100, top_score=1.0):
 @pytest.mark.parametrize(
     ("graph", "status", "words"),
     [
-        ("(float[4] a) { a = Neg(x) }", "incomparable", "output 'b' is missing"),
+        ("(float[4] a) { a = Neg(x) }", "incomparable", "DIFFERENT answers (incomparable: output 'b' is missing"),
         ("(float[4] b) { b = Exp(x) }", "incomparable", "output 'a' is missing"),
-        ("(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }", "different", "DIFFERENT answers"),
+        ("(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }", "different", "inconclusive; an RMS error"),
         (
             "(float[4] a, float b) { a = Neg(x) b = ReduceSum<keepdims=0>(x) }",
             "incomparable",
@@ -47,7 +53,7 @@ def detections(rows=100, top_score=1.0):
         (
             "(float[4] a, float[4] b) { a = Neg(x) b = RandomNormalLike(x) }",
             "different",
-            "DIFFERENT",
+            "inconclusive; an RMS error",
         ),
     ],
 )
@@ -56,7 +62,6 @@ def test_a_lost_or_changed_output_is_in_the_headline(cli, model, graph, status, 
     assert compare(*sides, runs=1).comparisons[0].outputs.status == status
     # One process gives no verdict on the speed, and the answers are mentioned all the same.
     headline = cli("compare", *sides, "--runs", 1).out.partition("against")[2].partition("p50")[0]
-    assert "inconclusive, with DIFFERENT answers" in " ".join(headline.split())
     assert words in " ".join(headline.split())
 
 
@@ -156,9 +161,8 @@ def test_a_quantised_model_reads_differently_from_a_broken_one(cli, model, tmp_p
         (np.median(cosines), cosines.min(), np.mean(a.argmax(1) == b.argmax(1)))
     )
     shown = cli("compare", *sides, "--data", tmp_path / "data", *FEW, "--markdown", "-").out
-    assert "(similar: worst cosine 0.9" in shown
-    assert "(unrelated: worst cosine -0." in shown
-    assert "| median cosine | worst cosine | top-1 |" in shown
+    assert f"; {100 - 100 * found.top1_share:.1f}% of predictions changed (" in shown
+    assert not {"similar", "unrelated"} & set(re.findall(r"\w+", shown.replace(str(tmp_path), "")))
 
 
 def test_a_change_of_scale_is_not_called_similar():

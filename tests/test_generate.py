@@ -10,7 +10,7 @@ import tokenizers
 
 import tiny_decoders as tiny
 from ortbench_native import fill
-from ortbench_native.analysis.generation import crossover, token_agreement
+from ortbench_native.analysis.generation import crossover
 from ortbench_native.core.case import Workload
 from ortbench_native.models.planning.shortcut import seed_for
 from support import QUICK
@@ -154,7 +154,6 @@ def test_the_gate_fails_on_a_slower_phase(cli, saved):
 def test_the_winner_changes_where_the_gaps_cancel():
     assert crossover(300, -10, prompt=100, tokens=61) == (31, 200)
     assert crossover(300, 10, prompt=100, tokens=61) is None
-    assert token_agreement([1, 2, 3, 4], [1, 2, 3, 5]).likeness == "similar"
 
 
 def test_no_answer_is_said_to_be_under_one_token(cli, generate, saved, tmp_path):

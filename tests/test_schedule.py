@@ -1,12 +1,13 @@
 """The schedule and the native supervisor, exactly, on scripted workers."""
 
 import itertools
+import random
 from collections import Counter
 
 import pytest
 
 from ortbench_native import compare, run
-from ortbench_native.analysis.verdicts import rounds_for_time, steadier
+from ortbench_native.analysis.verdicts import rounds_for_time
 from ortbench_native.core.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.events import Collector
 from ortbench_native.options import cases_of, parse_options
@@ -97,17 +98,25 @@ def test_a_later_process_is_warm_once_it_is_as_fast_as_the_last(scripted, dense)
 
 
 def test_a_side_that_is_slow_in_most_runs_is_judged_by_its_median(scripted, pair):
-    """Its fastest runs are as fast as the baseline's, so the deciles alone would miss it."""
+    """Its fastest runs are as fast as the baseline's, so those alone would not show it."""
     scripted(lambda each: 1e5 * (1.5 if each.model == pair[1] and each.runs % 3 else 1))
     (comparison,) = compare(*pair, duration=0.3, processes=8).comparisons
     assert (comparison.ratio, comparison.verdict) == (pytest.approx(1.5), "slower")
 
 
-def test_the_deciles_count_where_they_agree_with_the_medians():
-    noisy, steady = [0.02, -0.01, 0.01, 0.0, 0.015, -0.005], [0.005, 0.004] * 3
-    assert steadier(noisy, steady) == steady
-    shifted = [each + 0.01 for each in steady]
-    assert steadier(shifted, steady) == shifted
+def test_a_small_slowdown_of_the_median_alone_is_found(scripted, pair):
+    """The fastest third of its runs are no slower, and the processes differ among themselves."""
+    noise = random.Random(0)
+    spread = [noise.gauss(0, 0.01) for _ in range(100)]
+
+    def sample_ns(each):
+        usual = 1 + 0.05 + spread[each.number]
+        return 1e5 * (usual * (1.015 if each.model == pair[1] else 1) if each.runs % 3 else 1)
+
+    scripted(sample_ns)
+    (comparison,) = compare(*pair, duration=0.3, processes=12).comparisons
+    assert comparison.ratio == pytest.approx(1.015, abs=0.008)
+    assert comparison.verdict != "same"
 
 
 @pytest.mark.parametrize(

@@ -29,19 +29,11 @@ std::vector<std::int64_t> read_samples(std::string_view bytes) {
   return samples;
 }
 
-std::tuple<std::int64_t, double, std::int64_t> summarise(std::string_view bytes) {
+std::tuple<std::int64_t, std::int64_t> summarise(std::string_view bytes) {
   std::vector<std::int64_t> samples = read_samples(bytes);
-  const std::size_t last = samples.size() - 1;
-  const auto ranked = [&samples](std::size_t index) {
-    const auto place = samples.begin() + static_cast<std::ptrdiff_t>(index);
-    std::nth_element(samples.begin(), place, samples.end());
-    return std::max<std::int64_t>(*place, 1);
-  };
-  // The decile is interpolated, so that it does not jump when a block holds one more run.
-  const auto below = static_cast<double>(ranked(last / 10));
-  const auto above = static_cast<double>(ranked(std::min((last / 10) + 1, last)));
-  const double decile = below + ((above - below) * static_cast<double>(last % 10) / 10);
-  return {ranked(last / 2), decile,
+  const auto middle = samples.begin() + static_cast<std::ptrdiff_t>((samples.size() - 1) / 2);
+  std::nth_element(samples.begin(), middle, samples.end());
+  return {std::max<std::int64_t>(*middle, 1),
           std::accumulate(samples.begin(), samples.end(), std::int64_t{0})};
 }
 

@@ -13,9 +13,9 @@ namespace ortbench {
 
 // Samples arrive as the bytes of int64 values, which need not be aligned.
 std::vector<std::int64_t> read_samples(std::string_view bytes);
-// Returns the median by nearest rank, the lower decile and the sum. The first two are at least 1,
-// so that ratios exist on a coarse clock.
-std::tuple<std::int64_t, double, std::int64_t> summarise(std::string_view bytes);
+// Returns the median by nearest rank, and the sum. The median is at least 1, so that ratios exist
+// on a coarse clock.
+std::tuple<std::int64_t, std::int64_t> summarise(std::string_view bytes);
 
 // The count, total, extremes and deviation are always exact.
 class Distribution {

@@ -146,7 +146,29 @@ void Generation::choose(std::int64_t index) {
     if (is_probe_)
       non_finite_ += static_cast<std::int64_t>(count_non_finite(type, last_row, words));
   }
-  if (index == 0) first_logit_rows_ = static_cast<std::int64_t>(count / batch / words);
+  const std::size_t rows = count / batch / words;
+  if (index == 0) first_logit_rows_ = static_cast<std::int64_t>(rows);
+  if (is_probe_ && recipe_->returns_logits) {
+    keep_logits(type, logits, rows, words, index == 0 && recipe_->returns_prompt_logits ? rows : 1);
+  }
+}
+
+// Copies the last rows of each batch item.
+void Generation::keep_logits(ElementType type, const char* logits, std::size_t rows,
+                             std::size_t words, std::size_t kept_rows) {
+  const std::size_t batch = sequences_.size();
+  const std::vector<std::int64_t> shape{static_cast<std::int64_t>(batch),
+                                        static_cast<std::int64_t>(kept_rows),
+                                        static_cast<std::int64_t>(words)};
+  auto kept = ort::create<OrtValue>(api().CreateTensorAsOrtValue, ort::default_allocator(),
+                                    shape.data(), shape.size(), type);
+  char* target = static_cast<char*>(ort::get<void*>(api().GetTensorMutableData, kept.get()));
+  const std::size_t bytes = byte_size(type, kept_rows * words);
+  for (std::size_t item = 0; item < batch; ++item) {
+    const char* end = logits + byte_size(type, (item + 1) * rows * words);
+    std::copy(end - bytes, end, target + (item * bytes));
+  }
+  kept_logits_.push_back(std::move(kept));
 }
 
 std::int64_t Generation::part_ns(std::size_t part, std::int64_t /*start*/) const {
@@ -185,6 +207,8 @@ Probe Generation::probe(std::size_t /*set*/) {
   void* data = ort::get<void*>(api().GetTensorMutableData, tokens.get());
   std::copy(chosen_.begin(), chosen_.end(), static_cast<std::int64_t*>(data));
   result.outputs.push_back(std::move(tokens));
+  for (auto& logits : kept_logits_) result.outputs.push_back(std::move(logits));
+  kept_logits_.clear();
   result.facts = {{"cache_bytes", cache_bytes()},
                   {"first_logit_rows", first_logit_rows_},
                   {"non_finite_logits", non_finite_}};

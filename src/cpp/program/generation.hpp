@@ -37,6 +37,10 @@ struct GenerationRecipe {
   std::int64_t prompt = 1;
   std::int64_t tokens = 1;
   std::int64_t piece = 1;  // the most tokens that one call takes
+  // A probe also returns the logits from which each token was chosen. With the second flag, those
+  // of the first token come with every earlier row that the model gave in the same call.
+  bool returns_logits = false;
+  bool returns_prompt_logits = false;
 };
 
 class Generation final : public Program {
@@ -51,7 +55,7 @@ class Generation final : public Program {
   [[nodiscard]] std::int64_t part_ns(std::size_t part, std::int64_t start) const override;
   [[nodiscard]] std::vector<std::int64_t> step_times(std::size_t latest_runs) const override;
   void continue_from(std::size_t /*set*/) override { steps_ns_.clear(); }
-  // Its one output holds the chosen tokens.
+  // Its first output holds the chosen tokens. Any others hold each token's logits.
   Probe probe(std::size_t set) override;
 
  private:
@@ -65,6 +69,8 @@ class Generation final : public Program {
   void run_pass(Pass& pass, std::int64_t past, std::int64_t count);
   void feed(std::int64_t from, std::int64_t to);
   void choose(std::int64_t index);
+  void keep_logits(ElementType type, const char* logits, std::size_t rows, std::size_t words,
+                   std::size_t kept_rows);
   [[nodiscard]] std::int64_t cache_bytes() const;
 
   const GenerationRecipe* recipe_;
@@ -82,6 +88,7 @@ class Generation final : public Program {
   bool is_probe_ = false;
   std::int64_t first_logit_rows_ = 0;
   std::int64_t non_finite_ = 0;
+  std::vector<ort::Handle<OrtValue>> kept_logits_;
 };
 
 }  // namespace ortbench

@@ -53,6 +53,8 @@ GenerationRecipe read_generation(const Reader& message, const Sessions& sessions
   recipe.prompt = message.integer("prompt", 1, kMostTokens);
   recipe.tokens = message.integer("tokens", 1, kMostTokens);
   recipe.piece = message.integer("piece", 1, kMostTokens);
+  recipe.returns_logits = message.has_flag("returns_logits");
+  recipe.returns_prompt_logits = message.has_flag("returns_prompt_logits");
   return recipe;
 }
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .api import bisect, compare, generate, profile, run, tune
-    from .core.errors import BenchmarkError
+    from .core.errors import BenchmarkError, GateError
     from .core.tensors import fill
     from .recording.capture import record
     from .records import Comparison, Report, Result
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BenchmarkError",
     "Comparison",
+    "GateError",
     "Report",
     "Result",
     "bisect",

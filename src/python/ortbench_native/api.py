@@ -14,16 +14,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from msgspec.structs import replace
+
 from .analysis import changes
 from .analysis.ratios import metric_named
 from .analysis.verdicts import DEFAULT_MARGIN
-from .connect import empty_report, open_target, study_on
+from .connect import empty_report, open_target, options_on, study_on
 from .core import schema, values
-from .core.errors import BenchmarkError, TargetLost, UsageError
+from .core.errors import BenchmarkError, GateError, TargetLost, UsageError
 from .measure.events import Collector
 from .models import given
 from .models.discovery import find_models
-from .options import Options, cases_of, checked, parse_options
+from .options import Options, cases_of, checked, parse_changes, parse_options
 from .records import Bound, Report
 from .report.gate import Gate
 from .report.labels import full_names
@@ -38,9 +40,10 @@ from .studies.grouping import (
     are_result_files,
     compare_files,
     compare_profiles,
-    groups_of,
+    groups_with,
     one_model,
 )
+from .studies.loss_choice import measure_named
 from .studies.profile.cases import profiled_cases
 from .studies.profile.profiler import Profiler
 from .studies.study import Study
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
     from .keywords import GenerationKeywords, Keywords
 
 Model: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto"
+LossChoice: TypeAlias = "str | Callable[[dict[str, Any], dict[str, Any]], Any] | None"
 Work = Callable[[Study, Options], None]
 _FLAG = re.compile(r"(?<![\w/'-])--([a-z][a-z0-9-]*)")
 
@@ -78,35 +82,48 @@ def compare(
     *models: Model,
     margin: float = DEFAULT_MARGIN,
     metric: str | None = None,
+    vs: Keywords | Sequence[Keywords] = (),
+    loss: LossChoice = None,
+    max_loss: float | None = None,
+    fail_if_slower: float | None = None,
+    fail_if_different: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
     """Compare models, one model's settings or saved results, as `ortbench compare` does.
 
-    The first is the baseline. `margin` is a share: 0.01 is 1%. `metric` is what to compare,
-    such as "p99".
+    The first is the baseline. `margin` and the limits are shares: 0.01 is 1%. `metric` is what to
+    compare, such as "p99". Unless the limits are shown to hold, it raises GateError.
     """
-    return compare_for(Gate(margin, metric, None, on_answers=False), models, options)
-
-
-def compare_for(gate: Gate, models: Sequence[Model], options: Mapping[str, Any]) -> Report:
-    """It goes on until the gate can judge."""
     with _naming_keywords():
+        gate = _gate(margin, metric, loss, max_loss, fail_if_slower, fail_if_different)
         names, parsed = _names(models), _parsed(options)
-        margin, metric = _share("margin", gate.margin), _metric(gate.metric)
+        sides = [parse_changes(each) for each in _further_sides(vs)]
         if are_result_files(names):
-            return compare_files(names, parsed, full_names, margin, metric)
-        method = comparing.Paired(margin, gate.slower_by, metric)
+            gate.check_saved_results(bool(sides))
+            return _gated(gate, compare_files(names, parsed, full_names, gate.margin, gate.metric))
+        method = comparing.Paired(
+            gate.margin,
+            gate.slower_by,
+            gate.metric,
+            loss=gate.loss,
+            limits_loss=max_loss is not None,
+        )
 
         def work(study: Study, parsed: Options) -> None:
-            comparing.compare(study, groups_of(names, parsed), method)
+            further = [options_on(study.target, each, parsed) for each in sides]
+            comparing.compare(study, groups_with(names, parsed, further), method)
 
-        return _measured("compare", parsed, work)
+        return _gated(gate, _measured("compare", parsed, work))
 
 
 def generate(
     *models: str | os.PathLike[str],
     margin: float = DEFAULT_MARGIN,
     metric: str | None = None,
+    loss: LossChoice = None,
+    max_loss: float | None = None,
+    fail_if_slower: float | None = None,
+    fail_if_different: bool = False,
     **options: Unpack[GenerationKeywords],
 ) -> Report:
     """Time token generation, as `ortbench generate` does. Several models are compared."""
@@ -118,13 +135,17 @@ def generate(
             lists[each.name] = () if value is None else checked(each, value)
         text = lists.pop("text") or None
         names = _names(models) or find_models([])
-        paired = generating.PairedGenerating(_share("margin", margin), None, _metric(metric))
+        gate = _gate(margin, metric, loss, max_loss, fail_if_slower, fail_if_different)
+        paired = generating.PairedGenerating(gate.margin, gate.slower_by, gate.metric, gate.loss)
 
         def work(study: Study, parsed: Options) -> None:
-            generating.generate(study, generation_groups(names, parsed, lists, text), paired)
+            groups = generation_groups(names, parsed, lists, text)
+            if len(groups[0]) == 1 and (gate.is_set or gate.loss):
+                raise UsageError("there is nothing to compare; give a second model")
+            generating.generate(study, groups, paired)
 
-        without = "data", "engine", "streams", "rate", "refill", "phase", "shape", "chunk"
-        return _measured("generate", _parsed(rest, without), work)
+        without = "engine", "streams", "rate", "refill", "phase", "shape", "chunk"
+        return _gated(gate, _measured("generate", _parsed(rest, without), work))
 
 
 def profile(*models: Model, **options: Unpack[Keywords]) -> Report:
@@ -189,6 +210,37 @@ def _measured(kind: str, options: Options, work: Work, takes_cluster: bool = Tru
             vars(stop)["report"] = collector.report
             raise
         return collector.report
+
+
+def _gate(
+    margin: float,
+    metric: str | None,
+    loss: LossChoice,
+    max_loss: float | None,
+    slower_by: float | None,
+    on_answers: bool,
+) -> Gate:
+    if slower_by is not None and not (isinstance(slower_by, int | float) and slower_by >= 0):
+        raise UsageError(f"a slowdown is a share, not {slower_by!r}; write 0.02 for 2%")
+    limit = None if max_loss is None else _share("max_loss", max_loss)
+    measure = measure_named(loss)
+    return Gate(_share("margin", margin), _metric(metric), slower_by, on_answers, limit, measure)
+
+
+def _gated(gate: Gate, report: Report) -> Report:
+    report = replace(report, gate=gate.outcome(report))
+    if report.gate and report.gate.status != "passed":
+        error = GateError(". ".join(each.removeprefix("error: ") for each in report.gate.reasons))
+        error.report = report
+        raise error
+    return report
+
+
+def _further_sides(vs: object) -> list[Mapping[str, Any]]:
+    sides: list[Any] = list(vs) if isinstance(vs, list | tuple) else [vs]
+    if not all(isinstance(each, Mapping) for each in sides):
+        raise UsageError("--vs needs a dict of options, or a list of them, such as {'threads': 1}")
+    return sides
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from .core.text import printable
 from .measure.events import Sink
 from .options import Options
 from .records import Report
+from .studies.config_keys import check_config_keys
 from .studies.study import Study
 from .targets import repository
 from .targets.target import Target
@@ -20,12 +21,21 @@ from .targets.target import Target
 def open_target(options: Options, takes_cluster: bool = True) -> Iterator[tuple[Target, Options]]:
     """Also gives the options as they apply there, with numbers for `big` and `little`."""
     with closing(_target(options, takes_cluster)) as target:
-        cores = [
-            core
-            for each in options.get("cores", ())
-            for core in (target.cores_of_class(each) if isinstance(each, str) else (each,))
-        ]
-        yield target, options | {"cores": tuple(cores)}
+        yield target, options_on(target, options)
+
+
+def options_on(target: Target, options: Options, baseline: Options | None = None) -> Options:
+    """With `baseline`, the options are a further side's changes to those."""
+    if not target.is_cluster:
+        check_config_keys(options, (baseline or {}) | options, target)
+    if "cores" not in options:
+        return options
+    cores = [
+        core
+        for each in options["cores"]
+        for core in (target.cores_of_class(each) if isinstance(each, str) else (each,))
+    ]
+    return options | {"cores": tuple(cores)}
 
 
 def empty_report(kind: str, target: Target, label: str | None) -> Report:

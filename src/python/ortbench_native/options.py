@@ -20,6 +20,8 @@ from .core.schema import OPTIONS, Option
 from .recording.entries import is_recording
 
 MOST_CASES = 20_000
+_FOR_DEVICES = "tensors", "provider_option", "graph", "flush_l2"
+_TAKES_LIST = re.compile("affinit|profile_m|shape|ids$")  # these keys' values are lists of numbers
 
 # Only what was given is there. An option that sweeps holds a tuple, or a tuple for each key.
 Options = dict[str, Any]
@@ -37,9 +39,41 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         if value is not False and value not in ((), {}):
             options[name] = value
     _check_target(options)
+    _check_single_values(options)
     _check_providers(options)
     _check_combinations(options)
     return options
+
+
+def parse_changes(given: Mapping[str, Any]) -> Options:
+    """The options of a further side. They are checked together once they join the baseline's."""
+    for name in sorted(given.keys() - {option.name for option in schema.CHANGEABLE}):
+        flag = OPTIONS[name].flag if name in OPTIONS else f"'{name}'"
+        raise UsageError(f"--vs takes settings and sizes, and {flag} is neither; move it out")
+    changes = {name: checked(OPTIONS[name], v) for name, v in given.items() if v is not None}
+    _check_single_values(changes)
+    return changes
+
+
+def with_changes(options: Options, changes: Options) -> Options:
+    """A flag of the form KEY=VALUE adds to the baseline's entries."""
+    merged = options | changes
+    merged |= {name: options.get(name, {}) | changes[name] for name in changes if OPTIONS[name].key}
+    if "provider" in changes and set(map(short_name, changes["provider"])) == {"cpu"}:
+        merged = {k: v for k, v in merged.items() if k not in _FOR_DEVICES or k in changes}
+    _check_providers(merged)
+    _check_combinations(merged)
+    return merged
+
+
+def single_valued(options: Options) -> Iterator[Options]:
+    """Yields the options once for each combination of their lists' values."""
+    lists = [(o, key, values) for o in OPTIONS.values() for key, values in _lists(options, o)]
+    for chosen in itertools.product(*(values for *_, values in lists)):
+        single = dict(options)
+        for (option, key, _), value in zip(lists, chosen, strict=True):
+            single[option.name] = single[option.name] | {key: (value,)} if option.key else (value,)
+        yield single
 
 
 def plan_of(options: Options) -> Plan:
@@ -199,13 +233,28 @@ def _first_flag(options: Options, *names: str) -> str | None:
 
 def _check_providers(options: Options) -> None:
     names = set(map(short_name, options.get("provider", ()))) - {"cpu"}
-    for_devices = "tensors", "provider_option", "graph", "flush_l2"
-    if not names and (flag := _first_flag(options, *for_devices)):
+    if not names and (flag := _first_flag(options, *_FOR_DEVICES)):
         raise UsageError(f"{flag} does not apply to the CPU; name another --provider")
     names |= {name.partition("@")[0] for name in names}
     for text in options.get("provider_option", ()):
         if (owner := text.rpartition(":")[0]) and short_name(owner) not in names:
             raise UsageError(f"--provider-option {text} is for '{owner}'; add that to --provider")
+
+
+def _check_single_values(options: Options) -> None:
+    """Other flags sweep a list. These would hand it to ONNX Runtime as one text."""
+    for name in ("config", "run_config", "provider_option"):
+        for key, value in options.get(name, {}).items():
+            items = value.split(",")
+            is_list = all(
+                re.fullmatch(r"\s*(-?[\d.]+|true|false)\s*", item, re.I) for item in items
+            )
+            if is_list and items[1:] and not _TAKES_LIST.search(key):
+                flag, second = OPTIONS[name].flag, items[1].strip()
+                raise UsageError(
+                    f"{flag} {key} takes one value, not the list '{value}'; compare two with "
+                    f"--vs '{flag} {key}={second}'"
+                )
 
 
 def _check_target(options: Options) -> None:

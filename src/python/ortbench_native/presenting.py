@@ -19,7 +19,7 @@ from .store.superseded import replace_result_file
 def as_text(report: Report) -> str:
     view, stream = view_of(report), io.StringIO()
     width = shutil.get_terminal_size((120, 0)).columns
-    terminal.show([*view.answer(), *view.problems()], stream, width)
+    terminal.show([*view.answer(), *view.problems(), *view.gate_lines()], stream, width)
     return stream.getvalue().rstrip()
 
 
@@ -27,7 +27,7 @@ def as_html(report: Report) -> str:
     from .report.formats.html import fragment
 
     view = view_of(report)
-    return fragment([*view.answer(), *view.problems()])
+    return fragment([*view.gate_lines(), *view.answer(), *view.problems()])
 
 
 def rows_of(report: Report) -> list[dict[str, Any]]:

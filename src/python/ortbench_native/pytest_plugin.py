@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import pytest
@@ -11,33 +10,42 @@ import pytest
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .api import Model
+    from .api import LossChoice, Model
     from .keywords import Keywords
     from .records import Report
 
 
 def _assert_no_regression(
     *models: Model,
-    slower_by: float = 0.02,
-    same_answers: bool = True,
+    slower_by: float | None = 0.02,
+    same_answers: bool | None = None,
+    max_loss: float | None = None,
+    loss: LossChoice = None,
     metric: str | None = None,
+    vs: Keywords | Sequence[Keywords] = (),
     **options: Unpack[Keywords],
 ) -> Report:
     __tracebackhide__ = True
-    from .analysis.verdicts import DEFAULT_MARGIN
-    from .api import compare_for
-    from .report.gate import Gate
+    from .api import compare
+    from .core.errors import GateError
 
-    gate = Gate(DEFAULT_MARGIN, metric, slower_by, same_answers)
-    findings = gate.findings(report := compare_for(gate, models, options))
-    if failures := [each.text for each in findings if each.kind != "warning"]:
-        pytest.fail("\n".join([*failures, "", str(report)]), pytrace=False)
-    for each in findings:
-        warnings.warn(each.text.removeprefix("warning: "), stacklevel=2)
-    return report
+    try:
+        return compare(
+            *models,
+            metric=metric,
+            vs=vs,
+            loss=loss,
+            max_loss=max_loss,
+            fail_if_slower=slower_by,
+            fail_if_different=max_loss is None if same_answers is None else same_answers,
+            **options,
+        )
+    except GateError as error:
+        message = f"{error}\n\n{error.report}"
+    pytest.fail(message, pytrace=False)
 
 
 @pytest.fixture
 def assert_no_regression() -> Callable[..., Report]:
-    """Compares models with the first, and fails on a proven slowdown or on changed answers."""
+    """Compares models with the first, and fails unless speed and answers are shown to hold."""
     return _assert_no_regression

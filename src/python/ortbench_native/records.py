@@ -43,7 +43,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     emulated: bool = False
     label: str | None = None
     commit: str | None = None  # of the git repository in which the command was given
-    has_uncommitted_changes: bool = False
+    has_uncommitted_changes: bool | None = False  # None where git did not say in time
 
     def machine(self) -> Environment:
         """Without what changes from one command to the next."""
@@ -329,11 +329,33 @@ def is_whole(result: Result) -> bool:
     return result.status == "ok" and result.stop_reason not in ("interrupted", "other_side_failed")
 
 
+class WorstSample(Struct, frozen=True):
+    sample: str  # its file or row
+    value: float
+
+
+class Loss(Struct, frozen=True, kw_only=True):
+    """How far a side's answers are from the baseline's."""
+
+    name: str  # top1, cosine, boxes, kl, equal or error; or FILE.py:FUNCTION
+    value: float
+    interval: tuple[float, float] | None  # 95%; None for one sample, or for generated inputs
+    samples: int
+    output: str | None = None
+    items: int | None = None  # the predictions, tokens, boxes or values in those samples
+    lost_samples: int = 0  # with a NaN or an infinity that the baseline lacks
+    is_on_data: bool = True  # False for generated inputs
+    worst: tuple[WorstSample, ...] = ()
+    top_token_changes: float | None = None  # this and the next are of kl
+    perplexity_ratio: float | None = None
+    scores: tuple[float, float] | None = None  # a function's means: the baseline's, and this side's
+
+
 class OutputAgreement(Struct, frozen=True, kw_only=True):
     name: str
     paired_with: str | None = None  # the candidate's output, where that has another name
     status: str
-    problem: str | None = None  # why it is incomparable
+    problem: str | None = None  # why it is incomparable or unknown, or has no loss
     likeness: str | None = None  # similar or unrelated, of an output that is different
     max_abs_error: float | None = None
     samples: int = 0
@@ -341,16 +363,20 @@ class OutputAgreement(Struct, frozen=True, kw_only=True):
     worst_cosine: float | None = None
     top1_share: float | None = None  # of scores
     equal_share: float | None = None  # of integers and strings
+    loss: Loss | None = None
+    counts: bool = True  # towards the side's loss
+    is_reordered: bool = False  # it has the same detections in another order
 
 
 class Agreement(Struct, frozen=True, kw_only=True):
-    status: str  # identical, close, different, random or incomparable
+    status: str  # identical, close, different, random, incomparable or unknown
     max_abs_error: float | None = None
     cosine: float | None = None
     problem: str | None = None
     likeness: str | None = None
     by_output: tuple[OutputAgreement, ...] = ()
     added: tuple[str, ...] = ()  # outputs that only the candidate has
+    loss: Loss | None = None  # that of its worst output
 
     @property
     def agrees(self) -> bool:
@@ -360,6 +386,15 @@ class Agreement(Struct, frozen=True, kw_only=True):
     def differs(self) -> bool:
         """Random outputs neither agree nor differ."""
         return self.status in ("different", "incomparable")
+
+
+class OtherBinary(Struct, frozen=True, kw_only=True):
+    """A change between releases, measured again in the other of ONNX Runtime's two binaries."""
+
+    engine: str  # python for its Python package, or native for its C library
+    ratio: Annotated[float, Meta(gt=0)]
+    interval: tuple[float, float] | None
+    shares_change: bool | None  # None where the interval is too wide to tell
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -373,6 +408,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
     pairs: int
     margin: float
     more_time_factor: float | None = None
+    mean_ratio: float | None = None  # beside a verdict on the median
+    mean_interval: tuple[float, float] | None = None
+    other_binary: OtherBinary | None = None
     outputs: Agreement | None = None
     unchanged: bool = False  # two saved rows have the same model, inputs and settings
 
@@ -477,6 +515,11 @@ class Peak(Struct, frozen=True, kw_only=True):
     read_gigabytes_per_s: Annotated[float, Meta(gt=0)] | None = None  # with nothing written
 
 
+class GateOutcome(Struct, frozen=True, kw_only=True):
+    status: Literal["passed", "failed", "undecided"]
+    reasons: tuple[str, ...]
+
+
 class Report(Struct, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     kind: str = "run"
@@ -488,6 +531,7 @@ class Report(Struct, frozen=True, kw_only=True):
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
     changes: tuple[Change, ...] = ()
+    gate: GateOutcome | None = None
     warnings: tuple[Notice, ...] = ()
 
     def __str__(self) -> str:
@@ -525,6 +569,7 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
     changes: tuple[Change, ...] = ()
+    gate: GateOutcome | None = None
     warnings: tuple[Notice, ...] = ()
 
 

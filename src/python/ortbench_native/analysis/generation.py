@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from ..records import Agreement, MetricValue, OutputAgreement
+from ..records import MetricValue
 from .intervals import mean_interval
 
-_SIMILAR_SHARE, _UNRELATED_SHARE = 0.5, 0.1
 _CURVE_POINTS = 64
 
 
@@ -30,20 +29,6 @@ def step_curve(steps_ns: Sequence[float], first_context: int) -> tuple[tuple[int
         (start, steps_ns[start : start + width]) for start in range(0, len(steps_ns), width)
     )
     return tuple((first_context + at + len(ns) // 2, round(fmean(ns))) for at, ns in stretches)
-
-
-def token_agreement(baseline: Sequence[int], candidate: Sequence[int]) -> Agreement:
-    """Of the top tokens of two models that were fed the same text."""
-    share = fmean(one == other for one, other in zip(baseline, candidate, strict=True))
-    status, likeness = "identical" if share == 1 else "different", None
-    if share < _UNRELATED_SHARE:
-        likeness = "unrelated"
-    elif _SIMILAR_SHARE <= share < 1:
-        likeness = "similar"
-    tokens = OutputAgreement(
-        name="tokens", status=status, likeness=likeness, samples=len(baseline), top1_share=share
-    )
-    return Agreement(status=status, likeness=likeness, by_output=(tokens,))
 
 
 class Crossover(NamedTuple):

@@ -15,6 +15,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
     results, comparisons = dict[str, Result](), dict[str, dict[str, Comparison]]()
     profiles, warnings = dict[str, Profile](), dict[Notice, None]()
     tuning, peaks, changes = header.tuning, header.peaks, dict[str, Change]()
+    gate = header.gate
     every: list[Report | Part] = [header, *parts]
     for part in every:
         for result in part.results:
@@ -27,7 +28,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
         profiles |= {each.result: each for each in part.profiles}
         changes |= {each.candidate: each for each in part.changes}
         warnings |= dict.fromkeys(part.warnings)
-        tuning, peaks = part.tuning or tuning, part.peaks or peaks
+        tuning, peaks, gate = part.tuning or tuning, part.peaks or peaks, part.gate or gate
     ids = [each for each in dict.fromkeys([*order, *results]) if each in results]
     return replace(
         header,
@@ -38,6 +39,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
         warnings=tuple(warnings),
         tuning=tuning,
         peaks=peaks,
+        gate=gate,
     )
 
 

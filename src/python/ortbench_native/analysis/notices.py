@@ -103,7 +103,9 @@ def about_slow_spell(slowdown: float | None) -> Iterator[Notice]:
 def about_spread(result: Result) -> Iterator[Notice]:
     latency = result.latency_ns
     medians = [process.median_ns for process in result.processes]
-    if len(medians) > 1 and max(medians) > min(medians) * (1 + _DISAGREEMENT):
+    # Processes that each time a part of the data are expected to differ.
+    ran_all_sets = all(process.runs >= result.data_sets for process in result.processes)
+    if len(medians) > 1 and ran_all_sets and max(medians) > min(medians) * (1 + _DISAGREEMENT):
         pinning = "" if result.cores else "pin with --cores, or "
         yield Notice(
             "processes_disagree",
@@ -123,7 +125,7 @@ def about_spread(result: Result) -> Iterator[Notice]:
 
 def about_cycles(result: Result) -> Iterator[Notice]:
     sets = result.data_sets
-    if sets > 1 and result.runs % sets and result.runs < 10 * sets:
+    if sets > 1 and result.plan.runs and result.runs % sets and result.runs < 10 * sets:
         yield Notice(
             "partial_cycle",
             f"{plural(result.runs, 'run')} cannot weigh {sets:,} data sets evenly; "

@@ -35,38 +35,46 @@ def _key(row: _Row, model: str | None = None, plan: Plan | None = None) -> str:
     return case_key(Case(workload, asked_settings(row.result), plan or Plan()))
 
 
-# Ever looser ways to recognise the same case. The first is the case's key.
-_LEVELS: Sequence[Callable[[_Row], object]] = (
-    lambda row: _key(row, plan=row.result.plan),
-    _key,
-    lambda row: _key(row, row.model),
-    lambda row: (row.model, row.result.settings, _shapes(row.result)),
-    lambda row: (row.model, replace(row.result.settings, runtime=""), _shapes(row.result)),
-    lambda row: (row.model, _shapes(row.result)),
-    lambda row: (row.result.settings, _shapes(row.result)),
-)
+def _fields(row: _Row) -> dict[str, str]:
+    asked = asdict(row.result.workload) | asdict(asked_settings(row.result))
+    return {name: repr(value) for name, value in asked.items()} | {"model": row.model}
 
 
 def pair_up(baselines: Sequence[Result], candidates: Sequence[Result]) -> Pairing:
-    """With closer matches at hand, the leftovers are other cases, not renamed ones."""
+    """Rows pair by key. If none do, they pair by whatever tells a file's rows from each other."""
     sides = _rows(baselines), _rows(candidates)
-    for level, key in enumerate(_LEVELS):
-        groups: dict[str, tuple[list[Result], list[Result]]] = {}
-        for side, rows in enumerate(sides):
-            for row in rows:
-                groups.setdefault(repr(key(row)), ([], []))[side].append(row.result)
-        pairs = [
-            pair
-            for ours, theirs in groups.values()
-            if len(ours) == len(theirs) and (len(ours) == 1 or level == 0)
-            for pair in zip(ours, theirs, strict=True)
-            if _may_pair(*pair)
-        ]
-        if pairs:
-            return Pairing(pairs, level == 0, level <= 2)
-    if len(baselines) == len(candidates) == 1 and _may_pair(baselines[0], candidates[0]):
-        return Pairing([(baselines[0], candidates[0])])
-    return Pairing([])
+    if pairs := _matching(sides, lambda row: _key(row, plan=row.result.plan), may_repeat=True):
+        return Pairing(pairs, is_exact=True, is_same_case=True)
+    for key in (_key, lambda row: _key(row, row.model)):
+        if pairs := _matching(sides, key):
+            return Pairing(pairs, is_same_case=True)
+    if not (baselines and candidates):
+        return Pairing([])
+    fields = [list(map(_fields, rows)) for rows in sides]
+    varying = {
+        name for rows in fields for row in rows for name in row if row[name] != rows[0][name]
+    }
+    changed = {name for name, value in fields[0][0].items() if value != fields[1][0][name]}
+    changed -= varying
+    if varying and "model" in changed and len(changed) > 1:
+        return Pairing([])  # two sweeps of another model on other settings have nothing in common
+    return Pairing(_matching(sides, lambda row: [_fields(row)[name] for name in sorted(varying)]))
+
+
+def _matching(
+    sides: Sequence[Sequence[_Row]], key: Callable[[_Row], object], may_repeat: bool = False
+) -> list[tuple[Result, Result]]:
+    groups: dict[str, tuple[list[Result], list[Result]]] = {}
+    for side, rows in enumerate(sides):
+        for row in rows:
+            groups.setdefault(repr(key(row)), ([], []))[side].append(row.result)
+    return [
+        pair
+        for ours, theirs in groups.values()
+        if len(ours) == len(theirs) and (len(ours) == 1 or may_repeat)
+        for pair in zip(ours, theirs, strict=True)
+        if _may_pair(*pair)
+    ]
 
 
 def _may_pair(one: Result, other: Result) -> bool:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.metrics import MAX_RATE, METRICS
+from ..core.metrics import MAX_RATE, METRICS, is_of_blocks, named
 from ..records import PERCENTILES, Process, Result
 from .intervals import Estimate, t_critical, trimmed_mean
 
@@ -18,6 +19,28 @@ def metric_named(text: object) -> str:
     if name not in known:
         raise UsageError(f"--metric: needs one of {', '.join(known)}, not '{text}'")
     return next((each.follows for each in METRICS if each.name == name and each.follows), name)
+
+
+def check_metric(name: str | None, cases: Sequence[Case]) -> None:
+    """Refuses, before anything is measured, a metric that these cases cannot be compared by."""
+    metric = named(name) if name else None
+    if metric is None:
+        return
+    problem = None
+    if metric.needs == "saved results":
+        problem = "is measured once for a whole case; save both sides with 'run', and compare those"
+    elif metric.needs == "device" and any(case.settings.provider == "cpu" for case in cases):
+        problem = "is not measured on the CPU; give every side a --provider, or leave it out"
+    elif metric.needs == "generation":
+        generations = [case.workload.generation for case in cases]
+        if not all(generations):
+            problem = "is a figure of token generation; use 'ortbench generate'"
+        elif name == "encoder_ns" and not all("encoder" in c.workload.companions for c in cases):
+            problem = "needs models with an encoder; give another metric"
+        elif "step" in metric.name and any(each and each.tokens == 1 for each in generations):
+            problem = "needs a step after the first token; raise --tokens"
+    if problem:
+        raise UsageError(f"--metric {name} {problem}")
 
 
 def phases_of(tokens: int) -> tuple[str, ...]:
@@ -41,7 +64,7 @@ def is_from_blocks(metric: str, data_sets: int) -> bool:
     """A short block says nothing of a rare slow run, so a mean or a tail needs all the samples."""
     if metric == "median":
         return data_sets <= 1
-    return metric != "mean" and metric not in PERCENTILES
+    return metric != "mean" and is_of_blocks(metric)
 
 
 def statistic_of(result: Result, metric: str) -> float | None:

@@ -86,6 +86,12 @@ def changed(case: Case, change: dict[str, Any]) -> Case:
     return replace(case, settings=replace(case.settings, **change | {"provider_options": options}))
 
 
+def numerical_changes(usual: Settings, changed: Settings) -> dict[str, Any]:
+    """The changes that run other kernels or other arithmetic, and so may change the answers."""
+    names = "optimization", "denormals", "provider_options", "graph"
+    return {n: getattr(changed, n) for n in names if getattr(changed, n) != getattr(usual, n)}
+
+
 def without_each_change(default: Case, winner: Case) -> list[Case]:
     """Returns the winner once for each of its changes, with that one undone."""
     usual, found = asdict(default.settings), []

@@ -1,5 +1,6 @@
 """Compares saved result files: weaker evidence, since the machine may have drifted between."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import asdict, replace
@@ -12,7 +13,7 @@ from . import machine_speed, ratios
 from .agreement import declared_disagreement
 from .pairing import Pairing, differing_fields, pair_up
 from .tails import with_tail_warnings
-from .verdicts import LAST_ALPHA, judge
+from .verdicts import LAST_ALPHA, judge, with_mean
 
 NameRows = Callable[[Sequence[Result]], list[str]]
 Pair = tuple[Result, Result]
@@ -129,6 +130,9 @@ def _judged(
         metric=metric,
         allowance=(above, below) if is_higher_better(metric) else (below, above),
     )
+    if metric == "median":
+        of_mean = _judged(baseline, candidate, allows_for_drift, alpha, margin, "mean")
+        comparison = with_mean(comparison, of_mean)
     return replace(
         comparison,
         more_time_factor=None,  # a longer run does not lessen the drift between two runs
@@ -141,7 +145,9 @@ def is_unchanged(one: Result, other: Result) -> bool:
     """An id covers the contents of data and libraries. Without it, those may have changed."""
     if one.id.partition("-")[0] == other.id.partition("-")[0]:
         return True
-    reads_files = one.data_sets or one.settings.custom_ops or "/" in one.settings.runtime
+    is_own_build = not re.fullmatch(r"installed|gpu(:.*)?|[\d.]+", one.settings.runtime)
+    has_plugin = one.provider is not None and one.provider.library is not None
+    reads_files = one.data_sets or one.settings.custom_ops or is_own_build or has_plugin
     reads_files = reads_files or any(each.values == "given" for each in one.inputs)
 
     def facts(row: Result) -> object:
@@ -156,8 +162,8 @@ def _about_loose_pairs(name: str, pairs: Sequence[Pair]) -> Notice:
     fields = dict.fromkeys(field for pair in pairs for field in differing_fields(*pair))
     return Notice(
         "loose_pairing",
-        f"no row of {name} is the same case as the baseline's, so rows with equal input shapes "
-        f"were paired loosely; they differ in {listing(fields)}, so check that this is meant",
+        f"no row of {name} is the same case as the baseline's, so rows were paired by what varies "
+        f"within each file; they differ in {listing(fields)}, so check that this is meant",
     )
 
 

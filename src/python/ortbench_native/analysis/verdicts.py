@@ -6,13 +6,16 @@ from msgspec.structs import replace
 
 from ..core import metrics
 from ..records import Comparison
-from .intervals import FEWEST_PROCESSES, Estimate, trimmed_mean
+from .intervals import FEWEST_PROCESSES, Estimate
 
 DEFAULT_MARGIN = 0.01
 # The 5% chance of a false alarm is shared between two early looks and the last. They add up to
 # less, because a trimmed interval on a dozen pairs errs about a quarter more often than it claims.
 EARLY_ALPHA, LAST_ALPHA = 0.005, 0.025
 ONLY_ALPHA = 0.04  # for a plan that has no early look
+# A gate that is still undecided goes on, and looks again at these multiples of the usual rounds.
+# With the two early ones that is seven looks at EARLY_ALPHA, which add up to the same 3.5%.
+GATE_STAGES = (1, 2, 4, 8, 12)
 FEWEST_PAIRS_TO_STOP = 8
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 60
 # On several threads, processes differ twice as much, so there are more rounds and shorter ones.
@@ -38,18 +41,6 @@ def early_looks(rounds: int) -> set[int]:
     """Fixed before any result is seen: looking after every round would inflate false alarms."""
     first = max(FEWEST_PAIRS_TO_STOP, rounds // 4)
     return {look for look in (first, 2 * first) if look < rounds}
-
-
-def steadier(by_median: list[float], by_decile: list[float]) -> list[float]:
-    """Chooses between the rounds' log ratios of the blocks' medians and of their lower deciles.
-
-    Interference only ever adds time, so the deciles give the same ratio with a third less noise.
-    Where one side's own runs vary more than the other's, the two part, and the medians count.
-    """
-    if len(by_median) < _FEWEST_ROUNDS:
-        return by_median
-    gap = trimmed_mean([one - other for one, other in zip(by_median, by_decile, strict=True)])
-    return by_decile if abs(gap.centre) < min(gap.half_width(0.002), 0.02) else by_median
 
 
 def judge(
@@ -90,14 +81,12 @@ def judge(
     )
 
 
-def is_decided(comparison: Comparison, threshold: float | None) -> bool:
-    """A gate needs more than a verdict: the interval must lie on one side of its threshold."""
+def is_decided(comparison: Comparison) -> bool:
     if comparison.verdict == "inconclusive" or comparison.interval is None:
         return False
     low, high = comparison.interval
-    if comparison.verdict == "same" and high - low > comparison.margin:
-        return False  # an interval that only just fits is worth narrowing, while there is time
-    return threshold is None or not low <= 1 + threshold <= high
+    # An interval that only just fits is worth narrowing, while there is time.
+    return comparison.verdict != "same" or high - low <= comparison.margin
 
 
 def as_cost(comparison: Comparison) -> Comparison:
@@ -112,4 +101,19 @@ def as_cost(comparison: Comparison) -> Comparison:
 
 def is_regression(comparison: Comparison, threshold: float) -> bool:
     """Only where the whole interval lies beyond the threshold."""
-    return comparison.interval is not None and comparison.interval[0] > 1 + threshold
+    interval = as_cost(comparison).interval
+    return interval is not None and interval[0] > 1 + threshold
+
+
+def is_mean_regression(comparison: Comparison, threshold: float) -> bool:
+    """Rare slow runs move the mean, and leave the median as it was."""
+    return comparison.mean_interval is not None and comparison.mean_interval[0] > 1 + threshold
+
+
+def rules_out_regression(comparison: Comparison, threshold: float) -> bool:
+    interval = as_cost(comparison).interval
+    return interval is not None and interval[1] <= 1 + threshold
+
+
+def with_mean(comparison: Comparison, of_mean: Comparison) -> Comparison:
+    return replace(comparison, mean_ratio=of_mean.ratio, mean_interval=of_mean.interval)

@@ -9,13 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .. import records
 from ..connect import empty_report, open_target, study_on
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..core.files import is_stream
 from ..core.text import listing, plural
 from ..measure.events import Collector, Event, Finished, Sink
 from ..options import Options
-from ..records import Report
+from ..records import GateOutcome, Report
 from ..report import terminal
 from ..report.document import Line, Part
 from ..store.journal import Journal, cached_result_file
@@ -57,6 +58,7 @@ class Driver:
         is_lone: bool = False,
         header: Report | None = None,
         sinks: Sequence[Sink] = (),
+        gate: Callable[[Report], GateOutcome | None] = lambda _: None,
     ) -> int:
         """`names` are what the user typed, under which a command with no --json file is kept.
 
@@ -81,6 +83,8 @@ class Driver:
                         consumer(event)
 
                 work(study_on(self.target, sink, journal.resumable if journal else None))
+                if outcome := gate(collector.report):
+                    collector(Finished(records.Part(gate=outcome)))
         except UsageError:
             raise
         except (KeyboardInterrupt, BenchmarkError) as error:

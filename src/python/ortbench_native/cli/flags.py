@@ -88,12 +88,16 @@ def add_formats(parser: ArgumentParser, with_label: bool = True) -> None:
 def options_from(arguments: Namespace, **defaults: Any) -> Options:
     from ..options import parse_options
 
-    given = dict(defaults)
+    return parse_options(defaults | given_options(arguments))
+
+
+def given_options(arguments: Namespace) -> dict[str, Any]:
+    given = {}
     for name, option in OPTIONS.items():
         if (value := getattr(arguments, name, None)) is not None:
             value = list(_with_whole_names(value)) if name == "input" else value
             given[name] = _by_key(option, value) if option.key else value
-    return parse_options(given)
+    return given
 
 
 def _with_whole_names(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:

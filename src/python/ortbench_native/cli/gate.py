@@ -1,18 +1,17 @@
 """The gate's flags, and its exit status."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from ..analysis.ratios import metric_named
 from ..analysis.verdicts import DEFAULT_MARGIN
 from ..core import values as v
+from ..quality.subject import NAMED_LOSSES
 from ..records import Report
-from ..report import terminal
-from ..report.document import Line
 from ..report.gate import Gate
+from ..studies.loss_choice import measure_named
 from .status import FAILED, OK, REGRESSION
 
-_STATUSES = {"unmeasured": FAILED, "regression": REGRESSION, "unjudged": FAILED, "warning": OK}
+_STATUSES = {"passed": OK, "failed": REGRESSION, "undecided": FAILED}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--margin",
         type=v.share,
         metavar="PERCENT",
-        help="a smaller difference counts as the same (default: 1%%)",
+        help="a smaller difference is too small to matter (default: 1%%)",
     )
     add(
         "--metric",
@@ -33,26 +32,35 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--fail-if-slower",
         type=v.share,
         metavar="PERCENT",
-        help="exit 3 if a side is surely slower than the baseline by more than this, such as 2%%",
+        help="exit 0 only if a slowdown of more than this, such as 2%%, is ruled out; exit 3 if "
+        "one is shown, and 1 if neither",
     )
     add(
         "--fail-if-different",
         action="store_true",
         help="exit 3 unless each side's outputs match the baseline's, within --rtol and --atol",
     )
+    add(
+        "--max-loss",
+        type=v.loss_limit,
+        metavar="LIMIT",
+        help="exit 0 only if each side's loss is shown to be within this, such as 1%%, or 0.05 "
+        "for kl; exit 3 beyond it",
+    )
+    add(
+        "--loss",
+        metavar="NAME",
+        help=f"how to measure the loss: {', '.join(NAMED_LOSSES)} or FILE.py:FUNCTION (default: "
+        "by the kind of each output)",
+    )
 
 
 def gate_of(arguments: Namespace) -> Gate:
     margin = DEFAULT_MARGIN if arguments.margin is None else arguments.margin
     metric = None if arguments.metric is None else metric_named(arguments.metric)
-    return Gate(margin, metric, arguments.fail_if_slower, arguments.fail_if_different)
+    limits = arguments.fail_if_slower, arguments.fail_if_different, arguments.max_loss
+    return Gate(margin, metric, *limits, measure_named(arguments.loss))
 
 
-def status_of(gate: Gate, report: Report) -> int:
-    """Says why on standard error. A side that was not measured outranks any verdict."""
-    findings = gate.findings(report)
-    lines = (Line(f.text, "error" if _STATUSES[f.kind] else "warning") for f in findings)
-    terminal.show(lines, sys.stderr)
-    if any(each.kind == "unmeasured" for each in findings):
-        return FAILED
-    return max((_STATUSES[each.kind] for each in findings), default=OK)
+def status_of(report: Report) -> int:
+    return _STATUSES[report.gate.status] if report.gate else OK

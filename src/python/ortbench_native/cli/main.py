@@ -111,6 +111,17 @@ def build_parser(only: str = "", with_flags: bool = True) -> tuple[Parser, dict[
     return parser, commands
 
 
+def _joined_to_value(words: Sequence[str], flag: str | None) -> list[str]:
+    """argparse would take a value that starts with a dash for the next flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] == flag:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def _dispatch(words: Sequence[str]) -> int:
     if not words:
         _overview().print_help(sys.stderr)
@@ -128,6 +139,7 @@ def _dispatch(words: Sequence[str]) -> int:
     # What follows `--` may be another program's command line.
     end = rest.index("--") if "--" in rest and hasattr(module, "TAKES_COMMAND") else len(rest)
     rest, command = rest[:end], rest[end + 1 :]
+    rest = _joined_to_value(rest, getattr(module, "TAKES_FLAGS", None))
     # A command may hand some flags on to another library, unread.
     prefix = getattr(module, "FOREIGN_PREFIX", ())
     arguments = parser.parse_intermixed_args([word for word in rest if not word.startswith(prefix)])

@@ -100,7 +100,8 @@ class Outputs:
             terminal.show((part for view in views for part in view.answer()), sys.stdout)
         sys.stdout.flush()
         problems = [line for view in views for line in view.problems()]
-        terminal.show([*problems, *notes, *failures], sys.stderr)
+        gates = [line for view in views for line in view.gate_lines()]
+        terminal.show([*problems, *notes, *failures, *gates], sys.stderr)
         return FAILED if failures or any(map(_has_failures, reports)) else OK
 
 

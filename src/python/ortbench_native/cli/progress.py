@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from ..core.text import printable, size
-from ..measure.events import Advanced, Event, Finished, Sink, Started, Transferred, ignore
+from ..measure.events import Advanced, Event, Finished, Judged, Sink, Started, Transferred, ignore
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -57,6 +57,9 @@ class _ProgressSink:
             self._advance(0)
         elif isinstance(event, Advanced):
             self._advance(event.share)
+        elif isinstance(event, Judged):
+            note = f"{event.done:,} of {event.total:,}"
+            self._draw("comparing answers", event.done / event.total, note)
         elif isinstance(event, Transferred):
             note = f"{size(event.sent)} of {size(event.size)}"
             self._draw(f"pushing {event.name}", event.sent / event.size, note)

@@ -21,6 +21,7 @@ def files_in_options(arguments: Namespace) -> list[str]:
         given.get("data"),
         given.get("runner"),
         given.get("tokenizer"),
+        (given.get("loss") or "").rpartition(":")[0],
         *(new for _, new in given.get("replace") or ()),
         *(text for _, text in given.get("input") or ()),
     ]

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.files import cache_folder, sha256_of
-from ..measure.events import Advanced, Event
+from ..measure.events import Advanced, Event, Judged
 from ..records import Environment, Part
 from ..studies.study import Method, Study
 from ..targets.target import Target
@@ -101,7 +101,7 @@ def _host_lock() -> FileLock:
 
 def _measure(job: Job, cases: Sequence[Case]) -> tuple[Part, Environment]:
     def stop_if_abandoned(event: Event) -> None:
-        if isinstance(event, Advanced) and job.command in _abandoned:
+        if isinstance(event, Advanced | Judged) and job.command in _abandoned:
             raise KeyboardInterrupt
 
     stop_if_abandoned(Advanced(0))

@@ -56,6 +56,10 @@ class Workload(Struct, frozen=True, kw_only=True):
         given = {"phase": self.phase, "with": ", ".join(self.replacements.values()), **sizes}
         return self.tags | {name: str(value) for name, value in given.items() if value}
 
+    def inputs_asked(self) -> tuple[object, ...]:
+        """The sizes in which a side of a comparison may differ from the baseline."""
+        return self.batch, self.dims, self.shapes, self.phase
+
     @property
     def shapes_its_inputs(self) -> bool:
         return bool(self.batch or self.dims or self.shapes or self.overrides or self.phase)

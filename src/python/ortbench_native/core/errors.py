@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 from .text import listing, one_line
 
@@ -20,6 +21,12 @@ class UsageError(BenchmarkError):
 
 class TargetLost(BenchmarkError):
     """The link to a device or a cluster is gone, so no further case can run."""
+
+
+class GateError(BenchmarkError):
+    """A comparison was not shown to keep its limits."""
+
+    report: Any  # the Report; the records lie above this module
 
 
 class NothingPaired(UsageError):

@@ -1,7 +1,7 @@
 """Every metric. Most are worked out from one block, so that they can be paired and compared."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Block(NamedTuple):
@@ -9,7 +9,6 @@ class Block(NamedTuple):
 
     samples: memoryview  # of int64 nanoseconds
     median_ns: int
-    decile_ns: float  # a tenth of the samples are faster
     total_ns: int  # the sum of the samples
     elapsed_ns: int
     cpu_ns: int
@@ -24,6 +23,9 @@ class Block(NamedTuple):
         return len(self.samples)
 
 
+Need = Literal["generation", "device", "saved results"]
+
+
 class Metric(NamedTuple):
     name: str
     title: str
@@ -32,6 +34,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = False
     in_sweeps: bool = True  # False where a sweep's table has a similar column already
     follows: str | None = None  # the metric that this one is worked out from, and compared by
+    needs: Need | None = None  # without which no comparison has it
 
 
 def mean_of_part(name: str) -> Callable[[Block], float | None]:
@@ -46,11 +49,16 @@ def _step_ns(block: Block) -> float | None:
     return sum(steps) / len(steps) if (steps := block.parts.get("step")) else None
 
 
-def _of_result(name: str, title: str, unit: str, follows: str | None = None) -> Metric:
+def _no_block(block: Block) -> None:
+    return None
+
+
+def _of_result(
+    name: str, title: str, unit: str, follows: str | None = None, needs: Need | None = None
+) -> Metric:
     """A metric that only a whole result gives."""
-    return Metric(
-        name, title, unit, lambda _: None, unit.endswith(("/s", "streams")), follows=follows
-    )
+    is_rate = unit.endswith(("/s", "streams"))
+    return Metric(name, title, unit, _no_block, is_rate, follows=follows, needs=needs)
 
 
 # A result has fields of its own for these three, so they are only used to compare.
@@ -58,31 +66,36 @@ MEDIAN = Metric("median", "Median", "ns", lambda block: block.median_ns)
 MEAN = Metric("mean", "Mean", "ns", lambda block: block.total_ns / block.runs)
 TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9 / block.runs_per_s)
 
-MAX_RATE = _of_result("max_rate_per_s", "Highest rate", "arrivals/s")
+MAX_RATE = _of_result("max_rate_per_s", "Highest rate", "arrivals/s", needs="saved results")
 
 # A result records each of these that its blocks measured, and every view shows it.
 METRICS = (
     Metric(
         "cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs, in_sweeps=False
     ),
-    Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue")),
-    Metric("h2d_ns", "Copy to the GPU", "ns", mean_of_part("h2d")),
-    Metric("compute_ns", "GPU compute time", "ns", mean_of_part("compute")),
-    Metric("d2h_ns", "Copy from the GPU", "ns", mean_of_part("d2h")),
-    Metric("ttft_ns", "Time to first token", "ns", mean_of_part("first_token")),
-    Metric("encoder_ns", "Encoder time", "ns", _encoder_ns),
-    Metric("decode_step_ns", "Decode step time", "ns", _step_ns),
-    _of_result("decode_step_p50_ns", "Decode step p50", "ns"),
-    _of_result("decode_step_p99_ns", "Decode step p99", "ns"),
+    Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue"), needs="device"),
+    Metric("h2d_ns", "Copy to the GPU", "ns", mean_of_part("h2d"), needs="device"),
+    Metric("compute_ns", "GPU compute time", "ns", mean_of_part("compute"), needs="device"),
+    Metric("d2h_ns", "Copy from the GPU", "ns", mean_of_part("d2h"), needs="device"),
+    Metric("ttft_ns", "Time to first token", "ns", mean_of_part("first_token"), needs="generation"),
+    Metric("encoder_ns", "Encoder time", "ns", _encoder_ns, needs="generation"),
+    Metric("decode_step_ns", "Decode step time", "ns", _step_ns, needs="generation"),
+    _of_result("decode_step_p50_ns", "Decode step p50", "ns", needs="generation"),
+    _of_result("decode_step_p99_ns", "Decode step p99", "ns", needs="generation"),
     _of_result("prefill_tokens_per_s", "Prefill rate", "tokens/s", "ttft_ns"),
     _of_result("decode_tokens_per_s", "Decode rate", "tokens/s", "decode_step_ns"),
     _of_result("real_time_factor", "Real-time factor", "", "mean"),
     _of_result("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
     MAX_RATE,
-    _of_result("gpu_memory_bytes", "GPU memory", "bytes"),
-    _of_result("energy_j", "Energy per run", "J"),
-    _of_result("energy_per_token_j", "Energy per token", "J"),
+    _of_result("gpu_memory_bytes", "GPU memory", "bytes", needs="saved results"),
+    _of_result("energy_j", "Energy per run", "J", needs="saved results"),
+    _of_result("energy_per_token_j", "Energy per token", "J", needs="saved results"),
 )
+
+
+def is_of_blocks(name: str) -> bool:
+    metric = named(name)
+    return metric is not None and metric.of_block is not _no_block
 
 
 def named(name: str) -> Metric | None:

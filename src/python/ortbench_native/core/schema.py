@@ -184,3 +184,7 @@ LABEL = Option("label", text("TEXT", min_length=1, max_length=200),
 # fmt: on
 OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET, LABEL)}
 SWEPT_SETTINGS = tuple(option.name for option in SESSION if option.sweeps)
+CHANGEABLE = (  # what a further side of a comparison may have of its own
+    *(OPTIONS[name] for name in ("batch", "dim", "shape", "phase", "replace")),
+    *SESSION,
+)

@@ -57,6 +57,10 @@ class Feed(Struct, frozen=True):
 InputSet = tuple[Feed, ...]
 
 
+def byte_size_of(feeds: InputSet) -> int:
+    return sum(tensor.byte_size for feed in feeds for tensor in feed.tensors)
+
+
 class Value(Struct, frozen=True):
     """One output. A map's items are its keys and its values."""
 
@@ -64,12 +68,17 @@ class Value(Struct, frozen=True):
     tensor: Tensor | None = None
     items: tuple[Value, ...] = ()
     non_finite: int = 0
+    classes: tuple[int | str, ...] = ()  # the keys of a ZipMap's maps, in the order of its scores
 
     def leaves(self) -> Iterator[Value]:
         if self.tensor:
             yield self
         for item in self.items:
             yield from item.leaves()
+
+    @property
+    def byte_size(self) -> int:
+        return sum(leaf.tensor.byte_size for leaf in self.leaves() if leaf.tensor)
 
     @property
     def is_empty(self) -> bool:

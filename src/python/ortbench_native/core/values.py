@@ -81,6 +81,16 @@ def share(text: str) -> float:
     return non_negative(text.strip()[:-1]) / 100
 
 
+def loss_limit(text: str) -> float:
+    """A bare number serves for nats and for 0. From 1 up, it would be a percentage by mistake."""
+    with suppress(ArgumentTypeError):
+        if text.strip().endswith("%"):
+            return share(text)
+        if non_negative(text) < 1:
+            return non_negative(text)
+    raise ArgumentTypeError(f"needs a percentage such as 1%, or a number below 1, not '{text}'")
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.strip().lower() not in choices:

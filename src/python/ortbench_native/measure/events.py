@@ -30,12 +30,19 @@ class Advanced(NamedTuple):
     share: float  # of what was last started
 
 
+class Judged(NamedTuple):
+    """The sides' answers have been compared on so many of the sets."""
+
+    done: int
+    total: int
+
+
 class Finished(NamedTuple):
     part: Part  # a group's rows and verdicts; it may have been cut short
     is_resumed: bool = False
 
 
-Event = Ordered | Started | Transferred | Advanced | Finished
+Event = Ordered | Started | Transferred | Advanced | Judged | Finished
 Sink = Callable[[Event], None]
 
 

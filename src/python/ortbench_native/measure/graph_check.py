@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from ..analysis.agreement import agreement
 from ..core.case import Case
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import InputSet, Tensor, Value, from_array, to_array
+from ..quality.judge import agreement
 from ..records import Notice
 from ..workers.worker import Worker
 from ..workloads.program import Program
@@ -44,7 +44,7 @@ class GraphCheck(OutputCheck):
             sets = [step.sets[index] for index in self._proven]
             self._uncaptured = self.run_plainly([*sets, *step.spare_sets], {})
         for place, index in enumerate(self._proven):
-            before = worker.probe(index, contents=True).outputs
+            before = worker.probe(self._places[index], contents=True).outputs
             after = worker.probe(len(step.sets) + place, contents=True).outputs
             self._judge((before, after), (self._uncaptured[place], self._uncaptured[count + place]))
         return first_run_ns
@@ -62,7 +62,7 @@ class GraphCheck(OutputCheck):
             [dict(zip(names, v, strict=True)) for v in side] for side in (plain, replayed)
         )
         found = agreement(one, other, max(self.tolerances[0], _LOOSE_RTOL), self.tolerances[1])
-        if not (found.agrees or found.likeness == "similar" or self.program.source.may_be_random):
+        if found.differs and not (found.likeness == "similar" or self.program.source.may_be_random):
             raise BenchmarkError(
                 "the captured graph's outputs are not those of an uncaptured run; give --graph off"
             )

@@ -8,9 +8,9 @@ from statistics import median
 from typing import NamedTuple
 
 from ..analysis.ratios import usual_metric
-from ..analysis.verdicts import steadier
 from ..core.case import Case
 from ..core.keys import row_ids
+from ..records import Agreement
 from .meters import BusyMeter
 from .resolve import Resolver
 from .side import Side
@@ -18,8 +18,7 @@ from .side import Side
 
 class Turn(NamedTuple):
     side: Side
-    # For each of the group's metrics: one block's value, and a stand-in that noise moves less.
-    values: Mapping[str, tuple[float, float]]
+    values: Mapping[str, float]  # one block's value of each of the group's metrics
 
 
 class Group:
@@ -29,6 +28,7 @@ class Group:
         self.sides = [Side(case, resolver, is_alone=len(cases) == 1) for case in cases]
         self.asked_metrics: tuple[str, ...] = ()
         self.busy = BusyMeter()
+        self.answers: dict[Side, Agreement] = {}  # each candidate's, against the baseline's
         self.rounds: list[list[Turn]] = []
         self.start_ns = 0  # how long the latest round took to get its processes ready
         self.fits_in_memory = True  # until its sides prove too large to be loaded at once
@@ -76,7 +76,7 @@ class Group:
 
         They saw the same machine, so their ratio is free of its drift.
         """
-        plain, steady, metric = [], [], metric or self.metrics[0]
+        by_round, metric = [], metric or self.metrics[0]
         for turns in self.rounds:
             own = [
                 turn
@@ -91,7 +91,6 @@ class Group:
                 if a.side is not b.side
             ]
             if pairs:
-                values = [(a.values[metric], b.values[metric]) for a, b in pairs]
-                plain.append(median(math.log(b[0] / a[0]) for a, b in values))
-                steady.append(median(math.log(b[1] / a[1]) for a, b in values))
-        return steadier(plain, steady)
+                logs = (math.log(b.values[metric] / a.values[metric]) for a, b in pairs)
+                by_round.append(median(logs))
+        return by_round

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from .. import engines
-from ..analysis.agreement import agreement, random_outputs
 from ..analysis.notices import about_outputs
 from ..core.case import Case
 from ..core.errors import BenchmarkError
-from ..core.tensors import InputSet, Port, Value
-from ..records import Agreement, Notice, Output
+from ..core.samples import AllData, DataSet, in_chunks
+from ..core.tensors import InputSet, Port, Value, byte_size_of
+from ..records import Notice, Output
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
 from ..workloads.program import Program
@@ -24,11 +24,8 @@ class OutputCheck:
     # Its side sets this. It runs these sets in an untimed session, with further provider options.
     run_plainly: Callable[[Sequence[InputSet], Mapping[str, str]], list[Sequence[Value]]]
 
-    def __init__(
-        self, case: Case, program: Program, keep_values: bool = False, repeats: bool = True
-    ) -> None:
-        """With `repeats`, values that are kept are made twice, to show a random model."""
-        self._repeats = keep_values and repeats
+    def __init__(self, case: Case, program: Program, keep_values: bool = False) -> None:
+        self._places = program.bound_places()
         self.facts: dict[str, int] = {}
         self.program, self._case, self._keep_values = program, case, keep_values
         self._originals = program.source.paddle_outputs(program.sets)
@@ -36,12 +33,11 @@ class OutputCheck:
         self.mean_ns = 0.0
         self.new_shape_ns: list[float] = []  # of each process
         self._first_ns: dict[int, int] = {}
-        self._without_tf32: list[Sequence[Value]] = []
+        self._without_tf32: tuple[Sequence[InputSet], list[Sequence[Value]]] = (), []
         self.verified: bool | None = None
         self.notices: dict[str, Notice] = {each.code: each for each in program.notices}
         self.tolerances = case.workload.rtol, case.workload.atol
         self.values: list[dict[str, Value]] = []  # of each set, where they are kept
-        self.repeat: dict[str, Value] = {}  # the first set's again, which a random model changes
 
     def start(self, worker: Worker) -> int:
         """Makes a process's first run, and returns its time. The first process is checked."""
@@ -50,21 +46,13 @@ class OutputCheck:
             # A new shape makes plans or builds engines. On a device, new values may do so too.
             is_on_cpu = self._case.settings.provider == "cpu"
             every = new_shapes if is_on_cpu else range(len(self.program.sets))
-            self._first_ns = {index: worker.probe(index).ns for index in every}
+            self._first_ns = {index: worker.probe(self._places[index]).ns for index in every}
         else:
             self.check_outputs(worker)
         if later := [self._first_ns[index] for index in new_shapes[1:]]:
             self.new_shape_ns.append(sum(later) / len(later))
         worker.reuse(output.name for output in self.described if output.reused)
         return worker.first_run_ns
-
-    def agreement_with(self, candidate: "OutputCheck") -> Agreement:
-        """Only the baseline's randomness excuses a difference, and never the candidate's."""
-        if not candidate.values:
-            return Agreement(status="incomparable", problem="the two made different calls")
-        random = random_outputs(self.values[0], self.repeat, *self.tolerances)
-        batches = self.program.batches
-        return agreement(self.values, candidate.values, *self.tolerances, batches, random)
 
     def check_outputs(self, worker: Worker) -> None:
         program, settings = self.program, self._case.settings
@@ -82,7 +70,7 @@ class OutputCheck:
             label, expected = program.data[index] if program.data else ("", {})
             try:
                 contents = self._keep_values or bool(expected or self._originals)
-                probe = worker.probe(index, contents)
+                probe = worker.probe(self._places[index], contents)
             except WorkerRefusal as error:
                 advice = f"check data set {label}" if label else "try other inputs or settings"
                 raise BenchmarkError(f"the run failed: {error}; {advice}") from error
@@ -99,19 +87,21 @@ class OutputCheck:
             if self._originals:
                 self._verify_conversion(list(probe.outputs), self._originals[index])
             if expected:
-                self._verify_set(index, values)
+                self._verify_set(program.sets, index, DataSet(label, (), expected), values)
             if self._keep_values:
                 self.values.append(values)
-        if self._repeats:
-            self.repeat = dict(zip(names, worker.probe(0, contents=True).outputs, strict=True))
+        if program.untimed_expected:
+            self._verify_untimed(program.untimed_expected)
         self.mean_ns, self._first_ns = max(sum(times) / len(times), 1), dict(enumerate(times))
 
     def _verify_conversion(self, found: Sequence[Value], paddles: Sequence[Value]) -> None:
         """By position, since the converter renames outputs."""
+        from ..quality.judge import agreement  # it imports NumPy, which is slow
+
         workload, sides = self._case.workload, (paddles, found)
         one, other = ({str(place): value for place, value in enumerate(each)} for each in sides)
         agreed = agreement([one], [other], workload.rtol, workload.atol)
-        self.verified = len(one) == len(other) and agreed.agrees
+        self.verified = len(one) == len(other) and not agreed.differs
         if not self.verified:
             error = agreed.max_abs_error
             how = f"by up to {error:.2g}" if error else "in shape, number or finiteness"
@@ -120,17 +110,27 @@ class OutputCheck:
                 "it is quantised, or convert it yourself"
             )
 
-    def _verify_set(self, index: int, values: Mapping[str, Value]) -> None:
+    def _verify_untimed(self, data: AllData) -> None:
+        names = [port.name for port in self.program.outputs]
+        for chunk in in_chunks((each for each in data.sets() if each.expected), _bytes_of):
+            sets = [each.feeds for each in chunk]
+            for index, outputs in enumerate(self.run_plainly(sets, {})):
+                self._verify_set(sets, index, chunk[index], dict(zip(names, outputs, strict=True)))
+
+    def _verify_set(
+        self, sets: Sequence[InputSet], index: int, wanted: DataSet, values: Mapping[str, Value]
+    ) -> None:
         """CUDA multiplies in TF32 by default, which outputs from a CPU seldom pass."""
-        settings, (label, expected) = self._case.settings, self.program.data[index]
+        settings = self._case.settings
         try:
-            self._verify(label, values, expected)
+            self._verify(wanted.name, values, wanted.expected)
         except BenchmarkError:
             if settings.provider != "cuda" or "use_tf32" in settings.provider_options:
                 raise
-            exact = self._without_tf32 or self.run_plainly(self.program.sets, {"use_tf32": "0"})
-            self._without_tf32 = exact
-            self._verify(label, dict(zip(values, exact[index], strict=True)), expected)
+            if self._without_tf32[0] is not sets:
+                self._without_tf32 = sets, self.run_plainly(sets, {"use_tf32": "0"})
+            exact = dict(zip(values, self._without_tf32[1][index], strict=True))
+            self._verify(wanted.name, exact, wanted.expected)
             self.notices[_TF32.code] = _TF32
 
     def _verify(
@@ -147,6 +147,10 @@ class OutputCheck:
                     f"data set {label}: output '{name}' does not match ({problem}); "
                     "check the data, or loosen --rtol and --atol"
                 )
+
+
+def _bytes_of(data_set: DataSet) -> int:
+    return byte_size_of(data_set.feeds) + sum(v.byte_size for v in data_set.expected.values())
 
 
 def _is_fixed(port: Port, value: Value, dims: Mapping[str, int]) -> bool:

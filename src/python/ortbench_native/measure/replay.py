@@ -5,12 +5,11 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ..analysis.agreement import agreement, combined, random_outputs
 from ..core.errors import BenchmarkError
 from ..core.metrics import Block
-from ..core.tensors import Value
 from ..core.text import difference, listing, printable
-from ..records import Agreement, Input, Notice, RecordingFigures, Result, StepTime
+from ..quality.judge import agreement
+from ..records import Input, Notice, RecordingFigures, Result, StepTime
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
 from ..workloads.program import ReplayPlan
@@ -19,7 +18,7 @@ from .meters import Meter
 from .output_check import OutputCheck
 from .side import Side
 
-_WHOLE_PASS, _MODELS_APART, _FIRST_CALL = range(3)  # what the worker's probe is to run
+_WHOLE_PASS, _MODELS_APART, FIRST_CALL = range(3)  # what the worker's probe is to run
 _MOST_CHECKED_CALLS = 200  # of each model
 _CONTENDING_FROM, _MOST_CONTENTION_CHECKS, _CONTENTION_CHECK_NS = 1.15, 5, 2_000_000_000
 
@@ -30,23 +29,14 @@ def _plan_of(check: OutputCheck) -> ReplayPlan:
 
 
 class ReplayCheck(OutputCheck):
-    """Its `values` are those of the checked calls, one model after another."""
-
     def check_outputs(self, worker: Worker) -> None:
-        plan, differing = _plan_of(self), []
+        plan = _plan_of(self)
         try:
             self.mean_ns = max(worker.probe(_WHOLE_PASS).ns, 1)
-            self.by_model = [self._outputs(worker, model) for model in range(len(plan.names))]
+            differing = [name for n, name in enumerate(plan.names) if self._differs(worker, n)]
         except WorkerRefusal as error:
             advice = "check --replace and the session settings"
             raise BenchmarkError(f"a recorded call failed: {error}; {advice}") from error
-        self.again = [self._outputs(worker, n, 1) for n in range(len(plan.names)) if self._repeats]
-        for name, found in zip(plan.names, self.by_model, strict=True):
-            pairs = [(plan.calls[place].recorded, values) for place, values in found.items()]
-            for recorded, values in pairs:
-                if recorded and not agreement([recorded], [values], *self.tolerances).agrees:
-                    differing.append(name)
-                    break
         if any(call.recorded for call in plan.calls):
             self.verified = not differing
         if differing:
@@ -55,40 +45,16 @@ class ReplayCheck(OutputCheck):
                 f"the outputs of {listing(differing)} differ from the recorded ones; unless the "
                 "model is random or a flag changed its precision, check the runtime's version",
             )
-        if not self._keep_values:
-            self.by_model = []
 
-    def _outputs(
-        self, worker: Worker, model: int, most: int = _MOST_CHECKED_CALLS
-    ) -> dict[int, dict[str, Value]]:
+    def _differs(self, worker: Worker, model: int) -> bool:
         calls = _plan_of(self).calls
-        places = [place for place, call in enumerate(calls) if call.model == model]
-        return {
-            place: dict(zip(calls[place].outputs, probe.outputs, strict=True))
-            for place in places[:: -(-len(places) // most)]
-            for probe in [worker.probe(_FIRST_CALL + place, contents=True)]
-        }
-
-    def agreement_with(self, candidate: OutputCheck) -> Agreement:
-        """Each model gets its recorded inputs, whatever the model before it has answered."""
-        plan, theirs = _plan_of(self), candidate.program.replay
-        if not (
-            isinstance(candidate, ReplayCheck) and theirs and theirs.recording is plan.recording
-        ):
-            return Agreement(status="incomparable", problem="the two made different calls")
-        replaced = [n for n, name in enumerate(theirs.names) if name != plan.names[n]]
-        found = []
-        for model in replaced or range(len(plan.names)):
-            ours, others = self.by_model[model], candidate.by_model[model]
-            ((first, again),) = self.again[model].items()
-            random = random_outputs(ours[first], again, *self.tolerances)
-            for names in dict.fromkeys(plan.calls[place].outputs for place in ours):
-                places = [place for place in ours if plan.calls[place].outputs == names]
-                one, other = ([side[place] for place in places] for side in (ours, others))
-                found.append(
-                    (plan.names[model], agreement(one, other, *self.tolerances, random=random))
-                )
-        return combined(found)
+        places = [n for n, call in enumerate(calls) if call.model == model and call.recorded]
+        for place in places[:: -(-len(places) // _MOST_CHECKED_CALLS) or 1]:
+            outputs = worker.probe(FIRST_CALL + place, contents=True).outputs
+            values = dict(zip(calls[place].outputs, outputs, strict=True))
+            if agreement([calls[place].recorded], [values], *self.tolerances).differs:
+                return True
+        return False
 
 
 class ReplayMeter(Meter):

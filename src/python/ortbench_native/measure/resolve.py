@@ -179,9 +179,14 @@ class Resolver:
     def fingerprint(self, case: Case) -> list[object]:
         """Everything outside the case that could change its result."""
         plugins = self.providers(case.settings).libraries or {}
-        libraries = [self.runtime(case.settings).library, *plugins.values()]
+        runtime = self.runtime(case.settings)
+        libraries = [runtime.library, *plugins.values()]
+        if case.settings.provider != "cpu":
+            libraries += runtime.provider_libraries()
+        if engines.find(case.settings.engine).imports_runtime:
+            libraries += runtime.python_binaries()
         found: list[object] = [self.target.environment.machine()]
-        found += [(path, path.stat().st_size) for path in libraries]
+        found += [(path, self._hash_of([path])) for path in libraries]
         with suppress(BenchmarkError, OSError):  # preparing the case reports it
             files = [*self._data_files(case), *sorted(map(Path, case.settings.custom_ops))]
             found.append(self.source(case.workload.model).sha256)

@@ -79,10 +79,10 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Gro
 
 def _as_one_turn(turns: Sequence[Turn]) -> Turn:
     medians = {
-        name: median(turn.values[name][0] for turn in turns if name in turn.values)
+        name: median(turn.values[name] for turn in turns if name in turn.values)
         for name in turns[0].values
     }
-    return Turn(turns[0].side, {name: (value, value) for name, value in medians.items()})
+    return Turn(turns[0].side, medians)
 
 
 def _start_together(group: Group) -> bool:

@@ -14,7 +14,7 @@ from ..core.errors import BenchmarkError, TargetLost
 from ..models.source import Source
 from ..targets.speed_history import SpeedHistory
 from ..workers.process import WorkerRefusal
-from ..workers.protocol import bind_request
+from ..workers.protocol import Fields, bind_request
 from ..workers.worker import Session, Worker
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
@@ -181,6 +181,25 @@ class Side:
         self.sessions, self._is_open = sessions, True
         return self.session
 
+    def bind(self, program_fields: Fields, streams: int = 1, refill: bool = False) -> None:
+        settings = self.case.settings
+        is_resident = settings.tensors == "resident"
+        request = bind_request([], streams, refill, is_resident)
+        request |= program_fields | self.binding.bind_fields(settings)
+        try:
+            self.worker.ask(request, "making the inputs")
+        except WorkerRefusal as error:
+            if not is_resident:
+                raise
+            message = f"tensors cannot stay on the device: {error}; use --tensors copied"
+            raise BenchmarkError(message) from error
+
+    def untimed_copy(self) -> "Side":
+        """It runs the same program in the same way, in a process of its own that no meter sees."""
+        copy = Side(self.case, self.resolver)
+        copy.check, copy.binding, copy.meters = self.check, self.binding, []
+        return copy
+
     def start_process(self) -> None:
         """Makes a process ready to be timed."""
         assert self.check is not None
@@ -189,16 +208,7 @@ class Side:
             self.worker.process.set_suspended(False)
         session = self.session if self._is_open else self.open(self.program.sources)
         assert session is not None
-        is_resident = settings.tensors == "resident"
-        request = bind_request([], settings.streams, self.case.plan.refill, is_resident)
-        request |= self.program.bind_fields() | self.binding.bind_fields(settings)
-        try:
-            self.worker.ask(request, "making the inputs")
-        except WorkerRefusal as error:
-            if not is_resident:
-                raise
-            message = f"tensors cannot stay on the device: {error}; use --tensors copied"
-            raise BenchmarkError(message) from error
+        self.bind(self.program.bind_fields(), settings.streams, self.case.plan.refill)
         process = self.tally.current = ProcessTally(session.load_ns, self.check.start(self.worker))
         try:
             self.is_steady &= warm_up(self.worker, self.case, len(self.program.sets), self.tally)

@@ -132,7 +132,7 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
     tally, runs, processes = side.tally, side.tally.samples.count, side.tally.processes
     if not processes:
         return {}
-    sizes = [batch or 1 for batch in side.program.batches]
+    sizes = [side.program.batches[index] or 1 for index in side.program.timing_order]
     cycles, rest = divmod(runs, len(sizes))
     items_per_run = (cycles * sum(sizes) + sum(sizes[:rest])) / runs
     latency, throughput = tally.samples.latency(), runs / tally.busy_s

@@ -22,6 +22,7 @@ _LONE_BLOCK_NS = 50_000_000
 # while the hand-over and the lead-in add under a tenth to them.
 _HAND_OVER_NS, _BLOCK_OVER_COST, _LONGEST_SHORT_BLOCK_NS = 200_000, 15, 15_000_000
 _RUNS_PER_BLOCK = 3
+_LONGEST_PAIRED_CYCLE_NS = 60_000_000
 _LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
 # Streams start together and drift apart at the end, so their blocks are long.
 _LONE_STREAMS_BLOCK_NS, _PAIRED_STREAMS_BLOCK_NS = 500_000_000, 100_000_000
@@ -93,10 +94,10 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
     if settings.streams > 1:
         lead_in = 1
     if sets > 1:
-        # All sides run the same sets in a block: whole cycles, if they fit in the quota.
+        # All sides run the same sets in a block: whole cycles, if those keep the blocks short.
         mean_ns = max(each.mean_run_ns() for each in sides)
         runs = min(math.ceil(ns / mean_ns), MOST_BLOCK_RUNS // 2)
-        if sets * mean_ns <= quota.ns:
+        if sets * mean_ns <= min(quota.ns, _LONGEST_PAIRED_CYCLE_NS):
             runs = math.ceil(runs / sets) * sets
     elif quota.runs:
         runs = max(ns // slowest_ns, _RUNS_PER_BLOCK if has_lead_ins else 1)
@@ -159,8 +160,7 @@ def _turn(group: Group, side: Side, block: Block) -> Turn:
         if value := metric.of_block(block):
             if metric is metrics.TIME_PER_ITEM:
                 value /= side.program.batches[0] or 1
-            has_decile = metric is metrics.MEDIAN and not side.case.settings.rate
-            values[metric.name] = value, block.decile_ns if has_decile else value
+            values[metric.name] = value
     return Turn(side, values)
 
 

@@ -1,14 +1,15 @@
 """Binds the user's data to a model's inputs and outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from ..core.errors import BenchmarkError, UsageError, errors_about
 from ..core.files import cannot_write, write_atomically
-from ..core.tensors import Feed, InputSet, Port, Value, from_array
+from ..core.samples import DataSet
+from ..core.tensors import Array, Feed, InputSet, Port, Value, from_array
 from ..core.text import listing
 from .data_files import feed_of_array, read_arrays, read_single, read_value, serialized, stored_name
 from .data_places import tensor_files
@@ -17,18 +18,11 @@ from .sharing import check_fit
 Item = TypeVar("Item")
 
 
-class DataSet(NamedTuple):
-    name: str
-    feeds: InputSet
-    expected: Mapping[str, Value]
-    ignored: Sequence[str] = ()  # the names of its other arrays
-
-
 def read_set(
     place: Path, inputs: Sequence[Port], outputs: Sequence[Port], overridable: Sequence[Port] = ()
 ) -> DataSet:
     with errors_about(f"data set {place.name}", BenchmarkError):
-        ports, ignored = ([*inputs, *overridable], list(outputs)), list[str]()
+        ports, ignored = ([*inputs, *overridable], list(outputs)), dict[str, Array]()
         feeds, expected = (
             _read_folder(place, *ports) if place.is_dir() else _read_numpy(place, *ports, ignored)
         )
@@ -43,7 +37,7 @@ def read_set(
             feed = feeds.get(port.name, Feed(port.name, ()))
             check_fit(feed, port)
             bound.append(replace(feed, reason=f"read from {place.name}"))
-    return DataSet(place.name, tuple(bound), expected, ignored)
+    return DataSet(place.name, tuple(bound), expected, arrays=ignored)
 
 
 def _bind(
@@ -88,7 +82,7 @@ def _read_folder(
 
 
 def _read_numpy(
-    path: Path, inputs: list[Port], outputs: list[Port], ignored: list[str]
+    path: Path, inputs: list[Port], outputs: list[Port], ignored: dict[str, Array]
 ) -> tuple[dict[str, Feed], dict[str, Value]]:
     """Arrays that are named after outputs are their expected values. Others go to `ignored`."""
     arrays, input_names = read_arrays(path), {port.name for port in inputs}
@@ -106,7 +100,7 @@ def _read_numpy(
         elif not name or name in input_names:
             items.append((name, 0, "an array", array))
         else:
-            ignored.append(name)
+            ignored[name] = array
     feeds = {port.name: feed_of_array(array, port) for port, array in _bind(items, inputs, "input")}
     return feeds, expected
 

@@ -14,7 +14,7 @@ from .planning.shortcut import ignores_inputs, unconstrained_inputs
 if TYPE_CHECKING:
     from .graph import Graph
 
-_RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
+_RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout", "Sampling")
 
 
 class Source:

@@ -72,7 +72,8 @@ def column_title(name: str) -> str:
 
 
 def commit_text(machine: Environment) -> str:
-    state = " with uncommitted changes" if machine.has_uncommitted_changes else ""
+    states = {True: " with uncommitted changes", None: ", perhaps with uncommitted changes"}
+    state = states.get(machine.has_uncommitted_changes, "")
     return f"{machine.commit[:12]}{state}" if machine.commit else ""
 
 
@@ -142,7 +143,7 @@ def shared_folder(rows: Sequence[Row]) -> str:
 def _cells(row: Row, names: Sequence[str], folder: str) -> dict[str, str]:
     labels = labels_of(row)
     labels["model"] = labels["model"].removeprefix(folder)
-    return {name: labels.get(name, "-") for name in names}
+    return {name: labels.get(name, "-") or "none" for name in names}
 
 
 def labelled_table(

@@ -96,6 +96,13 @@ class View:
             if result.status != "ok":
                 yield name, result.error
 
+    def gate_lines(self) -> Iterator[Line]:
+        gate = self.report.gate
+        if gate and gate.status == "passed":
+            yield Line(f"The gate passes: {', and '.join(gate.reasons)}.")
+        elif gate:
+            yield from (Line(reason, "error") for reason in gate.reasons)
+
     def problems(self) -> Iterator[Line]:
         for notice in self.report.warnings:
             yield Line(f"warning: {notice.message}", "warning")

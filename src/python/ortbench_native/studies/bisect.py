@@ -33,13 +33,16 @@ class _Stage(Paired):
     def __init__(self, stage: str, margin: float, program_of: Callable[[Case], Program]) -> None:
         super().__init__(margin, program_of=program_of)
         self._stage, self.salt = stage, (stage, margin)
-        self.keeps_outputs = self.watches_gpu = stage == "confirmation"
+        self.compares_answers = self.watches_gpu = stage == "confirmation"
 
     def judge_all(self, group: Group, alpha: float) -> list[tuple[Side, Comparison]]:
         working = [side for side in group.sides if not side.error]
         pairs = itertools.pairwise(working)
         found = ((b, judge(group, a, b, verdicts.ONLY_ALPHA, self.margin)) for a, b in pairs)
         return [(side, comparison) for side, comparison in found if comparison]
+
+    def is_change(self, comparison: Comparison) -> bool:
+        return self._stage == "confirmation" and changes.is_change(comparison, self.margin)
 
     def conclude(self, group: Group) -> Part:
         part = super().conclude(group)

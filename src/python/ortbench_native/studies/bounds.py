@@ -17,7 +17,8 @@ from ..records import PERCENTILES, Bound, MetricValue, Notice, Part, Result, is_
 from .study import Method, Study
 
 _TRIALS_PER_BUDGET = 6
-_CONFIRMATIONS = 4
+_MOST_STEPS_DOWN = 16  # to a sixth of the first rate
+_CONFIRMATIONS = 3  # in a row, each with arrivals and processes of its own
 _TOO_FEW = Notice(
     "bound_unsure",
     "too few runs lie beyond the bound's percentile to be sure of it; give a longer --duration",
@@ -98,7 +99,7 @@ class _RateSearch:
 
     def __init__(self, study: Study, case: Case, bound: Bound, index: int, count: int) -> None:
         self._study, self._case, self._bound = study, case, bound
-        self._steps = rate_search.TRIALS + _TRIALS_PER_BUDGET
+        self._steps = rate_search.TRIALS + 2 * _CONFIRMATIONS
         self._done, self._total = index * self._steps, count * self._steps
         self._trials, self._is_first = 0, index == 0
 
@@ -119,14 +120,23 @@ class _RateSearch:
         capacity = self._trial(None).throughput_per_s or 0
         limit = rate_search.find_limit(capacity, lambda rate: bool(self._trial(rate).keeps_bound))
         rate, missed_at = limit.safe, limit.missed_at
-        for _ in range(_CONFIRMATIONS if limit.was_kept else 1):
-            row = self._measure(_at_rate(self._case, rate), 0)
+        for _ in range(_MOST_STEPS_DOWN if limit.was_kept else 1):
+            row = self._confirm(rate)
             if row.keeps_bound:
                 found = MetricValue(value=rate, unit=MAX_RATE.unit, interval=(rate, missed_at))
                 return replace(row, metrics=row.metrics | {MAX_RATE.name: found})
             rate, missed_at = rate_search.lowered(rate), min(missed_at, rate * rate_search.MARGIN)
         message = "no rate that was tried keeps the bound; loosen it, or speed the model up"
         return replace(row, warnings=(*row.warnings, Notice("no_rate_found", message)))
+
+    def _confirm(self, rate: float) -> Result:
+        """Returns the first full run that misses the bound, or else the last."""
+        for _ in range(_CONFIRMATIONS):
+            self._trials += 1
+            row = self._measure(_at_rate(self._case, rate), self._trials)
+            if not row.keeps_bound:
+                break
+        return row
 
     def _trial(self, rate: float | None) -> Result:
         """It is short, unless the rate is so low that the percentile would rest on nothing."""

@@ -1,5 +1,6 @@
 """Compares the sides of a group with the first, on the same inputs."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -8,8 +9,9 @@ from ..analysis import notices, ratios, verdicts
 from ..analysis.intervals import trimmed_mean
 from ..analysis.tails import with_tail_warnings
 from ..core import metrics
-from ..core.case import Case
+from ..core.case import Case, Plan
 from ..core.errors import BenchmarkError
+from ..measure.events import Sink
 from ..measure.group import Group
 from ..measure.meters import Meter
 from ..measure.preparing import give_program
@@ -17,8 +19,10 @@ from ..measure.resolve import Resolver
 from ..measure.side import Side
 from ..measure.stopping import Quota, StoppingRule, budget_ns, end_reason, is_open_ended
 from ..measure.summary import results_of
+from ..quality.subject import Measure, Scorer
 from ..records import Agreement, Comparison, Notice, Part, Result
 from ..workloads.program import Program
+from .binaries import in_other_binary, other_binary
 from .study import Groups, Method, Study
 
 _APART = Notice(
@@ -39,14 +43,18 @@ class Paired(Method):
         metric: str | None = None,
         program_of: Callable[[Case], Program] | None = None,
         meter: Callable[[], Meter] = Meter,
+        loss: Measure = None,
+        limits_loss: bool = False,
     ) -> None:
         """`threshold` is that of a gate. With `program_of`, each side brings its own program, and
         is measured even where it is the only one left."""
         super().__init__(meter)
         self.margin, self.threshold, self.metric = margin, threshold, metric
-        self.salt, self.program_of = (margin, metric), program_of
+        self.loss, self.limits_loss, self.program_of = loss, limits_loss, program_of
+        named = (loss.name, loss.digest) if isinstance(loss, Scorer) else loss
+        self.salt = margin, metric, named, limits_loss
         self.comparisons = 1  # in the whole command, which share its chance of a false alarm
-        self.keeps_outputs = True
+        self.compares_answers = True
 
     def refuses_first(self, groups: Groups) -> bool:
         return self.program_of is None
@@ -62,9 +70,21 @@ class Paired(Method):
                 if program is None:
                     side.stop_reason = "other_side_failed"
                 else:
-                    keeps_outputs = self.keeps_outputs and len(group.sides) > 1
-                    give_program(side, program, keeps_outputs)
+                    self.give_program(side, program)
         group.pin_together()
+
+    def give_program(self, side: Side, program: Program) -> None:
+        give_program(side, program)
+
+    def before_timing(self, group: Group, sink: Sink) -> None:
+        has_baseline = self.program_of or group.sides[0].is_running
+        if self.compares_answers and has_baseline and len(group.running) > 1:
+            group.answers = self.compare_answers(group.running, sink)
+
+    def compare_answers(self, sides: Sequence[Side], sink: Sink) -> dict[Side, Agreement]:
+        from .answers import compare_answers  # it imports NumPy, which is slow
+
+        return compare_answers(sides, self.loss, self.limits_loss, sink)
 
     def stopping_rule(self) -> StoppingRule:
         return UntilDecided(self)
@@ -74,81 +94,176 @@ class Paired(Method):
         working = [side for side in group.sides if not side.error]
         baseline, *others = working if self.program_of and working else group.sides
         alpha /= self.comparisons * len(group.metrics)
-        found = (
-            (side, judge(group, baseline, side, alpha, self.margin, metric))
-            for side in others
-            for metric in group.metrics
-        )
-        return [(side, comparison) for side, comparison in found if comparison]
+        found = []
+        for side, metric in itertools.product(others, group.metrics):
+            if (comparison := judge(group, baseline, side, alpha, self.margin, metric)) is None:
+                continue
+            if metric == "median" and (mean := judge(group, baseline, side, alpha, 0, "mean")):
+                comparison = verdicts.with_mean(comparison, mean)
+            found.append((side, comparison))
+        return found
 
-    def agreement(self, baseline: Side, candidate: Side) -> Agreement | None:
-        if not self.keeps_outputs:
-            return None
-        assert baseline.check is not None and candidate.check is not None
-        return baseline.check.agreement_with(candidate.check)
+    def is_settled(self, comparison: Comparison, is_early: bool) -> bool:
+        """With a gate, its outcome counts. Otherwise the verdict does."""
+        if self.threshold is None:
+            return verdicts.is_decided(comparison)
+        if verdicts.is_regression(comparison, self.threshold):
+            return True
+        if self.metric is None and verdicts.is_mean_regression(comparison, self.threshold):
+            return True
+        # Rare slow runs take longer to show than the median takes to settle.
+        is_mean_suspect = self.metric is None and (comparison.mean_ratio or 0) > 1 + self.threshold
+        if is_early and is_mean_suspect:
+            return False
+        return verdicts.rules_out_regression(comparison, self.threshold)
+
+    def may_measure_on(self, plan: Plan) -> bool:
+        return self.threshold is not None and is_open_ended(plan)
+
+    def agreement(self, group: Group, baseline: Side, candidate: Side) -> Agreement | None:
+        """Answers that were held against a baseline which failed later say nothing of the next."""
+        return None if baseline in group.answers else group.answers.get(candidate)
 
     def conclude(self, group: Group) -> Part:
-        alpha = verdicts.LAST_ALPHA if is_open_ended(group.cases[0].plan) else verdicts.ONLY_ALPHA
-        if any(side.stop_reason == "decided" for side in group.sides):
+        plan = group.cases[0].plan
+        alpha = verdicts.LAST_ALPHA if is_open_ended(plan) else verdicts.ONLY_ALPHA
+        if self.may_measure_on(plan) or any(side.stop_reason == "decided" for side in group.sides):
             alpha = verdicts.EARLY_ALPHA
         judged = self.judge_all(group, alpha)
+        by_id = dict(zip(group.ids, group.sides, strict=True))
         comparisons = tuple(
-            replace(each, outputs=self.agreement(group.sides[group.ids.index(each.baseline)], side))
+            replace(each, outputs=self.agreement(group, by_id[each.baseline], side))
             for side, each in judged
         )
         results = tuple(results_of(group).values())
         if len(group.sides) > 1:
             results = tuple(map(_without_cancelled_noise, results))
+        if isinstance(self.loss, Scorer):  # it gets the data that the model does not take
+            results = tuple(_without(result, "data_ignored") for result in results)
         results = with_tail_warnings(results, comparisons)
         return _with_warnings(Part(results=results, comparisons=comparisons))
 
+    def is_change(self, comparison: Comparison) -> bool:
+        is_clear = comparison.verdict in ("faster", "slower")
+        return is_clear and abs(comparison.ratio - 1) > self.margin
+
+    def follow_up(self, study: Study, cases: Sequence[Case], part: Part) -> Part | None:
+        """Measures each change between releases again, in the runtime's other binary."""
+        rows = {row.id: row for row in part.results}
+        if len(rows) < len(cases):
+            return None
+        by_id, found = dict(zip(rows, cases, strict=True)), []
+        for each in part.comparisons:
+            pair = by_id[each.baseline], by_id[each.candidate]
+            is_due = self.is_change(each) and each.other_binary is None
+            others = in_other_binary(pair, study.resolver) if is_due else None
+            if others and (again := self._measured_again(study, others, each)):
+                each = replace(
+                    each, other_binary=other_binary(others[0].settings.engine, each, again)
+                )
+            found.append(each)
+        return None if tuple(found) == part.comparisons else Part(comparisons=tuple(found))
+
+    def _measured_again(
+        self, study: Study, cases: Sequence[Case], change: Comparison
+    ) -> Comparison | None:
+        method = Paired(self.margin, metric=change.metric, program_of=self.program_of)
+        method.compares_answers = method.watches_gpu = False
+        group = study.group(cases, method)
+        study.measure(group, method)
+        return next(iter(method.conclude(group).comparisons), None)
+
     def resumed(self, part: Part) -> Part | None:
+        if self.may_measure_on(part.results[0].plan) and not all(
+            self.is_settled(each, is_early=False) for each in part.comparisons
+        ):
+            return None
         return super().resumed(_with_warnings(part))
 
 
 def compare(study: Study, groups: Groups, method: Paired) -> None:
+    ratios.check_metric(method.metric, [case for group in groups for case in group])
     method.comparisons = max(sum(len(group) - 1 for group in groups), 1)
     study.run_groups(groups, method)
 
 
+def answers_of(study: Study, pair: Sequence[Case]) -> Agreement | None:
+    """Compares two cases' answers and times nothing. It returns None where either fails."""
+    method = Paired()
+    group = study.group(pair, method)
+    method.prepare(group)
+    method.before_timing(group, study.sink)
+    return group.answers.get(group.sides[1])
+
+
 class UntilDecided(StoppingRule):
-    """Follows the plan. Without one, it may stop early at two points that are fixed beforehand."""
+    """Follows the plan. Without one, it may stop early at two points that are fixed beforehand.
+
+    A gate that is undecided at the usual end then goes on through further stages.
+    """
 
     def __init__(self, method: Paired) -> None:
         self._method = method
-        self._rounds: int | None = None
+        self._usual_rounds = 0  # until the first round shows what one costs
+        self._stages = iter(verdicts.GATE_STAGES)
+        self._stage = next(self._stages)
+
+    @property
+    def _rounds(self) -> int:
+        return self._stage * self._usual_rounds
 
     def review(self, group: Group) -> None:
         plan, done = group.cases[0].plan, len(group.rounds)
         _fail_unmeasured(group)
-        if done == self._rounds:
-            group.stop(end_reason(plan))
+        is_early_look = is_open_ended(plan) and done in verdicts.early_looks(self._usual_rounds)
+        if done and done == self._rounds:
+            self._end_stage(group)
         elif len(group.running) < (1 if self._method.program_of else 2):
             group.stop("other_side_failed")
-        elif self._rounds and is_open_ended(plan) and done in verdicts.early_looks(self._rounds):
-            found = self._method.judge_all(group, verdicts.EARLY_ALPHA)
-            if all(verdicts.is_decided(each, self._method.threshold) for _, each in found):
-                group.stop("decided")
+        elif is_early_look and self._is_settled(group, is_early=True):
+            group.stop("decided")
+
+    def _is_settled(self, group: Group, is_early: bool) -> bool:
+        found = self._method.judge_all(group, verdicts.EARLY_ALPHA)
+        return all(self._method.is_settled(each, is_early) for _, each in found)
+
+    def _end_stage(self, group: Group) -> None:
+        plan = group.cases[0].plan
+        if not self._method.may_measure_on(plan):
+            group.stop(end_reason(plan))
+        elif self._is_settled(group, is_early=False):
+            group.stop("decided")
+        elif self._spent_ns(group) >= verdicts.GATE_STAGES[-1] * budget_ns(plan):
+            group.stop("budget")  # a slow model's rounds overrun their share
+        elif stage := next(self._stages, None):
+            self._stage = stage
+        else:
+            group.stop("budget")
+
+    @staticmethod
+    def _spent_ns(group: Group) -> int:
+        """Sides that keep in step through data sets are paced by the slowest."""
+        times = [side.tally.timed_ns for side in group.running]
+        return max(times) if group.most_sets > 1 else min(times)
 
     def quota(self, group: Group) -> Quota:
         plan, done = group.cases[0].plan, len(group.rounds)
         # The first round also checks the outputs, so the second shows what a round really costs.
-        if self._rounds is None or done == 1:
+        if done <= 1:
             is_threaded = any(side.session and side.session.threads > 1 for side in group.sides)
             start_ns = group.start_ns // len(group.sides)
             by_time = verdicts.rounds_for_time(budget_ns(plan), start_ns, is_threaded)
             by_runs = verdicts.rounds_for_runs(plan.runs) if plan.runs else None
-            self._rounds = plan.processes or by_runs or by_time
+            self._usual_rounds = plan.processes or by_runs or by_time
         runs = None
         if plan.runs:
             runs = plan.runs // self._rounds + (done < plan.runs % self._rounds)
-        # Sides that keep in step through data sets are paced by the slowest.
-        times = [side.tally.timed_ns for side in group.running]
-        spent_ns = max(times) if group.most_sets > 1 else min(times)
-        return Quota(runs, max((budget_ns(plan) - spent_ns) // (self._rounds - done), 1))
+        left_ns = self._stage * budget_ns(plan) - self._spent_ns(group)
+        return Quota(runs, max(left_ns // (self._rounds - done), 1))
 
     def progress(self, group: Group) -> float:
-        return max(super().progress(group), len(group.rounds) / (self._rounds or 1))
+        by_rounds = len(group.rounds) / (self._rounds or 1)
+        return max(super().progress(group) / self._stage, by_rounds)
 
 
 def judge(
@@ -179,7 +294,9 @@ def judge(
 
 def _fail_unmeasured(group: Group) -> None:
     """Some metrics exist only on some providers, which the first round shows."""
-    for name in (metric.name for metric in metrics.METRICS if metric.name in group.metrics):
+    for name in (each.name for each in metrics.METRICS if each.name in group.metrics):
+        if not ratios.is_from_blocks(name, group.most_sets):
+            continue
         for side in group.running:
             if side.tally.processes and name not in side.tally.metrics:
                 side.fail(BenchmarkError(f"it cannot be compared by {name}; give another --metric"))
@@ -192,6 +309,8 @@ def shared_programs(resolver: Resolver, cases: Sequence[Case]) -> list[Program |
     """
 
     def like(case: Case, donor: Case) -> Program | Exception | None:
+        if case.workload.inputs_asked() != donor.workload.inputs_asked():
+            donor = case  # it was asked to run on other sizes
         is_own = case.workload == donor.workload
         try:
             program = resolver.program(donor)
@@ -222,6 +341,10 @@ def _with_warnings(part: Part) -> Part:
     if len(types) > len({len(each) for each in types}):
         warnings.append(_OTHER_TYPES)
     return replace(part, warnings=tuple(warnings))
+
+
+def _without(result: Result, code: str) -> Result:
+    return replace(result, warnings=tuple(each for each in result.warnings if each.code != code))
 
 
 def _without_cancelled_noise(result: Result) -> Result:

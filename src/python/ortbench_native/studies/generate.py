@@ -5,36 +5,39 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from ..analysis.generation import token_agreement
 from ..analysis.ratios import phases_of
+from ..core.errors import UsageError
 from ..core.tensors import to_array
-from ..measure.events import Finished
+from ..measure.answers.calls import Calls
+from ..measure.answers.generations import CacheTrial, Prompts, RunningText, TimedRequest, plan_of
+from ..measure.answers.judging import judge_sides
+from ..measure.events import Finished, Sink
 from ..measure.generation_meter import GenerationMeter
 from ..measure.group import Group
 from ..measure.output_check import OutputCheck
 from ..measure.side import Side
+from ..quality.subject import Measure
 from ..records import Agreement, Part
 from ..workloads.generation.build import generation_program, with_answer
+from ..workloads.generation.request import GENERATED_REASONS
+from ..workloads.generation.texts import text_sets
 from ..workloads.probe import check_memory
-from ..workloads.program import GenerationPlan, Program
+from ..workloads.program import Program
 from .compare import Paired, compare
 from .peaks import measure_peaks
 from .study import Groups, Method, Study
 
+_OTHER_VOCABULARY = Agreement(status="incomparable", problem="the two have different vocabularies")
+
 
 def _program_of(side: Side, like: Program | None = None) -> Program:
     program = generation_program(side.case, side.resolver.source, like)
-    check_memory([_plan(program).final_caches], side.target)
+    check_memory([plan_of(program).final_caches], side.target)
     return program
 
 
-def _plan(program: Program) -> GenerationPlan:
-    assert program.generation is not None
-    return program.generation
-
-
 def _check_of(side: Side, program: Program) -> OutputCheck:
-    return OutputCheck(side.case, program, keep_values=True, repeats=False)
+    return OutputCheck(side.case, program, keep_values=True)
 
 
 def _top_tokens(side: Side) -> list[list[int]]:
@@ -67,8 +70,14 @@ class Generating(Method):
 class PairedGenerating(Paired):
     """Every side is fed the baseline's answer, since other tokens could be other work."""
 
-    def __init__(self, margin: float, threshold: float | None, metric: str | None) -> None:
-        super().__init__(margin, threshold, metric, meter=GenerationMeter)
+    def __init__(
+        self,
+        margin: float,
+        threshold: float | None,
+        metric: str | None,
+        loss: Measure = None,
+    ) -> None:
+        super().__init__(margin, threshold, metric, meter=GenerationMeter, loss=loss)
 
     def prepare(self, group: Group) -> None:
         first: Program | None = None
@@ -79,28 +88,46 @@ class PairedGenerating(Paired):
             with side.guarded():
                 program = _program_of(side, first)
                 answer = _own_answer(side, program)
-                plan = _plan(program)._replace(own_answer=answer)
-                is_alike = first and _plan(first).language == plan.language
-                fed = _plan(first).answer if first and is_alike else answer
+                plan = plan_of(program)._replace(own_answer=answer)
+                is_alike = first and plan_of(first).language == plan.language
+                fed = plan_of(first).answer if first and is_alike else answer
                 program = with_answer(program._replace(generation=plan), fed)
                 side.prepare(_check_of(side, program))
                 first = first or program
-        tokens = _plan(first).request.tokens if first else 0
+        tokens = plan_of(first).request.tokens if first else 0
         group.asked_metrics = (self.metric,) if self.metric else phases_of(tokens)
         group.pin_together()
 
-    def agreement(self, baseline: Side, candidate: Side) -> Agreement:
-        if _plan(baseline.program).language != _plan(candidate.program).language:
-            return Agreement(status="incomparable", problem="the two have different vocabularies")
-        one, other = (
-            [t for row in _top_tokens(side) for t in row] for side in (baseline, candidate)
-        )
-        return token_agreement(one, other)
+    def compare_answers(self, sides: Sequence[Side], sink: Sink) -> dict[Side, Agreement]:
+        baseline, *others = sides
+        language = plan_of(baseline.program).language
+        alike = [side for side in others if plan_of(side.program).language == language]
+        found = {side: _OTHER_VOCABULARY for side in others if side not in alike}
+        if alike:
+            calls = _calls_for(baseline, alike, sink)
+            found |= judge_sides(baseline, alike, calls, self.loss, sink)
+        return found
+
+
+def _calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
+    workload, plan = baseline.case.workload, plan_of(baseline.program)
+    if workload.data is None:
+        request = plan.request
+        given = (request.prompt,) if request.prompt else request.encoder_feeds.values()
+        is_real = any(feed.reason not in GENERATED_REASONS for feed in given)
+        return TimedRequest(baseline.program, is_real)
+    data = text_sets(workload, baseline.resolver.source)
+    if plan.language[1]:
+        return Prompts(data)
+    judge_sides(baseline, candidates, trial := CacheTrial(data), None, sink)
+    return RunningText(data, trial.needs_steps)
 
 
 def generate(study: Study, groups: Groups, paired: PairedGenerating) -> None:
     """The sides of a group are compared, and a lone case is only timed."""
     cases = [case for group in groups for case in group]
+    if len(groups[0]) == 1 and cases[0].workload.data:
+        raise UsageError("--data is the text on which models are compared; give a second model")
     on_cpu = [case.settings for case in cases if case.settings.provider == "cpu"]
     study.sink(Finished(Part(peaks=measure_peaks(study.target, on_cpu, with_reads=True))))
     if len(groups[0]) > 1:

@@ -12,7 +12,7 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.schema import SWEPT_SETTINGS
 from ..core.text import plural
 from ..models.discovery import find_models
-from ..options import Options, cases_of, settings_of, workloads_of
+from ..options import Options, cases_of, settings_of, single_valued, with_changes, workloads_of
 from ..records import Report
 from ..store.result_file import load_results
 from ..targets.machine import command_line
@@ -40,11 +40,33 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
         swept = [name for name in SWEPT_SETTINGS if len(options.get(name, ())) > 1]
         if not swept or len(settings_of(options)) < 2:
             raise UsageError(
-                "there is nothing to compare; give a second model, or a list such as --threads 1,2"
+                "there is nothing to compare; give a second model, a list such as --threads 1,2, "
+                "or --vs"
             )
         groups = groups_across(cases, across or swept[0])
     check_sides(groups)
     return groups
+
+
+def groups_with(
+    names: Sequence[str], options: Options, changes: Sequence[Options]
+) -> list[list[Case]]:
+    """Each change makes a further side of the first model. Every list gives further comparisons."""
+    if not changes:
+        return groups_of(names, options)
+    models = [model for name in names for model in find_models([name])] or find_models([])
+    cases_of(options, models)  # it refuses too many, before they are listed one by one
+    groups: dict[str, list[Case]] = {}
+    for single in single_valued(options):
+        sides = cases_of(single, models)
+        for change in changes:
+            further = cases_of(with_changes(single, change), models[:1])
+            if sides[0] in further:
+                raise UsageError("--vs changes nothing of the baseline; give it other flags")
+            sides += further
+        groups[repr(sides)] = sides
+    check_sides(found := list(groups.values()))
+    return found
 
 
 def check_sides(groups: Sequence[Sequence[Case]]) -> None:

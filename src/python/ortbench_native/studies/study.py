@@ -41,12 +41,19 @@ class Method:
                 program = side.own_program() if side.is_alone else group.resolver.program(side.case)
                 give_program(side, program)
 
+    def before_timing(self, group: Group, sink: Sink) -> None:
+        """Does any untimed work on the sides, once they all have their programs."""
+
     def stopping_rule(self) -> StoppingRule:
         return UntilPrecise()
 
     def conclude(self, group: Group) -> Part:
         """It is also called for a group that was cut short."""
         return Part(results=tuple(results_of(group).values()))
+
+    def follow_up(self, study: "Study", cases: Sequence[Case], part: Part) -> Part | None:
+        """Returns what further measuring adds to a finished group, which is saved by then."""
+        return None
 
     def resumed(self, part: Part) -> Part | None:
         """Takes an earlier command's rows, or returns None to measure them again."""
@@ -116,6 +123,10 @@ class Study:
             parts[group] = method.conclude(group)
             self.sink(Finished(parts[group]))
             group.sides[0].remember_speed()
+        for group in groups:
+            if more := method.follow_up(self, group.cases, parts[group]):
+                self.sink(Finished(more))
+                parts[group] = replace(parts[group], comparisons=more.comparisons)
         return [parts[group] for group in groups]
 
     def _measure_or_salvage(self, groups: Sequence[Group], method: Method, refuses: bool) -> None:
@@ -145,6 +156,7 @@ class Study:
                     if refuses and isinstance(side.error, UsageError):
                         raise named(side.case, side.error)
                 _ = group.ids  # they must be of the files as they were just read
+                method.before_timing(group, self.sink)
             measure_series({group: method.stopping_rule() for group in groups}, self.sink)
         finally:
             for group in groups:

@@ -11,9 +11,11 @@ from ..analysis import notices, tuning
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.provider_names import is_gpu
+from ..core.text import listing
 from ..measure.events import Finished, Started
 from ..measure.group import Group
-from ..records import Notice, Part, Result
+from ..records import Agreement, Notice, Part, Result
+from .compare import answers_of
 from .gpu_trials import failure_of, tf32_effect
 from .study import Method, Study, named
 from .tune_stages import Confirmation, Goal, Pruning, Race, Stage
@@ -23,11 +25,21 @@ _PARALLELISM_ENDS, _CHANGES_END, _COMBINATION_ENDS = 0.22, 0.48, 0.55
 _PRUNING_ENDS, _CONFIRMATION_ENDS = 0.76, 0.96
 
 
+def _about_answers(change: dict[str, Any], found: Agreement | None) -> Notice:
+    why = "changes the answers" if found and found.differs else "is not shown to keep the answers"
+    return Notice(
+        "changes_answers",
+        f"a change of {listing(change)} looked faster, but {why}, so it was left out; "
+        "weigh it with 'ortbench compare --data'",
+    )
+
+
 class Tuner:
     def __init__(self, study: Study, goal: Goal) -> None:
         self._study, self._goal = study, goal
         self._began = time.monotonic()
         self._rows: list[Result] = []
+        self._answers: dict[str, Agreement | None] = {}  # by the change to the defaults
 
     def run(self, cases: Sequence[Case]) -> None:
         """The cases differ only in batch size. The first stands for ONNX Runtime's defaults."""
@@ -45,12 +57,16 @@ class Tuner:
         variants = [tuning.changed(leader, change) for change in changes]
         ranked = self._race([leader, *variants], _CHANGES_END) if variants else [leader]
         gaining = ranked[: ranked.index(leader)] if leader in ranked else ranked[:1]
-        winner = ranked[0]
+        gaining = [case for case in gaining if self._keeps_answers(leader, case)]
+        winner = gaining[0] if gaining else leader
         if len(gaining) > 1:
             helping = [changes[variants.index(case)] for case in reversed(gaining)]
             combined = reduce(tuning.changed, helping, leader)
             winner = self._race([winner, combined], _COMBINATION_ENDS)[0]
-        self._rows += self._study.run(*self._confirmation(self._pruned(winner))).results
+        winner = self._pruned(winner)
+        if not self._keeps_answers(self._default, winner):  # changes may add up
+            winner = leader
+        self._rows += self._study.run(*self._confirmation(winner)).results
         if busy := notices.about_busy_search(self._rows, machine):
             self._study.sink(Finished(Part(warnings=(busy,))))
         if (taken := time.monotonic() - self._began) > 1.1 * self._goal.budget_s:
@@ -89,6 +105,18 @@ class Tuner:
             else:
                 changes.append(change)
         return changes
+
+    def _keeps_answers(self, usual: Case, case: Case) -> bool:
+        """Whether its way of computing is shown to give the defaults' answers, on all the data."""
+        change = tuning.numerical_changes(usual.settings, case.settings)
+        if not change:
+            return True
+        if (key := repr(change)) not in self._answers:
+            pair = [self._default, tuning.changed(self._default, change)]
+            self._answers[key] = found = answers_of(self._study, pair)
+            if not (found and found.agrees):
+                self._study.sink(Finished(Part(warnings=(_about_answers(change, found),))))
+        return bool((found := self._answers[key]) and found.agrees)
 
     def _usable(self, cases: Sequence[Case]) -> list[Case]:
         """A batch size that the model does not take becomes a failed row, and is dropped."""

@@ -21,6 +21,10 @@ class RuntimeFiles(NamedTuple):
         """The runtime looks for these beside itself."""
         return sorted(self.library.parent.glob("libonnxruntime_providers_*.so"))
 
+    def python_binaries(self) -> list[Path]:
+        """The Python package has a build of the whole runtime of its own."""
+        return sorted(self.library.parent.glob("onnxruntime_pybind11_state*"))
+
 
 def is_release(choice: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+(\.\d+\w*)?", choice))

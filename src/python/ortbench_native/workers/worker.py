@@ -173,7 +173,7 @@ class Worker:
 
 def read_block(reply: Message) -> Block:
     samples = reply.view("samples").cast("q")
-    median_ns, decile_ns, total_ns = _core.summarise(samples)
+    median_ns, total_ns = _core.summarise(samples)
     if "service_ns" in reply:
         load = reply.integer("service_ns"), reply.real("runs_per_s"), reply.integer("unserved")
     else:
@@ -181,7 +181,7 @@ def read_block(reply: Message) -> Block:
     parts = {part.text("name"): part.view("samples").cast("q") for part in reply.messages("part")}
     elapsed_ns, cpu_ns = max(reply.integer("elapsed_ns"), 1), reply.integer("cpu_ns")
     reference_ns = reply.integer("reference_ns") if "reference_ns" in reply else None
-    times = median_ns, decile_ns, total_ns, elapsed_ns, cpu_ns
+    times = median_ns, total_ns, elapsed_ns, cpu_ns
     return Block(samples, *times, *load, parts, reference_ns)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError, unknown_name
-from ..core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype
+from ..core.tensors import Feed, InputSet, Port, Shape, Tensor, from_array, numpy_dtype
 from ..core.text import natural_key
 from ..models.decoders.decoder import Decoder
 from ..models.decoders.files import config_beside
@@ -34,7 +34,7 @@ def decoder_program(
 ) -> Program | None:
     """Returns None where the general planner must do, unless the user asked for a phase."""
     try:
-        call = _Call(source, session, workload, like)
+        call = Call(source, session, workload, like)
         feeds = call.feeds()
         outcome = prober.attempt(feeds)
         if outcome.error and not outcome.timed_out:
@@ -45,13 +45,16 @@ def decoder_program(
         if workload.phase or isinstance(error, UsageError):
             raise
         return None
-    shapes = {feed.name: feed.tensors[0].shape for feed in feeds if feed.tensors}
-    dims = _sizes_of_axes(session.inputs, shapes)
+    dims = dims_of(session.inputs, feeds)
     # After its first call, a merged decoder gives empty constants for the encoder's caches.
     unused = tuple(port.name for port in session.outputs if is_cross(port) and call.state.cached)
     steps, batches = (Step(source, (feeds,)),), (call.batch,)
     program = Program(steps, session.inputs, session.outputs, (dims,), batches)
     return program._replace(decoder_call=call.state, unused_outputs=unused)
+
+
+def dims_of(ports: Sequence[Port], feeds: InputSet) -> dict[str, int]:
+    return _sizes_of_axes(ports, {f.name: f.tensors[0].shape for f in feeds if f.tensors})
 
 
 def _sizes_of_axes(ports: Sequence[Port], shapes: Mapping[str, Shape]) -> dict[str, int]:
@@ -77,7 +80,7 @@ class _Given(NamedTuple):
         return axis if isinstance(axis := axes[place], int) else self.dims.get(axis)
 
 
-class _Call:
+class Call:
     def __init__(
         self, source: Source, session: Session, workload: Workload, like: Program | None
     ) -> None:

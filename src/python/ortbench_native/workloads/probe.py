@@ -57,13 +57,14 @@ class Prober:
         self._source, self._setups, self._lend = source, list(setups), lend
         self._worker: Worker | None = None
         self._limit_s = _PROBE_SECONDS
+        self._is_closed = False
 
     def open(self, meanwhile: Callable[[], object] = lambda: None) -> Session:
         while len(self._setups) > 1:
             try:
                 return self._open_on(self._setups[0], meanwhile)
             except BenchmarkError:
-                self.close()
+                self._end_worker()
                 del self._setups[0]
         return self._open_on(self._setups[0], meanwhile)
 
@@ -90,7 +91,12 @@ class Prober:
         return self._worker.process.resident_bytes() + room
 
     def attempt(self, feeds: InputSet) -> Outcome:
-        return self._run(feeds)[0]
+        """Data that is read later may need one more trial, which then has a worker of its own."""
+        try:
+            return self._run(feeds)[0]
+        finally:
+            if self._is_closed:
+                self._end_worker()
 
     def output_shapes(self, feeds: InputSet) -> list[Shape] | None:
         """Returns None where the run fails."""
@@ -150,6 +156,10 @@ class Prober:
         return Outcome(flaws=flaws), outputs
 
     def close(self) -> None:
+        self._end_worker()
+        self._lend, self._is_closed = None, True
+
+    def _end_worker(self) -> None:
         if self._worker and not self._lend:
             self._worker.close()
         self._worker = None

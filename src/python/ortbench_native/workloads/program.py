@@ -1,11 +1,12 @@
 """A program: the steps that one sample times, with inputs that a worker is known to accept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from ..core.case import Case, Settings, Workload
+from ..core.samples import AllData
 from ..core.tensors import InputSet, Port, Value
 from ..models.source import Source
 from ..records import DecoderCall, Notice
@@ -93,6 +94,10 @@ class Program(NamedTuple):
     generation: GenerationPlan | None = None
     replay: ReplayPlan | None = None
     notices: tuple[Notice, ...] = ()  # about its inputs
+    order: tuple[int, ...] = ()  # in which runs take the sets, where that is not their own
+    all_data: AllData | None = None  # the timed sets are drawn from it
+    adapt: Callable[[InputSet], InputSet] | None = None  # fits a set of that to this model
+    untimed_expected: AllData | None = None  # sets with expected outputs, if not all are timed
 
     @property
     def source(self) -> Source:
@@ -101,6 +106,14 @@ class Program(NamedTuple):
     @property
     def sets(self) -> tuple[InputSet, ...]:
         return self.steps[0].sets
+
+    @property
+    def timing_order(self) -> Sequence[int]:
+        return self.order or range(len(self.sets))
+
+    def bound_places(self) -> dict[int, int]:
+        """For each set, the number by which a worker knows it."""
+        return {index: place for place, index in enumerate(self.timing_order)}
 
     def first_of_each_shape(self) -> list[int]:
         """The places of the sets whose shapes no earlier set has."""
@@ -131,7 +144,10 @@ class Program(NamedTuple):
     def step_fields(self) -> list[Fields]:
         return [
             step_fields(
-                step.sets + step.spare_sets,
+                (
+                    *(step.sets[index] for index in self.order or range(len(step.sets))),
+                    *step.spare_sets,
+                ),
                 self.sources.index(step.source),
                 step.repeat,
                 step.phase,

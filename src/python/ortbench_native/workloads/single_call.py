@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError
-from ..core.tensors import Port, Value
+from ..core.samples import AllData, DataSet
+from ..core.tensors import InputSet, Port, Value
 from ..models.data_places import find_data, kind_of
 from ..models.decoders.ports import is_decoder
 from ..models.planning.operators import RECURRENCES
@@ -17,11 +18,13 @@ from ..models.planning.shortcut import usual_feeds
 from ..models.sharing import shared_feeds
 from ..models.source import Source
 from ..models.states import given_partners
-from ..records import Notice
 from ..workers.worker import Session
 from .probe import Prober
 from .program import Program, Step
+from .sampling import timing_order
 from .stream import states_of, stream_program
+
+_MOST_TRIED_SHAPES = 16
 
 
 def _open(source: Source, prober: Prober) -> tuple[Session, bool]:
@@ -63,6 +66,10 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
     session, is_unconstrained = _open(source, prober)
     if not places and (program := _as_decoder(source, session, workload, prober)):
         return program
+    if places and kind_of(places) == "texts" and is_decoder(session.inputs, session.outputs, {}):
+        from .decoder_text import text_program  # it imports onnx, which is slow
+
+        return text_program(source, session, workload, prober, places[0])
 
     def plan(ports: tuple[Port, ...], asked: Workload) -> Program:
         return _planned(
@@ -119,30 +126,50 @@ def _planned(
 
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     planner = Planner(inputs, source.graph, workload)
-    notices: tuple[Notice, ...] = ()
-    expected: tuple[tuple[str, Mapping[str, Value]], ...] = ()
+    fixed = None if _is_time_first(source, inputs) else _fixed_batch(inputs, session.outputs)
     if places:
         from .user_data import Subject, read_data
 
         subject = Subject(source, inputs, session.outputs, attempt, is_stream)
-        data, notices = read_data(places, subject, workload)
-        sets, expected = tuple(e.feeds for e in data), tuple((e.name, e.expected) for e in data)
+        data = read_data(places, subject, workload)
+        sets, notices = tuple(each.feeds for each in data.timed), data.notices
         axes = planner.axes_for(sets[0])
         batch_axes = axes.batch_axes
     else:
-        feeds, layout = search(planner, attempt)
+        (feeds, layout), notices = search(planner, attempt), ()
         if source.graph:
             feeds, notices = with_real_work(source.graph, feeds, set(workload.overrides), prober)
         sets, axes, batch_axes = (feeds,), layout.axes, layout.batch_axes
+
+    def batch_in(sizes: dict[str, int]) -> int | None:
+        return axes.batch_in(sizes, set(batch_axes)) or fixed
+
     dims = tuple(axes.sizes_in(feeds) for feeds in sets)
-    fixed = None if _is_time_first(source, inputs) else _fixed_batch(inputs, session.outputs)
-    batches = tuple(axes.batch_in(sizes, set(batch_axes)) or fixed for sizes in dims)
-    steps = (Step(source, sets),)
-    return Program(steps, inputs, session.outputs, dims, batches, expected, notices=notices)
+    steps, batches = (Step(source, sets),), tuple(map(batch_in, dims))
+    program = Program(steps, inputs, session.outputs, dims, batches, notices=notices)
+    if not places:
+        return program
+
+    def read(number: int) -> DataSet:
+        found = data.everything.read(number)
+        if found.samples:
+            return found
+        return found.with_rows_as_samples(batch_in(axes.sizes_in(found.feeds)) or 1)
+
+    return program._replace(
+        data=tuple((each.name, each.expected) for each in data.timed),
+        order=timing_order(sets, workload.seed),
+        all_data=AllData(data.everything.total, read),
+        untimed_expected=data.untimed_expected,
+    )
 
 
 def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
     session, is_unconstrained = _open(source, prober)
+    if donor.decoder_call and donor.all_data:
+        from .decoder_text import text_program_like  # it imports onnx, which is slow
+
+        return text_program_like(source, session, workload, prober, donor.all_data)
     if donor.decoder_call and (program := _as_decoder(source, session, workload, prober, donor)):
         return _with_donors_values(program, donor, prober)
     if (
@@ -156,8 +183,10 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
 
         inputs = tuple(with_unknown_ranks(inputs, source.graph))
-    sets, dims, proposals = [], [], {}
-    for given in donor.sets:
+    proposals = {}
+
+    def fitted(given: InputSet) -> tuple[InputSet, dict[str, int]]:
+        """Returns this model's inputs for a set of the donor's, and the sizes of their axes."""
         shared = shared_feeds(given, inputs)
         if is_unconstrained:
             own, axes = usual_feeds(inputs, workload), None
@@ -170,14 +199,16 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
                 proposals[key] = Planner(inputs, source.graph, rest).propose(Decisions())
             own, axes = proposals[key].feeds, proposals[key].layout.axes
         feeds = tuple(shared.get(feed.name, feed) for feed in own)
-        outcome = prober.attempt(feeds)
-        if outcome.error and not outcome.timed_out:
-            raise BenchmarkError(
-                f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
-                "give inputs that suit both with --input or --data"
-            )
-        sets.append(feeds)
-        dims.append(axes.sizes_in(feeds) if axes else {})
+        return feeds, axes.sizes_in(feeds) if axes else {}
+
+    def adapt(given: InputSet) -> InputSet:
+        shared = shared_feeds(given, inputs)
+        return tuple(shared.values()) if len(shared) == len(inputs) else fitted(given)[0]
+
+    sets, dims = zip(*map(fitted, donor.sets), strict=True)
+    # Every set is run before it is timed, so these few only show whether the donor's inputs suit.
+    for place in donor.first_of_each_shape()[:_MOST_TRIED_SHAPES]:
+        _check_runs(sets[place], donor, prober)
     # The expected outputs are the donor's own; a comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
     feedback = tuple(workload.feedback.items()) if donor.data else ()
@@ -192,9 +223,16 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         # The inputs must stay the donor's, so this only checks whether they make this model work.
         notices += with_real_work(source.graph, sets[0], {p.name for p in inputs}, prober)[1]
     steps = (Step(source, tuple(sets), feedback=feedback),)
-    return Program(
-        steps, inputs, session.outputs, tuple(dims), donor.batches, data, notices=notices
-    )
+    program = Program(steps, inputs, session.outputs, dims, donor.batches, data, notices=notices)
+    return program._replace(order=donor.order, all_data=donor.all_data, adapt=adapt)
+
+
+def _check_runs(feeds: InputSet, donor: Program, prober: Prober) -> None:
+    if (outcome := prober.attempt(feeds)).error and not outcome.timed_out:
+        raise BenchmarkError(
+            f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
+            "give inputs that suit both with --input or --data"
+        )
 
 
 def _with_donors_values(program: Program, donor: Program, prober: Prober) -> Program:
@@ -204,11 +242,7 @@ def _with_donors_values(program: Program, donor: Program, prober: Prober) -> Pro
         given = theirs.get(feed.name)
         is_alike = given and [t.shape for t in given.tensors] == [t.shape for t in feed.tensors]
         feeds.append(shared_feeds((given,), [port])[port.name] if given and is_alike else feed)
-    if (outcome := prober.attempt(tuple(feeds))).error and not outcome.timed_out:
-        raise BenchmarkError(
-            f"it fails on the inputs of {donor.source.file.name} ({outcome.error}); "
-            "give inputs that suit both with --input or --data"
-        )
+    _check_runs(tuple(feeds), donor, prober)
     return program._replace(steps=(program.steps[0]._replace(sets=(tuple(feeds),)),))
 
 

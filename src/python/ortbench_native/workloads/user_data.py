@@ -1,5 +1,6 @@
 """Turns --data of any kind into sets of inputs."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -11,11 +12,12 @@ from msgspec.structs import replace
 from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError, errors_about
 from ..core.files import sha256_of
+from ..core.samples import AllData, DataSet
 from ..core.tensors import Feed, InputSet, Port, Shape
-from ..core.text import listing, plural, printable
+from ..core.text import listing, printable
 from ..models import samples as readers
 from ..models.data_places import kind_of
-from ..models.data_sets import DataSet, read_set
+from ..models.data_sets import read_set
 from ..models.planning.outcome import Outcome
 from ..models.planning.planner import Planner, overridable_ports
 from ..models.planning.search import search
@@ -26,6 +28,7 @@ from ..models.source import Source
 from ..recording.reading import read_recording
 from ..recording.tensors import read_call
 from ..records import Notice
+from .sampling import timed_sets
 
 
 class Subject(NamedTuple):
@@ -38,27 +41,47 @@ class Subject(NamedTuple):
     is_stream: bool
 
 
-def read_data(
-    places: Sequence[Path], subject: Subject, workload: Workload
-) -> tuple[list[DataSet], tuple[Notice, ...]]:
+class UserData(NamedTuple):
+    everything: AllData
+    timed: list[DataSet]
+    notices: tuple[Notice, ...]
+    untimed_expected: AllData | None = None
+
+
+def read_data(places: Sequence[Path], subject: Subject, workload: Workload) -> UserData:
     kind = kind_of(places)
     if kind not in ("tensors", "recording"):
         with errors_about(f"--data {workload.data}"):
             request = _request(places, subject, workload)
             samples = import_module(f".{kind}", readers.__name__).read(request)
-            return _batched(samples, subject, workload)
+        data = _batched(samples, subject, workload)
+        return UserData(data, _timed(data, workload), tuple(_about_ignored(samples.ignored)))
     if workload.dims or workload.shapes or workload.overrides:
         raise UsageError("--data fixes every input; leave out --dim, --shape and --input")
-    if kind == "recording":
-        sets = list(_recorded(places[0], subject))
-    else:
-        overridable = overridable_ports(subject.source.graph)
-        sets = [read_set(each, subject.inputs, subject.outputs, overridable) for each in places]
-    ignored = list(dict.fromkeys(name for each in sets for name in each.ignored))
-    if workload.batch:
-        samples = rows.from_sets([each.feeds for each in sets])._replace(ignored=ignored)
-        return _batched(samples, subject, workload)
-    return sets, tuple(_about_ignored(ignored))
+    files = _recorded(places[0], subject) if kind == "recording" else _from_files(places, subject)
+    timed = _timed(files, workload)
+    notices = tuple(_about_ignored(list(dict.fromkeys(n for each in timed for n in each.arrays))))
+    # Expected outputs hold for the sets as they were saved, so those are what is checked.
+    is_partly_timed = bool(workload.batch) or len(timed) < files.total
+    expected = files if is_partly_timed and any(each.expected for each in timed) else None
+    if not workload.batch:
+        return UserData(files, timed, notices, expected)
+    data = _batched(rows.from_sets(files), subject, workload)
+    return UserData(data, _timed(data, workload), notices, expected)
+
+
+def _from_files(places: Sequence[Path], subject: Subject) -> AllData:
+    ports = subject.inputs, subject.outputs, overridable_ports(subject.source.graph)
+    return AllData(len(places), lambda number: read_set(places[number], *ports))
+
+
+def _timed(data: AllData, workload: Workload) -> list[DataSet]:
+    timed = timed_sets(data, workload.seed)
+    if len(timed) < data.total:
+        note = f"; a random {len(timed):,} of {data.total:,} sets are timed"
+        feeds = tuple(replace(feed, reason=feed.reason + note) for feed in timed[0].feeds)
+        timed[0] = timed[0]._replace(feeds=feeds)
+    return timed
 
 
 def _about_ignored(names: Sequence[str]) -> Iterator[Notice]:
@@ -79,18 +102,17 @@ def _request(places: Sequence[Path], subject: Subject, workload: Workload) -> Re
     return Request(places, source, ports, workload, lambda name: feeds()[name], subject.is_stream)
 
 
-def _batched(
-    samples: Samples, subject: Subject, workload: Workload
-) -> tuple[list[DataSet], tuple[Notice, ...]]:
-    first = samples.read(0)
-    ports = {
-        port.name: _with_batch_axis(port, first[port.name])
-        for port in subject.inputs
-        if port.name in first
-    }
-    if clash := ports.keys() & workload.overrides.keys():
-        raise UsageError(f"it gives '{min(clash)}'; leave out that --input")
-    size = batches.batch_size(list(ports.values()), workload.batch)
+def _batched(samples: Samples, subject: Subject, workload: Workload) -> AllData:
+    with errors_about(f"--data {workload.data}"):
+        first = samples.read(0)
+        ports = {
+            port.name: _with_batch_axis(port, first[port.name])
+            for port in subject.inputs
+            if port.name in first
+        }
+        if clash := ports.keys() & workload.overrides.keys():
+            raise UsageError(f"it gives '{min(clash)}'; leave out that --input")
+        size = batches.batch_size(list(ports.values()), workload.batch)
 
     @cache
     def others(shapes: tuple[tuple[str, Shape], ...]) -> dict[str, Feed]:
@@ -99,20 +121,20 @@ def _batched(
         planner = Planner(subject.inputs, subject.source.graph, asked)
         return {feed.name: feed for feed in search(planner, subject.attempt).feeds}
 
-    sets = []
-    for number, batch in enumerate(batches.batches(samples, ports, size), 1):
-        feeds = {p.name: _as_declared(batch[p.name], p) for p in subject.inputs if p.name in batch}
-        if len(feeds) < len(subject.inputs):
-            shapes = tuple((n, f.tensors[0].shape) for n, f in feeds.items() if not f.is_map)
-            feeds = others(shapes) | feeds
-        sets.append(DataSet(str(number), tuple(feeds[port.name] for port in subject.inputs), {}))
-    notices = list(_about_ignored(samples.ignored))
-    if len(sets) * size < samples.total:
-        used = f"{len(sets) * size:,} of its {plural(samples.total, 'sample')}"
-        notices.append(
-            Notice("data_sampled", f"the data is past the limit, so {used} were taken evenly")
-        )
-    return sets, tuple(notices)
+    def read(number: int) -> DataSet:
+        with errors_about(f"--data {workload.data}"):
+            batch, facts = batches.read_batch(samples, ports, size, number)
+            feeds = {
+                p.name: _as_declared(batch[p.name], p) for p in subject.inputs if p.name in batch
+            }
+            if len(feeds) < len(subject.inputs):
+                shapes = tuple((n, f.tensors[0].shape) for n, f in feeds.items() if not f.is_map)
+                feeds = others(shapes) | feeds
+        ordered = tuple(feeds[port.name] for port in subject.inputs)
+        name = facts[0].name + (f" to {facts[-1].name}" if facts[1:] else "")
+        return DataSet(name, ordered, batch=size, samples=facts)
+
+    return AllData(math.ceil(samples.total / size), read)
 
 
 def _with_batch_axis(port: Port, sample: object) -> Port:
@@ -132,7 +154,7 @@ def _as_declared(feed: Feed, port: Port) -> Feed:
     return feed
 
 
-def _recorded(folder: Path, subject: Subject) -> Iterator[DataSet]:
+def _recorded(folder: Path, subject: Subject) -> AllData:
     """The calls of the same file, or else of the same name, or else with the same inputs."""
     (recording := read_recording(folder)).check_not_empty()
     file, names = subject.source.file, {port.name for port in subject.inputs}
@@ -164,8 +186,9 @@ def _recorded(folder: Path, subject: Subject) -> Iterator[DataSet]:
             "recording as the MODEL, with --replace OLD=NEW"
         )
     calls = [call for call in recording.stored if call.model in places]
-    for number, call in enumerate(calls[:: -(-len(calls) // batches.MOST_SETS)], 1):
-        yield DataSet(str(number), _shared(read_call(call)[0], subject), {})
+    return AllData(
+        len(calls), lambda n: DataSet(f"call {n + 1:,}", _shared(read_call(calls[n])[0], subject))
+    )
 
 
 def _shared(feeds: InputSet, subject: Subject) -> InputSet:

@@ -1,6 +1,7 @@
 """Time token generation: the first token and each later one, of one model or of several."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from ...core import schema
 from ...core.errors import UsageError
@@ -11,7 +12,15 @@ from .. import flags, gate
 from ..driver import Driver
 
 _INPUTS = flags.only(
-    "inputs (a comma list of sizes sweeps)", "batch", "dim", "input", "feedback", "seed"
+    "inputs (a comma list of sizes sweeps)",
+    "batch",
+    "dim",
+    "input",
+    "feedback",
+    "seed",
+    "tokenizer",
+    "rtol",
+    "atol",
 )
 _LEFT_OUT = (
     "engine",
@@ -36,6 +45,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="MODEL",
         help="a decoder's .onnx file or its folder, hf:OWNER/REPO[/FILE], or example:decoder",
     )
+    parser.add_argument(
+        "--data", metavar="FILE", help="a .txt file, on which the sides' answers are compared"
+    )
     generation = "generation (a comma list sweeps)", schema.GENERATION
     flags.add_options(parser, generation, _INPUTS, *flags.EVERY_SECTION[1:], without=_LEFT_OUT)
     gate.add_arguments(parser)
@@ -52,7 +64,7 @@ def execute(arguments: Namespace) -> int:
     workloads = [case.workload for case in groups[0]]
     read = [name for each in workloads for name in (each.model, *each.companions.values())]
     driver, checks = Driver("generate", arguments, read), gate.gate_of(arguments)
-    if len(groups[0]) == 1 and (checks.is_set or checks.metric):
+    if len(groups[0]) == 1 and (checks.is_set or checks.metric or checks.loss):
         raise UsageError(
             "there is nothing to compare; give a second model, or a list such as --threads 1,2"
         )
@@ -61,6 +73,7 @@ def execute(arguments: Namespace) -> int:
         cases = [case for group in groups for case in group]
         if arguments.dry_run:
             return driver.dry_run(planned(cases))
-        paired = PairedGenerating(checks.margin, checks.slower_by, checks.metric)
-        status = driver.run(lambda study: generate(study, groups, paired), names, len(cases) == 1)
-    return status or gate.status_of(checks, driver.report)
+        paired = PairedGenerating(checks.margin, checks.slower_by, checks.metric, checks.loss)
+        work = partial(generate, groups=groups, paired=paired)
+        status = driver.run(work, names, len(cases) == 1, gate=checks.outcome)
+    return status or gate.status_of(driver.report)

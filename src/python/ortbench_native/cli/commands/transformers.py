@@ -29,10 +29,11 @@ from ...report.old_tools import transformers_csv
 from ...report.old_tools.appended_csv import AppendedCsv
 from ...store.result_file import is_result_file
 from ...store.superseded import superseded_name
-from ...studies.compare import Paired, compare
+from ...studies.compare import compare
 from ...studies.study import Study
 from ...suites.transformers.cache import Cache, package_versions
 from ...suites.transformers.matrix import Matrix, check
+from ...suites.transformers.method import PairedForms
 from ...suites.transformers.suite import Suite
 from ...targets.machine import describe_environment
 from ...targets.target import Target
@@ -259,8 +260,7 @@ def _run(driver: Driver, matrix: Matrix, arguments: Namespace, replaces_record: 
 
     def work(study: Study) -> None:
         study.resolver = resolver  # it knows the models that the suite made
-        method = Paired(program_of=suite.program_of)
-        method.shares_processes = True  # PyTorch takes seconds to start
+        method = PairedForms(suite.program_of)
         try:
             compare(study, suite.groups, method)
         finally:

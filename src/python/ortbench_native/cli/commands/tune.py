@@ -10,7 +10,7 @@ from ...studies.tune import Tuner
 from ...studies.tune_stages import goal_of
 from .. import flags
 from ..driver import Driver
-from ..status import FAILED, OK
+from ..status import FAILED, OK, REGRESSION
 
 # The search decides what is measured, and for how long.
 _LEFT_OUT = ("engine", "streams", "runs", "duration", "processes", "cooldown")
@@ -42,4 +42,6 @@ def execute(arguments: Namespace) -> int:
         cases = cases_of(options, models)
         status = driver.run(lambda study: Tuner(study, goal).run(cases), models)
     tuning = driver.report.tuning
-    return status or (OK if tuning and tuning.meets_bound else FAILED)
+    if status or tuning is None:
+        return status or FAILED
+    return OK if tuning.meets_bound else REGRESSION

@@ -70,6 +70,12 @@ class Config:
         return self.number("head_size", "head_dim", "d_kv") or (width and heads and width // heads)
 
     @property
+    def is_causal(self) -> bool:
+        """Whether the model predicts each next token."""
+        names = str(self._model.get("architectures"))
+        return "CausalLM" in names or "LMHead" in names
+
+    @property
     def shares_cache(self) -> bool:
         return section(self.genai, "search").get("past_present_share_buffer") is True
 

@@ -105,6 +105,13 @@ def tokenizer_file(choice: str) -> Path:
     return path
 
 
+def tokenizer_for(model: str, choice: str | None) -> Path:
+    """The one that --tokenizer names, or else the one beside the model."""
+    if (file := tokenizer_file(choice) if choice else file_beside(model, TOKENIZER)) is None:
+        raise UsageError(f"there is no {TOKENIZER} beside it; name one with --tokenizer")
+    return file
+
+
 def find_decoder(name: str) -> tuple[str, dict[str, str]]:
     """Returns the graph that makes each later token, and its companions by their roles."""
     if name.startswith(examples.PREFIX):

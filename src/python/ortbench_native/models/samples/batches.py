@@ -1,17 +1,15 @@
 """Groups samples into batches, and pads each batch to its longest sample."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import NoBatchAxis
-from ...core.tensors import Array, Feed, Port, from_array
+from ...core.samples import SampleFacts
+from ...core.tensors import Array, Feed, Port, Shape, from_array
 from ..sharing import check_fit
 from .reading import Sample, Samples
-
-MOST_SETS, MOST_BYTES = 1000, 500_000_000
 
 
 def batch_size(ports: Sequence[Port], asked: int | None) -> int:
@@ -23,18 +21,29 @@ def batch_size(ports: Sequence[Port], asked: int | None) -> int:
     return fixed[0] if fixed else asked or 1
 
 
-def batches(samples: Samples, ports: Mapping[str, Port], size: int) -> Iterator[dict[str, Feed]]:
-    """Beyond the limits, batches are taken evenly. The last is filled up from the first samples."""
+def read_batch(
+    samples: Samples, ports: Mapping[str, Port], size: int, number: int
+) -> tuple[dict[str, Feed], list[SampleFacts]]:
+    """The last batch is filled up from the first samples, which then get no facts."""
+    numbers = range(number * size, (number + 1) * size)
+    members, facts = list[Sample](), list[SampleFacts]()
+    for each in numbers:
+        members.append(samples.read(each % samples.total))
+        if each < samples.total:
+            facts.append(SampleFacts(samples.name(each), samples.labels(each)))
+    feeds = {name: _feed(ports[name], members, samples) for name in members[0]}
+    return feeds, [
+        each._replace(shapes=_padded_shapes(member, feeds))
+        for each, member in zip(facts, members, strict=False)
+    ]
 
-    def batch(number: int) -> dict[str, Feed]:
-        members = [samples.read((number * size + n) % samples.total) for n in range(size)]
-        return {name: _feed(ports[name], members, samples) for name in members[0]}
 
-    yield (first := batch(0))
-    each_bytes = sum(tensor.byte_size for feed in first.values() for tensor in feed.tensors)
-    count = math.ceil(samples.total / size)
-    kept = min(count, MOST_SETS, max(MOST_BYTES // max(each_bytes, 1), 1))
-    yield from (batch(n * count // kept) for n in range(1, kept))
+def _padded_shapes(member: Sample, feeds: Mapping[str, Feed]) -> dict[str, Shape]:
+    return {
+        name: values.shape
+        for name, values in member.items()
+        if not isinstance(values, dict) and values.shape[1:] != feeds[name].tensors[0].shape[1:]
+    }
 
 
 def _feed(port: Port, members: Sequence[Sample], samples: Samples) -> Feed:

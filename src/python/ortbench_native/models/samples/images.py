@@ -12,7 +12,7 @@ from ...core.files import refuse_lfs_pointer
 from ...core.tensors import Array, Port, numpy_dtype
 from ..decoders.files import PREPROCESSOR
 from ..stated_sizes import sides_in
-from .reading import Request, Sample, Samples
+from .reading import Request, Sample, Samples, labels_of_file
 
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 
@@ -145,4 +145,11 @@ def read(request: Request) -> Samples:
     size = "x".join(map(str, sizing.sides)) if sizing.sides else f"shorter side {sizing.shortest}"
     layout = f"{'BGR' if is_bgr else mode}, channels {'last' if is_last else 'first'}"
     reason = f"images: {size} ({sizing.why}); {layout}; {scale.name} ({why})"
-    return Samples(len(request.files), sample, reason, guessed=sizing.guessed)
+    return Samples(
+        len(request.files),
+        sample,
+        reason,
+        lambda number: request.name_of(request.files[number]),
+        guessed=sizing.guessed,
+        labels=lambda number: labels_of_file(request.files[number]),
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ...core.case import Workload
 from ...core.errors import UsageError
-from ...core.files import refuse_lfs_pointer
+from ...core.files import refuse_lfs_pointer, user_path
 from ...core.tensors import Array, Feed, Port
 from ...core.text import decoded, size
 from ..decoders.config import read_json
@@ -27,6 +27,11 @@ class Request(NamedTuple):
     planned: Callable[[str], Feed]  # what the planner would give an input
     is_stream: bool
 
+    def name_of(self, path: Path) -> str:
+        """Within the folder that --data names."""
+        folder = user_path(self.workload.data or "")
+        return path.relative_to(folder).as_posix() if folder in path.parents else path.name
+
     def preprocessor(self) -> dict[str, Any]:
         return read_json(file_beside(self.source.file.name, PREPROCESSOR))
 
@@ -35,9 +40,16 @@ class Samples(NamedTuple):
     total: int
     read: Callable[[int], Sample]  # only those that are used are read
     reason: str
+    name: Callable[[int], str]  # a sample's file or row
     padding: Mapping[str, float] = {}  # by input, where it is not 0
     ignored: Sequence[str] = ()  # columns or arrays
     guessed: bool = False
+    labels: Callable[[int], Mapping[str, Any]] = lambda _: {}  # what the model does not take
+
+
+def labels_of_file(path: Path) -> dict[str, str]:
+    """Pictures and sounds often lie in one folder for each class."""
+    return {"file": str(path), "folder": path.absolute().parent.name}
 
 
 def check_size(path: Path) -> None:

@@ -1,19 +1,43 @@
 """The rows of ready-made tensors, for --batch to group anew."""
 
-from collections.abc import Sequence
+import bisect
+import itertools
+from functools import lru_cache
 
 from ...core.errors import UsageError
-from ...core.tensors import InputSet, to_array
-from .reading import Samples
+from ...core.samples import AllData, DataSet, row_of
+from ...core.tensors import Array, to_array
+from .reading import Sample, Samples
 
 
-def from_sets(sets: Sequence[InputSet]) -> Samples:
-    rows = []
-    for feeds in sets:
-        arrays = {feed.name: to_array(feed.tensors[0]) for feed in feeds if feed.tensors}
-        counts = {array.shape[:1] for array in arrays.values()}
-        if len(counts) != 1 or counts & {(), (0,)} or any(f.sequence or f.is_map for f in feeds):
-            raise UsageError("the data's inputs share no first axis to batch; leave out --batch")
-        (count,) = counts.pop()
-        rows += [{name: each[n : n + 1] for name, each in arrays.items()} for n in range(count)]
-    return Samples(len(rows), rows.__getitem__, "rows of the data, padded with zeros")
+def _row_count(data_set: DataSet) -> int:
+    feeds = data_set.feeds
+    counts = {feed.tensors[0].shape[:1] for feed in feeds if feed.tensors}
+    if len(counts) != 1 or counts & {(), (0,)} or any(f.sequence or f.is_map for f in feeds):
+        raise UsageError("the data's inputs share no first axis to batch; leave out --batch")
+    return counts.pop()[0]
+
+
+def from_sets(data: AllData) -> Samples:
+    starts = [0, *itertools.accumulate(map(_row_count, data.sets()))]
+    read_set = lru_cache(maxsize=1)(data.read)  # a set's rows are read one after another
+
+    def find(number: int) -> tuple[DataSet, int, int]:
+        """Returns a sample's set, its row in that, and the set's count of rows."""
+        place = bisect.bisect(starts, number) - 1
+        return read_set(place), number - starts[place], starts[place + 1] - starts[place]
+
+    def sample(number: int) -> Sample:
+        data_set, row, rows = find(number)
+        arrays = {feed.name: to_array(feed.tensors[0]) for feed in data_set.feeds if feed.tensors}
+        return row_of(arrays, row, rows)
+
+    def name(number: int) -> str:
+        data_set, row, rows = find(number)
+        return f"{data_set.name}, row {row + 1}" if rows > 1 else data_set.name
+
+    def labels(number: int) -> dict[str, Array]:
+        data_set, row, rows = find(number)
+        return row_of(data_set.arrays, row, rows)
+
+    return Samples(starts[-1], sample, "rows of the data, padded with zeros", name, labels=labels)

@@ -13,7 +13,7 @@ from ...core.errors import UsageError
 from ...core.files import refuse_lfs_pointer
 from ...core.tensors import Array, Port, numpy_dtype
 from ..decoders.files import PREPROCESSOR
-from .reading import Request, Sample, Samples
+from .reading import Request, Sample, Samples, labels_of_file
 
 _USUAL_RATE, _LONGEST_SECONDS = 16000, 3600
 _WHISPER_WINDOW, _WHISPER_HOP = 400, 160
@@ -124,6 +124,16 @@ def read(request: Request) -> Samples:
     )
     cut = f"in pieces of {length:,} samples" if length else "whole files"
     guessed = bool(length) and not is_whisper and request.planned(port.name).guessed
+
+    def name(number: int) -> str:
+        path, start = pieces[number]
+        return request.name_of(path) + (f" at {start / rate:.2f} s" if length else "")
+
     return Samples(
-        len(pieces), sample, f"sound: mono at {rate:,} Hz ({why}); {form}; {cut}", guessed=guessed
+        len(pieces),
+        sample,
+        f"sound: mono at {rate:,} Hz ({why}); {form}; {cut}",
+        name,
+        guessed=guessed,
+        labels=lambda number: labels_of_file(pieces[number][0]),
     )

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -136,6 +137,21 @@ def _column(name: str, by_plain: Mapping[str, str]) -> str:
     return by_plain[_plain(name)]
 
 
+def _row_name(row: int) -> str:
+    return f"row {row + 1:,}"
+
+
+def _labels(columns: Columns, names: Sequence[str], row: int) -> dict[str, Any]:
+    return {name: _label(columns[name][row]) for name in names}
+
+
+def _label(cell: Any) -> Any:
+    """A cell of a CSV file is text, but a class or a target that is a number is wanted as one."""
+    if not isinstance(cell, str) or not re.search(r"\d", cell) or not _is_number(cell):
+        return cell
+    return int(cell) if re.fullmatch(r"\s*-?\d+\s*", cell) else _number(cell)
+
+
 def read(request: Request) -> Samples:
     (path,) = request.files
     columns = _parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _csv(path)
@@ -144,8 +160,9 @@ def read(request: Request) -> Samples:
     by_plain, ports = {_plain(name): name for name in columns}, request.ports
     if texts.takes_tokens(request) and not any(_plain(port.name) in by_plain for port in ports):
         name = max(columns, key=lambda each: sum(len(str(cell)) for cell in columns[each][:100]))
-        samples = texts.from_lines(request, list(map(str, columns[name])), f"column '{name}'")
-        return samples._replace(ignored=[each for each in columns if each != name])
+        lines, rest = list(map(str, columns[name])), [each for each in columns if each != name]
+        samples = texts.from_lines(request, lines, f"column '{name}'", _row_name)
+        return samples._replace(ignored=rest, labels=partial(_labels, columns, rest))
     taken: dict[str, list[str]] = {}
     maps = {p.name: request.planned(p.name).tensors for p in ports if p.kind == "map"}
     for port in ports:
@@ -171,5 +188,6 @@ def read(request: Request) -> Samples:
         return found
 
     used = {name for names in taken.values() for name in names}
-    ignored = [name or "(unnamed)" for name in columns if name not in used]
-    return Samples(count, sample, f"rows of {path.name}", ignored=ignored)
+    rest = [name for name in columns if name not in used]
+    ignored, labels = [name or "(unnamed)" for name in rest], partial(_labels, columns, rest)
+    return Samples(count, sample, f"rows of {path.name}", _row_name, ignored=ignored, labels=labels)

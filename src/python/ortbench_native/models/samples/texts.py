@@ -1,7 +1,9 @@
 """Lines of text, as strings or through the model's tokenizer."""
 
-import re
-from collections.abc import Sequence
+import io
+from array import array
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from ...core.tensors import numpy_dtype
 from ..decoders import tokenizer
 from ..decoders.config import Config
 from ..decoders.decoder import Decoder
-from ..decoders.files import TOKENIZER, config_beside, file_beside, tokenizer_file
+from ..decoders.files import config_beside, tokenizer_for
 from ..decoders.ports import is_decoder
 from .reading import Request, Sample, Samples, text_of
 
@@ -29,30 +31,46 @@ def takes_tokens(request: Request) -> bool:
 
 def read(request: Request) -> Samples:
     (path,) = request.files
-    lines = [line.strip() for line in re.split(r"[\r\n]", text_of(path)) if line.strip()]
-    if not lines:
-        raise UsageError(f"{path} has no text; give one sample on each line")
+    lines, numbers = numbered_lines(path)
+
+    def name(number: int) -> str:
+        return f"line {numbers[number]:,}"
+
     strings = [port for port in request.ports if port.dtype == "string"]
     if len(strings) != 1:
-        return from_lines(request, lines, f"lines of {path.name}")
+        return from_lines(request, lines, f"lines of {path.name}", name)
     shape = [1] * max(len(strings[0].shape or ()), 1)
     return Samples(
         len(lines),
         lambda n: {strings[0].name: np.array([lines[n]], object).reshape(shape)},
         f"lines of {path.name}",
+        name,
     )
 
 
-def from_lines(request: Request, lines: Sequence[str], what: str) -> Samples:
+def numbered_lines(path: Path) -> tuple[list[str], Sequence[int]]:
+    """Returns the lines that are not blank, and their numbers in the file."""
+    lines, numbers = list[str](), array("q")
+    for number, line in enumerate(io.StringIO(text_of(path), newline=None), 1):
+        if line.strip():
+            lines.append(line.strip())
+            numbers.append(number)
+    if not lines:
+        raise UsageError(f"{path} has no text; give one sample on each line")
+    return lines, numbers
+
+
+def from_lines(
+    request: Request, lines: Sequence[str], what: str, name_of: Callable[[int], str]
+) -> Samples:
     name, graph = request.source.file.name, request.source.graph
     model = _as_encoder(request, config_beside(name))
     if (ids_port := model.port("ids")) is None:
         raise UsageError("it takes neither token ids nor one string; give other data than text")
     if graph and is_decoder(request.ports, graph.outputs, {}):
-        raise UsageError("it is a decoder; give its prompt to 'ortbench generate --text'")
+        raise UsageError("it is a decoder, which takes running text; give a .txt file")
     asked = request.workload.tokenizer
-    if (file := tokenizer_file(asked) if asked else file_beside(name, TOKENIZER)) is None:
-        raise UsageError(f"there is no {TOKENIZER} beside it; name one with --tokenizer")
+    file = tokenizer_for(name, asked)
     fixed = (ids_port.shape or ("",))[-1]
     # RoBERTa and its kin have two positions more than they can use.
     context = model.context - 2 * (model.context % 64 == 2) if model.context else _USUAL_CONTEXT
@@ -80,4 +98,4 @@ def from_lines(request: Request, lines: Sequence[str], what: str) -> Samples:
 
     pads = (token for token in map(words.token_to_id, _PADDING_WORDS) if token is not None)
     reason = f"{what}, through {asked or file.name}, cut at {longest:,} tokens"
-    return Samples(len(lines), sample, reason, {ids_port.name: next(pads, 0)})
+    return Samples(len(lines), sample, reason, name_of, {ids_port.name: next(pads, 0)})

@@ -38,7 +38,7 @@ _COLUMNS = (
     "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
     "pool", "guessed", "replacements", "max_rate_per_s", "keeps_bound", "date", "label", "commit",
     "graph", "flush_l2", "gpu", "h2d_ns", "compute_ns", "d2h_ns", "gpu_memory_bytes", "energy_j",
-    "energy_per_token_j", "new_shape_ns",
+    "energy_per_token_j", "new_shape_ns", "loss_name", "loss", "loss_low", "loss_high",
 )  # fmt: skip
 # These fields lie within records that a result may lack.
 _NESTED = {
@@ -99,6 +99,9 @@ def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> d
         if outputs := comparison.outputs:
             if generation and outputs.by_output:
                 row["top_token_share"] = outputs.by_output[0].top1_share
+            if loss := outputs.loss:
+                row["loss_name"], row["loss"] = loss.name, loss.value
+                row["loss_low"], row["loss_high"] = loss.interval or (None, None)
             row["outputs_agreement"] = outputs.status
             row["max_abs_error"], row["cosine"] = outputs.max_abs_error, outputs.cosine
     return row

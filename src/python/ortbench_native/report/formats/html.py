@@ -69,7 +69,7 @@ def _section(report: Report) -> dict[str, Any]:
         "headline": headline,
         "conditions": conditions,
         "shapes": list(view.shapes()),
-        "advice": list(view.advice()),
+        "advice": [*view.gate_lines(), *view.advice()],
         "panels": _laid_out(list(_panels(view, is_sweep))),
         "details": [] if is_sweep else [p for p in view.details() if not _is_said(p, header)],
         "cases": [facts.cases_table(results), *notes] if results else [],

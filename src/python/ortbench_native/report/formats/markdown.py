@@ -42,7 +42,7 @@ def _rendered(part: Part) -> str:
 def _parts(report: Report) -> list[Part]:
     footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
     view = view_of(report)
-    return [*view.answer(), *view.problems(), *footers]
+    return [*view.gate_lines(), *view.answer(), *view.problems(), *footers]
 
 
 def render(*reports: Report) -> bytes:

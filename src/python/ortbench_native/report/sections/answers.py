@@ -1,13 +1,20 @@
-"""Whether two sides give the same answers, in words and output by output."""
+"""How far two sides' answers are apart, in words and output by output."""
 
 import math
 from collections.abc import Iterator, Sequence
 
-from ...core.text import listing
-from ...records import Agreement, Comparison, OutputAgreement
+from ...core.text import figure, listing, plural
+from ...records import Agreement, Comparison, Loss, OutputAgreement
 from ..document import Line, Part, table_of
 
-_MOST_OUTPUTS = 12
+_MOST_OUTPUTS, _WORST_SHOWN = 12, 3
+_CHANGED_ITEMS = {"top1": "predictions", "boxes": "boxes", "equal": "values"}
+_STATUSES = {
+    "random": "random by design",
+    "different": "DIFFERENT",
+    "incomparable": "INCOMPARABLE",
+    "unknown": "not compared",
+}
 
 
 def cosine_text(cosine: float) -> str:
@@ -19,78 +26,162 @@ def _share_text(share: float | None) -> str:
     return "" if share is None else f"{math.floor(round(share * 1000, 6)) / 10:.1f}%"
 
 
+def _percent(share: float) -> str:
+    """A small one keeps two digits, so that it is never shown as 0 unless it is."""
+    if not share:
+        return "0"
+    decimals = max(1, 1 - math.floor(math.log10(abs(100 * share))))
+    return f"{100 * share:.{decimals}f}" if decimals <= 6 else f"{100 * share:.1e}"
+
+
+def amount_text(value: float, loss_name: str) -> str:
+    return f"{value:.3g}" if loss_name == "kl" else f"{_percent(value)}%"
+
+
+def limit_text(limit: float, loss_name: str) -> str:
+    return f"{limit:g}" if loss_name == "kl" else f"{100 * limit:g}%"
+
+
+def _ends_text(loss: Loss) -> str:
+    if loss.interval is None:
+        return ""
+    low, high = (amount_text(end, loss.name) for end in loss.interval)
+    return f"{low.removesuffix('%')} to {high}"
+
+
+def loss_text(loss: Loss) -> str:
+    """In the words of the model's task."""
+    amount = amount_text(loss.value, loss.name)
+    ends = f" ({_ends_text(loss)})" if loss.interval else ""
+    if loss.scores:
+        before, after = (f"{score:.4g}" for score in loss.scores)
+        function = loss.name.rpartition(":")[2]
+        text = f"{function} went from {before} to {after}, a loss of {amount}{ends}"
+    elif loss.name == "kl":
+        text = f"a KL divergence of {amount} nats per token{ends}"
+        if loss.top_token_changes is not None:
+            text += f", {_percent(loss.top_token_changes)}% of top tokens changed"
+        if loss.perplexity_ratio is not None:
+            text += f", {loss.perplexity_ratio:.3f}× the perplexity"
+    elif loss.name == "cosine":
+        text = f"a mean cosine of {cosine_text(1 - loss.value)}, which is a loss of {amount}{ends}"
+    elif loss.name == "error":
+        text = f"an RMS error of {amount}{ends}"
+    else:
+        text = f"{amount} of {_CHANGED_ITEMS.get(loss.name, 'answers')} changed{ends}"
+    if loss.lost_samples:
+        text += (
+            f", with NaN or infinity in {loss.lost_samples:,} of {plural(loss.samples, 'sample')}"
+        )
+    return text if loss.is_on_data else f"{text}, on generated inputs"
+
+
 def _status_text(found: Agreement | OutputAgreement) -> str:
-    if found.status == "random":
-        return "random by design"
-    text = found.status.upper() if found.status in ("different", "incomparable") else found.status
-    return f"{text}, {found.likeness}" if found.likeness else text
-
-
-def _token_share(found: Agreement) -> float | None:
-    """A generation's agreement has no cosine, only the share of steps with the same top token."""
-    only = found.by_output[0] if len(found.by_output) == 1 else None
-    return only.top1_share if only and only.worst_cosine is None else None
+    return _STATUSES.get(found.status, found.status)
 
 
 def agreement_text(outputs: Agreement | None) -> str:
+    """For a cell of a table."""
     if outputs is None:
         return "not compared"
     text = _status_text(outputs)
-    if outputs.status in ("close", "different") and outputs.max_abs_error is not None:
+    if outputs.status == "different" and outputs.loss:
+        text += f": {outputs.loss.name} {amount_text(outputs.loss.value, outputs.loss.name)}"
+    elif outputs.status in ("close", "different") and outputs.max_abs_error is not None:
         text += f": error {outputs.max_abs_error:.2g}"
         if outputs.cosine is not None:
             text += f", cosine {cosine_text(outputs.cosine)}"
-    if (share := _token_share(outputs)) is not None:
-        text += f": {_share_text(share)} agree"
     return text + (f"; adds {listing(outputs.added, 3)}" if outputs.added else "")
 
 
-def difference_text(outputs: Agreement | None) -> str:
-    """Ends a verdict's sentence. It is empty unless the answers differ."""
-    if outputs is None or not outputs.differs:
-        return ""
+def answers_text(outputs: Agreement) -> str:
+    """What became of the answers, as a clause of its own."""
+    loss = outputs.loss
+    if outputs.status == "identical":
+        return "identical answers"
+    if outputs.status == "close":
+        is_reordered = any(each.is_reordered for each in outputs.by_output)
+        return f"the same answers, {'in another order' if is_reordered else 'up to rounding'}"
+    if loss and loss.scores:
+        return loss_text(loss)
+    if outputs.status == "random":
+        return "the answers were not compared, since the baseline's are random"
+    if outputs.status == "unknown":
+        return f"the answers were not compared, since {outputs.problem}"
     if outputs.status == "incomparable":
-        return (
-            f", with DIFFERENT answers (incomparable: {outputs.problem or 'their shapes differ'})"
-        )
-    if (share := _token_share(outputs)) is not None:
-        return f", with DIFFERENT answers (the same top token in {_share_text(share)} of steps)"
-    if outputs.likeness and outputs.cosine is not None:
-        cosine = cosine_text(outputs.cosine)
-        return f", with DIFFERENT answers ({outputs.likeness}: worst cosine {cosine})"
-    return ", with DIFFERENT answers"
+        text = f"DIFFERENT answers (incomparable: {outputs.problem or 'their shapes differ'})"
+        return f"{loss_text(loss)}, and {text}" if loss else text
+    unmeasured = [
+        o for o in outputs.by_output if o.counts and o.problem and o.status == "different"
+    ]
+    if unmeasured:
+        text = f"DIFFERENT answers (output '{unmeasured[0].name}' {unmeasured[0].problem})"
+        return f"{loss_text(loss)}, and {text}" if loss else text
+    return loss_text(loss) if loss else "DIFFERENT answers"
+
+
+def answers_clause(outputs: Agreement | None) -> str:
+    """Ends a verdict's sentence."""
+    if outputs is None:
+        return ""
+    text = answers_text(outputs)
+    return f", with {text}" if text.startswith("DIFFERENT") else f"; {text}"
 
 
 def _cells(each: OutputAgreement) -> dict[str, str]:
     cosines = {"median cosine": each.median_cosine, "worst cosine": each.worst_cosine}
+    status, loss = _status_text(each), each.loss
+    if each.is_reordered:
+        status += ", in another order"
     return {
         "output": each.name + (f" → {each.paired_with}" if each.paired_with else ""),
-        "answers": _status_text(each) + (f": it {each.problem}" if each.problem else ""),
+        "answers": status + (f": it {each.problem}" if each.problem else ""),
+        "kind": loss.name if loss else "",
+        "loss": amount_text(loss.value, loss.name) if loss else "",
+        "95% interval": _ends_text(loss) if loss else "",
         "samples": f"{each.samples:,}" if each.samples else "",
         **{title: "" if v is None else cosine_text(v) for title, v in cosines.items()},
-        "top-1": _share_text(each.top1_share),
-        "equal": _share_text(each.equal_share),
+        "top-1": _share_text(None if loss and loss.name == "top1" else each.top1_share),
     }
+
+
+def _worst_text(loss: Loss) -> str:
+    def amount(value: float) -> str:
+        return (
+            f"its score fell by {figure(value)}" if loss.scores else amount_text(value, loss.name)
+        )
+
+    worst = loss.worst[:_WORST_SHOWN]
+    if loss.name in _CHANGED_ITEMS and loss.items == loss.samples:
+        return f"Changed samples include {'; '.join(each.sample for each in worst)}"
+    named = "; ".join(f"{each.sample} ({amount(each.value)})" for each in worst)
+    return f"The worst of {plural(loss.samples, 'sample')}: {named}"
 
 
 def by_output(
     names: Sequence[str], comparisons: Sequence[Comparison], has_data: bool
 ) -> Iterator[Part]:
     """Shows the outputs of each pair whose answers differ, and on real data of close ones too."""
-    rows, left_out = [], 0
-    for name, comparison in zip(names, comparisons, strict=True):
-        found = comparison.outputs
+    pairs = {name: each.outputs for name, each in zip(names, comparisons, strict=True)}
+    rows, notes, left_out = [], [], 0
+    for name, found in pairs.items():
         if found and (found.differs or (has_data and found.status != "identical")):
-            # If some must be left out, it is those that agree.
-            ranked = sorted(found.by_output, key=lambda each: each.status in ("identical", "close"))
+            # If some must be left out, it is those that agree or do not count.
+            ranked = sorted(
+                found.by_output, key=lambda o: (o.status in ("identical", "close"), not o.counts)
+            )
             shown = found.by_output if len(ranked) <= _MOST_OUTPUTS else ranked[:_MOST_OUTPUTS]
             left_out += len(ranked) - len(shown)
-            pair = {"pair": name} if len(comparisons) > 1 else {}
+            pair = {"pair": name} if len(pairs) > 1 else {}
             rows += [pair | _cells(each) for each in shown]
+            if found.differs and found.loss and found.loss.worst and found.loss.samples > 1:
+                notes.append(Line(f"{f'{name}: ' if pair else ''}{_worst_text(found.loss)}."))
     if not rows:
         return
-    yield table_of(rows, 3 if len(comparisons) > 1 else 2)
+    yield table_of(rows, 4 if len(pairs) > 1 else 3)
+    yield from notes
     if left_out:
         yield Line(f"The result file has {left_out:,} more outputs.", "note")
     if not has_data:
-        yield Line("The inputs were generated; give --data to judge the quality.", "note")
+        text = "The inputs were generated, so the loss does not stand for real data; give --data."
+        yield Line(text, "note")

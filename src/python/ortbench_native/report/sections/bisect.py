@@ -13,13 +13,17 @@ from ..html.plotting import Chart, Panel
 from ..html.series_charts import SeriesPoint, series_figure
 from ..labels import shared_conditions
 from ..views import View
-from .answers import difference_text
-from .compare import change_text, ends_text, interval_text, words_for
+from .answers import answers_clause
+from .compare import binaries_note, change_text, ends_text, interval_text, whom_text, words_for
 from .shapes import guess_note, shapes_text
 
 
 def _version(row: Result) -> str:
     return row.workload.tags.get("commit") or row.settings.runtime
+
+
+def _about_answers(pair: Comparison) -> str:
+    return answers_clause(pair.outputs) if pair.outputs and pair.outputs.differs else ""
 
 
 class BisectView(View):
@@ -84,7 +88,8 @@ class BisectView(View):
         rows = self.by_id[change.baseline], self.by_id[change.candidate]
         if shapes_text(rows[0]) != shapes_text(rows[1]):
             return f"{text}, on other inputs"
-        return text + difference_text(self.by_candidate[change.candidate].outputs)
+        pair = self.by_candidate[change.candidate]
+        return "; ".join(filter(None, (text + _about_answers(pair), whom_text(pair))))
 
     def parts(self) -> Iterator[Part]:
         yield Line(f"Bisect: {self._model}", "title")
@@ -115,8 +120,9 @@ class BisectView(View):
         yield Line(
             f"The {words_for(change.metric)} went from {times}: a ratio of {change.ratio:.3f} (95% "
             f"interval {ends_text(*change.interval)}), over {pair.pairs} fresh processes for each"
-            f"{difference_text(pair.outputs)}."
+            f"{_about_answers(pair)}."
         )
+        yield from binaries_note(pair)
         if shapes_text(rows[0]) != shapes_text(rows[1]):
             yield Line(f"The inputs went from {shapes_text(rows[0])} to {shapes_text(rows[1])}.")
         if change.operators == ():

@@ -12,11 +12,18 @@ from ...core.metrics import is_higher_better
 from ...core.text import difference, figure, listing
 from ...records import PERCENTILES, Change, Comparison, Report, Result
 from ..document import Line, Part
-from ..figures import few_runs_note, figure_cells, metric_cells, metric_title, percentile_title
+from ..figures import (
+    few_runs_note,
+    figure_cells,
+    metric_cells,
+    metric_text,
+    metric_title,
+    percentile_title,
+)
 from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View, section_view
-from .answers import agreement_text, by_output, difference_text
+from .answers import agreement_text, answers_clause, by_output
 from .recording import by_model, effect_on_application
 
 _USUAL_METRICS = ("median", "time_per_item")  # a headline need not name these
@@ -32,6 +39,7 @@ _METHODS = {
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
 }
 
+_BINARIES = "the C library", "the Python package"
 _LONGEST_ADVISED_S = 3600  # of each side
 
 
@@ -68,10 +76,20 @@ def change_text(change: Comparison | Change) -> str:
     return difference(1 / change.ratio if is_higher_better(change.metric) else change.ratio)
 
 
+def _smallness_text(comparison: Comparison) -> str:
+    def is_small(ratio: float) -> bool:
+        return abs(ratio - 1) <= comparison.margin
+
+    if not is_small(comparison.ratio):
+        return ""
+    is_sure = comparison.interval is not None and all(map(is_small, comparison.interval))
+    return f", {'' if is_sure else 'probably '}too small to matter"
+
+
 def verdict_text(comparison: Comparison) -> str:
     verdict = comparison.verdict
     if is_decided(comparison):
-        return change_text(comparison)
+        return change_text(comparison) + _smallness_text(comparison)
     return f"the same, within {comparison.margin * 100:g}%" if verdict == "same" else verdict
 
 
@@ -82,14 +100,41 @@ def _how_to_settle(comparison: Comparison, baseline: Result) -> str:
         return "too few runs for an interval, so measure with a longer --duration"
     if comparison.more_time_factor is None:
         return "compare the models themselves to settle it"
-    seconds = comparison.more_time_factor * baseline.timed_ns / 1e9
+    return longer_run_text(comparison.more_time_factor, comparison, baseline, "--margin")
+
+
+def longer_run_text(factor: float, comparison: Comparison, baseline: Result, limit: str) -> str:
+    """`limit` is the flag to loosen where no reasonable time would do."""
+    seconds = factor * baseline.timed_ns / 1e9
     if seconds > _LONGEST_ADVISED_S:
-        return "this much noise would take hours to settle, so stop other work or raise --margin"
-    pairs = min(math.ceil(comparison.more_time_factor * comparison.pairs), 1000)
+        return f"this much noise would take hours to settle, so stop other work or raise {limit}"
+    pairs = min(math.ceil(factor * comparison.pairs), 1000)
     return (
-        f"about {figure(comparison.more_time_factor)}× as long should settle it "
+        f"about {figure(factor)}× as long should settle it "
         f"(--duration {math.ceil(seconds)} --processes {pairs})"
     )
+
+
+def whom_text(comparison: Comparison) -> str:
+    """Says whom a change between releases affects. It is empty if one binary was measured."""
+    if (other := comparison.other_binary) is None:
+        return ""
+    measured, again = _BINARIES[::-1] if other.engine == "native" else _BINARIES
+    if other.shares_change is None:
+        return f"it affects {measured}, and perhaps {again}"
+    if other.shares_change:
+        return f"it affects both {measured} and {again}"
+    return f"it affects {measured}, and not {again}"
+
+
+def binaries_note(comparison: Comparison) -> Iterator[Line]:
+    if other := comparison.other_binary:
+        ends = f" ({ends_text(*other.interval)})" if other.interval else ""
+        binary = _BINARIES[other.engine != "native"]
+        yield Line(
+            f"ONNX Runtime has two binaries, and {whom_text(comparison)}: in {binary}, the ratio "
+            f"is {other.ratio:.3f}{ends}."
+        )
 
 
 def _sides_and_rest(report: Report) -> tuple[list[str], list[str]]:
@@ -126,13 +171,14 @@ class CompareView(View):
         yield self.conditions()
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
+            yield from binaries_note(each)
             if is_decided(each):
                 yield from effect_on_application(self.by_id[each.baseline], each.ratio)
         names.sort(key=lambda name: name in sides or name == "model")
         titles, speed, costs = self.time_titles(), [], []
         for result in self.measured:
             pair = self.by_candidate.get(result.id)
-            speed.append(figure_cells(result, *titles, "runs/s") | self.verdict_cells(result))
+            speed.append(self._judged_cells(result) | self.verdict_cells(result))
             costs.append(
                 figure_cells(result, "load", "memory", "file", "nodes on CPU")
                 | metric_cells(result, every=True)
@@ -153,7 +199,8 @@ class CompareView(View):
             return super().summary()
         pairs = list(zip(pair_names(self.report), comparisons, strict=True))
         if len(pairs) == 1:
-            return f"{pairs[0][0]}{self.unpaired_mark()}: {self.finding(comparisons[0])}"
+            text = f"{pairs[0][0]}{self.unpaired_mark()}: {self.finding(comparisons[0])}"
+            return "; ".join(filter(None, (text, whom_text(comparisons[0]))))
         counts = Counter(each.verdict for each in comparisons)
         tally = listing(f"{count:,} {verdict}" for verdict, count in counts.most_common())
         text = f"Of {len(pairs):,} comparisons{self.unpaired_mark()}: {tally}"
@@ -170,6 +217,14 @@ class CompareView(View):
             if isinstance(value, Struct) and (view := section_view(name)):
                 yield from view(self.report, name).charts()
 
+    def _judged_cells(self, result: Result) -> dict[str, str]:
+        """The figures that the ratio is of. Wall times could contradict another metric's."""
+        names = dict.fromkeys(each.metric for each in self.report.comparisons)
+        metrics = {name: result.metrics[name] for name in names if name in result.metrics}
+        if metrics and len(metrics) == len(names):
+            return {metric_title(name): metric_text(each) for name, each in metrics.items()}
+        return figure_cells(result, *self.time_titles(), "runs/s")
+
     def time_titles(self) -> list[str]:
         """The columns of times, among which is the one that the ratio is of."""
         names = dict.fromkeys(each.metric for each in self.report.comparisons)
@@ -177,7 +232,7 @@ class CompareView(View):
         return others if list(names) == ["mean"] else ["p50", *others]
 
     def finding(self, comparison: Comparison) -> str:
-        text = verdict_text(comparison) + difference_text(comparison.outputs)
+        text = verdict_text(comparison) + answers_clause(comparison.outputs)
         if comparison.unchanged:
             text += "; the model and settings are unchanged, so any difference is the machine's"
         elif comparison.verdict == "inconclusive":

@@ -11,7 +11,7 @@ from ..html import plotting as p
 from ..html.generation_charts import phase_bars, step_curves
 from ..html.plotting import Chart, Panel
 from ..labels import case_names, labelled_table, shared_folder, varying
-from .answers import agreement_text, difference_text
+from .answers import agreement_text, answers_clause, by_output
 from .compare import CompareView, interval_text, is_decided, pair_names, verdict_text
 from .detail import inputs_table, sampled_text
 
@@ -142,7 +142,7 @@ class GenerateView(CompareView):
                 | {"of limit": self._limit_text(result), "logits": _logits_text(result)}
                 | {"cache": f"{size(figures.cache_bytes)} {figures.cache}"}
                 | figure_cells(result, "memory")
-                | {"tokens": agreement_text(pair.outputs) if pair else ""}
+                | {"answers": agreement_text(pair.outputs) if pair else ""}
             )
         yield labelled_table(rows, names, times)
         yield labelled_table(rows, names, costs)
@@ -152,6 +152,9 @@ class GenerateView(CompareView):
                 for name, each in zip(pair_names(self.report), comparisons, strict=True)
             ]
             yield Table(("pair", "time", "ratio", "95% interval", "verdict"), cells, 2)
+            losses = [c.outputs.loss for c in comparisons if c.outputs and c.outputs.loss]
+            has_text = all(loss.is_on_data for loss in losses)
+            yield from by_output(pair_names(self.report), comparisons, has_text)
         named = zip(case_names(rows), map(_figures, rows), strict=True)
         if texts := [(name, each.text) for name, each in named if each.text is not None]:
             yield Pairs(texts)
@@ -173,9 +176,6 @@ class GenerateView(CompareView):
             )
         if any(_figures(result).audio_seconds and not _asked_tokens(result) for result in rows):
             yield Line("30 s of speech is about 100 tokens; give --tokens for that.", "note")
-        is_random = any(each.reason == "random tokens" for result in rows for each in result.inputs)
-        if is_random and any(c.outputs and c.outputs.differs for c in self.report.comparisons):
-            yield Line("The prompt was random; give --text to judge the quality.", "note")
 
     def _bytes_read(self, result: Result) -> int:
         return _figures(result).weight_bytes + _figures(result).cache_bytes
@@ -206,7 +206,7 @@ class GenerateView(CompareView):
             pairs.setdefault((each.candidate, name), []).append(each)
         for (_, name), phases in pairs.items():
             verdicts = " and ".join(f"{verdict_text(each)} {self._phase(each)}" for each in phases)
-            yield f"{name}{self.unpaired_mark()}: {verdicts}{difference_text(phases[0].outputs)}"
+            yield f"{name}{self.unpaired_mark()}: {verdicts}{answers_clause(phases[0].outputs)}"
             if len(phases) == 2 and all(map(is_decided, phases)):
                 yield from self._crossover(*phases)
 

@@ -45,7 +45,7 @@ def trace_sides(
     if any(program.replay for *_, program in sides):
         return [trace_replay(study, *side) for side in sides]
     method = Paired(program_of=program_of)
-    method.keeps_outputs = False
+    method.compares_answers = False
     return trace(study, cases, results, method)
 
 
@@ -121,7 +121,7 @@ class Profiler:
 
     def _paired(self) -> Paired:
         method = Paired(program_of=self._program_of)
-        method.keeps_outputs = method.watches_gpu = False
+        method.compares_answers = method.watches_gpu = False
         return method
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:

@@ -34,7 +34,7 @@ def trace_replay(
         own = program.case_of(source, case)
         own = replace(own, settings=replace(own.settings, reuse_outputs=False))
         method = Paired(program_of=lambda _, single=single: single)  # type: ignore[misc]
-        method.keeps_outputs = False
+        method.compares_answers = False
         timed = replace(result, latency_ns=replace(result.latency_ns, mean=step.ns / step.calls))
         ((profile, latest),) = trace(study, [own], [timed], method)
         profiles.append(_scaled(profile, step.model, step.calls))

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ...analysis import validation
-from ...analysis.agreement import agreement
 from ...core.case import Case, Workload
 from ...core.errors import BenchmarkError
 from ...core.files import write_atomically
@@ -22,6 +21,7 @@ from ...models.discovery import ModelFile, open_model
 from ...models.pretrained import Facts, TorchForm, check_converted, locate
 from ...models.source import Source
 from ...providers.placement import optimized_graph
+from ...quality.judge import agreement
 from ...records import Transformer, Variant
 from ...report.old_tools.transformers_csv import FUSED_OPERATORS
 from .cache import Cache, receipt_of

@@ -18,6 +18,11 @@ from ...models.planning.shortcut import USUAL_FLOATS, seed_for
 from .graphs import Graphs
 
 USUAL_PROMPT, USUAL_TOKENS = 128, 32
+_RANDOM_TOKENS, _RANDOM_IN_RANGE, _RANDOM_FEATURES = GENERATED_REASONS = (
+    "random tokens",
+    "random tokens within --input",
+    "generated features",
+)
 _MOST_TOKENS = 1 << 22  # over the whole batch
 _START_TOKENS = Port("decoder_input_ids", "tensor", "int64", ("batch", "sequence"))
 _SECONDS_PER_FRAME = 0.01  # of Whisper's spectrogram
@@ -83,7 +88,7 @@ def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) 
     if prompt and text_port:
         tensor = from_array(to_array(prompt.tensors[0]).astype(numpy_dtype(text_port.dtype)))
         prompt = replace(prompt, name=text_port.name, tensors=(tensor,))
-    feeds = _encoder_feeds(workload, graphs.encoder, prompt, overrides, batch)
+    feeds = encoder_feeds(workload, graphs.encoder, prompt, overrides, batch)
     rest = {
         k: v for k, v in overrides.items() if k not in (prompt and prompt.name, "decoder_input_ids")
     }
@@ -195,7 +200,7 @@ def _tokens(
         prompt, reason = _for_batch(exact[0], shape[0]), exact[1]
     else:
         given = overrides.get(port.name)
-        scalar, reason = (given, "given by --input") if given else (whole, "random tokens")
+        scalar, reason = (given, _RANDOM_IN_RANGE) if given else (whole, _RANDOM_TOKENS)
         assert isinstance(scalar, Tensor)
         prompt = to_array(replace(scalar, shape=shape, seed=seed_for(workload, 0)))
     prompt = _checked(prompt, vocabulary)
@@ -204,7 +209,7 @@ def _tokens(
     return np.hstack([to_array(depth), prompt]), feed
 
 
-def _encoder_feeds(
+def encoder_feeds(
     workload: Workload,
     encoder: Decoder | None,
     prompt: Feed | None,
@@ -229,7 +234,7 @@ def _encoder_feeds(
             tensor = given or Tensor(port.dtype, (), USUAL_FLOATS)
             tensor = with_shape(tensor, _feature_shape(encoder, port, batch, workload))
             tensor = replace(tensor, seed=seed_for(workload, 2 + index))
-            feeds[port.name] = Feed(port.name, (tensor,), reason="generated features")
+            feeds[port.name] = Feed(port.name, (tensor,), reason=_RANDOM_FEATURES)
         else:
             raise cannot_drive(port, "of the encoder is unknown; give its values with --input")
     return feeds

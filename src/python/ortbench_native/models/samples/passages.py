@@ -1,0 +1,45 @@
+"""Running text for a language model, as chunks of tokens."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import UsageError
+from ...core.samples import AllData, DataSet, SampleFacts
+from ...core.tensors import Array, Feed, from_array, to_array
+from .reading import text_of
+
+_CHUNK_TOKENS = 512  # llama.cpp's, so that figures can be held against its tables
+# The tokenizer needs over 100 bytes for each token, so it gets the text in parts. They end before
+# a space or a line break, where no token is split.
+_PART = re.compile(r".{1,50000}(?:(?<=\S)(?=\s)|\Z)|.{1,50000}", re.S)
+
+
+def chunks(path: Path, tokenizer: Any, vocabulary: int | None, context: int | None) -> AllData:
+    """Each set has one feed, a row of token ids after any start token of the tokenizer's."""
+    text = re.sub(r"\r\n?", "\n", text_of(path))
+    parts = (tokenizer.encode(part[0], add_special_tokens=False) for part in _PART.finditer(text))
+    ids = np.concatenate([np.zeros(0, np.int32), *(np.array(p.ids, np.int32) for p in parts)])
+    if not text.strip() or not ids.size:
+        raise UsageError(f"{path} has no text; give some running text")
+    if vocabulary and ids.max() >= vocabulary:
+        raise UsageError(f"its tokenizer has more tokens than its {vocabulary:,}; name its own")
+    marked = tokenizer.encode("a")
+    start = marked.ids[: marked.special_tokens_mask.index(0)]
+    length = max(min(_CHUNK_TOKENS, context or _CHUNK_TOKENS) - len(start), 1)
+
+    def read(number: int) -> DataSet:
+        own = ids[number * length : (number + 1) * length]
+        name = f"tokens {number * length + 1:,} to {number * length + len(own):,}"
+        tokens = from_array(np.array([[*start, *own]], np.int64))
+        feed = Feed("input_ids", (tokens,), reason=f"{path.name}, in chunks")
+        return DataSet(name, (feed,), samples=[SampleFacts(name)])
+
+    return AllData(math.ceil(len(ids) / length), read)
+
+
+def tokens_of(feeds: tuple[Feed, ...]) -> Array:
+    return to_array(feeds[0].tensors[0])

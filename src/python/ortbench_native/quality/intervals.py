@@ -1,0 +1,96 @@
+"""95% intervals from running sums, so that memory does not grow with the data."""
+
+import heapq
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..analysis.intervals import t_critical
+from ..core.tensors import Array
+from ..core.text import printable
+from ..records import WorstSample
+
+Interval = tuple[float, float]
+_Z = 1.959964
+_NORMAL_FROM = 200  # degrees of freedom, beyond which Student's value changes by under 1%
+# The items of one sample go together. With fewer samples than this, there is no telling how
+# much, so the items count as independent.
+_FEWEST_CLUSTERS = 8
+_WORST_KEPT = 5
+
+
+def critical(count: int) -> float:
+    return t_critical(0.05, min(count - 1, _NORMAL_FROM))
+
+
+def wilson(share: float, count: float) -> Interval:
+    spread = _Z * math.sqrt(share * (1 - share) / count + (_Z / count) ** 2 / 4)
+    centre, scale = share + _Z**2 / count / 2, 1 + _Z**2 / count
+    low, high = (centre - spread) / scale, (centre + spread) / scale
+    return min(max(low, 0), share), max(min(high, 1), share)
+
+
+class Ratio:
+    """The sum of the samples' amounts over the sum of their weights."""
+
+    def __init__(self) -> None:
+        self.count, self.amount, self.weight = 0, 0.0, 0.0
+        self._amount_squares = self._products = self._weight_squares = 0.0
+
+    def add(self, amounts: Array, weights: Array) -> None:
+        amounts, weights = amounts.astype(np.float64), weights.astype(np.float64)
+        self.count += len(amounts)
+        self.amount += float(amounts.sum())
+        self.weight += float(weights.sum())
+        self._amount_squares += float(amounts @ amounts)
+        self._products += float(amounts @ weights)
+        self._weight_squares += float(weights @ weights)
+
+    @property
+    def value(self) -> float:
+        return self.amount / self.weight
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.count >= _FEWEST_CLUSTERS
+
+    def variance(self) -> float:
+        """Of the value, across at least two samples."""
+        value = self.value
+        squares = self._amount_squares - 2 * value * self._products
+        squares += value**2 * self._weight_squares
+        return max(squares, 0) * self.count / (self.count - 1) / self.weight**2
+
+    def mean_interval(self) -> Interval | None:
+        if self.count < 2:
+            return None
+        width = critical(self.count) * math.sqrt(self.variance())
+        return self.value - width, self.value + width
+
+    def share_interval(self) -> Interval:
+        """Wilson's, on as many independent items as would vary as much as these do."""
+        share, items = self.value, self.weight
+        if self.has_clusters and items > self.count and 0 < share < 1 and self.variance():
+            items = min(items, share * (1 - share) / self.variance())
+        return wilson(share, items)
+
+
+class Worst:
+    """The few samples that lost the most."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, str]] = []
+        self._seen = 0
+
+    def add(self, names: Sequence[str], losses: Array) -> None:
+        least = self._heap[0][0] if len(self._heap) == _WORST_KEPT else 0
+        for place in map(int, np.flatnonzero(losses > least)):
+            entry = float(losses[place]), -self._seen - place, names[place]  # the first wins a tie
+            push = heapq.heappush if len(self._heap) < _WORST_KEPT else heapq.heappushpop
+            push(self._heap, entry)
+        self._seen += len(names)
+
+    def samples(self) -> tuple[WorstSample, ...]:
+        ranked = sorted(self._heap, reverse=True)
+        return tuple(WorstSample(printable(name), value) for value, _, name in ranked)

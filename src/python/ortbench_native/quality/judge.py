@@ -1,0 +1,282 @@
+"""Holds one side's answers against the baseline's, call by call."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..analysis.agreement import other_shape, overall, partners
+from ..core.errors import UsageError
+from ..core.samples import DataSet, SampleFacts
+from ..core.tensors import Array, Value, to_array
+from ..core.text import printable
+from ..records import Agreement, Loss, OutputAgreement
+from .arrays import Outputs, array_of, comparable, form_of, structural_problem
+from .box_layouts import find_layout
+from .boxes import Boxes
+from .kinds import Kind, kind_of
+from .output import OutputTally
+from .padding import Splitter
+from .scoring import ScoreFall
+from .subject import Measure, Scorer, Subject
+
+# An output's kind is found from its first samples, which are held back until then.
+_FIRST_SAMPLES, _FIRST_BYTES = 32, 32_000_000
+
+
+class _Call(NamedTuple):
+    data: DataSet
+    baseline: Outputs
+    candidate: Outputs
+    again: Outputs | None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """NaN and overflow are findings here, not accidents."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
+
+
+class Judge:
+    def __init__(self, subject: Subject, rtol: float, atol: float, measure: Measure = None) -> None:
+        self._subject, self._tolerances, self._measure = subject, (rtol, atol), measure
+        self._waiting: list[_Call] | None = []
+        self._partners: dict[str, str] = {}
+        self._added: tuple[str, ...] = ()
+        self._tallies: dict[str, OutputTally] = {}
+        self._repeats: dict[str, OutputTally] = {}  # of the baseline against itself
+        self._counted: set[str] = set()
+        self._problems: dict[str, str] = {}
+        self._boxes: Boxes | None = None
+        self._scores = ScoreFall(measure) if isinstance(measure, Scorer) else None
+
+    def add(
+        self, data: DataSet, baseline: Outputs, candidate: Outputs, again: Outputs | None = None
+    ) -> None:
+        """`again` is from a second session of the baseline, which shows what is random in it."""
+        call = _Call(data, baseline, candidate, again)
+        with _quietly():
+            if self._waiting is None:
+                self._add(call)
+                return
+            self._waiting.append(call)
+            samples = sum(len(each.data.samples) for each in self._waiting)
+            size = sum(v.byte_size for each in self._waiting for v in each.baseline.values())
+            if samples >= _FIRST_SAMPLES or size >= _FIRST_BYTES:
+                self._begin()
+
+    def _begin(self) -> None:
+        calls, self._waiting = self._waiting or [], None
+        sides = calls[0].baseline, calls[0].candidate
+        self._partners = partners(*({n: form_of(v) for n, v in side.items()} for side in sides))
+        self._added = tuple(printable(n) for n in sides[1] if n not in self._partners.values())
+        kinds = {name: self._kind_of(name, calls) for name in sides[0]}
+        self._boxes = self._find_boxes(calls)
+        if self._boxes:
+            kinds |= dict.fromkeys(self._boxes.layout.names, Kind("boxes"))
+        measures = self._measures(kinds)
+        self._counted = set(measures)
+        for name, kind in kinds.items():
+            measure = measures.get(name, "boxes")
+            loss = None if measure == "boxes" else kind.new_loss(measure)
+            self._tallies[name] = OutputTally(kind, loss, *self._tolerances)
+            self._repeats[name] = OutputTally(Kind("error"), None, *self._tolerances)
+            if name not in self._partners:
+                self._problems[name] = "is missing"
+        for call in calls:
+            self._add(call)
+
+    def _kind_of(self, name: str, calls: Sequence[_Call]) -> Kind:
+        seen = []
+        for call in calls:
+            value, _ = comparable(call.baseline[name], call.baseline[name])
+            splitter = Splitter(call.data, self._subject)
+            seen += [array for _, array in _pieces(name, value, splitter, call.data)]
+        return kind_of(name, seen, self._subject)
+
+    def _find_boxes(self, calls: Sequence[_Call]) -> Boxes | None:
+        if self._measure not in (None, "boxes") and not self._scores:
+            return None
+        seen = [(_tensors(call.baseline), call.data.batch) for call in calls]
+        if (layout := find_layout(seen, self._subject, self._measure == "boxes")) is None:
+            return None
+        tables = (layout.table(sample) for each in seen for sample in layout.samples(*each))
+        return Boxes(layout, [t for t in tables if t is not None and len(t)], *self._tolerances)
+
+    def _measures(self, kinds: dict[str, Kind]) -> dict[str, str]:
+        """Returns the loss of each output that counts towards the side's."""
+        if self._scores:
+            return {}
+        own = {n: kind.name for n, kind in kinds.items() if n not in self._subject.uncounted}
+        own = own or {name: kind.name for name, kind in kinds.items()}
+        if not isinstance(asked := self._measure, str):
+            return own
+        floats = [name for name, kind in own.items() if kind != "equal"]
+        alike = ("top1", "kl") if asked in ("top1", "kl") else (asked,)
+        matching = [name for name, kind in own.items() if kind in alike]
+        if asked in ("cosine", "error"):
+            matching = floats
+        elif asked != "boxes":
+            matching = matching or (list(own) if asked == "equal" else floats)
+        if not matching:
+            what = "detections in a known layout" if asked == "boxes" else "floats"
+            raise UsageError(
+                f"--loss {asked} needs {what}, and no output has any; leave it out, or give a "
+                "function of your own as FILE.py:FUNCTION"
+            )
+        return dict.fromkeys(matching, asked)
+
+    def _add(self, call: _Call) -> None:
+        splitter = Splitter(call.data, self._subject)
+        for name, value in call.baseline.items():
+            if call.again is not None and self._repeats[name].status != "different":
+                repeats = self._repeats[name]
+                if self._compare(name, value, call.again[name], repeats, splitter, call.data):
+                    repeats.status = "different"
+            if name in self._problems:
+                continue
+            other, tally = call.candidate[self._partners[name]], self._tallies[name]
+            if problem := self._compare(name, value, other, tally, splitter, call.data):
+                if self._boxes and name in self._boxes.layout.names and other.tensor:
+                    tally.status = "different"  # it has found another number of boxes
+                else:
+                    self._problems[name] = problem
+        if self._boxes:
+            self._add_boxes(self._boxes, call)
+        if self._scores:
+            self._add_scores(self._scores, call, splitter)
+
+    def _compare(
+        self,
+        name: str,
+        one: Value,
+        other: Value,
+        tally: OutputTally,
+        splitter: Splitter,
+        data: DataSet,
+    ) -> str | None:
+        """Returns why the two cannot be compared, if so."""
+        one, other = comparable(one, other)
+        if problem := structural_problem(one, other):
+            return problem
+        for ours, theirs in zip(one.leaves(), other.leaves(), strict=True):
+            assert ours.tensor and theirs.tensor
+            if ours.tensor.shape != theirs.tensor.shape:
+                return other_shape(ours.tensor.shape, theirs.tensor.shape)
+        tokens = self._tokens(splitter, data)
+        sides = (_pieces(name, value, splitter, data) for value in (one, other))
+        for (names, left), (_, right) in zip(*sides, strict=True):
+            if left.shape != right.shape:
+                return "holds numbers of another kind"
+            tally.add(names, left, right, next(tokens, None))
+        return None
+
+    def _tokens(self, splitter: Splitter, data: DataSet) -> Iterator[Array]:
+        for feed in data.feeds:
+            if feed.name == self._subject.next_token_input:
+                yield from (ids for _, ids in splitter.split(feed.name, to_array(feed.tensors[0])))
+
+    def _renamed(self, candidate: Outputs) -> Outputs:
+        """The candidate's outputs, under the baseline's names too."""
+        return {**candidate, **{ours: candidate[theirs] for ours, theirs in self._partners.items()}}
+
+    def _add_boxes(self, boxes: Boxes, call: _Call) -> None:
+        if any(name in self._problems for name in boxes.layout.names):
+            return
+        sides = (_tensors(side) for side in (call.baseline, self._renamed(call.candidate)))
+        ours, theirs = (boxes.layout.samples(side, call.data.batch) for side in sides)
+        names = [sample.name for sample in call.data.samples] if ours[1:] else [call.data.name]
+        if len(ours) != len(theirs):
+            boxes.problem, boxes.has_same_rows = "has its detections in another layout", False
+            return
+        for name, one, other in zip(names, ours, theirs, strict=False):
+            boxes.add(name, one, other)
+
+    def _add_scores(self, scores: ScoreFall, call: _Call, splitter: Splitter) -> None:
+        samples = call.data.samples
+        sides = []
+        for outputs in (call.baseline, self._renamed(call.candidate)):
+            by_sample: list[dict[str, Array]] = [{} for _ in samples]
+            for name, array in _tensors(outputs).items():
+                pieces = [piece for _, piece in splitter.split(name, array)]
+                rows = [piece[at : at + 1] for piece in pieces for at in range(len(piece))]
+                is_split = len(rows) == len(samples) and rows[0].ndim == array.ndim
+                for place, own in enumerate(by_sample):
+                    own[name] = rows[place] if is_split else array
+            sides.append(by_sample)
+        for each in zip(samples, *sides, strict=True):
+            scores.add(*each)
+
+    def result(self) -> Agreement:
+        with _quietly():
+            if self._waiting:
+                self._begin()
+            whole = overall([self._result_of(name) for name in self._tallies], self._added)
+            if self._scores:
+                return replace(whole, loss=self._finished(self._scores.result(), None))
+        return whole
+
+    def _result_of(self, name: str) -> OutputAgreement:
+        found, boxes = self._tallies[name].result(printable(name)), self._boxes
+        if boxes and name in boxes.layout.names:
+            found = _with_boxes(found, boxes)
+        if name in self._problems:
+            found = OutputAgreement(
+                name=found.name, status="incomparable", problem=self._problems[name]
+            )
+        elif self._repeats[name].status == "different":
+            found = OutputAgreement(name=found.name, status="random")
+        partner, counts = self._partners.get(name, name), name in self._counted
+        return replace(
+            found,
+            paired_with=printable(partner) if partner != name else None,
+            counts=counts,
+            loss=self._finished(found.loss, found.name) if counts else None,
+        )
+
+    def _finished(self, loss: Loss | None, output: str | None) -> Loss | None:
+        if loss is None or self._subject.is_on_data:
+            return loss and replace(loss, output=output)
+        return replace(loss, output=output, is_on_data=False, interval=None, worst=())
+
+
+def _with_boxes(found: OutputAgreement, boxes: Boxes) -> OutputAgreement:
+    """Figures that go value by value mean nothing for detections, whose order is free."""
+    if boxes.problem:
+        return OutputAgreement(name=found.name, status="incomparable", problem=boxes.problem)
+    loss, is_reordered = boxes.result(), found.status == "different" and boxes.has_same_rows
+    if found.status == "different":
+        status = "close" if is_reordered else "different"
+        found = OutputAgreement(name=found.name, status=status, samples=found.samples)
+    problem = None if loss else "has no box that either side is sure of"
+    return replace(found, loss=loss, problem=problem, is_reordered=is_reordered)
+
+
+def _tensors(outputs: Outputs) -> dict[str, Array]:
+    values = {name: comparable(value, value)[0] for name, value in outputs.items()}
+    return {name: array_of(value.tensor) for name, value in values.items() if value.tensor}
+
+
+def _pieces(
+    name: str, value: Value, splitter: Splitter, data: DataSet
+) -> Iterator[tuple[Sequence[str], Array]]:
+    """Each tensor of a sequence or a map counts as a sample."""
+    if value.tensor:
+        yield from splitter.split(name, array_of(value.tensor))
+    else:
+        yield from (([data.name], array_of(v.tensor)[None]) for v in value.leaves() if v.tensor)
+
+
+def agreement(
+    baseline: Sequence[Outputs], candidate: Sequence[Outputs], rtol: float, atol: float
+) -> Agreement:
+    """For a few calls that are at hand, of which nothing more is known."""
+    judge = Judge(Subject(is_on_data=False), rtol, atol)
+    for one, other in zip(baseline, candidate, strict=True):
+        judge.add(DataSet("", (), samples=[SampleFacts("")]), one, other)
+    return judge.result()
