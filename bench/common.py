@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import random
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -87,6 +89,24 @@ def save_chain(path: Path, length: int, width: int = 32, rows: int | None = None
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     path.write_bytes(model.SerializeToString())
     return path
+
+
+def save_minilm(folder: Path) -> list[Path]:
+    """Returns the original and its quantised form, which have their tokenizer beside them."""
+    from huggingface_hub import hf_hub_download
+
+    files = "onnx/model.onnx", "onnx/model_quantized.onnx", "tokenizer.json", "config.json"
+    for file in files:
+        shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), folder / Path(file).name)
+    return [folder / Path(file).name for file in files[:2]]
+
+
+def sentences(count: int) -> list[str]:
+    """Real English, from the manual that comes with Python."""
+    from pydoc_data.topics import topics
+
+    text = " ".join(" ".join(topics.values()).split())
+    return list(dict.fromkeys(re.findall(r"[A-Z][a-z][^.]{30,250}\.", text)))[:count]
 
 
 def build_native() -> Path:

@@ -16,13 +16,11 @@ from statistics import median
 from typing import NamedTuple
 
 import onnx
-from huggingface_hub import hf_hub_download
 from onnx import helper
 
-from common import conclude, ortbench
+from common import conclude, ortbench, save_minilm
 from verdicts import neighbour
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 WORDS = ["the", "keeper", "of", "a", "lighthouse", "walks", "to", "rocks", "every", "night", "and"]
 
 
@@ -96,8 +94,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, words = Path(name), random.Random(0)
-        for file in ("onnx/model.onnx", "tokenizer.json", "config.json"):
-            shutil.copyfile(hf_hub_download(REPOSITORY, file), folder / Path(file).name)
+        save_minilm(folder)
         # They are sorted by length, so that timing only the first ones would mislead.
         lines = (" ".join(words.choices(WORDS, k=4 + number // 4)) for number in range(200))
         (folder / "lines.txt").write_text("\n".join(lines), "utf-8")

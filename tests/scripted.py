@@ -33,11 +33,14 @@ class Machine:
         self.sample_ns, self.overhead = sample_ns, overhead  # a run's wall time over its sample
         self.blocks, self.alive, self.cpu_share = [], [], 1
         self.reference_ns = lambda: 30_000
+        self.answer = lambda process: 0  # the one value of each output
         self.numbers = itertools.count(1)
 
     def install(self, monkeypatch):
         monkeypatch.setattr(Target, "_fork", lambda *_: None)
-        monkeypatch.setattr(Target, "_start_process", lambda *_: ScriptedProcess(self))
+        monkeypatch.setattr(
+            Target, "_start_process", lambda _, engine, *rest: ScriptedProcess(self, engine)
+        )
         return self
 
 
@@ -46,8 +49,9 @@ class Crash(Exception):
 
 
 class ScriptedProcess(WorkerProcess):
-    def __init__(self, machine):
+    def __init__(self, machine, engine):
         super().__init__(next(machine.numbers))
+        self.engine = engine
         self.machine, self.is_suspended, self.has_crashed = machine, False, False
         self.model, self.runs = None, 0
         self._replies = framed(encode({"pid": self.number}))
@@ -78,12 +82,14 @@ class ScriptedProcess(WorkerProcess):
         return {"version": "1.99.0", "load_ns": 1000, "pool_threads": 1, "clock_ns": 20, **ports}
 
     def _bind(self, request):
-        first_set = request.messages("step")[0].messages("set")[0]
+        sets = request.messages("step")[0].messages("set")
         self.streams = request.integer("streams")
-        self.shape = read_feed(first_set.messages("feed")[0]).tensors[0].shape
+        self._shapes = [read_feed(each.messages("feed")[0]).tensors[0].shape for each in sets]
+        self.shape = self._shapes[0]
 
     def _probe(self, request):
-        output = {"kind": "tensor", "type": 1, "shape": (1,), "non_finite": 0, "bytes": bytes(4)}
+        content = np.float32(self.machine.answer(self)).tobytes()
+        output = {"kind": "tensor", "type": 1, "shape": (1,), "non_finite": 0, "bytes": content}
         return {"ns": 1_000_000, "output": [output] * self._outputs}
 
     def _memory(self, request):
@@ -92,7 +98,9 @@ class ScriptedProcess(WorkerProcess):
     def _block(self, request):
         samples, total, elapsed = array("q"), 0, 0
         most_runs, most_ns = request.integer("runs"), request.integer("ns")
+        first_set = request.integer("set") + request.integer("lead_in")
         while not samples or (len(samples) < most_runs and elapsed < most_ns):
+            self.shape = self._shapes[(first_set + len(samples)) % len(self._shapes)]
             scripted = self.machine.sample_ns(self)
             more = scripted if isinstance(scripted, array) else array("q", [round(scripted)])
             samples += more
@@ -106,7 +114,7 @@ class ScriptedProcess(WorkerProcess):
         reply = {
             "samples": samples.tobytes(),
             "elapsed_ns": elapsed,
-            "cpu_ns": total * self.machine.cpu_share,
+            "cpu_ns": round(total * self.machine.cpu_share),
         }
         if "reference" in request and request.integer("reference"):
             reply["reference_ns"] = self.machine.reference_ns()

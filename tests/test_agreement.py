@@ -37,9 +37,17 @@ def detections(rows=100, top_score=1.0):
 @pytest.mark.parametrize(
     ("graph", "status", "words"),
     [
-        ("(float[4] a) { a = Neg(x) }", "incomparable", "DIFFERENT answers (incomparable: output 'b' is missing"),
+        (
+            "(float[4] a) { a = Neg(x) }",
+            "incomparable",
+            "DIFFERENT answers (incomparable: output 'b' is missing",
+        ),
         ("(float[4] b) { b = Exp(x) }", "incomparable", "output 'a' is missing"),
-        ("(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }", "different", "inconclusive; an RMS error"),
+        (
+            "(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }",
+            "different",
+            "inconclusive; an RMS error",
+        ),
         (
             "(float[4] a, float b) { a = Neg(x) b = ReduceSum<keepdims=0>(x) }",
             "incomparable",

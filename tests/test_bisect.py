@@ -11,7 +11,8 @@ from ortbench_native import load_results
 from ortbench_native.core.errors import BenchmarkError
 from ortbench_native.records import Profile, ProfiledNode
 from ortbench_native.studies import bisect
-from ortbench_native.workers import releases
+from ortbench_native.targets.repository import has_uncommitted_changes
+from ortbench_native.workers import releases, runtimes
 from tiny_models import DENSE, build, floats
 
 BRIEF = "--threads", 1, "--duration", 0.1, "--processes", 5
@@ -209,3 +210,34 @@ def test_real_releases_are_measured_in_order(cli, dense, oldest_runtime):
     ran = cli("bisect", dense, "--runtime", f"{oldest_runtime}..1.21.0", *BRIEF, "--json", "-")
     versions = [row["runtime"]["version"] for row in ran.report["results"]]
     assert (ran.status, versions) == (0, ["1.20.1", "1.21.0"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("python_ratio", "words"),
+    [(1, "affects the C library, and not the Python package"), (2, "affects both")],
+)
+@pytest.mark.parametrize("command", ["bisect", "compare"])
+def test_a_change_between_releases_is_checked_in_both_binaries(
+    cli, dense, scripted, monkeypatch, tmp_path, command, python_ratio, words
+):
+    def unpacked(version, *_):
+        (folder := tmp_path / version / "onnxruntime/capi").mkdir(parents=True, exist_ok=True)
+        for name in ("libonnxruntime.so", "onnxruntime_pybind11_state.so"):
+            (folder / name).write_text(version)
+        return tmp_path / version
+
+    def run_ns(process):
+        ratio = 2 if process.engine == "native" else python_ratio
+        return 1e6 * (ratio if "1.26.0" in process.library else 1)
+
+    monkeypatch.setattr(runtimes, "unpacked_release", unpacked)
+    monkeypatch.setattr(bisect, "trace_sides", lambda *_: [matmul_profile(1, 0.01)] * 2)
+    scripted(run_ns)
+    assert words in " ".join(cli(command, dense, "--runtime", "1.25.1,1.26.0").out.split())
+
+
+def test_a_git_that_is_too_slow_is_not_taken_for_a_clean_tree(monkeypatch, repository):
+    repository[1]("m.onnx", 1)
+    assert has_uncommitted_changes() is False
+    monkeypatch.setattr("ortbench_native.targets.repository._PATIENCE_S", 1e-6)
+    assert has_uncommitted_changes() is None

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from ortbench_native.analysis.rate_search import find_limit
+from ortbench_native.analysis.rate_search import TRIALS, find_limit
 from ortbench_native.measure.meters import BusyMeter
 from test_load_and_tune import tune
 
@@ -116,3 +116,13 @@ def test_tune_doubts_its_advice_on_a_busy_machine(
     monkeypatch.setattr(BusyMeter, "other_cores", cores)
     ran, *_ = tune(cli, dense, tmp_path)
     assert ("favours fewer threads" in ran.err) == bool(cores)
+
+
+def test_a_rate_that_fails_in_fresh_processes_is_lowered_until_it_holds(cli, dense, scripted):
+    # The search's trials get one process each, and then the machine is slower for good.
+    scripted(lambda process: 1e6 if process.number <= TRIALS else 2e6)
+    (row,) = cli("run", dense, "--bound", "p99=8ms", "--rate", "max", "--json", "-").report[
+        "results"
+    ]
+    assert row["keeps_bound"]
+    assert cli("run", dense, "--bound", "p99=8ms", "--rate", row["settings"]["rate"]).status == 0

@@ -37,7 +37,7 @@ def test_a_slower_model_trips_the_gate_and_a_faster_one_does_not(cli, chain, tmp
     assert cli("compare", short, long, *FEW, "--fail-if-slower", "9000%").status == 0
     ran = cli("compare", long, short, *FEW, "--fail-if-slower", "2%")
     assert ran.status == 0
-    assert "faster, with DIFFERENT answers" in ran.out
+    assert "faster; a mean cosine of" in ran.out
 
 
 def test_lists_give_one_comparison_a_shape(dense):
@@ -150,3 +150,31 @@ def test_overhead_is_a_ladder_on_the_same_cores(cli, tmp_path):
     ratio = report["comparisons"][-1]["ratio"]
     assert math.isfinite(ratio)
     assert f"{1 - 1 / ratio:.1%}" in ran.out.partition("session.run")[2]
+
+
+def test_vs_adds_a_side_with_any_flags_changed(cli, dense):
+    further = "--vs", "--arena off --threads 2", "--vs=--config session.disable_prepacking=1"
+    report = cli("compare", dense, *FEW, *further, "--json", "-").report
+    settings = [row["settings"] for row in report["results"]]
+    assert [(each["threads"], each["arena"], each["config"]) for each in settings] == [
+        (1, True, {}),
+        (2, False, {}),
+        (1, True, {"session.disable_prepacking": "1"}),
+    ]
+    assert {each["outputs"]["status"] for each in report["comparisons"]} <= {"identical", "close"}
+    assert [each.batch for each in compare(dense, vs={"batch": 8}, runs=3).results] == [1, 8]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--vs", "--runs 3"), "settings and sizes"),
+        (("--vs", "--arena 'off"), "quotes"),
+        (("--vs", "--config session.disable_prepaking=1"), "'session.disable_prepacking'?"),
+        (("--arena", "on,off", "--config", "session.no_such_key=1"), "has no key"),
+        (("--arena", "on,off", "--run-config", "memory.shrink=cpu:0"), "has no key"),
+        (("--config", "session.disable_prepacking=0,1"), "--vs"),
+    ],
+)
+def test_flags_that_would_do_nothing_are_refused(cli, dense, flags, words):
+    cli("compare", dense, *flags).assert_refused(2, words)

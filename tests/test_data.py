@@ -86,9 +86,18 @@ def uneven(tmp_path):
 
 
 def test_a_partial_cycle_counts_only_the_items_that_ran(dense, run_one, uneven):
-    result = run_one(dense, data=uneven, runs=2)
-    assert result.items_per_s == pytest.approx(result.throughput_per_s)
-    assert codes_without_noise(result) == {"partial_cycle"}
+    results = [run_one(dense, data=uneven, runs=2, seed=seed) for seed in range(6)]
+    assert {round(each.items_per_s / each.throughput_per_s) for each in results} == {1, 50}
+    assert codes_without_noise(results[0]) == {"partial_cycle"}
+
+
+@pytest.mark.parametrize("effort", [{"runs": 20}, {"duration": 0.5}])
+def test_a_short_measurement_draws_from_all_of_the_sorted_data(dense, scripted, effort):
+    data = [{"x": floats(rows, 4)} for rows in range(1, 101)]
+    scripted(lambda process: 5e5 * process.shape[0])
+    (result,) = run(dense, data=data, **effort).results
+    assert result.latency_ns.mean == pytest.approx(5e5 * 50.5, rel=0.1)
+    assert ("partial_cycle" in codes_without_noise(result)) == ("runs" in effort)
 
 
 @pytest.mark.parametrize("job", [run, partial(compare, optimization=["basic", "all"])])

@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import random
 import shutil
 
 import numpy as np
 import pytest
 
 from ortbench_native import compare, load_results, run
+from ortbench_native.core.metrics import METRICS
 from scripted import Crash
 from support import codes
 from tiny_models import DENSE, floats
@@ -73,19 +75,19 @@ def test_a_candidate_with_nothing_measured_fails_the_gate(cli, save, dense):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_too_few_processes_cannot_pass_a_ratio_past_the_limit(cli, save, dense, other, processes):
+def test_too_few_processes_pass_nothing(cli, save, dense, other, processes):
     old = save(dense, processes=processes)
     ran = cli("compare", old, save(other, ms=51, processes=processes), *GATE)
     assert ran.status == 1
     assert "too few processes" in errors(ran)
     assert "--processes 10" in errors(ran)
-    assert cli("compare", old, save(other, ms=1.05, processes=processes), *GATE).status == 0
+    assert cli("compare", old, save(other, ms=1.05, processes=processes), *GATE).status == 1
 
 
 def test_too_few_processes_cannot_pass_models_either(cli, scripted, dense, other):
     scripted(lambda each: MS * (51 if each.model == str(other) else 1))
     assert cli("compare", dense, other, *FEW, "--processes", 1, *GATE).status == 1
-    assert cli("compare", other, dense, *FEW, "--processes", 1, *GATE).status == 0
+    assert cli("compare", other, dense, *FEW, "--processes", 1, *GATE).status == 1
 
 
 def test_saved_files_with_enough_processes_get_a_verdict(cli, save, dense, other):
@@ -156,8 +158,9 @@ def test_a_slow_tail_is_warned_of_and_can_be_gated(cli, scripted, dense, other):
     scripted(lambda each: MS * (slow_on_a_tenth(each) if each.model == str(other) else 1))
     flags = dense, other, "--threads", 1, "--runs", 1200, "--processes", 6
     ran = cli("compare", *flags, *GATE)
-    assert ran.status == 0
+    assert (ran.status, "10.90× slower" in ran.err, "by mean time" in ran.err) == (3, True, True)
     assert "the p99 is 100.00×; judge the tail with --metric p99" in ran.err
+    assert cli("compare", *flags, *GATE, "--metric", "median").status == 0
     ran = cli("compare", *flags, *GATE, "--metric", "p99", "--markdown", "-")
     assert ran.status == 3
     assert "by p99 time, 100.00× slower" in ran.out
@@ -181,7 +184,89 @@ def test_an_even_slowdown_raises_no_warning_of_the_tail(save, dense, other):
 def test_a_metric_that_was_not_measured_fails(cli, save, dense):
     cli("compare", dense, dense, "--metric", "p42").assert_refused(2, "p99")
     cli("compare", save(dense), save(dense), "--metric", "enqueue_ns").assert_refused(2, "--metric")
-    assert cli("compare", dense, dense, *FEW, "--metric", "enqueue_ns", *GATE).status == 1
+
+
+@pytest.mark.parametrize("metric", ["median", "mean", "p90", *(each.name for each in METRICS)])
+def test_every_metric_is_compared_or_refused_before_measuring(cli, scripted, dense, other, metric):
+    machine = scripted(lambda _: MS)
+    ran = cli("compare", dense, other, "--runs", 600, "--metric", metric, "--json", "-")
+    if ran.status:
+        ran.assert_refused(2, "--metric")
+        assert not machine.blocks
+    else:
+        assert ran.report["comparisons"][0]["ratio"] == pytest.approx(1)
+
+
+def test_the_table_shows_the_metric_that_was_judged(cli, scripted, dense, other):
+    def run_ns(process):
+        machine.cpu_share = 0.25 if process.model == str(other) else 1
+        return MS * (2 if process.model == str(other) else 1)
+
+    machine = scripted(run_ns)
+    shown = cli("compare", dense, other, *FEW, "--metric", "cpu_ns", "--markdown", "-").out
+    assert ("2.00× faster" in shown, "| 500 µs" in shown, "2.00 ms" in shown) == (
+        True,
+        True,
+        False,
+    )
+
+
+def noisy(other, ratio, spread):
+    """Each process has a speed of its own."""
+
+    def run_ns(process):
+        own = random.Random(process.number).lognormvariate(0, spread)
+        return 20 * MS * own * (ratio if process.model == str(other) else 1)
+
+    return run_ns
+
+
+def test_a_gate_measures_on_until_it_is_decided(cli, scripted, dense, other):
+    scripted(noisy(other, 1.01, 0.03))
+    (plain,) = cli("compare", dense, other, "--json", "-").report["comparisons"]
+    ran = cli("compare", dense, other, "--fail-if-slower", "2%", "--json", "-")
+    (gated,) = ran.report["comparisons"]
+    assert (ran.status, ran.report["gate"]["status"]) == (0, "passed")
+    assert (gated["pairs"] > plain["pairs"], gated["interval"][1] <= 1.02) == (True, True)
+
+
+@pytest.mark.parametrize(("effort", "seconds"), [((), 120), (("--duration", 3), 3)])
+def test_an_undecided_gate_exits_1_and_says_what_would_settle_it(
+    cli, scripted, dense, other, effort, seconds
+):
+    scripted(noisy(other, 1.02, 0.1))
+    ran = cli("compare", dense, other, *effort, "--fail-if-slower", "2%", "--json", "-")
+    assert (ran.status, ran.report["gate"]["status"]) == (1, "undecided")
+    assert "is not ruled out" in errors(ran) and "settle" in errors(ran)
+    timed = min(each["timed_ns"] for each in ran.report["results"])
+    assert timed == pytest.approx(seconds * 1e9, rel=0.3)
+
+
+def test_the_markdown_says_why_the_gate_tripped(cli, scripted, dense, other):
+    scripted(noisy(other, 1.047, 0.001))
+    ran = cli("compare", dense, other, "--fail-if-slower", "2%", "--markdown", "-")
+    assert (ran.status, "slower by more than 2%" in ran.out) == (3, True)
+
+
+def test_a_difference_within_the_margin_is_too_small_to_matter(cli, scripted, dense, other):
+    scripted(noisy(other, 1.004, 0.0001))
+    assert "slower, too small to matter" in cli("compare", dense, other, "--markdown", "-").out
+    assert "too small" not in cli("compare", dense, other, "--margin", "0.1%").out
+
+
+def test_the_medians_ratio_is_not_that_of_the_fastest_runs(scripted, dense, other):
+    def run_ns(process):
+        is_slowed = process.model == str(other) and process.runs % 4
+        return 1000 * (100 + process.runs % 4) * (1.015 if is_slowed else 1)
+
+    scripted(run_ns)
+    (found,) = compare(dense, other, duration=0.3).comparisons
+    assert (found.verdict, found.ratio) == ("slower", pytest.approx(1.015, abs=0.002))
+
+
+def test_rows_of_other_models_are_not_paired_by_a_guess(cli, save, dense, model):
+    a, b, c = (model(DENSE, w=floats(4, 3) + n) for n in range(3))
+    cli("compare", save(dense, a), save(b, c), *GATE).assert_refused(1, "is missing")
 
 
 def test_several_data_sets_have_one_statistic_under_its_own_name(cli, model, tmp_path):

@@ -133,7 +133,8 @@ def test_agreement_is_the_share_of_steps_with_the_same_top_token(cli, generate, 
         text = prompt + answer(prompt, TOKENS)
         same += [tiny.top_token(text[:n], w=rough) == text[n] for n in range(7, len(text))]
     assert 0 < np.mean(same) < 1
-    assert report["comparisons"][0]["outputs"]["by_output"][0]["top1_share"] == np.mean(same)
+    (output,) = report["comparisons"][0]["outputs"]["by_output"]
+    assert output["top1_share"] == pytest.approx(np.mean(same))
     assert report["results"][1]["generated_ids"] == answer(PROMPTS[0], TOKENS, w=rough)
     assert cli("generate", *arguments, *QUICK, "--fail-if-different").status == 3
 

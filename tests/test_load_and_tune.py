@@ -86,7 +86,7 @@ def test_tune_says_when_the_defaults_are_as_good(cli, dense, scripted, tmp_path)
     assert "defaults are as good" in ran.out
 
 
-@pytest.mark.parametrize(("bound", "batch", "status"), [("p99=20ms", 8, 0), ("p99<=1ms", 1, 1)])
+@pytest.mark.parametrize(("bound", "batch", "status"), [("p99=20ms", 8, 0), ("p99<=1ms", 1, 3)])
 def test_tune_keeps_to_a_bound(cli, dense, scripted, tmp_path, bound, batch, status):
     scripted(lambda process: (8e6 + 1e6 * process.shape[0]) * (1 if has_defaults(process) else 3))
     ran, report, winner = tune(cli, dense, tmp_path, "--bound", bound, "--batch", "1,8,32")

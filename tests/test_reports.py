@@ -123,6 +123,7 @@ def test_the_public_names():
     public = [
         "BenchmarkError",
         "Comparison",
+        "GateError",
         "Report",
         "Result",
         "bisect",

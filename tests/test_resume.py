@@ -142,3 +142,14 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_comparison(cli, dense, m
     monkeypatch.setenv("ORTBENCH_CACHE", str(dense))  # a file, in which no folder can be made
     assert cli("compare", dense, dense, *QUICK).status == 0
     cli("compare", dense, dense, *QUICK, "--resume").assert_refused(1, "ORTBENCH_CACHE")
+
+
+def test_a_rebuilt_library_of_the_same_size_is_measured_again(cli, dense, scripted, tmp_path):
+    scripted(lambda _: 1e6)
+    library = tmp_path / "libonnxruntime.so"
+    command = "run", dense, "--runtime", library, *QUICK, "--json", tmp_path / "r.json", "--resume"
+    is_kept = []
+    for content in ("one", "one", "two"):
+        library.write_text(content)
+        is_kept.append("1 case already done" in cli(*command).err)
+    assert is_kept == [False, True, False]

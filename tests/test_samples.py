@@ -108,13 +108,12 @@ def test_bad_data_names_its_cause(cli, model, tmp_path, name, content, words):
     cli("run", model(TABULAR), "--data", tmp_path / name, *QUICK).assert_refused(2, words)
 
 
-def test_a_long_table_is_sampled_evenly(dense, tmp_path):
-    (data := tmp_path / "rows.csv").write_text("".join(f"{n},0,0,0\n" for n in range(1, 5001)))
-    program = program_of(dense, data)
-    assert [each.code for each in program.notices] == ["data_sampled"]
-    assert [to_array(feeds[0].tensors[0])[0, 0] for feeds in program.sets] == list(
-        range(1, 5001, 5)
-    )
+def test_a_long_table_is_timed_on_a_random_part_of_each_stretch(dense, tmp_path):
+    (data := tmp_path / "rows.csv").write_text("".join(f"{n},0,0,0\n" for n in range(5000)))
+    rows = [int(each["x"][0, 0]) for each in arrays_of(dense, data)]
+    assert [row // 5 for row in rows] == list(range(1000))
+    assert min(np.bincount([row % 5 for row in rows])) > 150
+    assert rows != [int(each["x"][0, 0]) for each in arrays_of(dense, data, seed=1)]
 
 
 def test_text_is_tokenised_cut_and_padded(cli, model, tmp_path):

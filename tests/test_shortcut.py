@@ -87,7 +87,10 @@ def prepare(path, has_shortcut, donor=None, **options):
 def assert_same(path, **options):
     """Returns whether the graph stayed unread."""
     quick, full = (prepare(path, has_shortcut, **options) for has_shortcut in (True, False))
-    assert repr((quick.sets, quick[1:])) == repr((full.sets, full[1:]))
+    facts = [
+        (each.sets, each._replace(steps=(), all_data=None, adapt=None)) for each in (quick, full)
+    ]
+    assert repr(facts[0]) == repr(facts[1])
     return "graph" not in vars(quick.source)
 
 

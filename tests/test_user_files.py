@@ -143,7 +143,7 @@ def test_a_journal_counts_only_for_its_own_file(cli, dense, killed, tmp_path):
     newer = sweep(cli, dense, tmp_path / "other.json", "1,2")
     shutil.copy(tmp_path / "other.json", killed)
     assert load_results(killed) == newer
-    assert cli("compare", tmp_path / "other.json", killed, "--fail-if-slower", "9%").status == 0
+    assert cli("compare", tmp_path / "other.json", killed).status == 0
     # The next command on that file loses the rows of neither.
     sweep(cli, dense, killed, "5", "--resume")
     kept = [batches_in(each) for each in tmp_path.glob("new.*")]

@@ -33,7 +33,7 @@ def _attend(queries, keys, values, is_causal):
     return (shares / shares.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(-1, WIDTH)
 
 
-def top_token(ids, encoded=None, recurrent=(), half=False, w=WEIGHTS):
+def logits(ids, encoded=None, recurrent=(), half=False, w=WEIGHTS):
     def stored(values):
         return values.astype("e").astype("f") if half else values
 
@@ -46,7 +46,11 @@ def top_token(ids, encoded=None, recurrent=(), half=False, w=WEIGHTS):
         if encoded is not None:
             mixed += _attend(x @ w[f"q{n}"], encoded @ w[f"c{n}"], encoded @ w[f"d{n}"], False)
         x = np.tanh(x + mixed)
-    return int(stored(x[-1] @ w["head"]).argmax())
+    return stored(x @ w["head"])
+
+
+def top_token(ids, **manner):
+    return int(logits(ids, **manner)[-1].argmax())
 
 
 def answer(ids, count, **manner):

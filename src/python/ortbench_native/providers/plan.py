@@ -135,6 +135,8 @@ class ProviderPlan(NamedTuple):
 
     def with_options(self, options: Mapping[str, str]) -> "ProviderPlan":
         """Adds to the first provider's options. Those that it has already stay."""
+        if not options:
+            return self
         first, *others = self.choices
         return self._replace(
             choices=[first._replace(options={**options, **first.options}), *others]

@@ -88,7 +88,8 @@ def find_layout(
     calls: Sequence[tuple[Mapping[str, Array], int]], subject: Subject, is_asked: bool
 ) -> Layout | None:
     """`calls` are the baseline's first outputs, each with its batch size."""
-    for name in calls[0][0]:
+    # The scores of four classes look like boxes too, so an output that is named so goes first.
+    for name in sorted(calls[0][0], key=lambda each: not _BOXES.search(each)):
         arrays, batch = max(calls, key=lambda call: call[0][name].size)
         is_likely = (
             is_asked or bool(_BOXES.search(name)) or "NonMaxSuppression" in subject.operators
