@@ -2,13 +2,15 @@
 
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from common import conclude, ortbench
+from ortbench_native import fill
+from ortbench_native.core.case import Workload
+from ortbench_native.models.planning.shortcut import seed_for
 from reference_loops import Genai, PythonLoop
 
 TEXT = "translate English to German: A lighthouse stands on the rocks, and every night its keeper"
@@ -16,14 +18,15 @@ TOKENS = 32
 WHISPER_START = [50258, 50259, 50359, 50363]
 
 
-def checks_of(folder: Path, scratch: Path) -> list[tuple[str, bool]]:
+def checks_of(folder: Path) -> list[tuple[str, bool]]:
     loop, flags = PythonLoop(folder), ["--text", TEXT]
     prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
     if loop.encoder and (port := loop.encoder.get_inputs()[0]).name == "input_features":
-        sound = np.random.default_rng(0).normal(0, 0.4, (1, *port.shape[1:])).astype(np.float32)
-        np.save(scratch / "sound.npy", sound)
+        # A result has no tokens of a user's sound, so these are the features that it generates.
+        sound = np.empty((1, *port.shape[1:]), np.float32)
+        fill(sound, seed_for(Workload(model=""), 2), low=-1, high=1)
         loop.encode({port.name: sound})
-        prompt, flags = WHISPER_START, ["--input", f"{port.name}={scratch / 'sound.npy'}"]
+        prompt, flags = WHISPER_START, []
     elif loop.encoder:
         loop.encode({"input_ids": np.array([prompt]), "attention_mask": np.ones_like([prompt])})
         prompt = [json.loads((folder / "config.json").read_text())["decoder_start_token_id"]]
@@ -43,8 +46,7 @@ def checks_of(folder: Path, scratch: Path) -> list[tuple[str, bool]]:
 def main() -> None:
     if not (folders := list(map(Path, sys.argv[1:]))):
         raise SystemExit("name folders that optimum or onnxruntime-genai's builder exported")
-    with tempfile.TemporaryDirectory() as scratch:
-        conclude([check for folder in folders for check in checks_of(folder, Path(scratch))])
+    conclude([check for folder in folders for check in checks_of(folder)])
 
 
 if __name__ == "__main__":

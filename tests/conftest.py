@@ -19,7 +19,7 @@ import ortbench_native
 from gpus import gpu, nvidia_headers, stand_ins  # noqa: F401
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.cli.main import main
-from ortbench_native.core.files import expiring_cache_folder
+from ortbench_native.core.cache import cache_folder
 from ortbench_native.models.discovery import open_model
 from ortbench_native.providers.plan import plan_for
 from ortbench_native.workers.runtimes import find_runtime
@@ -48,7 +48,7 @@ def cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_speed_history(cache):
     """Another test's reference times, real or scripted, could make this one's a slow spell."""
-    shutil.rmtree(expiring_cache_folder("speeds"))
+    shutil.rmtree(cache_folder("speeds"))
 
 
 @pytest.fixture

@@ -7,7 +7,12 @@ from importlib.metadata import distributions
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+import tiny_decoders as tiny
+from ortbench_native import load_results
+from ortbench_native.analysis.gpu_notices import about_gpu
+from ortbench_native.analysis.notices import about_fallback
 from ortbench_native.analysis.profiles.kernels import calls_in
 from ortbench_native.analysis.profiles.trace import read_runs
 from ortbench_native.core.case import Settings
@@ -292,7 +297,8 @@ def index(gpu, tmp_path, monkeypatch):
     releases._published.cache_clear()
 
 
-def test_the_gpu_build_is_fetched_into_the_cache(cli, dense, index, tmp_path):
+def test_the_gpu_build_is_fetched_into_the_cache(cli, dense, index, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_USER", "1")
     installed = sorted(each.name for each in distributions())
     ran = cli("run", dense, "--runtime", "gpu", "--provider", "cuda", "--runs", 2)
     assert (ran.status, "300 MB" in ran.err, "1 to 2 GB" in ran.err) == (0, True, True), ran.err
@@ -329,3 +335,50 @@ def test_what_cannot_be_captured_is_refused(cli, gpu, dense):
     cli("run", dense, *gpu.flags, "--graph", "on", "--streams", 2).assert_refused(2, "--streams")
     ran = cli("generate", "example:decoder", *gpu.flags, "--provider-option", "enable_cuda_graph=1")
     assert (ran.status != 0, "--graph on does not work" in ran.err) == (True, True)
+
+
+@pytest.mark.parametrize("capability", [70, 100])
+def test_a_gpu_without_kernels_is_named_before_any_download(cli, dense, index, gpu, capability):
+    gpu.script(capability=capability)
+    ran = cli("run", dense, "--runtime", "gpu", "--provider", "cuda")
+    ran.assert_refused(2, "1.32.0 has no kernels", f"{capability / 10:.1f}")
+
+
+def test_a_generation_reads_back_one_row_for_each_token(cli, gpu, tmp_path):
+    gpu.script(counts_copies=1)
+    tiny.save_decoder(path := tmp_path / "model.onnx")
+    prompts = [[3, 1, 4, 1, 5], [9, 2, 6, 5, 3]]
+    flags = "--input", f"input_ids={prompts}", "--tokens", 6, "--runs", 2, "--json", "-"
+    (result,) = cli("generate", path, *gpu.flags, *flags).report["results"]
+    assert result["generated_ids"] == tiny.answer(prompts[0], 6)
+    assert result["generation"]["all_logits"] is True
+    assert {line for line in gpu.log if "download" in line} == {f"download {4 * tiny.WORDS}"}
+    assert "device wait" not in gpu.log
+
+
+@pytest.mark.parametrize(("api", "number"), [(17, 0), (23, 1)])
+def test_pinned_memory_has_the_number_that_its_runtime_uses(on_cuda, gpu, api, number):
+    gpu.script(api=api)
+    assert on_cuda("--tensors", "pinned", "--provider-option", "device_id=1")["error"] is None
+    assert {line for line in gpu.log if "pinned memory" in line} == {f"pinned memory {number}"}
+
+
+def test_a_run_that_waits_is_not_called_bound_by_launches(cli, on_cuda, gpu, model, tmp_path):
+    gpu.script(compute_ms=0.0001)
+    assert "launch_bound" not in codes(on_cuda("--graph", "on"))
+    waiting = model("g (float[8] x) => (int64[1, n] y) { y = NonZero(x) }")
+    cli("run", waiting, *gpu.flags, "--runs", 4, "--json", tmp_path / "r.json")
+    (result,) = load_results(tmp_path / "r.json").results
+    assert "launch_bound" not in {each.code for each in result.warnings}
+    result = replace(result, provider=replace(result.provider, waits_in_run=False))
+    assert "launch_bound" in {each.code for each in about_gpu(result)}
+
+
+@pytest.mark.parametrize(
+    ("operators", "copies", "warns"),
+    [({"Gather": 2}, {}, False), ({"Add": 2}, {"MemcpyToHost": 1}, True), ({"Det": 2}, {}, True)],
+)
+def test_shape_arithmetic_on_the_cpu_is_no_fallback(operators, copies, warns):
+    nodes = {providers.CUDA: 9, "CPUExecutionProvider": 2}
+    provider = Provider(name="", nodes=nodes, cpu_operators=operators, copy_nodes=copies)
+    assert bool(list(about_fallback(provider))) == warns

@@ -6,15 +6,20 @@ import json
 
 import numpy as np
 import pytest
+import soundfile
 import tokenizers
+from msgspec.structs import replace
 
 import tiny_decoders as tiny
 from ortbench_native import fill
 from ortbench_native.analysis.generation import crossover
 from ortbench_native.core.case import Workload
 from ortbench_native.models.planning.shortcut import seed_for
+from ortbench_native.studies.generation_cases import generation_groups
+from ortbench_native.targets.machine import describe_environment
 from support import QUICK
 from tiny_decoders import CONTEXT, DECODERS, ENCODER_DECODERS, START, answer, encoding
+from tiny_models import floats
 
 PROMPTS = [[3, 1, 4, 1, 5, 92, 6], [27, 18, 28, 1, 82, 8, 45]]
 TOKENS = 12
@@ -64,12 +69,11 @@ def test_a_decoder_gives_the_references_tokens(generate, saved, layout, batch):
 
 @pytest.mark.parametrize("batch", [1, 2])
 @pytest.mark.parametrize("layout", ENCODER_DECODERS)
-def test_an_encoder_decoder_gives_the_references_tokens(generate, saved, tmp_path, layout, batch):
+def test_an_encoder_decoder_gives_the_references_tokens(generate, saved, layout, batch):
     source, flags = PROMPTS, exactly(PROMPTS[:batch])
     if is_sound := layout.startswith("sound"):
         source = np.random.default_rng(0).normal(size=(batch, tiny.BINS, tiny.FRAMES)).astype("f")
-        np.save(tmp_path / "sound.npy", source)
-        flags = "--input", f"input_features={tmp_path / 'sound.npy'}", "--tokens", TOKENS
+        flags = "--input", f"input_features={source.tolist()}", "--tokens", TOKENS
     (result,) = generate(saved(layout), *flags)["results"]
     assert result["generated_ids"] == answer([START], TOKENS, encoded=encoding(source[0]))
     metrics = {name: each["value"] for name, each in result["metrics"].items()}
@@ -254,3 +258,114 @@ def test_saved_generations_are_compared_by_phase(cli, saved, tmp_path):
         cli("generate", folder, *QUICK, "--processes", 3, "--json", file)
     found = cli("compare", *files, "--json", "-").report["comparisons"]
     assert [each["metric"] for each in found] == ["ttft_ns", "decode_step_ns"]
+
+
+def save_tokenizer(folder):
+    words = {f"w{n}": n for n in range(tiny.WORDS)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "w0"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "flags", "prompt"),
+    [("one file", (), 11), ("one file", ("--prompt", 30), 30), ("text, split", (), 3)],
+)
+def test_text_gives_the_prompt_and_stays_out_of_the_result(generate, saved, layout, flags, prompt):
+    save_tokenizer(folder := saved(layout))
+    (folder / "t.txt").write_text("w1\nw2 w3 w4 w5 w6 w7 w8\nw9 w10 w11\n")
+    (result,) = generate(folder, "--data", folder / "t.txt", *flags)["results"]
+    assert (result["generation"]["prompt"], result["inputs"][0]["values"]) == (prompt, "given")
+    assert (result["generated_ids"], result["generation"]["text"]) == ([], None)
+
+
+def test_the_real_time_factor_is_of_the_sounds_real_length(cli, generate, saved, tmp_path):
+    folder, sizes = saved("sound, split"), {"feature_size": tiny.BINS, "n_samples": 3200}
+    config = {"feature_extractor_type": "WhisperFeatureExtractor", **sizes}
+    tiny.put_json(folder / "preprocessor_config.json", config)
+    soundfile.write(data := tmp_path / "talk.wav", floats(4000) - 0.5, 16000)  # two pieces of 0.2 s
+    (result,) = generate(folder, "--data", data, "--tokens", 5)["results"]
+    assert (result["generation"]["audio_seconds"], result["generated_ids"]) == (0.125, [])
+    factor = result["latency_ns"]["mean"] / 1e9 / 0.125
+    assert result["metrics"]["real_time_factor"]["value"] == pytest.approx(factor)
+    (pair, _) = generate(folder, folder, "--data", data, "--tokens", 5)["comparisons"]
+    assert (pair["outputs"]["status"], pair["outputs"]["by_output"][0]["samples"]) == (
+        "identical",
+        2,
+    )
+
+
+def test_the_cross_attention_cache_is_not_called_growing(cli, generate, saved, tmp_path):
+    report = generate(saved("sound, split"), "--tokens", 5)
+    (result,), row_bytes = report["results"], tiny.LAYERS * 2 * tiny.WIDTH * 4
+    figures = result["generation"]
+    assert figures["fixed_cache_bytes"] == tiny.FRAMES * row_bytes
+    assert figures["cache_bytes"] == (tiny.FRAMES + 5) * row_bytes
+    result["latency_ns"] |= {"mean": 7e6, "p50": 5_000_000}
+    (tmp_path / "g.json").write_text(json.dumps(report))
+    said = " ".join(cli("report", tmp_path / "g.json").out.split())
+    assert "15.4 kB of a fixed size, and 3.84 kB growing" in said
+    assert "In all 7.00 ms" in said
+
+
+def test_no_break_even_length_is_past_the_context(cli, generate, saved, tmp_path):
+    report = generate(saved("one file"), saved("split"), "--prompt", 100, "--tokens", 40)
+    first, step = report["comparisons"]
+    metrics = report["results"][0]["metrics"]
+    metrics["ttft_ns"]["value"], metrics["decode_step_ns"]["value"] = 1000, 100
+    step |= {"ratio": 0.5, "interval": [0.4, 0.6], "verdict": "faster"}
+
+    def said(ratio):
+        first.update(ratio=ratio, interval=[ratio - 0.1, ratio + 0.1], verdict="slower")
+        (tmp_path / "g.json").write_text(json.dumps(report))
+        return " ".join(cli("report", tmp_path / "g.json").out.split())
+
+    assert "for prompts of under about 130 tokens" in said(2.5)
+    assert "over about 11 tokens" in said(1.5) and "for prompts" not in said(1.5)
+    assert "it loses for every answer to this prompt that fits the context" in said(20)
+
+
+def test_relative_positions_have_no_limit(generate, saved):
+    config = {"decoder_start_token_id": START, "vocab_size": tiny.WORDS, "n_positions": 20}
+    folder, t5 = saved("text, split"), {"relative_attention_num_buckets": 32, "d_kv": 16}
+    tiny.put_json(folder / "config.json", config | t5)
+    (result,) = generate(folder, "--prompt", 600, "--tokens", 2)["results"]
+    assert result["generation"]["prompt"] == 600
+
+
+@pytest.mark.parametrize(("logical", "threads"), [(1, 1), (12, 6), (64, 16)])
+def test_a_genai_model_gets_that_librarys_threads(tmp_path, logical, threads):
+    tiny.save_genai(tmp_path)
+    cores = {"logical_cores": logical, "available_cores": tuple(range(logical))}
+    lists = dict.fromkeys(("prompt", "tokens", "depth", "cache"), ())
+    machine = replace(describe_environment(), **cores)
+    ((case,),) = generation_groups([str(tmp_path)], {}, lists, None, machine)
+    assert case.settings.threads == threads
+
+
+def appending(cache, update, axis, returned):
+    return f"""g (int64[batch, seq] input_ids, float[batch, {axis}, 4] {cache})
+        => (float[batch, seq, 9] logits, float[batch, rows, 4] {update}) {{
+        new = Gather(table, input_ids)  all = Concat <axis = 1> ({cache}, new)
+        sum = ReduceSum(all, one)  mixed = Mul(new, sum)  wave = Sin(mixed)
+        logits = MatMul(wave, head)  {update} = Identity({returned})
+    }}"""
+
+
+def test_the_graph_shows_the_growing_axis_and_a_part_of_a_cache_is_refused(cli, generate, model):
+    table, head, ids = 9 * floats(9, 4), np.sin(99 * floats(4, 9)), [1, 2]
+    weights = {"table": table, "head": head, "one": np.array([1])}
+    flags = "--input", f"input_ids=[{ids}]", "--tokens", 8
+    path = model(appending("cache_in0", "cache_out0", "n", "all"), **weights)
+    for _ in range(8):
+        ids.append(int((np.sin(table[ids[-1]] * table[ids].sum(0)) @ head).argmax()))
+    assert generate(path, *flags)["results"][0]["generated_ids"] == ids[2:]
+    ran = cli("generate", model(appending("past_0", "present_0", "past", "new"), **weights), *QUICK)
+    assert (ran.status, "only the new tokens' cache" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize("output", ["next_att_cache", "r_att_cache"])
+def test_wenets_attention_cache_is_fed_back(model, run_one, output):
+    ports = f"(float[1, 4] x, float[1, 4] attn_cache) => (float[1, 4] y, float[1, 4] {output})"
+    path = model(f"g {ports} {{ y = Add(x, attn_cache) {output} = Tanh(y) }}")
+    assert run_one(path).feedback == {output: "attn_cache"}

@@ -130,3 +130,7 @@ def test_the_cpp_snippet_compiles(official_headers):
     )
     command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{official_headers}", "-xc++", "-"]
     subprocess.run(command, input=source.encode(), check=True)
+
+
+def test_a_budget_that_cannot_be_kept_is_refused_at_the_start(cli, chain):
+    cli("tune", chain(100), "--budget", 0.01).assert_refused(2, "the shortest search", "--budget")

@@ -112,7 +112,8 @@ def test_nodes_on_the_cpu_are_counted_and_named(webgpu, model, cli, tmp_path):
     assert (result.provider.cpu_nodes, result.provider.cpu_operators) == (1, {"Det": 1})
     assert "cpu_fallback" in codes(result)
     assert re.search(r"1 of \d+ nodes on the CPU", ran.out)
-    assert "resident on the device" in ran.out
+    assert "the time has the 2 copies that those need" in " ".join(ran.out.split())
+    assert result.provider.waits_in_run
     assert "1 Det" in ran.err
     assert ",webgpu,,resident,1," in (tmp_path / "r.csv").read_text()
 

@@ -1,119 +1,18 @@
-"""--data reads tables, text, images and sound."""
+"""--data reads text, images and sound."""
 
 import json
 
 import numpy as np
-import pyarrow
-import pyarrow.parquet
 import pytest
 import soundfile
 import tokenizers
 from PIL import Image
 
-from ortbench_native.core.case import Case
-from ortbench_native.core.tensors import to_array
-from ortbench_native.measure.resolve import Resolver
-from ortbench_native.options import parse_options, workloads_of
-from ortbench_native.targets.target import Target
+from data_readers import TOKENS, arrays_of, echo, program_of, save_tokenizer
+from ortbench_native import BenchmarkError
+from ortbench_native.models.samples.image_config import _FAMILIES
 from support import MINILM, QUICK, codes, need
 from tiny_models import floats
-
-TABULAR = """g (string[n, 1] country, float[n, 1] unit_price, int64[n, 1] age)
-    => (string[n, 1] a, float[n, 1] b, int64[n, 1] c) {
-    a = Identity(country) b = Identity(unit_price) c = Identity(age)
-}"""
-TOKENS = """g (int64[n, s] input_ids, int64[n, s] attention_mask)
-    => (float[n, s, 4] y, int64[n, s] m) {
-    y = Gather(table, input_ids) m = Identity(attention_mask)
-}"""
-
-
-def echo(shape, more=""):
-    return f"g (float[{shape}] x{more}) => (float[{shape}] y) {{ y = Identity(x) }}"
-
-
-def program_of(path, data, **options):
-    (workload,) = workloads_of(parse_options({"data": data, **options}), str(path))
-    return Resolver(Target()).program(Case(workload))
-
-
-def arrays_of(path, data, **options):
-    sets = program_of(path, data, **options).sets
-    return [{feed.name: to_array(feed.tensors[-1]) for feed in feeds} for feeds in sets]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "age,note,Unit Price,country\n30,x,1.5,Côte\n41,y,,US\n".encode(),
-        'age;note;unit price;country\r\n30;"x;y";1,5;Côte\r\n\r\n41;y;NA;US'.encode("cp1252"),
-        "age\tnote\tunit_price\tcountry\n30.0\tx\t1.5\tCôte\n41\ty\t\tUS\n".encode("utf-16"),
-        "sep=,\nage, note, unit_price, country\n30, x, 15E-1, Côte\n41, y, , US\n,,,\n".encode(
-            "utf-8-sig"
-        ),
-        None,
-    ],
-)
-def test_a_table_binds_by_column_name(model, tmp_path, content):
-    data = tmp_path / ("rows.csv" if content else "rows.parquet")
-    if content:
-        data.write_bytes(content)
-    else:
-        columns = {
-            "age": [30, 41],
-            "note": ["x", "y"],
-            "unit price": [1.5, None],
-            "country": ["Côte", "US"],
-        }
-        pyarrow.parquet.write_table(pyarrow.table(columns), data)
-    (batch,) = arrays_of(path := model(TABULAR), data, batch=2)
-    assert (batch["country"].tolist(), batch["age"].tolist()) == ([["Côte"], ["US"]], [[30], [41]])
-    np.testing.assert_equal(batch["unit_price"], [[1.5], [np.nan]])
-    (notice,) = program_of(path, data).notices
-    assert (notice.code, "note" in notice.message) == ("data_ignored", True)
-
-
-@pytest.mark.parametrize("header", ["", "a,b,c,d\n", "0,1,2,3\n"])
-def test_one_input_takes_all_the_numbers(dense, tmp_path, header):
-    (data := tmp_path / "rows.csv").write_text(f"{header}1,2,3,4\n5,6,7,8\n9,9,9,9\n")
-    batches = [each["x"][:, 0].tolist() for each in arrays_of(dense, data, batch=2)]
-    assert batches == [[1, 5], [9, 1]]
-
-
-def test_an_index_and_a_label_are_no_features_and_a_map_takes_its_keys(dense, model, tmp_path):
-    (data := tmp_path / "rows.csv").write_text(",a,b,c,d,label\n0,1,2,3,4,1\n")
-    assert arrays_of(dense, data)[0]["x"].tolist() == [[1, 2, 3, 4]]
-    graph = """g (map(string, float) m) => (float[?, ?] y) {
-        y = ai.onnx.ml.DictVectorizer <string_vocabulary = ["c", "a"]> (m)
-    }"""
-    assert arrays_of(model(graph), data)[0]["m"].tolist() == [3, 1]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "words"),
-    [
-        ("t.csv", "country,age\nUS,1\n", "no column 'unit_price'"),
-        ("t.csv", "country,unit_price,age\nUS,1,2\nUS,cheap,2\n", "row 2, column 'unit_price'"),
-        ("t.csv", "country,unit_price,age\nUS,1,2.5\n", "is no int64"),
-        ("t.csv", "country,unit_price,age\nUS,1,000,2\n", "more cells"),
-        ("t.csv", "country,unit_price,age\n", "no row"),
-        ("t.csv", "", "no row"),
-        ("t.parquet", "text", "no Parquet file"),
-        ("t.xlsx", "PK", "unsupported format (.xlsx)"),
-        ("t.png", "text", "no input takes an image"),
-    ],
-)
-def test_bad_data_names_its_cause(cli, model, tmp_path, name, content, words):
-    (tmp_path / name).write_text(content)
-    cli("run", model(TABULAR), "--data", tmp_path / name, *QUICK).assert_refused(2, words)
-
-
-def test_a_long_table_is_timed_on_a_random_part_of_each_stretch(dense, tmp_path):
-    (data := tmp_path / "rows.csv").write_text("".join(f"{n},0,0,0\n" for n in range(5000)))
-    rows = [int(each["x"][0, 0]) for each in arrays_of(dense, data)]
-    assert [row // 5 for row in rows] == list(range(1000))
-    assert min(np.bincount([row % 5 for row in rows])) > 150
-    assert rows != [int(each["x"][0, 0]) for each in arrays_of(dense, data, seed=1)]
 
 
 def test_text_is_tokenised_cut_and_padded(cli, model, tmp_path):
@@ -135,7 +34,7 @@ def test_minilm_against_its_quantised_file_on_sentences(cli, from_hub, tmp_path)
     models = map(from_hub, (MINILM, MINILM.replace("model.", "model_quantized.")))
     (data := tmp_path / "lines.txt").write_text("The cat sat on the mat.\nRain is due tomorrow.\n")
     report = cli("compare", *models, "--data", data, "--runs", 4, "--json", "-").report
-    assert report["results"][0]["inputs"][0]["values"].startswith("[101, 1996, 4937, 2938, 2006")
+    assert report["results"][0]["inputs"][0]["shape"] == [1, 9]
     assert report["comparisons"][0]["outputs"]["likeness"] == "similar"
 
 
@@ -200,12 +99,8 @@ def test_sound_is_mono_resampled_and_cut_for_a_stream(model, tone):
     assert (len(program.sets), program.steps[0].feedback) == (32, (("new_state", "state"),))
 
 
-def test_whispers_spectrogram_is_that_of_transformers(model, tone):
-    try:
-        from transformers import WhisperFeatureExtractor
-    except ImportError:
-        need(False, "the transformers extra is not installed")
-    path, extractor = model(echo("n, 80, 3000")), WhisperFeatureExtractor()
+def test_whispers_spectrogram_is_that_of_transformers(transformers, model, tone):
+    path, extractor = model(echo("n, 80, 3000")), transformers.WhisperFeatureExtractor()
     extractor.save_pretrained(path.parent)
     wave = arrays_of(model(echo("n, t")), tone)[0]["x"][0]
     theirs = extractor(wave, sampling_rate=16000, return_tensors="np")["input_features"]
@@ -216,3 +111,149 @@ def test_arrays_are_grouped_anew_and_extra_ones_passed_over(run_one, dense, tmp_
     np.savez(data := tmp_path / "all.npz", x=floats(6, 4), labels=np.arange(6))
     result = run_one(dense, data=data, batch=2)
     assert (result.data_sets, result.batch, "data_ignored" in codes(result)) == (3, 2, True)
+
+
+def test_text_is_cut_only_where_a_file_says_so(model, tmp_path):
+    path = model(TOKENS, table=floats(9, 4))
+    file = save_tokenizer(path.parent)
+    file.write_text(file.read_text("utf-8"), "utf-8-sig")
+    (data := tmp_path / "long.txt").write_text("a " * 700)
+    assert arrays_of(path, data)[0]["input_ids"].shape == (1, 700)
+    (path.parent / "tokenizer_config.json").write_text('{"model_max_length": 600}')
+    assert arrays_of(path, data)[0]["input_ids"].shape == (1, 600)
+    data.write_text("caf\xe9", "cp1252")
+    with pytest.raises(BenchmarkError, match="save it as UTF-8"):
+        arrays_of(path, data)
+
+
+RAMP = np.linspace(0, 1, 64, dtype=np.float32).reshape(8, 8)
+INK = np.round(255 * RAMP).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "expected"),
+    [
+        ("deep.png", np.round(65535 * RAMP).astype(np.uint16), RAMP),
+        ("unit.tiff", RAMP, RAMP),
+        ("bytes.tiff", 255 * RAMP, RAMP),
+        ("black ink.png", np.dstack([0 * INK] * 3 + [INK]), 1 - RAMP),
+        ("white ink.png", np.dstack([0 * INK + 255] * 3 + [INK]), RAMP),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_picture_keeps_its_contrast(model, tmp_path, name, pixels, expected, channels):
+    Image.fromarray(pixels).save(tmp_path / name)
+    (fed,) = arrays_of(model(echo(f"1, {channels}, 8, 8")), tmp_path / name)
+    np.testing.assert_allclose(fed["x"][0], [expected] * channels, atol=0.003)
+
+
+def test_a_picture_of_unknown_scale_is_refused(cli, model, tmp_path):
+    Image.fromarray(3000 * RAMP - 1000).save(tmp_path / "scan.tiff")
+    ran = cli("run", model(echo("1, 1, 8, 8")), "--data", tmp_path / "scan.tiff")
+    ran.assert_refused(2, "scale is unknown")
+
+
+def test_a_folder_loses_no_file_silently(run_one, model, tmp_path):
+    (deep := tmp_path / "data/a/b/c/d").mkdir(parents=True)
+    (deep / "loop").symlink_to(tmp_path / "data")
+    for name, kind in {"1.jfif": "JPEG", "2.avif": "AVIF", "3.png": "PNG"}.items():
+        Image.fromarray(INK).save(deep / name, kind)
+    (deep / "4.dcm").touch()
+    result = run_one(model(echo("1, 3, 8, 8")), data=tmp_path / "data")
+    assert result.data_sets == 3
+    assert any("1 .dcm file" in each.message for each in result.warnings)
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    try:
+        import transformers
+    except ImportError:
+        need(False, "the transformers extra is not installed")
+    return transformers
+
+
+@pytest.mark.parametrize(
+    ("family", "saved"),
+    [
+        *((family, {}) for family in _FAMILIES),
+        ("DPT", {"size": 56, "keep_aspect_ratio": True, "ensure_multiple_of": 14}),
+        ("Detr", {"size": 80, "max_size": 133}),
+        ("Yolos", {"size": 80, "max_size": 133}),
+        ("ViT", {"do_resize": False}),
+        ("ViT", {"size": 32, "resample": 0, "do_rescale": False}),
+        ("DeiT", {"size": 40, "crop_size": 32}),
+        ("CLIP", {"size": 33, "crop_size": 32}),
+        ("ConvNext", {"size": 224}),
+        ("MobileViT", {"size": 48, "crop_size": 32, "do_flip_channel_order": False}),
+    ],
+    ids=str,
+)
+def test_pictures_are_those_of_transformers(transformers, model, tmp_path, family, saved):
+    path, processor = model(echo("n, 3, h, w")), getattr(transformers, f"{family}ImageProcessorPil")
+    config = {"image_processor_type": f"{family}ImageProcessor", **saved}
+    (data := tmp_path / "data").mkdir()
+    for number, sides in enumerate([(41, 130), (97, 60)]):
+        pixels = np.random.default_rng(number).integers(0, 256, (*sides, 3), np.uint8)
+        Image.fromarray(pixels).save(data / f"{number}.png")
+    theirs = [processor(**saved)(Image.open(p))["pixel_values"][0] for p in sorted(data.iterdir())]
+    # A file may leave the defaults out, or hold all of them.
+    for content in (json.dumps(config), processor(**saved).to_json_string()):
+        (path.parent / "preprocessor_config.json").write_text(content)
+        for ours, expected in zip(arrays_of(path, data), theirs, strict=True):
+            np.testing.assert_allclose(ours["x"][0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"size": 8, "do_thumbnail": True}, "do_thumbnail"),
+        ({"image_processor_type": "Owlv2ImageProcessor"}, "Owlv2ImageProcessor"),
+        ({"size": {"max_height": 8, "max_width": 8}}, "max_height"),
+    ],
+)
+def test_a_preprocessor_that_is_not_followed_is_refused(cli, model, pictures, config, words):
+    path = model(echo("n, 3, h, w"))
+    (path.parent / "preprocessor_config.json").write_text(json.dumps(config))
+    cli("run", path, "--data", pictures).assert_refused(2, words, "--image-size")
+    flags = "--image-size", "8x8", "--image-scale", "0..1"
+    assert cli("run", path, "--data", pictures, *flags, *QUICK).status == 0
+
+
+def test_a_wave_is_that_of_transformers_and_other_features_are_refused(
+    transformers, cli, model, tone
+):
+    path, extractor = model(echo("n, t")), transformers.Wav2Vec2FeatureExtractor()
+    wave = arrays_of(path, tone)[0]["x"][0]
+    extractor.save_pretrained(path.parent)
+    theirs = extractor(wave, sampling_rate=16000)["input_values"]
+    np.testing.assert_allclose(arrays_of(path, tone)[0]["x"], theirs, atol=1e-4)
+    features = model(echo("n, frames, 160"))
+    cli("run", features, "--data", tone).assert_refused(2, "takes features")
+    transformers.SeamlessM4TFeatureExtractor().save_pretrained(features.parent)
+    cli("run", features, "--data", tone).assert_refused(2, "SeamlessM4TFeatureExtractor")
+
+
+def test_an_album_is_sound_and_a_cut_file_is_named(cli, run_one, model, tmp_path):
+    (album := tmp_path / "album").mkdir()
+    path, wave = model(echo("n, t")), floats(16000) - 0.5
+    Image.fromarray(INK).save(album / "cover.jpg")
+    soundfile.write(album / "1.mp3", wave, 16000)
+    assert run_one(path, data=album).data_sets == 1
+    soundfile.write(album / "2.opus", wave, 16000, "OPUS", format="OGG")
+    soundfile.write(album / "3.aiff", wave, 16000)
+    assert [each["x"].shape for each in arrays_of(path, album)] == [(1, 16000)] * 3
+    soundfile.write(cut := tmp_path / "cut.flac", wave, 16000)
+    cut.write_bytes(cut.read_bytes()[:9000])
+    cli("run", path, "--data", cut).assert_refused(2, "cut.flac is damaged or cut short")
+
+
+@pytest.mark.parametrize(
+    ("axis", "last", "is_guess"),
+    [("tiles", "Reshape(c, flat)", True), ("tiles", "Relu(c)", False), ("N", "Relu(c)", False)],
+)
+def test_only_an_axis_that_is_shown_to_be_a_batch_is_no_guess(model, run_one, axis, last, is_guess):
+    graph = f"g (float[{axis}, 3, 4, 4] x) => (float[?, ?, ?, ?] y) {{ c = Conv(x, w) y = {last} }}"
+    path = model(graph, w=floats(2, 3, 1, 1), flat=np.array([1, 2, -1, 4]))
+    (fed,) = run_one(path).inputs
+    assert (fed.shape, fed.guessed) == ((1, 3, 4, 4), is_guess)

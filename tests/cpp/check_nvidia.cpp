@@ -28,6 +28,8 @@ ORTBENCH_NVML_FUNCTIONS(CHECK_NVML)
 #define SAME_VALUE(ours, theirs) static_assert(static_cast<int>(ours) == (theirs))
 SAME_VALUE(CudaResult::kSuccess, CUDA_SUCCESS);
 SAME_VALUE(Attribute::kL2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+SAME_VALUE(Attribute::kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+SAME_VALUE(Attribute::kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 SAME_VALUE(kNonBlockingStream, CU_STREAM_NON_BLOCKING);
 SAME_VALUE(NvmlResult::kSuccess, NVML_SUCCESS);
 SAME_VALUE(Clock::kCores, NVML_CLOCK_SM);

@@ -12,7 +12,7 @@ struct nvmlDevice_st;
 namespace ortbench::nvidia {
 
 enum class CudaResult : int { kSuccess = 0 };
-enum class Attribute : int { kL2Bytes = 38 };
+enum class Attribute : int { kL2Bytes = 38, kCapabilityMajor = 75, kCapabilityMinor = 76 };
 enum class NvmlResult : int { kSuccess = 0 };
 enum class Clock : int { kCores = 1, kMemory = 2 };
 enum class Sensor : int { kGpu = 0 };

@@ -60,6 +60,20 @@ int driver_version() {
   return version;
 }
 
+std::vector<std::int64_t> compute_capabilities() {
+  constexpr const char* kDoing = "reading the device's generation";
+  std::vector<std::int64_t> found;
+  int device = 0;
+  while (cuda().cuDeviceGet(&device, static_cast<int>(found.size())) == CudaResult::kSuccess) {
+    int major = 0;
+    int minor = 0;
+    check(cuda().cuDeviceGetAttribute(&major, Attribute::kCapabilityMajor, device), kDoing);
+    check(cuda().cuDeviceGetAttribute(&minor, Attribute::kCapabilityMinor, device), kDoing);
+    found.push_back((10 * major) + minor);
+  }
+  return found;
+}
+
 std::string bus_id_of(int device) {
   std::array<char, 32> text{};
   check(cuda().cuDeviceGetPCIBusId(text.data(), text.size() - 1, device_numbered(device)),

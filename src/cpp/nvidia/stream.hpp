@@ -4,13 +4,15 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "nvidia/api.hpp"
 
 namespace ortbench::nvidia {
 
 // Each of these throws where there is no driver.
-int driver_version();  // the newest CUDA that it runs, such as 13000
+int driver_version();                              // the newest CUDA that it runs, such as 13000
+std::vector<std::int64_t> compute_capabilities();  // of each device, such as 86
 std::string bus_id_of(int device);
 
 // What it makes lasts as long as the process, since sessions and captured graphs refer to it.

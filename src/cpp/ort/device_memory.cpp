@@ -51,8 +51,11 @@ DeviceMemory::DeviceMemory(const Environment& environment, const Session& sessio
   const bool is_cuda = !providers.empty() && uses_cuda_memory(providers.front());
   if (has_streams && !is_cuda)
     throw std::runtime_error("this provider cannot wait for one of several streams");
-  if (is_cuda)
-    pinned_ = memory_named("CudaPinned", providers.front().device_id, MemoryUse::kHostOutput);
+  if (is_cuda) {
+    // Before 1.23, every device's pinned memory has the number 0.
+    const std::int64_t number = has_newer_api() ? providers.front().device_id : 0;
+    pinned_ = memory_named("CudaPinned", number, MemoryUse::kHostOutput);
+  }
   if (is_cuda && !has_newer_api()) {
     cuda_ = memory_named("Cuda", providers.front().device_id);
     std::fill(inputs_.begin(), inputs_.end(), cuda_.get());

@@ -17,6 +17,7 @@ class DeviceMemory {
   // Throws where the session has no memory but the host's. Both must outlive this.
   DeviceMemory(const Environment& environment, const Session& session, bool has_streams);
 
+  [[nodiscard]] bool is_cuda() const { return pinned_ != nullptr; }
   [[nodiscard]] const OrtMemoryInfo* host() const { return host_.get(); }
   [[nodiscard]] const OrtMemoryInfo* of_output(std::size_t index) const { return outputs_[index]; }
   [[nodiscard]] const OrtMemoryInfo* of_input(const std::string& name) const;

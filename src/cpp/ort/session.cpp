@@ -86,9 +86,10 @@ Session::Session(const Environment& environment, const std::string& model_path,
                         api().SessionGetOutputTypeInfo);
 }
 
-Handle<OrtRunOptions> Session::make_run_options() const {
+Handle<OrtRunOptions> Session::make_run_options(Pairs entries) const {
   auto options = create<OrtRunOptions>(api().CreateRunOptions);
-  for (const auto& [key, value] : settings_.run_config) {
+  entries.insert(entries.end(), settings_.run_config.begin(), settings_.run_config.end());
+  for (const auto& [key, value] : entries) {
     check(api().AddRunConfigEntry(options.get(), key.c_str(), value.c_str()));
   }
   return options;

@@ -46,7 +46,8 @@ class Session {
   [[nodiscard]] std::int64_t pool_threads() const { return pool_threads_; }
   [[nodiscard]] const SessionSettings& settings() const { return settings_; }
 
-  [[nodiscard]] Handle<OrtRunOptions> make_run_options() const;
+  // The settings' own entries override those that are given here.
+  [[nodiscard]] Handle<OrtRunOptions> make_run_options(Pairs entries = {}) const;
   // Writes the profile, and returns its path.
   [[nodiscard]] std::string end_profile() const;
 

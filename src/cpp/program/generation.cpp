@@ -16,8 +16,9 @@ enum Part : std::uint8_t { kEncoder, kFirstToken, kDecode, kFirstSession };
 }  // namespace
 
 Generation::Generation(const GenerationRecipe& recipe,
-                       const std::vector<std::unique_ptr<ort::DeviceMemory>>& memories)
-    : recipe_(&recipe), slots_(recipe.slots.size()), sequences_(recipe.sequences) {
+                       const std::vector<std::unique_ptr<ort::DeviceMemory>>& memories,
+                       const nvidia::Stream* stream)
+    : recipe_(&recipe), stream_(stream), slots_(recipe.slots.size()), sequences_(recipe.sequences) {
   if (sequences_.empty() || recipe.first.calls.empty()) {
     throw std::invalid_argument("a generation needs a sequence and a decoder");
   }
@@ -28,7 +29,7 @@ Generation::Generation(const GenerationRecipe& recipe,
     sequence.resize(static_cast<std::size_t>(recipe.depth + recipe.prompt + recipe.tokens));
   }
   chosen_.resize(sequences_.size() * static_cast<std::size_t>(recipe.tokens));
-  slots_.at(GenerationRecipe::kLogitsSlot).is_read_here = true;
+  slots_.at(GenerationRecipe::kLogitsSlot).is_read_here = stream == nullptr;
   encoder_.recipe = &recipe.encoder;
   first_.recipe = &recipe.first;
   later_.recipe = &recipe.later;
@@ -137,20 +138,37 @@ void Generation::choose(std::int64_t index) {
     throw std::runtime_error("the logits have no row for each item of the batch");
   }
   const char* logits = static_cast<char*>(ort::get<void*>(api().GetTensorMutableData, value));
+  std::size_t rows = count / batch / words;
+  if (index == 0) first_logit_rows_ = static_cast<std::int64_t>(rows);
+  const std::size_t kept_rows =
+      is_probe_ && index == 0 && recipe_->returns_prompt_logits ? rows : 1;
+  if (slots_[GenerationRecipe::kLogitsSlot].is_on_device) {
+    logits =
+        download_rows(logits, byte_size(type, rows * words), byte_size(type, kept_rows * words));
+    rows = kept_rows;
+  }
   const auto place = static_cast<std::size_t>(recipe_->depth + recipe_->prompt + index);
   for (std::size_t item = 0; item < batch; ++item) {
-    const char* last_row = logits + byte_size(type, ((item + 1) * (count / batch)) - words);
+    const char* last_row = logits + byte_size(type, ((item + 1) * rows * words) - words);
     const auto token = static_cast<std::int64_t>(greatest_place(type, last_row, words));
     chosen_[(item * (chosen_.size() / batch)) + static_cast<std::size_t>(index)] = token;
     if (place >= recipe_->sequences[item].size()) sequences_[item][place] = token;
     if (is_probe_)
       non_finite_ += static_cast<std::int64_t>(count_non_finite(type, last_row, words));
   }
-  const std::size_t rows = count / batch / words;
-  if (index == 0) first_logit_rows_ = static_cast<std::int64_t>(rows);
-  if (is_probe_ && recipe_->returns_logits) {
-    keep_logits(type, logits, rows, words, index == 0 && recipe_->returns_prompt_logits ? rows : 1);
+  if (is_probe_ && recipe_->returns_logits) keep_logits(type, logits, rows, words, kept_rows);
+}
+
+// A prompt's logits can be hundreds of megabytes, of which a choice needs only each item's end.
+const char* Generation::download_rows(const char* logits, std::size_t item_bytes,
+                                      std::size_t kept_bytes) {
+  downloaded_.resize(sequences_.size() * kept_bytes);
+  for (std::size_t item = 0; item < sequences_.size(); ++item) {
+    const char* end = logits + ((item + 1) * item_bytes);
+    stream_->download(&downloaded_[item * kept_bytes], end - kept_bytes, kept_bytes);
   }
+  stream_->wait();
+  return downloaded_.data();
 }
 
 // Copies the last rows of each batch item.
@@ -181,10 +199,11 @@ std::vector<std::int64_t> Generation::step_times(std::size_t latest_runs) const 
   return {steps_ns_.end() - count, steps_ns_.end()};
 }
 
-std::int64_t Generation::cache_bytes() const {
+std::int64_t Generation::cache_bytes(bool only_growing) const {
   std::size_t total = 0;
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     if (!recipe_->slots[i].is_cache || slots_[i].value() == nullptr) continue;
+    if (only_growing && !recipe_->slots[i].grows) continue;
     const auto [type, shape] = ort::type_and_shape(slots_[i].value());
     total += byte_size(type, element_count(shape));
   }
@@ -209,7 +228,8 @@ Probe Generation::probe(std::size_t /*set*/) {
   result.outputs.push_back(std::move(tokens));
   for (auto& logits : kept_logits_) result.outputs.push_back(std::move(logits));
   kept_logits_.clear();
-  result.facts = {{"cache_bytes", cache_bytes()},
+  result.facts = {{"cache_bytes", cache_bytes(false)},
+                  {"growing_cache_bytes", cache_bytes(true)},
                   {"first_logit_rows", first_logit_rows_},
                   {"non_finite_logits", non_finite_}};
   return result;

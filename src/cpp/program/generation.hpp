@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "nvidia/stream.hpp"
 #include "program/program.hpp"
 #include "program/slot_call.hpp"
 #include "program/token_inputs.hpp"
@@ -14,6 +15,7 @@ struct SlotRecipe {
   std::optional<FeedRecipe> start;
   bool is_shared = false;
   bool is_cache = false;
+  bool grows = false;  // with each token
 };
 
 // The calls that take a decoder one step on, with the inputs that are made for them.
@@ -45,10 +47,11 @@ struct GenerationRecipe {
 
 class Generation final : public Program {
  public:
-  // `memories` has one for each session, or none where tensors are in host memory. Both arguments
-  // and the sessions must outlive the generation.
+  // `memories` has one for each session, or none where tensors are in host memory. With a stream,
+  // the logits stay on the device too. The arguments and the sessions must outlive the generation.
   Generation(const GenerationRecipe& recipe,
-             const std::vector<std::unique_ptr<ort::DeviceMemory>>& memories);
+             const std::vector<std::unique_ptr<ort::DeviceMemory>>& memories,
+             const nvidia::Stream* stream);
 
   void prepare() override;
   [[nodiscard]] ort::Status run() override;
@@ -69,11 +72,14 @@ class Generation final : public Program {
   void run_pass(Pass& pass, std::int64_t past, std::int64_t count);
   void feed(std::int64_t from, std::int64_t to);
   void choose(std::int64_t index);
+  const char* download_rows(const char* logits, std::size_t item_bytes, std::size_t kept_bytes);
   void keep_logits(ElementType type, const char* logits, std::size_t rows, std::size_t words,
                    std::size_t kept_rows);
-  [[nodiscard]] std::int64_t cache_bytes() const;
+  [[nodiscard]] std::int64_t cache_bytes(bool only_growing) const;
 
   const GenerationRecipe* recipe_;
+  const nvidia::Stream* stream_;
+  std::vector<char> downloaded_;
   std::vector<ort::Handle<OrtAllocator>> allocators_;  // they outlive the shared buffers
   std::vector<Slot> slots_;
   Pass encoder_;

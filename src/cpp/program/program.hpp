@@ -37,9 +37,11 @@ class Program {
   // The named parts of a sample: each phase, or the time until a device had the work.
   [[nodiscard]] const std::vector<std::string>& part_names() const { return part_names_; }
   [[nodiscard]] virtual std::int64_t part_ns(std::size_t part, std::int64_t start) const = 0;
-  // A part that lies within a run, but is no work of the models' and is taken off each sample.
+  // A part that lies within a run, but is no work of the models'. It keeps the caller busy, so it
+  // is taken off each sample and off the CPU time.
   [[nodiscard]] std::optional<std::size_t> untimed_part() const { return untimed_part_; }
-  // The time of each decode step in the block's latest runs, run after run.
+  [[nodiscard]] virtual const char* step_name() const { return "step"; }
+  // The time of each decode step, or each recorded call, in the block's latest runs, run after run.
   [[nodiscard]] virtual std::vector<std::int64_t> step_times(std::size_t /*latest_runs*/) const {
     return {};
   }

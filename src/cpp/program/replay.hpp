@@ -1,6 +1,7 @@
 // One sample makes an application's recorded calls, in their order, on all of its sessions.
 #pragma once
 
+#include "program/fixed_caller.hpp"
 #include "program/program.hpp"
 #include "program/slot_call.hpp"
 
@@ -11,6 +12,8 @@ struct RecordedCall {
   std::size_t session_number = 0;
   std::vector<FeedRecipe> feeds;
   std::vector<std::string> outputs;
+  ort::Pairs run_config;
+  std::vector<std::int64_t> adapters;  // places in the recipe's
 };
 
 struct ReplayRecipe {
@@ -18,6 +21,8 @@ struct ReplayRecipe {
   std::vector<RecordedCall> calls;
   std::vector<std::int64_t> order;      // places in `calls`, of which each may come many times
   std::vector<std::int64_t> pauses_ns;  // before each of those
+  std::vector<InputSet> adapters;       // further inputs, which many calls share
+  std::vector<std::int64_t> captured;   // the sessions that capture a graph
 };
 
 class Replay final : public Program {
@@ -25,10 +30,14 @@ class Replay final : public Program {
   // A probe's `set` is one of these, or kFirstCall plus a place in `calls`.
   enum Subject : std::uint8_t { kWholePass, kModelsApart, kFirstCall };
 
-  // The recipe and its sessions must outlive the replay.
-  Replay(const ReplayRecipe& recipe, bool refill);
+  // `memories` has one for each session that captures a graph. The arguments and the sessions must
+  // outlive the replay.
+  Replay(const ReplayRecipe& recipe, bool refill,
+         const std::vector<std::unique_ptr<ort::DeviceMemory>>& memories, nvidia::Stream* stream);
 
-  void continue_from(std::size_t /*set*/) override {}
+  void continue_from(std::size_t /*set*/) override { calls_ns_.clear(); }
+  [[nodiscard]] const char* step_name() const override { return "call"; }
+  [[nodiscard]] std::vector<std::int64_t> step_times(std::size_t latest_runs) const override;
   void prepare() override;
   [[nodiscard]] ort::Status run() override;
   [[nodiscard]] std::int64_t part_ns(std::size_t part, std::int64_t /*start*/) const override {
@@ -46,16 +55,28 @@ class Replay final : public Program {
     std::vector<const char*> output_names;
     std::vector<const OrtValue*> inputs;
     std::vector<OrtValue*> outputs;
+    FixedCaller* captured = nullptr;  // makes the call in place of the fields above
+    std::size_t set = 0;              // of that caller
+  };
+  struct Graph {
+    std::vector<InputSet> sets;
+    std::unique_ptr<FixedCaller> caller;
   };
 
+  void set_up(Call& call);
+  void capture(std::size_t session, const ort::DeviceMemory& memory, nvidia::Stream* stream);
+  static Probe probe_call(Call& call);
   void take_turn(std::size_t place);
   static std::int64_t make(Call& call, std::vector<ort::Handle<OrtValue>>& outputs);
 
   const ReplayRecipe* recipe_;
   bool refill_;
+  std::vector<std::vector<Feed>> adapters_;
+  std::vector<Graph> graphs_;  // of each session
   std::vector<Call> calls_;
   std::vector<ort::Handle<OrtValue>> latest_outputs_;
   std::vector<std::int64_t> parts_ns_;  // inside each session, and then between the calls
+  std::vector<std::int64_t> calls_ns_;
 };
 
 }  // namespace ortbench

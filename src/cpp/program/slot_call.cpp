@@ -67,15 +67,19 @@ std::int64_t SlotCall::run_on_device(std::vector<Slot>& slots) {
   }
   bool waits = false;  // as a copy to the host does
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    const Slot& slot = slots[recipe_->outputs[i].slot];
+    Slot& slot = slots[recipe_->outputs[i].slot];
     const OrtMemoryInfo* place = slot.is_read_here ? memory_->host() : memory_of(i);
+    slot.is_on_device = ort::is_on_device(place);
     check(slot.is_shared ? api().BindOutput(binding, output_names_[i], slot.start.get())
                          : api().BindOutputToDevice(binding, output_names_[i], place));
     waits = waits || slot.is_read_here;
   }
-  check(api().SynchronizeBoundInputs(binding));
+  // On CUDA, binding and running each wait for their own work. Synchronising would wait for the
+  // whole device again.
+  if (!memory_->is_cuda()) check(api().SynchronizeBoundInputs(binding));
   check(api().RunWithBinding(recipe_->session->handle(), options_.get(), binding));
-  check(waits ? api().SynchronizeBoundOutputs(binding) : memory_->wait(binding));
+  if (!memory_->is_cuda())
+    check(waits ? api().SynchronizeBoundOutputs(binding) : memory_->wait(binding));
   std::vector<ort::Handle<OrtValue>> values = ort::bound_outputs(binding);
   const std::int64_t ns = platform::now_ns() - start;
   for (std::size_t i = 0; i < outputs_.size(); ++i) {

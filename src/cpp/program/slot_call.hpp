@@ -18,6 +18,7 @@ struct Slot {
   ort::Handle<OrtValue> latest;
   bool is_shared = false;     // a call writes into `start` itself
   bool is_read_here = false;  // so it must be in host memory
+  bool is_on_device = false;  // of `latest`
 };
 
 struct SlotPort {

@@ -39,6 +39,7 @@ GenerationRecipe read_generation(const Reader& message, const Sessions& sessions
     if (slot.has("start")) each.start = read_feed(Reader(slot.bytes("start")));
     each.is_shared = slot.has_flag("shared");
     each.is_cache = slot.has_flag("cache");
+    each.grows = slot.has_flag("grows");
   }
   const auto pass = [&](std::string_view key) {
     return read_pass(Reader(message.bytes(key)), sessions, recipe.slots.size());
@@ -59,13 +60,23 @@ GenerationRecipe read_generation(const Reader& message, const Sessions& sessions
 }
 
 ReplayRecipe read_replay(const Reader& message, const Sessions& sessions) {
-  ReplayRecipe recipe{sessions.size(), {}, message.integers("order"), message.integers("pauses")};
+  ReplayRecipe recipe;
+  recipe.sessions = sessions.size();
+  recipe.order = message.integers("order");
+  recipe.pauses_ns = message.integers("pauses");
+  recipe.captured = message.integers("captured");
+  for (const Reader& adapter : message.messages("adapter")) {
+    InputSet& feeds = recipe.adapters.emplace_back();
+    for (const Reader& feed : adapter.messages("feed")) feeds.push_back(read_feed(feed));
+  }
   for (const Reader& call : message.messages("call")) {
     RecordedCall& each = recipe.calls.emplace_back();
     each.session_number = read_index(call, "session", sessions.size());
     each.session = sessions[each.session_number].get();
     for (const Reader& feed : call.messages("feed")) each.feeds.push_back(read_feed(feed));
     each.outputs = call.texts("output");
+    each.run_config = read_pairs(call, "run_config");
+    each.adapters = call.integers("adapters");
   }
   return recipe;
 }

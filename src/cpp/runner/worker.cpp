@@ -1,5 +1,6 @@
 #include "runner/worker.hpp"
 
+#include <algorithm>
 #include <new>
 #include <stdexcept>
 
@@ -20,6 +21,14 @@ constexpr std::int64_t kLongestBlockNs = INT64_MAX / 4;
 
 std::string refusal(const char* code, const char* message) {
   return Writer().bytes("error", message).bytes("code", code).buffer();
+}
+
+Writer describe_driver() {
+  const std::vector<std::int64_t> capabilities = nvidia::compute_capabilities();
+  Writer reply;
+  reply.integer("version", nvidia::driver_version());
+  reply.integers("capabilities", capabilities.data(), capabilities.size());
+  return reply;
 }
 
 }  // namespace
@@ -62,7 +71,7 @@ Writer Worker::dispatch(const Reader& request) {
   if (operation == "reuse") return reuse(request);
   if (operation == "block") return block(request);
   if (operation == "watch_gpu") return watch_gpu(request);
-  if (operation == "cuda_driver") return Writer().integer("version", nvidia::driver_version());
+  if (operation == "cuda_driver") return describe_driver();
   if (operation == "log") return Writer().bytes("text", ort::kept_log());
   if (operation == "end_profile") return Writer().bytes("path", session().end_profile());
   if (operation == "memory") return Writer().integer("peak_bytes", platform::peak_memory_bytes());
@@ -137,18 +146,25 @@ Writer Worker::bind(const Reader& request) {
   const std::optional<FixedManner> fixed = fixed_manner(request);
   streams_.clear();
   memories_.clear();
-  if (request.has_flag("resident") || fixed) {
+  if ((request.has_flag("resident") || fixed) && !request.has("replay")) {
     for (const auto& each : sessions_) {
       memories_.push_back(std::make_unique<ort::DeviceMemory>(*environment_, *each, streams > 1));
     }
   }
+  nvidia::Stream* stream = cuda_stream_ ? &*cuda_stream_ : nullptr;
   std::vector<std::unique_ptr<Program>> programs(static_cast<std::size_t>(streams));
   if (request.has("generation")) {
     generation_ = read_generation(Reader(request.bytes("generation")), sessions_);
-    for (auto& each : programs) each = std::make_unique<Generation>(generation_, memories_);
+    for (auto& each : programs) each = std::make_unique<Generation>(generation_, memories_, stream);
   } else if (request.has("replay")) {
     replay_ = read_replay(Reader(request.bytes("replay")), sessions_);
-    for (auto& each : programs) each = std::make_unique<Replay>(replay_, refill);
+    memories_.resize(sessions_.size());
+    for (const std::int64_t number : replay_.captured) {
+      const auto place = static_cast<std::size_t>(number);
+      memories_.at(place) =
+          std::make_unique<ort::DeviceMemory>(*environment_, *sessions_[place], false);
+    }
+    for (auto& each : programs) each = std::make_unique<Replay>(replay_, refill, memories_, stream);
   } else {
     steps_ = read_steps(request, sessions_);
     const ort::DeviceMemory* memory = memories_.empty() ? nullptr : memories_.back().get();
@@ -226,7 +242,10 @@ Writer Worker::block(const Reader& request) {
   if (streams_.size() == 1 && rate == 0) {
     result = run_block(first, limits, samples);
     if (const std::optional<std::size_t> untimed = first.untimed_part()) {
-      for (std::size_t i = 0; i < result.runs; ++i) samples_[i] -= parts_[*untimed][i];
+      for (std::size_t i = 0; i < result.runs; ++i) {
+        samples_[i] -= parts_[*untimed][i];
+        result.cpu_ns = std::max<std::int64_t>(result.cpu_ns - parts_[*untimed][i], 0);
+      }
     }
   } else {
     const auto seed = static_cast<std::uint64_t>(request.integer("seed"));
@@ -247,8 +266,9 @@ Writer Worker::block(const Reader& request) {
     reply.message("part", part);
   }
   if (const std::vector<std::int64_t> steps = first.step_times(result.runs); !steps.empty()) {
-    reply.message("part",
-                  Writer().bytes("name", "step").integers("samples", steps.data(), steps.size()));
+    reply.message(
+        "part",
+        Writer().bytes("name", first.step_name()).integers("samples", steps.data(), steps.size()));
   }
   reply.integer("elapsed_ns", result.elapsed_ns).integer("cpu_ns", result.cpu_ns);
   return reply;

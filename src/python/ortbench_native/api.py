@@ -139,7 +139,7 @@ def generate(
         paired = generating.PairedGenerating(gate.margin, gate.slower_by, gate.metric, gate.loss)
 
         def work(study: Study, parsed: Options) -> None:
-            groups = generation_groups(names, parsed, lists, text)
+            groups = generation_groups(names, parsed, lists, text, study.target.environment)
             if len(groups[0]) == 1 and (gate.is_set or gate.loss):
                 raise UsageError("there is nothing to compare; give a second model")
             generating.generate(study, groups, paired)
@@ -167,14 +167,15 @@ def tune(
     *,
     objective: Literal["latency", "throughput"] | None = None,
     bound: str | None = None,
-    budget: float = 60,
+    budget: float | None = None,
     **options: Unpack[Keywords],
 ) -> Report:
     """Find a model's best settings within `budget` seconds, as `ortbench tune` does."""
     with _naming_keywords():
         name = one_model(*_names([model]))
         parsed = _parsed(options, ("engine", "streams", "runs", "duration", "processes"))
-        seconds = checked(schema.Option("budget", schema.seconds(1e9), ""), budget)
+        kind = schema.Option("budget", schema.seconds(1e9), "")
+        seconds = None if budget is None else checked(kind, budget)
         goal = goal_of(parsed, name, objective, _bound(bound), seconds)
 
         def work(study: Study, parsed: Options) -> None:

@@ -15,6 +15,8 @@ class Keywords(TypedDict, total=False):
     shape: Mapping[str, Sweep[tuple[int, ...]]] | None
     input: Mapping[str, Any] | None
     data: Path | Iterable[Mapping[str, Any]] | Mapping[str, Any] | None
+    columns: str | None
+    header: Literal["yes", "no"] | None
     tokenizer: Path | None
     image_size: tuple[int, ...] | None
     image_layout: Literal["nchw", "nhwc", "nchw-bgr", "nhwc-bgr"] | None

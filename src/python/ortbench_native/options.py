@@ -125,7 +125,7 @@ def _with_recorded_settings(case: Case, options: Options) -> Case:
     from .recording.reading import read_recording
 
     with errors_about(name):
-        (recording := read_recording(Path(name))).check_not_empty()
+        (recording := read_recording(Path(name))).check_usable()
     return as_recorded(case, recording, options)
 
 
@@ -194,6 +194,8 @@ def _plain(value: Any) -> Any:
 
 def checked(option: Option, value: Any) -> Any:
     value = _plain(value)
+    if option.name == "columns" and isinstance(value, tuple):
+        value = ",".join(map(str, value))
     if not option.key:
         return _checked_values(option, value)
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
@@ -278,7 +280,14 @@ def _check_combinations(options: Options) -> None:
         raise UsageError("--runs is the total over all processes; raise it, or lower --processes")
     if "data" in options and (flag := _first_flag(options, "generate", "phase")):
         raise UsageError(f"--data gives the inputs, so {flag} cannot apply; give one of them")
-    reading = "tokenizer", "image_size", "image_layout", "image_scale", "sample_rate"
+    reading: tuple[str, ...] = (
+        "tokenizer",
+        "image_size",
+        "image_layout",
+        "image_scale",
+        "sample_rate",
+    )
+    reading += "columns", "header"
     if "data" not in options and (flag := _first_flag(options, *reading)):
         raise UsageError(f"{flag} says how to read --data; add that, or leave it out")
     if len(options.get("image_size", ())) > 2:

@@ -104,6 +104,8 @@ class Provider(Struct, frozen=True, kw_only=True):
     # Both count the optimised graph, and are empty for the CPU provider.
     nodes: dict[str, int] = field(default_factory=dict)
     cpu_operators: dict[str, int] = field(default_factory=dict)
+    copy_nodes: dict[str, int] = field(default_factory=dict)  # between host and device
+    waits_in_run: bool = False  # the host needs a result from the device before the run's end
     replays_graph: bool = False
 
     @property
@@ -225,17 +227,22 @@ class StepTime(Struct, frozen=True):
     ns: _Amount
     recorded_ns: _Amount | None = None  # what the calls took in the application
     threads: int | None = None
+    recorded_threads: int | None = None
+    p50_ns: int | None = None  # this and the next are of one call of a recorded model
+    p99_ns: int | None = None
 
 
 class RecordingFigures(Struct, frozen=True, kw_only=True):
     """Of the application, as it was recorded."""
 
-    command: str
+    command: str  # the program's name, without its arguments
     versions: tuple[str, ...]  # of its ONNX Runtime
     calls: int
     stored_calls: int
     application_ns: _Count
     calls_ns: _Time
+    calls_wall_ns: _Time | None = None  # calls that ran at once count once
+    is_changed: bool = False  # the replay has other models, settings or a device
     load_ns: _Time
     outside_share: float  # of its time, spent neither in calls nor in loading
     together_over_apart: float | None = None  # the replay's time, over that of each model alone
@@ -248,6 +255,8 @@ class GenerationFigures(Struct, frozen=True, kw_only=True):
     audio_seconds: float | None
     cache: str  # shared, growing, fixed or none
     cache_bytes: int  # at the end
+    fixed_cache_bytes: int = 0  # of those, the part that does not grow, as for cross-attention
+    context: int | None = None  # the most tokens that the model holds
     all_logits: bool | None  # for every position of the prompt; None where that has only one
     weight_bytes: int  # that a step reads
     step_curve: tuple[tuple[int, int], ...]  # (tokens in the cache, a step's mean nanoseconds)
@@ -512,7 +521,7 @@ class Peak(Struct, frozen=True, kw_only=True):
     threads: int
     gflops_per_s: Annotated[float, Meta(gt=0)]
     gigabytes_per_s: Annotated[float, Meta(gt=0)]
-    read_gigabytes_per_s: Annotated[float, Meta(gt=0)] | None = None  # with nothing written
+    read_gigabytes_per_s: Annotated[float, Meta(gt=0)] | None = None  # only older files have it
 
 
 class GateOutcome(Struct, frozen=True, kw_only=True):

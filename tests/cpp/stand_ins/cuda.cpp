@@ -61,6 +61,9 @@ CUresult cuDeviceGet(CUdevice* device, int number) {
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   *value = attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE ? 4096 : 0;
+  const int capability = std::stoi(scripted("CAPABILITY", "90"));
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = capability / 10;
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) *value = capability % 10;
   return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetPCIBusId(char* text, int, CUdevice device) {
@@ -93,6 +96,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   return queue_copy("cuMemcpyHtoDAsync", reinterpret_cast<void*>(to), from, bytes);
 }
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
+  if (!scripted("COUNTS_COPIES").empty()) note("download " + std::to_string(bytes));
   return queue_copy("cuMemcpyDtoHAsync", to, reinterpret_cast<void*>(from), bytes);
 }
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {

@@ -78,9 +78,10 @@ void add_cuda() {
 }
 
 void add_cuda_memory() {
-  ours.CreateMemoryInfo = [](const char* name, OrtAllocatorType kind, int, OrtMemType,
+  ours.CreateMemoryInfo = [](const char* name, OrtAllocatorType kind, int number, OrtMemType,
                              OrtMemoryInfo** out) noexcept {
     OrtStatus* status = real->CreateMemoryInfo("Cpu", kind, 0, OrtMemTypeDefault, out);
+    if (std::string(name) == "CudaPinned") note("pinned memory " + std::to_string(number));
     if (std::string(name) != "Cuda") host_memory.insert(*out);
     return status;
   };
@@ -96,6 +97,14 @@ void add_cuda_memory() {
 }
 
 void wrap_runs() {
+  ours.SynchronizeBoundInputs = [](OrtIoBinding* binding) noexcept {
+    if (!scripted("COUNTS_COPIES").empty()) note("device wait");
+    return real->SynchronizeBoundInputs(binding);
+  };
+  ours.SynchronizeBoundOutputs = [](OrtIoBinding* binding) noexcept {
+    if (!scripted("COUNTS_COPIES").empty()) note("device wait");
+    return real->SynchronizeBoundOutputs(binding);
+  };
   ours.Run = [](OrtSession* session, const OrtRunOptions* how, const char* const* names,
                 const OrtValue* const* inputs, size_t count, const char* const* wanted,
                 size_t outputs, OrtValue** out) noexcept {

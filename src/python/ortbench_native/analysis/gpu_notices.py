@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..core.provider_names import is_gpu
 from ..core.text import duration, listing, plural
-from ..records import Notice, Result
+from ..records import Notice, Provider, Result
 
 _BOUND_BY_LAUNCHES_FROM = 0.8  # of the compute time
 _THROTTLED_BELOW = 0.95  # of the top clock; the power cap often shows for a moment at full speed
@@ -13,6 +13,12 @@ _SHAPE_OPERATORS = frozenset({
     "Add", "Cast", "Concat", "ConstantOfShape", "Div", "Equal", "Expand", "Gather", "Mul", "Range",
     "Reshape", "Shape", "Slice", "Split", "Squeeze", "Sub", "Unsqueeze", "Where",
 })  # fmt: skip
+
+
+def has_only_shapes_on_cpu(provider: Provider) -> bool:
+    """Shape arithmetic belongs on the CPU, and reads nothing from the device."""
+    reads_device = "MemcpyToHost" in provider.copy_nodes
+    return not reads_device and _SHAPE_OPERATORS.issuperset(provider.cpu_operators)
 
 
 def has_idle_pool(result: Result) -> bool:
@@ -51,8 +57,9 @@ def _about_limits(result: Result) -> Iterator[Notice]:
     if "compute_ns" not in ns:
         return
     compute, copies = ns["compute_ns"], ns.get("h2d_ns", 0) + ns.get("d2h_ns", 0)
-    is_replayed = result.provider is not None and result.provider.replays_graph
-    if ns["enqueue_ns"] > _BOUND_BY_LAUNCHES_FROM * compute and not is_replayed:
+    # Where Run waits for the device, as it may in a replay, its time is not that of launching.
+    may_wait = result.provider and (result.provider.replays_graph or result.provider.waits_in_run)
+    if ns["enqueue_ns"] > _BOUND_BY_LAUNCHES_FROM * compute and not may_wait:
         yield Notice(
             "launch_bound",
             f"enqueueing takes {duration(ns['enqueue_ns'])} beside {duration(compute)} of compute, "

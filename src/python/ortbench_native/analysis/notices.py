@@ -6,7 +6,7 @@ from ..core.tensors import Value
 from ..core.text import duration, figure, listing, plural
 from ..records import Environment, Notice, Provider, Result
 from .distribution import SAMPLES_BEYOND_A_PERCENTILE
-from .gpu_notices import about_gpu, has_idle_pool
+from .gpu_notices import about_gpu, has_idle_pool, has_only_shapes_on_cpu
 
 _DISAGREEMENT = 0.10
 _MEAN_OVER_MEDIAN = 1.25
@@ -145,13 +145,13 @@ def about_load(result: Result) -> Iterator[Notice]:
 
 
 def about_fallback(provider: Provider) -> Iterator[Notice]:
-    if provider.cpu_nodes:
+    if provider.cpu_nodes and not has_only_shapes_on_cpu(provider):
         operators = listing((f"{n} {op}" for op, n in provider.cpu_operators.items()), 5)
         yield Notice(
             "cpu_fallback",
             f"{provider.cpu_nodes:,} of {sum(provider.nodes.values()):,} nodes run on the CPU"
-            f"{f' ({operators})' if operators else ''}, not on {provider.name}; shape arithmetic "
-            "belongs there, but other operators cost copies, so replace them in the model",
+            f"{f' ({operators})' if operators else ''}, not on {provider.name}; all but shape "
+            "arithmetic costs copies, so replace those operators in the model",
         )
 
 

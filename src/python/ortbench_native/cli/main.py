@@ -24,7 +24,7 @@ _TASKS = {
     "timing": ("run", "generate", "record", "inspect"),
     "comparing": ("compare", "bisect"),
     "optimising": ("tune", "profile", "overhead"),
-    "results and set-up": ("report", "providers", "build-runner", "completion"),
+    "results and set-up": ("report", "providers", "cache", "build-runner", "completion"),
     "suites and stand-ins": (),  # all the other commands
 }
 _PERF_TEST = "Stand in for onnxruntime_perf_test, with its flags, output and statuses."

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..core.errors import UsageError
+from ..core.case import Workload
+from ..core.errors import BenchmarkError, UsageError
 from ..core.files import NEVER_OVERWRITTEN, is_stream, user_path
 from ..core.keys import short_hash
+from ..models.data_places import find_data
+from ..models.decoders.files import COMPANIONS
 from ..models.discovery import files_behind
 from ..store.result_file import is_result_file
 
@@ -35,8 +38,19 @@ def check_not_read(flag: str, path: Path, read: Iterable[str]) -> None:
     if not path.is_file():
         return
     in_hub_cache = any(folder.name.startswith("models--") for folder in path.resolve().parents)
-    if in_hub_cache or any(_is_same(path, file) for name in read for file in files_behind(name)):
+    if in_hub_cache or any(_is_same(path, file) for name in read for file in _files_of(name)):
         raise UsageError(f"{flag} {path} would overwrite an input; give another file name")
+
+
+def _files_of(name: str) -> Iterator[Path]:
+    """A sweep saves its first row before it opens its last model, so these are found beforehand."""
+    files = files_behind(name)
+    yield from files
+    folders = {each for file in files for each in (file, file.parent)}
+    folders |= {folder / ".." for folder in folders if folder.absolute().name == "onnx"}
+    yield from (folder / companion for folder in folders for companion in COMPANIONS)
+    with suppress(BenchmarkError, OSError, ValueError):  # most names are no data
+        yield from find_data(Workload(model="", data=name), Path())
 
 
 def _is_same(path: Path, other: Path) -> bool:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..core.case import Case
+from ..core.cache import cache_entry
+from ..core.case import TENSOR_FILE_SUFFIXES, Case
 from ..core.errors import UsageError
-from ..core.files import cache_folder, link_or_copy, user_path
-from ..core.keys import TENSOR_FILE_SUFFIXES, with_paths
+from ..core.files import link_or_copy, user_path
+from ..core.keys import with_paths
 from ..core.provider_names import is_library
 from ..models import conv_model, examples
 from ..models.data_places import files_read
@@ -85,7 +86,7 @@ def pack(
 
 
 def stored(digest: str) -> Path:
-    return cache_folder("cluster") / digest
+    return cache_entry("cluster", digest)
 
 
 def unpack(cases: Sequence[Case], files: Mapping[str, str], folder: Path) -> Sequence[Case]:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import msgspec
 from filelock import FileLock, Timeout
 
+from ..core.cache import cache_folder
 from ..core.case import Case
 from ..core.errors import BenchmarkError
-from ..core.files import cache_folder, sha256_of
+from ..core.files import sha256_of
 from ..measure.events import Advanced, Event, Judged
 from ..records import Environment, Part
 from ..studies.study import Method, Study

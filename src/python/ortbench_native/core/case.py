@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from . import schema
 
+TENSOR_FILE_SUFFIXES = (".npy", ".pb")
+
 
 class Generation(Struct, frozen=True, kw_only=True):
     """A length that is None takes its default, within the model's context."""
@@ -34,11 +36,13 @@ class Workload(Struct, frozen=True, kw_only=True):
     generation: Generation | None = None  # a sample is then a whole generation
     replacements: dict[str, str] = field(default_factory=dict)  # of a recording's models
     own_settings: tuple[str, ...] = ()  # those that each of a recording's models keeps as recorded
-    tokenizer: str | None = None  # this and the next four say how to read the data
+    tokenizer: str | None = None  # this and the rest say how to read the data
     image_size: tuple[int, ...] | None = None
     image_layout: str | None = None
     image_scale: str | None = None
     sample_rate: int | None = None
+    columns: str | None = None
+    header: str | None = None
 
     @property
     def companions(self) -> dict[str, str]:
@@ -59,6 +63,12 @@ class Workload(Struct, frozen=True, kw_only=True):
     def inputs_asked(self) -> tuple[object, ...]:
         """The sizes in which a side of a comparison may differ from the baseline."""
         return self.batch, self.dims, self.shapes, self.phase
+
+    @property
+    def reads_data(self) -> bool:
+        """Whether any input's values come from a file, and must stay out of results."""
+        is_file = (text.lower().endswith(TENSOR_FILE_SUFFIXES) for text in self.overrides.values())
+        return self.data is not None or any(is_file)
 
     @property
     def shapes_its_inputs(self) -> bool:

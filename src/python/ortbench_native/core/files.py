@@ -1,55 +1,27 @@
-"""The cache folder, hashing files, and writing a file so that it is whole or untouched."""
+"""Reading and hashing files, and writing a file so that it is whole or untouched."""
 
 import hashlib
 import os
 import secrets
 import shutil
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import BenchmarkError
 
-_KEPT_SECONDS = 30 * 24 * 3600
-OUR_SIGN = "made-by-ortbench"  # in the cache, which is also our folder when this is a device
 LFS_POINTER_START = b"version https://git-lfs"
 NEVER_OVERWRITTEN = (
     ".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz", ".safetensors",
     ".pdmodel", ".pdiparams", ".nb", ".so", ".dll", ".dylib",
 )  # fmt: skip
+_inputs: set[str] = set()  # the stamps of the files that this process has read as inputs
 
 
 def user_path(text: str | Path) -> Path:
     """With `~` expanded. Path's own method raises where `~name` is nobody's."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
-
-
-def cache_folder(name: str) -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
-    root = os.environ.get("ORTBENCH_CACHE") or Path(base, "ortbench_native")
-    folder = user_path(Path(root, name)).absolute()
-    try:
-        if not folder.is_dir():
-            folder.with_name(OUR_SIGN).mkdir(parents=True, exist_ok=True)
-            folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise BenchmarkError(
-            f"cannot make the cache folder {folder} ({error.strerror}); "
-            "set ORTBENCH_CACHE to a folder that you can write"
-        ) from error
-    return folder
-
-
-def expiring_cache_folder(name: str) -> Path:
-    """What it holds is dropped after 30 days."""
-    folder = cache_folder(name)
-    for path in folder.iterdir():
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                (shutil.rmtree if path.is_dir() else os.unlink)(path)
-    return folder
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -68,6 +40,12 @@ def refuse_lfs_pointer(path: Path, kind: type[BenchmarkError] = BenchmarkError) 
             raise kind(f"{path} is a Git LFS pointer, not the file itself; run 'git lfs pull'")
 
 
+def check_input(path: Path, kind: type[BenchmarkError] = BenchmarkError) -> None:
+    """Call this before opening a user's file. From then on, nothing is written over it."""
+    refuse_lfs_pointer(path, kind)
+    _inputs.update(map(repr, stamp_of([path])))
+
+
 def is_stream(path: Path) -> bool:
     """True of a device or a pipe, such as /dev/null, which must never be replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
@@ -77,6 +55,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         if is_stream(path):
             path.write_bytes(content)
+        elif not _inputs.isdisjoint(map(repr, stamp_of([path]))):
+            raise BenchmarkError(f"{path} was read as an input, so it is kept; give another name")
         else:
             _replace(path.resolve(), content)
     except OSError as error:

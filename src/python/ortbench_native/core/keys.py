@@ -8,10 +8,8 @@ from pathlib import PurePath
 import msgspec
 from msgspec.structs import asdict, replace
 
-from .case import Case, Plan, Settings
+from .case import TENSOR_FILE_SUFFIXES, Case, Plan, Settings
 from .provider_names import is_library
-
-TENSOR_FILE_SUFFIXES = (".npy", ".pb")
 
 
 def short_hash(value: object) -> str:

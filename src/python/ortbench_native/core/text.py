@@ -11,13 +11,6 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
-def decoded(content: bytes) -> str:
-    """Text as an editor or a spreadsheet may have saved it."""
-    from bs4 import UnicodeDammit  # it is slow to import
-
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-
-
 def one_line(text: str) -> str:
     return printable(re.sub(r"\s*[\r\n]\s*", " ", text.strip()))
 

@@ -49,6 +49,8 @@ class Engine(NamedTuple):
 
     def command(self, runtime: RuntimeFiles) -> list[str]:
         """The command that starts a worker on this machine."""
+        if self.is_native and runtime.needs_python:
+            return python_command(f"{__package__}.native", self.name)
         if self.is_native:
             return [str(RUNNER)]
         first_on_path = []

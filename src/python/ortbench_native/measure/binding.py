@@ -16,10 +16,7 @@ class Binding(NamedTuple):
 
     captures: bool = False
     cuda_device: int | None = None  # where the session works on a stream of ours
-
-    @property
-    def has_fixed_buffers(self) -> bool:
-        return self.captures or self.cuda_device is not None
+    has_fixed_buffers: bool = False
 
     def stream_fields(self) -> Fields:
         return {} if self.cuda_device is None else {"cuda_stream": self.cuda_device}
@@ -57,13 +54,37 @@ def binding_for(case: Case, program: Program, plan: ProviderPlan) -> Binding:
         refuse_fixed_buffers(settings, obstacle)
         return Binding()
     captures = plan.name in CAPTURING_BY_DEFAULT if settings.graph is None else settings.graph
-    return Binding(captures, plan.nvidia_device if plan.takes_our_stream else None)
+    if captures and plan.name == "tensorrt" and len(program.first_of_each_shape()) > 1:
+        raise UsageError(
+            "TensorRT keeps one graph, and the data has several shapes; give --graph off"
+        )
+    return Binding(captures, _stream_device(plan), captures or plan.takes_our_stream)
+
+
+def _stream_device(plan: ProviderPlan) -> int | None:
+    return plan.nvidia_device if plan.takes_our_stream else None
+
+
+def generation_binding(settings: Settings, plan: ProviderPlan) -> Binding:
+    """Our stream reads back the one row of logits that a choice needs."""
+    return Binding(cuda_device=_stream_device(plan) if settings.tensors == "resident" else None)
+
+
+def replay_binding(settings: Settings, plan: ProviderPlan) -> Binding:
+    """For a recording in which a model with these settings captures a graph."""
+    if settings.streams > 1:
+        raise UsageError(
+            "a captured graph has one caller; leave out --streams, or give --graph off"
+        )
+    if flags := _flags_needing_our_stream(settings):
+        raise UsageError(f"{flags[0]} does not work with a recording; leave the flag out")
+    return Binding(True, _stream_device(plan), has_fixed_buffers=True)
 
 
 def _obstacle(settings: Settings, program: Program) -> str | None:
     """What keeps a case from running over fixed buffers."""
     step, *others = program.steps
-    if others or step.repeat > 1 or program.generation or program.replay:
+    if others or step.repeat > 1 or program.generation:
         return "a program of several calls"
     if step.feedback:
         return "state that is fed back (see --no-feedback)"

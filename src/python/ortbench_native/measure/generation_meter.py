@@ -6,20 +6,37 @@ from msgspec.structs import replace
 
 from ..analysis import generation
 from ..analysis.distribution import Distribution, Histogram
+from ..core.errors import BenchmarkError
 from ..core.metrics import Block
 from ..core.tensors import to_array
 from ..core.text import printable
 from ..models.decoders import tokenizer
 from ..models.decoders.files import TOKENIZER
 from ..records import GenerationFigures, MetricValue, Notice, Result, StepTime
+from ..workers.worker import Worker
 from ..workloads.program import GenerationPlan
 from .meters import Meter
+from .output_check import OutputCheck
 from .side import Side
 
 _NOT_FINITE = Notice(
     "non_finite_output",
     "NaN or infinity in the logits, so its tokens mean nothing; check the export and its precision",
 )
+
+
+class GenerationCheck(OutputCheck):
+    def check_outputs(self, worker: Worker) -> None:
+        super().check_outputs(worker)
+        plan = self.program.generation
+        assert plan is not None
+        # The last call took one token. A cache that has only that is not the whole cache.
+        has_steps = plan.request.tokens > 1 and plan.token_bytes
+        if has_steps and self.facts["growing_cache_bytes"] == plan.token_bytes:
+            raise BenchmarkError(
+                "it returns only the new tokens' cache, which its application must append; export "
+                "it with the whole cache as its output, or use 'ortbench record'"
+            )
 
 
 class GenerationMeter(Meter):
@@ -62,7 +79,11 @@ class GenerationMeter(Meter):
         request, asked = plan.request, side.case.workload.generation
         assert asked is not None
         known = int(request.ids.shape[1])
-        has_text = TOKENIZER in asked.companions and (asked.text or result.workload.overrides)
+        if side.case.workload.reads_data:
+            ids = ()  # a transcript or an answer would give the data away
+        has_text = (
+            ids and TOKENIZER in asked.companions and (asked.text or result.workload.overrides)
+        )
         figures = GenerationFigures(
             prompt=request.prompt_tokens,
             depth=request.depth,
@@ -70,6 +91,8 @@ class GenerationMeter(Meter):
             audio_seconds=request.audio_seconds,
             cache=plan.cache,
             cache_bytes=facts["cache_bytes"],
+            fixed_cache_bytes=facts["cache_bytes"] - facts["growing_cache_bytes"],
+            context=plan.context,
             all_logits=facts["first_logit_rows"] > 1 if known - request.depth > 1 else None,
             weight_bytes=plan.weight_bytes,
             step_curve=generation.step_curve([ns / self._runs for ns in self._by_position], known),

@@ -1,18 +1,20 @@
 """Describes the inputs that were timed."""
 
+from ..core.case import Workload
 from ..core.tensors import Feed, Port, to_array
 from ..core.text import printable
 from ..records import Input
 from ..workloads.program import Program
 
 
-def describe_inputs(program: Program) -> tuple[Input, ...]:
-    """Describes the first set."""
+def describe_inputs(program: Program, workload: Workload) -> tuple[Input, ...]:
+    """Describes the first set. A result is shared freely, so it has no values of a user's data."""
     ports = {port.name: port for port in program.inputs}
-    return tuple(describe_input(feed, ports.get(feed.name)) for feed in program.sets[0])
+    shows_values = not (program.data or workload.reads_data)
+    return tuple(describe_input(f, ports.get(f.name), shows_values) for f in program.sets[0])
 
 
-def describe_input(feed: Feed, port: Port | None) -> Input:
+def describe_input(feed: Feed, port: Port | None, shows_values: bool) -> Input:
     reason = printable(feed.reason)
     if not feed.tensors:
         dtype = port.dtype if port else ""
@@ -20,10 +22,10 @@ def describe_input(feed: Feed, port: Port | None) -> Input:
     tensor = feed.tensors[0]
     if tensor.bounds is None:
         values = "given"
-        if tensor.count <= 16:
+        if shows_values and tensor.count <= 16:
             shown = repr if tensor.dtype == "string" else str
             values = f"[{', '.join(map(shown, to_array(tensor).ravel()))}]"
-        elif tensor.dtype in ("int32", "int64"):  # such as tokens and positions
+        elif shows_values and tensor.dtype in ("int32", "int64"):  # such as positions
             values = f"{(items := to_array(tensor)).min()}..{items.max()}"
     else:
         low, high = (f"{end:g}" if isinstance(end, float) else str(end) for end in tensor.bounds)

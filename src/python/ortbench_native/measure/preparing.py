@@ -1,21 +1,33 @@
 """Gives a side its program, with the check and the meter that go with it."""
 
 from ..workloads.program import Program
-from .binding import binding_for
+from .binding import binding_for, replay_binding
 from .output_check import OutputCheck
 from .side import Side
 
 
 def give_program(side: Side, program: Program, keep_values: bool = False) -> None:
-    check: type[OutputCheck] = OutputCheck
     if program.replay:
-        from .replay import ReplayCheck, ReplayMeter
-
-        check = ReplayCheck
-        side.meters.append(ReplayMeter())
+        _give_replay(side, program)
+        return
+    check: type[OutputCheck] = OutputCheck
     side.binding = binding_for(side.case, program, side.resolver.providers(side.case.settings))
     if side.binding.captures:
         from .graph_check import GraphCheck  # it imports NumPy, which is slow
 
         check = GraphCheck
     side.prepare(check(side.case, program, keep_values))
+
+
+def _give_replay(side: Side, program: Program) -> None:
+    from .replay import ReplayCheck, ReplayMeter  # it imports NumPy, which is slow
+
+    assert program.replay is not None
+    settings = [program.case_of(source, side.case).settings for source in program.sources]
+    captured = tuple(n for n, each in enumerate(settings) if each.graph and each.provider != "cpu")
+    if captured:
+        first = settings[captured[0]]
+        side.binding = replay_binding(first, side.resolver.providers(first))
+    plan = program.replay._replace(captured=captured)
+    side.meters.append(ReplayMeter(plan))
+    side.prepare(ReplayCheck(side.case, program._replace(replay=plan)))

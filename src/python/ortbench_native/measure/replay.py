@@ -3,12 +3,16 @@
 from collections import Counter
 from statistics import median
 
+import numpy as np
 from msgspec.structs import replace
 
+from ..analysis.distribution import Distribution
 from ..core.errors import BenchmarkError
 from ..core.metrics import Block
+from ..core.tensors import Value
 from ..core.text import difference, listing, printable
 from ..quality.judge import agreement
+from ..recording.entries import program_of
 from ..records import Input, Notice, RecordingFigures, Result, StepTime
 from ..workers.process import WorkerRefusal
 from ..workers.worker import Worker
@@ -33,32 +37,46 @@ class ReplayCheck(OutputCheck):
         plan = _plan_of(self)
         try:
             self.mean_ns = max(worker.probe(_WHOLE_PASS).ns, 1)
-            differing = [name for n, name in enumerate(plan.names) if self._differs(worker, n)]
+            statuses = {name: self._status(worker, n) for n, name in enumerate(plan.names)}
         except WorkerRefusal as error:
             advice = "check --replace and the session settings"
             raise BenchmarkError(f"a recorded call failed: {error}; {advice}") from error
-        if any(call.recorded for call in plan.calls):
+        differing = [name for name, status in statuses.items() if status == "different"]
+        if differing or "same" in statuses.values():
             self.verified = not differing
+        if any(statuses[plan.names[model]] == "different" for model in plan.captured):
+            raise BenchmarkError(
+                "a captured graph's outputs are not the recorded ones; give --graph off"
+            )
         if differing:
             self.notices["replay_differs"] = Notice(
                 "replay_differs",
-                f"the outputs of {listing(differing)} differ from the recorded ones; unless the "
-                "model is random or a flag changed its precision, check the runtime's version",
+                f"the outputs of {listing(differing)} differ from the recorded ones; check "
+                "whether a flag, the runtime or the machine has changed their precision",
             )
 
-    def _differs(self, worker: Worker, model: int) -> bool:
+    def _status(self, worker: Worker, model: int) -> str:
+        """Returns same, different, random, or unknown where no output was recorded."""
         calls = _plan_of(self).calls
         places = [n for n, call in enumerate(calls) if call.model == model and call.recorded]
-        for place in places[:: -(-len(places) // _MOST_CHECKED_CALLS) or 1]:
+
+        def outputs_of(place: int) -> dict[str, Value]:
             outputs = worker.probe(FIRST_CALL + place, contents=True).outputs
-            values = dict(zip(calls[place].outputs, outputs, strict=True))
+            return dict(zip(calls[place].outputs, outputs, strict=True))
+
+        for place in places[:: -(-len(places) // _MOST_CHECKED_CALLS) or 1]:
+            values = outputs_of(place)
             if agreement([calls[place].recorded], [values], *self.tolerances).differs:
-                return True
-        return False
+                is_random = agreement([values], [outputs_of(place)], *self.tolerances).differs
+                return "random" if is_random else "different"
+        return "same" if places else "unknown"
 
 
 class ReplayMeter(Meter):
-    def __init__(self) -> None:
+    def __init__(self, plan: ReplayPlan) -> None:
+        models = np.array([plan.calls[place].model for place in plan.order])
+        self._turns = [np.flatnonzero(models == n) for n in range(len(plan.names))]
+        self._calls = [Distribution() for _ in plan.names]
         self._parts_ns, self._runs = Counter[str](), 0
         self._together_over_apart: list[float] = []
         self._checking_ns = 0
@@ -66,6 +84,10 @@ class ReplayMeter(Meter):
     def add(self, block: Block, lead_in: int) -> None:
         self._runs += block.runs
         self._parts_ns.update({name: sum(part) for name, part in block.parts.items()})
+        if "call" in block.parts:
+            by_run = np.asarray(block.parts["call"]).reshape(-1, sum(map(len, self._turns)))
+            for calls, turns in zip(self._calls, self._turns, strict=True):
+                calls.add(memoryview(by_run[:, turns].tobytes()).cast("q"))
 
     def after_timing(self, side: Side) -> None:
         """A pool that spins after its own call takes the cores from the next model's."""
@@ -92,6 +114,11 @@ class ReplayMeter(Meter):
                 self._parts_ns[f"session_{n}"] / max(self._runs, 1),
                 recorded_ns[n],
                 side.sessions[n].threads if n < len(side.sessions) else None,
+                recording.models[n].threads,
+                *(
+                    self._calls[n].percentile(s) if self._calls[n].count else None
+                    for s in (0.5, 0.99)
+                ),
             )
             for n, name in enumerate(plan.names)
         )
@@ -102,16 +129,17 @@ class ReplayMeter(Meter):
                 f"the models are {difference(median(ratios))} together than apart, because their "
                 "thread pools contend; try --spinning off or --pool shared, or run 'ortbench tune'",
             )
-        inside_ns = min(recording.calls_wall_ns + recording.load_ns, recording.application_ns)
         figures = RecordingFigures(
-            command=recording.header.command,
+            command=printable(program_of(recording.header)),
             versions=tuple(sorted(recording.versions)),
             calls=len(recording.calls),
             stored_calls=len(recording.stored),
             application_ns=recording.application_ns,
             calls_ns=recording.inside_ns,
             load_ns=recording.load_ns,
-            outside_share=1 - inside_ns / recording.application_ns,
+            calls_wall_ns=recording.calls_wall_ns,
+            outside_share=1 - recording.runtime_ns / recording.application_ns,
+            is_changed=_is_changed(side),
             together_over_apart=median(ratios) if ratios else None,
         )
         return replace(
@@ -125,6 +153,18 @@ class ReplayMeter(Meter):
         )
 
 
+def _is_changed(side: Side) -> bool:
+    """Whether the user asked for anything else than what was recorded."""
+    program, case = side.program, side.case
+    assert program.replay is not None
+    asked = (program.case_of(source, case).settings for source in program.sources)
+    return bool(case.workload.replacements or side.target.is_remote) or any(
+        replace(settings, runtime="installed", custom_ops=())
+        != replace(model.settings, custom_ops=())
+        for settings, model in zip(asked, program.replay.recording.models, strict=True)
+    )
+
+
 def _inputs(plan: ReplayPlan) -> list[Input]:
     """Those of each model's first stored call."""
     found = []
@@ -136,9 +176,6 @@ def _inputs(plan: ReplayPlan) -> list[Input]:
             reason = (
                 f"recorded; the first of {len(shapes):,} shapes" if len(shapes) > 1 else "recorded"
             )
-            described = describe_input(feed, None)
-            # A result file is shared more freely than a recording, so it shows no values.
-            found.append(
-                replace(described, name=f"{name}: {feed.name}", reason=reason, values="given")
-            )
+            described = describe_input(feed, None, shows_values=False)
+            found.append(replace(described, name=f"{name}: {feed.name}", reason=reason))
     return found

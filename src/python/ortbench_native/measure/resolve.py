@@ -11,7 +11,7 @@ from .. import _core, engines
 from ..analysis.stopping import processes_for_runs
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import refuse_lfs_pointer, sha256_of, stamp_of
+from ..core.files import check_input, sha256_of, stamp_of
 from ..core.tensors import InputSet, Value
 from ..core.text import listing
 from ..models.data_places import files_read
@@ -71,7 +71,10 @@ class Resolver:
             self.provider_threads(settings)
 
     def runtime(self, settings: Settings) -> RuntimeFiles:
-        return self._once(None, settings.runtime, lambda: self.target.runtime(settings.runtime))
+        files = self._once(None, settings.runtime, lambda: self.target.runtime(settings.runtime))
+        libraries = settings.custom_ops
+        needs_python = self._once(None, libraries, lambda: any(map(_is_extension, libraries)))
+        return files._replace(needs_python=needs_python)
 
     def providers(self, settings: Settings) -> ProviderPlan:
         if engines.find(settings.engine).package:
@@ -224,6 +227,7 @@ class Resolver:
         settings = case.settings
         is_plain = settings.provider == "cpu" and engines.find(settings.engine).is_native
         is_here = not (self.target.is_remote or settings.saved_optimized)
+        is_here = is_here and not self.runtime(settings).needs_python
         if not (is_plain and is_here and case.plan.runs and processes_for_runs(case) == 1):
             return False
         with suppress(Exception):  # preparing the case reports it
@@ -275,6 +279,11 @@ class Resolver:
         return setups
 
 
+def _is_extension(library: str) -> bool:
+    """PyPI's onnxruntime-extensions, for one, has its operators in a Python module."""
+    return Path(library).is_file() and b"\0PyInit_" in Path(library).read_bytes()
+
+
 def _for_placement(settings: Settings) -> Settings:
     return replace(settings, tensors=None, graph=None, flush_l2=False)
 
@@ -291,4 +300,4 @@ def _check_machine(settings: Settings, environment: Environment) -> None:
     for library in settings.custom_ops:
         if not Path(library).is_file():
             raise UsageError(f"--custom-ops {library} does not exist; check the path")
-        refuse_lfs_pointer(Path(library), UsageError)
+        check_input(Path(library), UsageError)

@@ -75,6 +75,10 @@ class Side:
         return self.check.program
 
     @property
+    def keeps_default_threads(self) -> bool:
+        return bool(self.check and self.program.keeps_default_threads and not self.cores)
+
+    @property
     def worker(self) -> Worker:
         assert self._worker is not None
         return self._worker
@@ -172,7 +176,10 @@ class Side:
             own = settings if path == source.file.path else replace(settings, optimization="none")
             plan = self.resolver.providers_for(source, settings)
             library = self.resolver.runtime(own).library
-            fields = plan.fields(self.binding.captures) | {"further": bool(sessions)}
+            captures = self.binding.captures and self.program.captures(source)
+            fields = plan.fields(captures) | {"further": bool(sessions)}
+            if self.keeps_default_threads and not settings.threads:
+                fields["threads"] = 0
             try:
                 sessions.append(self.worker.open(path, library, own, extra=fields | extra))
             finally:

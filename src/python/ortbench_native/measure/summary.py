@@ -99,7 +99,7 @@ def _program_fields(side: Side) -> dict[str, Any]:
         "model": printable(program.source.file.name),
         "model_sha256": None if is_replaced else program.source.sha256,
         "model_bytes": None if is_replaced else program.source.byte_size,
-        "inputs": describe_inputs(program),
+        "inputs": describe_inputs(program, side.case.workload),
         "outputs": side.check.described,
         "dims": {
             name: size
@@ -120,6 +120,8 @@ def _most_cores(result: Result, side: Side) -> int:
     settings = result.settings
     pinned = () if settings.affinity else result.cores
     cores = len(pinned or side.target.environment.available_cores)
+    if side.keeps_default_threads:  # the runtime pins those to cores of its own choice
+        cores = side.target.environment.logical_cores
     # Other providers, libraries and engines may start threads that are not counted.
     is_counted = settings.provider == "cpu" and settings.execution_mode == "sequential"
     is_counted = is_counted and len(side.program.sources) == 1  # each session has its own pool

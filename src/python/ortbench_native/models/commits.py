@@ -7,8 +7,9 @@ import os
 import subprocess
 from pathlib import Path, PurePosixPath
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import cache_folder, drafted_folder, user_path
+from ..core.files import drafted_folder, user_path
 from ..core.keys import short_hash
 from .skeleton import read_skeleton
 
@@ -66,7 +67,7 @@ def checked_out(name: str) -> Path:
     revision, file = split(name)
     repository = Repository(file)
     commit, path = repository.commit(revision), PurePosixPath(repository.path)
-    folder = cache_folder("commits") / short_hash([commit, repository.path])
+    folder = cache_entry("commits", short_hash([commit, repository.path]))
     if not folder.exists():
         with drafted_folder(folder) as draft:
             repository.copy(commit, path, draft, path.name)

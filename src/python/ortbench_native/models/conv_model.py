@@ -5,8 +5,9 @@ import math
 from pathlib import Path
 
 from ..conv_shape import ConvShape, shape_named
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError
-from ..core.files import cache_folder, cannot_write, drafted_folder
+from ..core.files import cannot_write, drafted_folder
 from ..core.tensors import Array, Tensor, to_array
 
 PREFIX = "conv:"
@@ -37,7 +38,7 @@ def reference(shape: ConvShape, image: Array, weights: Array) -> Array:
 
 def build(name: str) -> Path:
     digest = hashlib.sha256(f"{_EDITION} {name}".encode()).hexdigest()[:16]
-    folder = cache_folder("conv") / digest
+    folder = cache_entry("conv", digest)
     if not folder.exists():
         try:
             with drafted_folder(folder) as draft:

@@ -12,13 +12,13 @@ from onnx import numpy_helper
 
 from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
-from ..core.files import refuse_lfs_pointer
+from ..core.files import check_input
 from ..core.tensors import Array, Feed, Port, Tensor, Value, from_array, numpy_dtype, to_array
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    refuse_lfs_pointer(path)
+    check_input(path)
     try:
         yield
     except OSError as error:

@@ -1,32 +1,34 @@
 """Finds the user's data, without reading it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..core.case import Workload
+from ..core.case import TENSOR_FILE_SUFFIXES, Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import user_path
-from ..core.keys import TENSOR_FILE_SUFFIXES
-from ..core.text import listing, natural_key
+from ..core.text import listing, natural_key, plural
 from ..recording.entries import is_recording
-from .decoders.files import PREPROCESSOR, TOKENIZER, file_beside, tokenizer_file
+from .decoders.files import COMPANIONS, file_beside, tokenizer_file
 from .discovery import ModelFile
 
 _SET_FOLDER = re.compile(r"test_data_set_?\d+", re.I)
 _TENSOR_FILE = re.compile(r"(input|output)_?(\d+)\.(?:pb|npy)", re.I)
 _SUFFIXES = {
     "tensors": ".npz .npy",
-    "tables": ".csv .tsv .parquet .pq",
+    "tables": ".csv .tsv .parquet .pq .jsonl .ndjson",
     "texts": ".txt .text",
-    "images": ".png .jpg .jpeg .bmp .gif .tif .tiff .webp .ppm .pgm",
-    "sound": ".wav .flac .ogg .mp3",
+    # A format that cannot be read is listed too, so that it is refused and not passed over.
+    "images": ".png .jpg .jpeg .jpe .jfif .bmp .gif .tif .tiff .webp .avif .jp2 .ppm .pgm .pbm "
+    ".pnm .tga .heic .heif .jxl",
+    "sound": ".wav .flac .ogg .oga .opus .mp3 .aiff .aif .aifc .au .caf .w64 .m4a .aac .wma",
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_DEEPEST_FOLDER = 2  # pictures often lie in one folder for each class
+_COVER = re.compile(r"cover|folder|front|back|album_?art.*", re.I)
 _ADVICE = (
-    "give a recording, an .npz, .npy, .csv, .parquet or .txt file, images, WAV files, or a folder "
-    "with input_0.pb or test_data_set_N"
+    "give a recording, an .npz, .npy, .csv, .parquet, .jsonl or .txt file, images, sound, or a "
+    "folder with input_0.pb or test_data_set_N"
 )
 
 
@@ -73,12 +75,16 @@ def find_data(workload: Workload, model: Path) -> list[Path]:
         return sets
     if is_recording(place) or tensor_files(place, "input"):
         return [place]
-    if archives := [path for path in _visible(place, 0) if path.suffix.lower() == ".npz"]:
+    files = list(_visible(place))
+    by_kind = {k: [p for p in files if _KINDS.get(p.suffix.lower()) == k] for k in _SUFFIXES}
+    archives = [path for path in by_kind["tensors"] if path.suffix.lower() == ".npz"]
+    if any(path.parent == place for path in archives):
         return archives
-    files = list(_visible(place, _DEEPEST_FOLDER))
-    for kind in ("images", "sound"):
-        if found := [path for path in files if _KINDS.get(path.suffix.lower()) == kind]:
-            return found
+    pictures = [path for path in by_kind["images"] if not _COVER.fullmatch(path.stem)]
+    if by_kind["sound"] and len(by_kind["sound"]) >= len(pictures):
+        return by_kind["sound"]
+    if found := by_kind["images"] or archives:
+        return found
     suffixes = listing(dict.fromkeys(path.suffix or path.name for path in files), 3)
     problem = (
         f"holds only files of an unsupported format for a folder ({suffixes})"
@@ -88,13 +94,23 @@ def find_data(workload: Workload, model: Path) -> list[Path]:
     raise UsageError(f"--data {workload.data} {problem}; {_ADVICE}")
 
 
-def _visible(folder: Path, depth: int) -> Iterator[Path]:
+def _visible(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The files at any depth. A link that leads back up is not followed."""
+    above |= {folder.resolve()}
     for path in _entries(folder):
         if not path.name.startswith((".", "__MACOSX")):
             if not path.is_dir():
                 yield path
-            elif depth:
-                yield from _visible(path, depth - 1)
+            elif path.resolve() not in above:
+                yield from _visible(path, above)
+
+
+def passed_over(data: str, used: Sequence[Path]) -> list[str]:
+    """Counts a folder's other files by their suffixes."""
+    folder = user_path(data)
+    others = set(_visible(folder)) - set(used) if folder.is_dir() else set()
+    counts = Counter(path.suffix.lower() or "other" for path in others)
+    return [plural(count, f"{suffix} file") for suffix, count in sorted(counts.items())]
 
 
 def files_read(workload: Workload, model: ModelFile | None) -> list[Path]:
@@ -111,8 +127,7 @@ def files_read(workload: Workload, model: ModelFile | None) -> list[Path]:
         roles = ("input", "output") if place.is_dir() else ()
         files += [path for role in roles for _, path in tensor_files(place, role)] + [place]
     if kind != "tensors":
-        beside = (file_beside(workload.model, n) for n in (TOKENIZER, PREPROCESSOR, "config.json"))
-        files += filter(None, beside)
+        files += filter(None, (file_beside(workload.model, name) for name in COMPANIONS))
         files += [tokenizer_file(workload.tokenizer)] if workload.tokenizer else []
     return [path for path in files if path.is_file()]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import refuse_lfs_pointer, user_path
+from ..core.files import check_input, user_path
 from ..core.text import natural_key, printable
 from ..recording.entries import is_recording
 from . import commits, conv_model, examples, given, hub
@@ -134,7 +134,7 @@ def open_model(name: str) -> ModelFile:
     if is_recording(folder := Path(name).absolute()):
         from ..recording.reading import read_recording
 
-        busiest = open_model(str(read_recording(folder).busiest.path))
+        busiest = open_model(str(read_recording(folder).busiest.loadable_path()))
         return busiest._replace(name=name, recording=folder)
     if name.startswith(hub.PREFIX):
         name = hub.choose_file(name)
@@ -153,7 +153,7 @@ def open_model(name: str) -> ModelFile:
         from .paddle_models.conversion import converted
 
         for file in paddle.files():
-            refuse_lfs_pointer(file)
+            check_input(file)
         path = converted(paddle)
     skeleton = read_skeleton(path)
     external = skeleton.external_files() if skeleton else {}
@@ -170,7 +170,7 @@ def open_model(name: str) -> ModelFile:
             raise BenchmarkError(
                 f"its external data file '{location}' is missing; copy it beside the model"
             )
-        refuse_lfs_pointer(side)
+        check_input(side)
         if side.stat().st_size < needed:
             raise BenchmarkError(f"its external data file '{location}' is truncated; copy it again")
     return ModelFile(name, path, skeleton, tuple(path.parent / each for each in external), paddle)

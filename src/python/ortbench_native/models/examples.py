@@ -3,8 +3,9 @@
 import math
 from pathlib import Path
 
+from ..core.cache import cache_entry
 from ..core.errors import UsageError
-from ..core.files import cache_folder, write_atomically
+from ..core.files import write_atomically
 from ..core.keys import short_hash
 from ..core.tensors import Tensor, to_array
 from ..core.text import listing
@@ -90,7 +91,7 @@ def build(name: str) -> Path:
 
 def build_graph(example: str, text: str, weights: dict[str, tuple[int, ...]]) -> Path:
     edition = short_hash((text, weights))[:8]
-    path = cache_folder("examples") / f"{example}-{edition}.onnx"
+    path = cache_entry("examples", f"{example}-{edition}.onnx")
     if not path.exists():
         from onnx import helper, numpy_helper, parser
 

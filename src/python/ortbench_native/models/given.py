@@ -1,15 +1,15 @@
 """Models and arrays that a program gives us from memory. Workers read files, so they are cached."""
 
 import hashlib
-import os
 import re
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import drafted_folder, expiring_cache_folder, write_atomically
+from ..core.files import drafted_folder, write_atomically
 
 PREFIX = "memory:"
 
@@ -25,17 +25,15 @@ def name_for(model: Any) -> str:
     except Exception as error:  # protobuf's own kinds depend on its version
         raise UsageError(f"the model cannot be serialised ({error}); save it to a file") from error
     suffix = ".ort" if content[4:8] == b"ORTM" else ".onnx"
-    path = expiring_cache_folder("given") / f"{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
-    if path.exists():
-        os.utime(path)
-    else:
+    path = cache_entry("given", f"{hashlib.sha256(content).hexdigest()[:12]}{suffix}")
+    if not path.exists():
         write_atomically(path, content)
     return PREFIX + path.name
 
 
 def path_of(name: str) -> Path:
-    path = expiring_cache_folder("given") / name.removeprefix(PREFIX)
-    if not re.fullmatch(r"\w+\.\w+", name.removeprefix(PREFIX)) or not path.exists():
+    file = name.removeprefix(PREFIX)
+    if not re.fullmatch(r"\w+\.\w+", file) or not (path := cache_entry("given", file)).exists():
         raise BenchmarkError("it was given from memory, and is no longer cached; give it again")
     return path
 
@@ -55,7 +53,7 @@ def folder_for(sets: Iterable[Mapping[str, Any]]) -> Path:
             digest.update(array.tobytes())
     if not saved:
         raise UsageError("--data is an empty list; give at least one dict of arrays")
-    folder = expiring_cache_folder("given") / digest.hexdigest()[:12]
+    folder = cache_entry("given", digest.hexdigest()[:12])
     if not folder.exists():
         with drafted_folder(folder) as draft:
             for number, arrays in enumerate(saved):
@@ -64,5 +62,4 @@ def folder_for(sets: Iterable[Mapping[str, Any]]) -> Path:
                     for name, array in arrays.items():
                         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                             np.save(member, array, allow_pickle=False)
-    os.utime(folder)
     return folder

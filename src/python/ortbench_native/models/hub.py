@@ -8,8 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import cache_folder, drafted_folder, link_or_copy
+from ..core.files import drafted_folder, link_or_copy
 from ..core.keys import short_hash
 from ..core.text import listing
 
@@ -124,7 +125,7 @@ def staged(name: str, model: Path, locations: Sequence[str]) -> Path:
     """
     files = {model.name: model} | {each: download(name, each) for each in locations}
     # The files that the links point to are named by their contents.
-    folder = cache_folder("hub") / short_hash({k: path.resolve() for k, path in files.items()})
+    folder = cache_entry("hub", short_hash({k: path.resolve() for k, path in files.items()}))
     if not folder.exists():
         with drafted_folder(folder) as draft:
             for location, path in files.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..core.errors import BenchmarkError
-from ..core.files import refuse_lfs_pointer, sha256_of, user_path
+from ..core.files import check_input, sha256_of, user_path
 from . import hub
 
 _OWNERS = {
@@ -65,7 +65,7 @@ def locate(name: str, cache: str | None) -> Pretrained:
         has_safetensors = any(path.suffix == ".safetensors" for path in files)
         for path in files:
             if path.suffix == (".safetensors" if has_safetensors else ".bin"):
-                refuse_lfs_pointer(path)
+                check_input(path)
         return Pretrained(place=str(folder.absolute()), revision=sha256_of(files), is_local=True)
     if folder.exists() or name.startswith((".", "/", "~")):
         raise BenchmarkError(

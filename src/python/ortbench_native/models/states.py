@@ -19,6 +19,8 @@ _SUCCESSOR = re.compile(r"(^|[._])(new|next|updated)([._]|$)")
 def _key(name: str) -> tuple[str, ...]:
     """The words of a name that do not say which way the value goes."""
     plain = re.sub(r"(past|present)_key_values?(?![a-z])", r"\1", name.lower())
+    # WeNet's attn_cache comes back as next_att_cache or r_att_cache.
+    plain = re.sub(r"^r_(?=\w+cache)", "", plain.replace("attn", "att"))
     words = sorted(set(re.findall("[a-z]+", plain)) - _BEFORE - _AFTER)
     if not words and re.match("past|present", plain):
         words = ["cache"]

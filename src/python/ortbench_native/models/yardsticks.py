@@ -7,7 +7,6 @@ from .examples import build_graph
 
 _WIDTH = 512
 _STREAMED = 1 << 24  # floats: 64 MB in and as much out, which is beyond most caches
-_READ, _READ_ROWS = 1 << 26, 1 << 14  # floats: 256 MB
 
 
 class Yardstick(NamedTuple):
@@ -20,13 +19,6 @@ def product(rows: int) -> Yardstick:
     ends = f"(float[rows, {_WIDTH}] x) => (float[rows, {_WIDTH}] y)"
     path = build_graph("product", f"g {ends} {{ y = MatMul(x, w) }}", {"w": (_WIDTH, _WIDTH)})
     return Yardstick(path, (rows, _WIDTH), 2 * rows * _WIDTH * _WIDTH)
-
-
-def reading() -> Yardstick:
-    """A vector times a large matrix, as in a decode step."""
-    ends = f"(float[{_READ_ROWS}, n] x) => (float[1, n] y)"
-    path = build_graph("reading", f"g {ends} {{ y = MatMul(v, x) }}", {"v": (1, _READ_ROWS)})
-    return Yardstick(path, (_READ_ROWS, _READ // _READ_ROWS), 4 * _READ)
 
 
 def stream() -> Yardstick:

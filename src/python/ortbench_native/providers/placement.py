@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from .. import _core
 from ..core.case import Settings
 from ..core.errors import BenchmarkError
 from ..core.text import plural
@@ -25,6 +26,8 @@ CONTEXT_SWITCH = "ep.context_enable"  # writes a file, and fails if that is ther
 _GROUP = re.compile(r"placed on \[(\S+)\]\. Number of nodes: (\d+)")
 _NODE = re.compile(r"VerifyEachNodeIsAssignedToAnEp\]\s+(\w+) \(")
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")
+# The host needs a result of the device's to go on, such as an output's size or a condition.
+_WAITING = frozenset({"Compress", "Loop", "NonMaxSuppression", "NonZero", "Unique"})
 
 
 class SessionSetup(NamedTuple):
@@ -88,7 +91,16 @@ def find_placement(setup: SessionSetup, model: Path, extra: Fields | None = None
                 f"{choice.name} took none of the {plural(sum(nodes.values()), 'node')}, so this "
                 f"would time {taker}; check that it supports the model's operators and types"
             )
-    return replace(provider, nodes=nodes, cpu_operators=operators)
+    copies = Counter(name for name in _NODE.findall(log) if name in _COPIES)
+    skeleton = read_skeleton(model)
+    has_waiting_node = skeleton and not _WAITING.isdisjoint(_core.model_operators(skeleton.content))
+    return replace(
+        provider,
+        nodes=nodes,
+        cpu_operators=operators,
+        copy_nodes=dict(copies),
+        waits_in_run=bool(copies["MemcpyToHost"] or has_waiting_node),
+    )
 
 
 def default_threads(target: Target, runtime: RuntimeFiles, settings: Settings) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import UsageError
-from ..core.files import refuse_lfs_pointer, user_path
+from ..core.files import check_input, user_path
 from ..core.provider_names import (
     CAPTURING_BY_DEFAULT,
     GRAPH_OPTIONS,
@@ -198,7 +198,7 @@ def plan_for(
     name, number = match[1], int(match[2] or 0)
     if is_library(name):
         library = user_path(name).absolute()
-        refuse_lfs_pointer(library, UsageError)
+        check_input(library, UsageError)
         offer = ask_runtime(runtime, {library.stem: library}, target)
     else:
         offer = ask_runtime(runtime, {}, target)

@@ -1,7 +1,7 @@
 """Starts and finishes a recording, of a command or of this process."""
 
 import os
-import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import cannot_write, user_path, write_atomically
 from ..core.text import printable
-from .boot.ortbench_recorder import FOLDER_VARIABLE, LIMIT_VARIABLE
-from .entries import HEADER, Header
+from .boot.ortbench_recorder import FOLDER_VARIABLE, LIMIT_VARIABLE, NOTHING_LOST
+from .entries import HEADER, Header, program_name
 from .reading import read_recording
 
 DEFAULT_LIMIT_BYTES = 500_000_000
@@ -26,17 +26,21 @@ _BOOT = str(Path(__file__).with_name("boot"))
 
 
 @contextmanager
-def _recording(folder: Path, command: str, limit: int) -> Iterator[dict[str, str]]:
+def _recording(folder: Path, command: Sequence[str], limit: int) -> Iterator[dict[str, str]]:
     """Gives the environment variables that make a Python process record itself."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists and is not an empty folder; name a new one")
+    is_new = not folder.exists()
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold the user's data
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(PermissionError):  # the folder may be another user's, but these are ours
+            folder.chmod(0o700)
         for name in ("models", "processes"):
-            (folder / name).mkdir()
+            (folder / name).mkdir(mode=0o700)
+        (folder / NOTHING_LOST).touch()
     except OSError as error:
         raise cannot_write(folder, error) from error
-    header = Header(command=printable(command), limit_bytes=limit)
+    header = Header(command=printable(program_name(command)), limit_bytes=limit)
     write_atomically(folder / HEADER, msgspec.json.encode(header))
     path = os.pathsep.join(filter(None, (_BOOT, os.environ.get("PYTHONPATH"))))
     began_ns = time.perf_counter_ns()
@@ -44,9 +48,24 @@ def _recording(folder: Path, command: str, limit: int) -> Iterator[dict[str, str
         yield {"PYTHONPATH": path, FOLDER_VARIABLE: str(folder), LIMIT_VARIABLE: str(limit)}
     finally:
         header = replace(header, wall_ns=time.perf_counter_ns() - began_ns)
-        with suppress(BenchmarkError, OSError):  # what is there can still be replayed
+        with suppress(BenchmarkError, OSError):  # reading it below reports what is wrong
             _keep_within_limit(folder, limit)
             write_atomically(folder / HEADER, msgspec.json.encode(header))
+    recording = read_recording(folder)
+    if not recording.calls:
+        _remove(folder, is_new)
+    recording.check_usable()
+
+
+def _remove(folder: Path, is_new: bool) -> None:
+    """The application may have put files of its own there, which stay."""
+    for name in ("models", "processes"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name in (HEADER, NOTHING_LOST):
+        (folder / name).unlink(missing_ok=True)
+    if is_new:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _keep_within_limit(folder: Path, limit: int) -> None:
@@ -60,12 +79,23 @@ def _keep_within_limit(folder: Path, limit: int) -> None:
         seen.add(call.model)
 
 
-def record_command(folder: Path, command: Sequence[str], limit: int) -> int:
-    """Returns the command's exit status, as a shell would give it."""
-    with (
-        _recording(folder.absolute(), shlex.join(command), limit) as variables,
-        ExitStack() as undo,
-    ):
+def record_command(
+    folder: Path, command: Sequence[str], limit: int
+) -> tuple[int, BenchmarkError | None]:
+    """Returns the command's exit status as a shell would give it, and why any recording failed."""
+    status = None
+    try:
+        with _recording(folder.absolute(), command, limit) as variables:
+            status = _run(command, variables)
+    except BenchmarkError as error:
+        if status is None:
+            raise
+        return status, error
+    return status, None
+
+
+def _run(command: Sequence[str], variables: dict[str, str]) -> int:
+    with ExitStack() as undo:
         child = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
         # A terminal sends Ctrl-C to the command too, so only the other signals are passed on.
         undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: None))
@@ -83,7 +113,8 @@ def record(
     """Record the calls of ONNX Runtime inside the block, as `ortbench record` does.
 
     That includes threads, and any process that is started within the block. The folder must be
-    new or empty, and will hold the models and their real inputs and outputs.
+    new or empty, and will hold the models and their real inputs and outputs. If no call was
+    recorded, or the disk filled up, the end of the block raises BenchmarkError.
     """
     if _BOOT not in sys.path:
         sys.path.append(_BOOT)
@@ -91,7 +122,7 @@ def record(
     if recorder.is_recording():
         raise UsageError("a recording is already being made; end that one first")
     path = user_path(os.fspath(folder)).absolute()
-    with _recording(path, shlex.join(sys.argv), limit_bytes) as variables:
+    with _recording(path, sys.argv[:1], limit_bytes) as variables:
         before = {name: os.environ.get(name) for name in variables}
         os.environ.update(variables)
         recorder.start(str(path), limit_bytes)

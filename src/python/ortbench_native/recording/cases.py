@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from ..core import schema
 from ..core.case import Case, Settings
 from .reading import Recording
+from .settings import without_secrets
 
 _SLOWDOWN_ALLOWED = 20
 _USUAL_TIMEOUT_S = 300
@@ -17,18 +18,21 @@ def as_recorded(case: Case, recording: Recording, options: Mapping[str, Any]) ->
     """What all models share becomes the case's own. A flag overrides it, for every model."""
     given = {each.field or each.name for each in schema.SESSION if each.name in options}
     if "provider" in given:
-        given |= {"provider_options", "tensors"}
+        given |= {"provider_options", "tensors", "graph"}
     if "execution_mode" in given:
         given.add("inter_threads")
-    recorded = [asdict(model.settings) for model in recording.models]
+    recorded = [asdict(without_secrets(model.settings)) for model in recording.models]
     shared, own = {}, []
     for name, usual in asdict(Settings()).items():
         first, *others = (each[name] for each in recorded)
-        if any(value != first for value in others):
+        if name == "custom_ops":  # one process loads them all
+            libraries = (library for each in recorded for library in each[name])
+            shared[name] = case.settings.custom_ops or tuple(dict.fromkeys(libraries))
+        elif any(value != first for value in others):
             own += [] if name in given else [name]
         elif name not in given and first != usual:
             shared[name] = first
-        elif name in ("config", "run_config"):
+        elif name == "config":
             shared[name] = first | getattr(case.settings, name)
     # One run is the whole recording, which may take longer than any single call.
     timeout = _SLOWDOWN_ALLOWED * recording.inside_ns / 1e9

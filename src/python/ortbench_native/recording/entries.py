@@ -1,11 +1,13 @@
 """The entries of a recording's files."""
 
 import os
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-HEADER, FORMAT = "recording.json", 1
+HEADER, FORMAT = "recording.json", 2
 
 
 def is_recording(path: Path) -> bool:
@@ -14,9 +16,22 @@ def is_recording(path: Path) -> bool:
 
 class Header(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
-    command: str
+    command: str  # the program's name; in format 1, its whole command line
     limit_bytes: int
     wall_ns: int | None = None  # None until the application has ended
+
+
+def program_name(command: Sequence[str]) -> str:
+    """Its script or module, where it is Python. Any other argument may be a secret."""
+    program, *rest = command or [""]
+    if Path(program).name.lower().startswith("python"):
+        first = next((word for word in rest if word not in ("-m", "-u", "-B", "-O", "-OO")), "-")
+        program = program if first.startswith("-") else first
+    return Path(program).name
+
+
+def program_of(header: Header) -> str:
+    return program_name(shlex.split(header.command)) if header.format == 1 else header.command
 
 
 class SessionEntry(Struct, frozen=True, tag="session"):
@@ -36,7 +51,15 @@ class SessionEntry(Struct, frozen=True, tag="session"):
     free_denotations: dict[str, int]
     custom_ops: tuple[str, ...]
     provider: str
-    provider_options: dict[str, str]
+    provider_options: dict[str, str]  # as they were passed; in format 1, with the defaults
+    started_threads: int | None = None
+    weights: tuple[str, ...] = ()  # the initializers that the application replaced
+    not_followed: tuple[str, ...] = ()  # settings that a replay cannot make
+
+
+class Adapter(Struct, frozen=True):
+    file: str  # beside the journal
+    inputs: tuple[str, ...]
 
 
 class KindEntry(Struct, frozen=True, tag="kind"):
@@ -45,6 +68,7 @@ class KindEntry(Struct, frozen=True, tag="kind"):
     inputs: tuple[tuple[str, str, tuple[tuple[int, ...], ...]], ...]  # a name, a form and shapes
     outputs: tuple[str, ...]
     run_config: dict[str, str]
+    adapters: tuple[Adapter, ...] = ()
 
 
 class LoadEntry(Struct, frozen=True, tag="load"):

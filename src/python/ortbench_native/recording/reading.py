@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from ..core.case import Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import sha256_of, stamp_of
-from ..core.provider_names import short_name
-from ..core.schema import OPTIMIZATION_LEVELS
 from ..core.text import listing
 from . import entries
+from .boot.ortbench_recorder import NOTHING_LOST
 from .entries import KindEntry, LoadEntry, MissedEntry, SessionEntry
+from .settings import settings_of, threads_of
 
 MOST_CALLS = 2_000_000
 _LONGEST_CALL_LINE = 100
-_SPINNING = tuple(f"session.{pool}_op.allow_spinning" for pool in ("intra", "inter"))
 
 
 class Model(NamedTuple):
@@ -31,6 +29,15 @@ class Model(NamedTuple):
     path: Path
     original: str | None
     settings: Settings
+    threads: int | None  # that really ran, where that is known
+    weights: tuple[str, ...]  # the initializers that the application replaced
+
+    def loadable_path(self) -> Path:
+        if not self.weights:
+            return self.path
+        from .weights import with_given_weights  # it imports onnx, which is slow
+
+        return with_given_weights(self.path, self.weights)
 
 
 class Call(NamedTuple):
@@ -57,9 +64,8 @@ def files_of(folder: Path) -> list[Path]:
 
 
 def read_recording(folder: Path) -> "Recording":
-    return _read(
-        folder.absolute(), ascii(stamp_of([folder / entries.HEADER, *journals_of(folder)]))
-    )
+    files = [folder / entries.HEADER, folder / NOTHING_LOST, *journals_of(folder)]
+    return _read(folder.absolute(), ascii(stamp_of(files)))
 
 
 @lru_cache(maxsize=4)
@@ -77,13 +83,16 @@ class Recording:
         self.header = msgspec.json.decode(content, type=entries.Header)
         if self.header.format > entries.FORMAT:
             raise BenchmarkError("a later release made this recording; upgrade ortbench")
-        journals = journals_of(folder)
+        self._has_lost_calls = self.header.format > 1 and not (folder / NOTHING_LOST).exists()
+        # After a failed write, a journal may have lines that were cut short anywhere.
+        journals = [] if self._has_lost_calls else journals_of(folder)
         if sum(path.stat().st_size for path in journals) > 2 * MOST_CALLS * _LONGEST_CALL_LINE:
             raise _too_long()
         self.models: list[Model] = []
         self.calls: list[Call] = []
         self.loads: list[LoadEntry] = []
         self.missed, self.versions = Counter[str](), set[str]()
+        self.not_followed: set[str] = set()
         self._identities: dict[str, int] = {}
         self._hashes: dict[str, str] = {}
         for journal in journals:
@@ -106,24 +115,26 @@ class Recording:
             elif isinstance(entry, SessionEntry):
                 sessions[entry.number] = entry
             elif isinstance(entry, KindEntry):
-                kinds[entry.number] = self._place_of(sessions[entry.session], entry), entry
+                kinds[entry.number] = self._place_of(sessions[entry.session]), entry
             elif isinstance(entry, MissedEntry):
                 self.missed[entry.cause] += 1
             else:
                 self.loads.append(entry)
 
-    def _place_of(self, session: SessionEntry, kind: KindEntry) -> int:
+    def _place_of(self, session: SessionEntry) -> int:
         path = self.folder / session.model
         if Path(session.model).is_absolute() or ".." in path.parts[len(self.folder.parts) :]:
             raise LookupError("a model lies outside it")
         if session.model not in self._hashes:
             files = sorted(each for each in path.parent.rglob("*") if each.is_file())
             self._hashes[session.model] = sha256_of(files)
-        settings = _settings_of(session, kind)
+        settings = settings_of(session)
         identity = ascii((self._hashes[session.model], settings))
         if identity not in self._identities:
             self._identities[identity] = len(self.models)
-            self.models.append(Model(path.name, path, session.original, settings))
+            details = settings, threads_of(session), session.weights
+            self.models.append(Model(path.name, path, session.original, *details))
+        self.not_followed.update(session.not_followed)
         self.versions.add(session.version)
         return self._identities[identity]
 
@@ -136,7 +147,12 @@ class Recording:
         self.models = [self.models[old] for old in places]
         self.calls = [c._replace(model=places[c.model]) for c in self.calls if c.model in places]
 
-    def check_not_empty(self) -> None:
+    def check_usable(self) -> None:
+        if self._has_lost_calls:
+            raise BenchmarkError(
+                "calls were lost, since the recording could not be written; free space on its "
+                "disk or lower --limit, and record again"
+            )
         if not self.calls:
             cause = f" ({listing(self.missed, 2)})" if self.missed else ""
             raise BenchmarkError(
@@ -150,7 +166,7 @@ class Recording:
 
     @property
     def busiest(self) -> Model:
-        self.check_not_empty()
+        self.check_usable()
         times = Counter[int]()
         for call in self.calls:
             times[call.model] += call.ns
@@ -170,12 +186,19 @@ class Recording:
         return _covered(self.loads)
 
     @property
+    def runtime_ns(self) -> int:
+        """The wall time in which any call or load was under way."""
+        return _covered([*self.calls, *self.loads])
+
+    @property
     def application_ns(self) -> int:
         """Its wall time, less what recording it cost."""
         spans: list[Call | LoadEntry] = [*self.calls, *self.loads]
         seen = max(each.start + each.ns for each in spans) - min(each.start for each in spans)
-        own_ns = sum(each.own_ns for each in spans)
-        return max((self.header.wall_ns or seen) - own_ns, _covered(spans), 1)
+        # Threads that called at once also paid for recording at once.
+        overlap = max(self.inside_ns / max(self.calls_wall_ns, 1), 1)
+        own_ns = round(sum(each.own_ns for each in spans) / overlap)
+        return max((self.header.wall_ns or seen) - own_ns, self.runtime_ns, 1)
 
     def models_called(self, name: str) -> list[int]:
         """By the name that we show, the application's own path, or the end of that path."""
@@ -218,37 +241,3 @@ def _named_apart(models: Sequence[Model]) -> list[Model]:
 
     counts = Counter(model.name for model in models)
     return list(renamed([with_folder(m) if counts[m.name] > 1 else m.name for m in models]))
-
-
-def _settings_of(session: SessionEntry, kind: KindEntry) -> Settings:
-    levels = {level: name for name, level in OPTIMIZATION_LEVELS.items()}
-    is_parallel, provider = "PARALLEL" in session.execution_mode, short_name(session.provider)
-    # Our own setting stands for these entries, so that a flag can change it.
-    config = {key: value for key, value in session.config.items() if key not in _SPINNING}
-    spins = session.config.get(_SPINNING[0])
-    flushes = config.pop("session.set_denormal_as_zero", "0") == "1"
-    settings = Settings(
-        threads=max(session.threads, 0),
-        inter_threads=max(session.inter_threads, 0) if is_parallel else 0,
-        execution_mode="parallel" if is_parallel else "sequential",
-        optimization=levels.get(session.optimization, "all"),
-        arena=session.arena,
-        memory_pattern=session.memory_pattern,
-        spinning=None if spins is None else spins != "0",
-        denormals="flush" if flushes else "keep",
-        pool="own" if session.own_pool else "shared",
-        config=config,
-        run_config=kind.run_config,
-        custom_ops=session.custom_ops,
-        free_dims=session.free_dims,
-        free_denotations=session.free_denotations,
-    )
-    if provider == "cpu":
-        return settings
-    # A pointer means nothing in another process, and recorded shapes cannot be one graph.
-    options = {
-        key: value
-        for key, value in session.provider_options.items()
-        if value and not any(word in key for word in ("stream", "external", "graph"))
-    }
-    return replace(settings, provider=provider, provider_options=options, tensors="copied")

@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from ..analysis.merging import merged, part_of
-from ..core.files import cannot_write, expiring_cache_folder, write_atomically
+from ..core.cache import cache_entry
+from ..core.files import cannot_write, write_atomically
 from ..core.keys import plain_path, short_hash
 from ..measure.events import Collector, Event, Finished
 from ..records import Part, Report
@@ -22,7 +23,7 @@ _SYNC_INTERVAL_S = 1.0  # a kill loses nothing in between; only a power cut coul
 def cached_result_file(kind: str, names: Iterable[str]) -> Path:
     """Where a command with no --json file is kept."""
     key = short_hash([kind, Path.cwd(), sorted(map(plain_path, names))])
-    return expiring_cache_folder("sweeps") / f"{key}.json"
+    return cache_entry("sweeps", f"{key}.json")
 
 
 class Journal(Collector):

@@ -1,5 +1,6 @@
 """The result file, and the journal that holds its rows while a command is under way."""
 
+import json
 import logging
 import os
 from contextlib import suppress
@@ -11,7 +12,7 @@ from msgspec.structs import asdict
 from ..analysis.merging import merged
 from ..core.errors import BenchmarkError
 from ..core.files import refuse_lfs_pointer
-from ..core.text import decoded
+from ..core.text_files import decoded
 from ..records import SCHEMA_VERSION, Part, Report, Result
 
 _log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def _decode(content: bytes, path: Path) -> Report:
                 f"{SCHEMA_VERSION}; upgrade ortbench_native"
             )
         report = msgspec.json.decode(text, type=Report)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise BenchmarkError(
             f"{path} is damaged or not a result file ({error}); give a file saved by --json"
         ) from error
@@ -119,6 +120,6 @@ def is_result_file(path: Path) -> bool:
         return False
     with suppress(OSError), path.open("rb") as file:
         if b"{" in (start := file.read(8)):
-            text = decoded(start + file.read())
+            text = (start + file.read()).decode(json.detect_encoding(start), "replace")
             return text.lstrip().startswith("{") and '"schema_version"' in text
     return False

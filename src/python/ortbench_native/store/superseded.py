@@ -29,21 +29,26 @@ def keep_aside(
     """Saves these rows of the report beside `path`, and returns where.
 
     By default they replace an earlier copy of the same cases, so a repeated command leaves one.
+    A copy with another label or commit is no repeat.
     """
     # A row that was copied from another result file is still there.
     if not (rows := [row for row in rows if row.runs and not row.file]):
         return None
     ids = {row.id for row in rows} if replaces else set()
-    aside = next(name for name in _names(path) if not name.exists() or _holds_only(name, ids))
+    aside = next(
+        name for name in _names(path) if not name.exists() or _is_repeated(name, report, ids)
+    )
     kept = asdict(part_of(report, rows)) | {"peaks": report.peaks, "warnings": report.warnings}
     write_atomically(aside, to_json(replace(report, **kept)))
     return aside
 
 
-def _holds_only(path: Path, ids: set[str]) -> bool:
+def _is_repeated(path: Path, report: Report, ids: set[str]) -> bool:
     with suppress(BenchmarkError):
-        own = {row.id for row in load_results(path).results}
-        return bool(own) and own <= ids
+        saved = load_results(path)
+        own = {row.id for row in saved.results}
+        versions = {(each.environment.label, each.environment.commit) for each in (saved, report)}
+        return bool(own) and own <= ids and len(versions) == 1
     return False
 
 

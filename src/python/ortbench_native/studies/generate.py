@@ -6,25 +6,24 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from ..analysis.ratios import phases_of
-from ..core.errors import UsageError
 from ..core.tensors import to_array
 from ..measure.answers.calls import Calls
 from ..measure.answers.generations import CacheTrial, Prompts, RunningText, TimedRequest, plan_of
 from ..measure.answers.judging import judge_sides
-from ..measure.events import Finished, Sink
-from ..measure.generation_meter import GenerationMeter
+from ..measure.binding import generation_binding
+from ..measure.events import Sink
+from ..measure.generation_meter import GenerationCheck, GenerationMeter
 from ..measure.group import Group
-from ..measure.output_check import OutputCheck
 from ..measure.side import Side
 from ..quality.subject import Measure
-from ..records import Agreement, Part
+from ..records import Agreement
 from ..workloads.generation.build import generation_program, with_answer
+from ..workloads.generation.graphs import open_graphs
 from ..workloads.generation.request import GENERATED_REASONS
-from ..workloads.generation.texts import text_sets
+from ..workloads.generation.user_data import read_data
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
 from .compare import Paired, compare
-from .peaks import measure_peaks
 from .study import Groups, Method, Study
 
 _OTHER_VOCABULARY = Agreement(status="incomparable", problem="the two have different vocabularies")
@@ -36,8 +35,10 @@ def _program_of(side: Side, like: Program | None = None) -> Program:
     return program
 
 
-def _check_of(side: Side, program: Program) -> OutputCheck:
-    return OutputCheck(side.case, program, keep_values=True)
+def _give(side: Side, program: Program) -> None:
+    settings = side.case.settings
+    side.binding = generation_binding(settings, side.resolver.providers(settings))
+    side.prepare(GenerationCheck(side.case, program, keep_values=True))
 
 
 def _top_tokens(side: Side) -> list[list[int]]:
@@ -52,7 +53,7 @@ def _own_answer(side: Side, program: Program) -> Sequence[Sequence[int]]:
     """Generates once, in a process that is not timed."""
     case = replace(side.case, plan=replace(side.case.plan, warmup=0))
     with closing(Side(case, side.resolver)) as untimed:
-        untimed.prepare(_check_of(untimed, program))
+        _give(untimed, program)
         untimed.start_process()
     return _top_tokens(untimed)
 
@@ -64,7 +65,7 @@ class Generating(Method):
     def prepare(self, group: Group) -> None:
         for side in group.sides:
             with side.guarded():
-                side.prepare(_check_of(side, _program_of(side)))
+                _give(side, _program_of(side))
 
 
 class PairedGenerating(Paired):
@@ -92,7 +93,7 @@ class PairedGenerating(Paired):
                 is_alike = first and plan_of(first).language == plan.language
                 fed = plan_of(first).answer if first and is_alike else answer
                 program = with_answer(program._replace(generation=plan), fed)
-                side.prepare(_check_of(side, program))
+                _give(side, program)
                 first = first or program
         tokens = plan_of(first).request.tokens if first else 0
         group.asked_metrics = (self.metric,) if self.metric else phases_of(tokens)
@@ -116,7 +117,7 @@ def _calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
         given = (request.prompt,) if request.prompt else request.encoder_feeds.values()
         is_real = any(feed.reason not in GENERATED_REASONS for feed in given)
         return TimedRequest(baseline.program, is_real)
-    data = text_sets(workload, baseline.resolver.source)
+    data = read_data(workload, open_graphs(workload, baseline.resolver.source)).sets
     if plan.language[1]:
         return Prompts(data)
     judge_sides(baseline, candidates, trial := CacheTrial(data), None, sink)
@@ -126,10 +127,6 @@ def _calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
 def generate(study: Study, groups: Groups, paired: PairedGenerating) -> None:
     """The sides of a group are compared, and a lone case is only timed."""
     cases = [case for group in groups for case in group]
-    if len(groups[0]) == 1 and cases[0].workload.data:
-        raise UsageError("--data is the text on which models are compared; give a second model")
-    on_cpu = [case.settings for case in cases if case.settings.provider == "cpu"]
-    study.sink(Finished(Part(peaks=measure_peaks(study.target, on_cpu, with_reads=True))))
     if len(groups[0]) > 1:
         compare(study, groups, paired)
     else:

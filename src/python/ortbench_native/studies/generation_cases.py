@@ -14,6 +14,7 @@ from ..core.text import printable
 from ..models.decoders.config import Config, section
 from ..models.decoders.files import config_of, find_decoder
 from ..options import MOST_CASES, Options, cases_of, parse_options
+from ..records import Environment
 from .grouping import check_sides, groups_across
 
 _GENAI_OPTIONS = {
@@ -29,15 +30,20 @@ _GENAI_ONLY = (
 
 
 def generation_groups(
-    names: Sequence[str], options: Options, lists: Mapping[str, Sequence[Any]], text: str | None
+    names: Sequence[str],
+    options: Options,
+    lists: Mapping[str, Sequence[Any]],
+    text: str | None,
+    machine: Environment | None = None,
 ) -> list[list[Case]]:
     """Several models are the sides. With one, the first swept setting gives them, if there is one.
 
-    `lists` holds the values of --prompt, --tokens, --depth and --cache.
+    `lists` holds the values of --prompt, --tokens, --depth and --cache. Without `machine`, the
+    groups only serve to check the request.
     """
     if text is not None and any("\ud800" <= character <= "\udfff" for character in text):
         raise UsageError(f"--text '{printable(text)}' is not valid text; check its encoding")
-    by_model = [_cases(name, options, lists, text) for name in names]
+    by_model = [_cases(name, options, lists, text, machine) for name in names]
     if len({len(cases) for cases in by_model}) > 1:
         raise UsageError("the models' own providers make different cases of them; give --provider")
     swept = [name for name in SWEPT_SETTINGS if len(options.get(name, ())) > 1]
@@ -52,11 +58,20 @@ def generation_groups(
 
 
 def _cases(
-    name: str, options: Options, lists: Mapping[str, Sequence[Any]], text: str | None
+    name: str,
+    options: Options,
+    lists: Mapping[str, Sequence[Any]],
+    text: str | None,
+    machine: Environment | None,
 ) -> list[Case]:
     with errors_about(name):
         decoder, companions = find_decoder(name)
-        own = _session_options(config_of(companions), Path(decoder).parent, "provider" in options)
+        config = config_of(companions)
+        own = _session_options(config, Path(decoder).parent, "provider" in options)
+        if config.genai and machine and "threads" not in own:
+            # This is onnxruntime-genai's default, within the cores that we may use.
+            usable = len(options.get("cores") or machine.available_cores)
+            own["threads"] = (max(min(16, machine.logical_cores // 2, usable), 1),)
         entries = {key: own.get(key, {}) | options.get(key, {}) for key in ("config", "run_config")}
         merged = own | options | {key: value for key, value in entries.items() if value}
     if set(merged.get("provider", ())) - {"cpu"}:

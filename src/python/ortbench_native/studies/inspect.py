@@ -50,7 +50,7 @@ def inspect_model(case: Case) -> tuple[Inspection, Program | None]:
         operators=dict(graph.operator_counts().most_common()) if graph else {},
         declared_inputs=_declared(inputs),
         declared_outputs=_declared(outputs),
-        inputs=describe_inputs(program) if program else (),
+        inputs=describe_inputs(program, case.workload) if program else (),
         data_sets=len(program.data) if program else 0,
         error=problem,
     )

@@ -16,9 +16,7 @@ _PLAN = Plan(duration=0.1, processes=1, warmup=1)
 _ROWS_A_THREAD = 256
 
 
-def measure_peaks(
-    target: Target, settings: Iterable[Settings], with_reads: bool = False
-) -> tuple[Peak, ...]:
+def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, ...]:
     """The best of any runtime, for each number of threads that can run the yardsticks."""
     if target.is_cluster:
         return ()  # no one host's would hold for the rest
@@ -28,8 +26,6 @@ def measure_peaks(
         with suppress(BenchmarkError):
             threads = asked or default_threads(target, target.runtime(runtime), plain)
             used = [yardsticks.product(_ROWS_A_THREAD * threads), yardsticks.stream()]
-            if with_reads:
-                used.append(yardsticks.reading())
             found = [_best_rate(target, plain, yardstick) for yardstick in used]
             rates.setdefault(threads, []).append(found)
     return tuple(
@@ -37,7 +33,6 @@ def measure_peaks(
             threads=threads,
             gflops_per_s=best[0],
             gigabytes_per_s=best[1],
-            read_gigabytes_per_s=best[2] if with_reads else None,
         )
         for threads, rows in rates.items()
         for best in [list(map(max, zip(*rows, strict=True)))]

@@ -25,12 +25,12 @@ _OVERLOADED = 100.0  # as a share by which the bound is missed
 class Goal(NamedTuple):
     objective: str  # latency or throughput
     bound: Bound | None
-    budget_s: float
+    budget_s: float | None  # None lets a slow model have what it needs
     fixed: tuple[str, ...] = ()  # the settings that the user gave
 
 
 def goal_of(
-    options: Options, model: str, objective: str | None, bound: Bound | None, budget_s: float
+    options: Options, model: str, objective: str | None, bound: Bound | None, budget_s: float | None
 ) -> Goal:
     bases, has_rate = cases_of(options, [model]), "rate" in options
     objective = objective or ("throughput" if bound and not has_rate else "latency")
@@ -49,16 +49,22 @@ def goal_of(
     )
 
 
+def process_seconds(setup_s: float, run_s: float) -> float:
+    """The least that a side adds to a round. It is timed for half its set-up, or for one run."""
+    return setup_s + max(setup_s / 2, run_s)
+
+
 class Stage(Method, StoppingRule):
     """Shares the time until its end among its rounds."""
 
     rounds = 5
     watches_gpu = False
 
-    def __init__(self, goal: Goal, began: float, ends: float) -> None:
+    def __init__(self, goal: Goal, began: float, budget_s: float, ends: float) -> None:
         super().__init__()
         self.goal, self.salt = goal, (goal, ends)
-        self._began, self._deadline = began, began + ends * goal.budget_s
+        self._began, self._deadline = began, began + ends * budget_s
+        self._budget_s = budget_s
         self._round_began = 0.0
 
     def prepare(self, group: Group) -> None:
@@ -70,6 +76,9 @@ class Stage(Method, StoppingRule):
 
     def stopping_rule(self) -> StoppingRule:
         return self
+
+    def end_within(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
@@ -89,7 +98,7 @@ class Stage(Method, StoppingRule):
         return Quota(None, int(max(0.75 * (allowed - spent), spent / 2) / len(group.running) * 1e9))
 
     def progress(self, group: Group) -> float:
-        return (time.monotonic() - self._began) / self.goal.budget_s
+        return (time.monotonic() - self._began) / self._budget_s
 
     def excess(self, side: Side) -> float:
         """The share by which a side misses the bound, or 0."""
@@ -168,11 +177,11 @@ class Pruning(Race):
 class Confirmation(Stage):
     """The best of many is partly luck, so it must beat the defaults again on its own."""
 
-    rounds, _FEWEST_ROUNDS = 12, 4
+    rounds, FEWEST_ROUNDS = 12, 4
 
     def after_round(self, group: Group, took_s: float) -> None:
         done, is_late = len(group.rounds), self.seconds_left() < took_s
-        if done == self.rounds or (is_late and done >= self._FEWEST_ROUNDS):
+        if done == self.rounds or (is_late and done >= self.FEWEST_ROUNDS):
             group.stop("confirmation")
 
     def conclude(self, group: Group) -> Part:

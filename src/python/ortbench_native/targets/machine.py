@@ -85,8 +85,11 @@ def tool_versions() -> dict[str, str]:
 
 
 def command_line() -> str:
-    program = "ortbench" if Path(sys.argv[0]).stem in ("ortbench", "__main__") else sys.argv[0]
-    return printable(shlex.join([program, *sys.argv[1:]]))
+    """Another program that calls us gives only its name, since its arguments may hold secrets."""
+    program = Path(sys.argv[0])
+    if program.stem == "ortbench" or program.parts[-2:] == ("ortbench_native", "__main__.py"):
+        return printable(shlex.join(["ortbench", *sys.argv[1:]]))
+    return printable(program.name)
 
 
 def now() -> str:

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import cache_folder, sha256_of, user_path
+from ..core.files import sha256_of, user_path
 from ..workers.commands import RUNNER
 from .abi import Abi, check_binary, host_abi
 
@@ -55,7 +56,7 @@ def _checked(path: Path, abi: Abi) -> Path:
 
 def _cached(abi: Abi) -> Path:
     edition = sha256_of(sorted(_SOURCES.rglob("*.[ch]pp")))[:12]
-    return cache_folder("runners") / f"{abi}-{version('ortbench_native')}-{edition}"
+    return cache_entry("runners", f"{abi}-{version('ortbench_native')}-{edition}")
 
 
 def find_compiler(abi: Abi, given: str | None = None, ndk: str | None = None) -> list[str]:

@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.cache import OUR_SIGN
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import OUR_SIGN, sha256_of
+from ..core.files import sha256_of
 from .abi import Abi
 
 FOLDER_NAME = "ortbench_native"

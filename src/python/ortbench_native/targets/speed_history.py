@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError
-from ..core.files import expiring_cache_folder, write_atomically
+from ..core.files import write_atomically
 from ..core.keys import short_hash
 from ..records import Environment
 
@@ -30,4 +31,4 @@ class SpeedHistory:
             write_atomically(self._path(), msgspec.json.encode(latest))
 
     def _path(self) -> Path:
-        return expiring_cache_folder("speeds") / self._name
+        return cache_entry("speeds", self._name)

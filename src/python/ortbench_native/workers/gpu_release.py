@@ -6,12 +6,14 @@ from contextlib import closing
 from importlib.metadata import Distribution
 from pathlib import Path
 
+from ..core.cache import cache_entry
 from ..core.errors import BenchmarkError, UsageError
-from ..core.files import cache_folder, drafted_folder
+from ..core.files import drafted_folder
 from ..core.keys import short_hash
+from ..core.text import natural_key
 from .commands import RUNNER
 from .local_process import start_process
-from .releases import CPU_WHEELS, GPU_WHEELS, run_pip, unpacked_release
+from .releases import CPU_WHEELS, GPU_WHEELS, exact_version, run_pip, unpacked_release
 from .worker import Worker
 
 # The oldest wheels name no NVIDIA package, and need these.
@@ -22,18 +24,32 @@ _FOR_CUDA_12 = [
 _log = logging.getLogger(__name__)
 
 
-def driver_cuda_major() -> int:
+def _ask_driver() -> tuple[int, tuple[int, ...]]:
+    """Returns the newest major CUDA version that it runs, and each GPU's compute capability."""
     with closing(Worker(start_process([str(RUNNER)]))) as worker:
         try:
             reply = worker.ask({"op": "cuda_driver"}, "looking for NVIDIA's driver")
         except BenchmarkError as error:
             raise UsageError(f"--runtime gpu: {error}") from error
-    return reply.integer("version") // 1000
+    return reply.integer("version") // 1000, reply.integers("capabilities")
+
+
+def _check_kernels(version: str, capabilities: tuple[int, ...]) -> None:
+    """Only the builds from 1.32 are known. A kernel also runs on later GPUs of its generation."""
+    is_known = natural_key(version) >= natural_key("1.32")
+    has_kernels = (75 <= each < 100 or each // 10 == 12 for each in capabilities)
+    if is_known and capabilities and not any(has_kernels):
+        raise UsageError(
+            f"onnxruntime-gpu {version} has no kernels for this GPU, of compute capability "
+            f"{capabilities[0] / 10:.1f}; give another release, such as --runtime gpu:1.23, or the "
+            "path of your own build"
+        )
 
 
 def gpu_release(version: str) -> tuple[Path, Path]:
     """Returns the wheel's folder, and the folder of NVIDIA's packages."""
-    driver = driver_cuda_major()
+    driver, capabilities = _ask_driver()
+    _check_kernels(version := exact_version(version, GPU_WHEELS), capabilities)
     root = unpacked_release(version, GPU_WHEELS)
     (wheel,) = Distribution.discover(path=[str(root)])
     extras = (each.partition(";") for each in wheel.requires or ())
@@ -46,11 +62,12 @@ def gpu_release(version: str) -> tuple[Path, Path]:
             f"{driver}; update the driver, or give an older release, such as --runtime gpu:1.23"
         )
     # Many releases need the same packages, and share them.
-    folder = cache_folder("nvidia") / short_hash(needed)
+    folder = cache_entry("nvidia", short_hash(needed))
     if not folder.exists():
         _log.info("fetching NVIDIA's libraries for CUDA %s, 1 to 2 GB, into %s", major, folder)
         with drafted_folder(folder) as draft:
-            done = run_pip(["install", "--quiet", f"--target={draft}", *needed], None, CPU_WHEELS)
+            words = ["install", "--quiet", "--no-user", f"--target={draft}", *needed]
+            done = run_pip(words, None, CPU_WHEELS)
             if done.returncode:
                 cause = (done.stderr.strip().splitlines() or ["pip failed"])[-1]
                 raise UsageError(

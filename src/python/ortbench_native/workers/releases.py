@@ -12,8 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.cache import cache_entry, cache_folder
 from ..core.errors import UsageError
-from ..core.files import cache_folder, drafted_folder
+from ..core.files import drafted_folder
 from ..core.text import listing, natural_key
 
 OLDEST = (1, 20)
@@ -33,13 +34,18 @@ class Wheels(NamedTuple):
 CPU_WHEELS, GPU_WHEELS = Wheels(), Wheels("onnxruntime-gpu")
 
 
-def unpacked_release(choice: str, wheels: Wheels = CPU_WHEELS) -> Path:
-    """Returns the wheel's folder. A choice such as 1.24 means the newest 1.24.x."""
+def exact_version(choice: str, wheels: Wheels) -> str:
+    """A choice such as 1.24 means the newest 1.24.x, and an empty one the newest of all."""
     choice = choice or _newest("", wheels)
     if _minor(choice) < OLDEST:
         raise UsageError(f"ONNX Runtime {choice} is too old; use 1.20.0 or newer")
-    version = choice if choice.count(".") == 2 else _newest(choice, wheels)
-    root = cache_folder("runtimes") / f"{version}-{_tag(wheels)}"
+    return choice if choice.count(".") == 2 else _newest(choice, wheels)
+
+
+def unpacked_release(choice: str, wheels: Wheels = CPU_WHEELS) -> Path:
+    """Returns the wheel's folder."""
+    version = exact_version(choice, wheels)
+    root = cache_entry("runtimes", f"{version}-{_tag(wheels)}")
     if not root.exists():
         _fetch(version, root, wheels)
     return root

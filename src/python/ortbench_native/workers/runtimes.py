@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import UsageError
-from ..core.files import refuse_lfs_pointer, user_path
+from ..core.files import check_input, user_path
 from .releases import OTHER_PYTHON, Wheels, unpacked_release
 
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
@@ -16,6 +16,7 @@ class RuntimeFiles(NamedTuple):
     library: Path
     package_root: Path | None = None  # from where `import onnxruntime` gives the same release
     library_folders: tuple[Path, ...] = ()  # of NVIDIA's packages, where we fetched those too
+    needs_python: bool = False  # a library of custom operators is also a Python extension
 
     def provider_libraries(self) -> list[Path]:
         """The runtime looks for these beside itself."""
@@ -49,7 +50,7 @@ def find_runtime(choice: str) -> RuntimeFiles:
         return _gpu_build(choice)
     path = user_path(choice).absolute()
     if path.is_file():
-        refuse_lfs_pointer(path, UsageError)
+        check_input(path, UsageError)
         return RuntimeFiles(path)
     for folder in (path, path / "lib", path / "capi"):
         if library := _library_in(folder):

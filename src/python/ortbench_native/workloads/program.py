@@ -45,6 +45,8 @@ class GenerationPlan(NamedTuple):
     calls: tuple[int, ...]  # of each model
     weight_bytes: int
     final_caches: InputSet
+    token_bytes: int  # that each token adds to the caches
+    context: int | None  # that the prompt must fit
     answer: Sequence[Sequence[int]] = ()  # it is fed in place of the model's own choices
     own_answer: Sequence[Sequence[int]] = ()  # what the model says without that
 
@@ -59,6 +61,8 @@ class ReplayedCall(NamedTuple):
     feeds: InputSet
     outputs: tuple[str, ...]
     recorded: Mapping[str, Value]  # the outputs that the application got
+    run_config: Mapping[str, str]
+    adapters: tuple[int, ...]  # places in the plan's
 
 
 class ReplayPlan(NamedTuple):
@@ -69,6 +73,11 @@ class ReplayPlan(NamedTuple):
     calls: tuple[ReplayedCall, ...]
     order: tuple[int, ...]  # places in `calls`
     pauses_ns: tuple[int, ...]  # before each of those
+    adapters: tuple[InputSet, ...]  # further inputs, which many calls share
+    captured: tuple[int, ...] = ()  # the models whose sessions capture a graph
+
+    def all_feeds(self, call: ReplayedCall) -> InputSet:
+        return (*call.feeds, *(feed for place in call.adapters for feed in self.adapters[place]))
 
     def bind_fields(self) -> Fields:
         calls = [
@@ -76,10 +85,18 @@ class ReplayPlan(NamedTuple):
                 "session": call.model,
                 "feed": [feed_fields(feed) for feed in call.feeds if feed.tensors],
                 "output": list(call.outputs),
+                "run_config": pairs(call.run_config),
+                "adapters": call.adapters,
             }
             for call in self.calls
         ]
-        return {"call": calls, "order": self.order, "pauses": self.pauses_ns}
+        return {
+            "call": calls,
+            "order": self.order,
+            "pauses": self.pauses_ns,
+            "adapter": [{"feed": list(map(feed_fields, feeds))} for feeds in self.adapters],
+            "captured": self.captured,
+        }
 
 
 class Program(NamedTuple):
@@ -98,6 +115,8 @@ class Program(NamedTuple):
     all_data: AllData | None = None  # the timed sets are drawn from it
     adapt: Callable[[InputSet], InputSet] | None = None  # fits a set of that to this model
     untimed_expected: AllData | None = None  # sets with expected outputs, if not all are timed
+    # An application's default session has the runtime's own pool, even under taskset.
+    keeps_default_threads: bool = False
 
     @property
     def source(self) -> Source:
@@ -133,8 +152,17 @@ class Program(NamedTuple):
             for name in case.workload.own_settings
             if getattr(case.settings, name) == getattr(Settings(), name)
         }
-        workload = Workload(model=source.file.name)
-        return Case(workload, replace(case.settings, **kept), case.plan)
+        settings = replace(case.settings, **kept)
+        # The case itself lacks the entries that might be secrets.
+        settings = replace(settings, config=recorded.config | settings.config)
+        if settings.provider == recorded.provider:
+            options = recorded.provider_options | settings.provider_options
+            settings = replace(settings, provider_options=options)
+        return Case(Workload(model=source.file.name), settings, case.plan)
+
+    def captures(self, source: Source) -> bool:
+        """Whether this model's session takes part, where the side captures graphs."""
+        return self.replay is None or self.sources.index(source) in self.replay.captured
 
     @property
     def sources(self) -> list[Source]:

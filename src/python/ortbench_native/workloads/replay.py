@@ -13,8 +13,8 @@ from ..core.tensors import InputSet, Value
 from ..core.text import listing, plural, printable
 from ..models.sharing import shared_feeds
 from ..models.source import Source
-from ..recording.reading import Call, Recording, read_recording
-from ..recording.tensors import read_call
+from ..recording.reading import Call, Model, Recording, read_recording
+from ..recording.tensors import read_adapter, read_call
 from ..records import Notice
 from .program import Program, ReplayedCall, ReplayPlan, Step
 
@@ -27,10 +27,10 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
     recording = read_recording(folder)
     replacements = _replacements(recording, case.workload.replacements)
     sources = [
-        _source(replacements.get(place), model.path, source_of)
+        _source(replacements.get(place), model, source_of)
         for place, model in enumerate(recording.models)
     ]
-    calls = []
+    calls, adapters = [], dict[tuple[Path, tuple[str, ...]], int]()
     for call in recording.stored:
         feeds, recorded = read_call(call)
         outputs = call.kind.outputs
@@ -38,7 +38,12 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
             with errors_about(replacements[call.model], UsageError):
                 feeds, outputs = _fitted(sources[call.model], feeds, outputs)
             recorded = dict[str, Value]()
-        calls.append(ReplayedCall(call.model, feeds, outputs, recorded))
+        assert call.file is not None
+        files = ((call.file.with_name(Path(a.file).name), a.inputs) for a in call.kind.adapters)
+        active = tuple(adapters.setdefault(each, len(adapters)) for each in files)
+        calls.append(
+            ReplayedCall(call.model, feeds, outputs, recorded, call.kind.run_config, active)
+        )
     # Several callers, or arrivals, stand for an application that is kept busy.
     pauses = _pauses(recording) if case.settings.streams == 1 and not case.settings.rate else None
     plan = ReplayPlan(
@@ -47,10 +52,12 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
         tuple(calls),
         tuple(_stand_ins(recording)),
         pauses or (0,) * len(recording.calls),
+        tuple(read_adapter(*each) for each in adapters),
     )
     firsts = {call.model: call.feeds for call in reversed(calls)}
     steps = tuple(Step(source, (firsts[place],)) for place, source in enumerate(sources))
-    return Program(steps, (), (), ({},), (None,), notices=tuple(_notices(recording)), replay=plan)
+    program = Program(steps, (), (), ({},), (None,), notices=tuple(_notices(recording)))
+    return program._replace(replay=plan, keeps_default_threads=True)
 
 
 def _check_request(case: Case) -> None:
@@ -67,10 +74,10 @@ def _replacements(recording: Recording, asked: Mapping[str, str]) -> dict[int, s
     return {place: new for old, new in asked.items() for place in recording.models_called(old)}
 
 
-def _source(new: str | None, recorded: Path, source_of: Callable[[str], Source]) -> Source:
+def _source(new: str | None, recorded: Model, source_of: Callable[[str], Source]) -> Source:
     """Each model gets a source of its own, since two may share a file but not their settings."""
     with errors_about(new or recorded.name, UsageError if new else None):
-        return source_of(new or str(recorded)).twin()
+        return source_of(new or str(recorded.loadable_path())).twin()
 
 
 def _fitted(
@@ -97,7 +104,8 @@ def _stand_ins(recording: Recording) -> Iterator[int]:
     by_size: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def kind_of(call: Call) -> object:
-        return call.model, call.kind.inputs, call.kind.outputs
+        kind = call.kind
+        return call.model, kind.inputs, kind.outputs, tuple(kind.run_config.items()), kind.adapters
 
     for place, call in enumerate(recording.stored):
         alike[kind_of(call)].append(place)
@@ -125,6 +133,12 @@ def _pauses(recording: Recording) -> tuple[int, ...]:
 
 
 def _notices(recording: Recording) -> Iterator[Notice]:
+    if names := sorted(recording.not_followed):
+        yield Notice(
+            "settings_not_followed",
+            f"the application used {printable(listing(names))}, which a replay cannot, so the time "
+            "is without that; hold it against the recorded time",
+        )
     if missed := recording.missed:
         yield Notice(
             "calls_missed",

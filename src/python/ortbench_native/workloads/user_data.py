@@ -16,7 +16,7 @@ from ..core.samples import AllData, DataSet
 from ..core.tensors import Feed, InputSet, Port, Shape
 from ..core.text import listing, printable
 from ..models import samples as readers
-from ..models.data_places import kind_of
+from ..models.data_places import kind_of, passed_over
 from ..models.data_sets import read_set
 from ..models.planning.outcome import Outcome
 from ..models.planning.planner import Planner, overridable_ports
@@ -55,7 +55,8 @@ def read_data(places: Sequence[Path], subject: Subject, workload: Workload) -> U
             request = _request(places, subject, workload)
             samples = import_module(f".{kind}", readers.__name__).read(request)
         data = _batched(samples, subject, workload)
-        return UserData(data, _timed(data, workload), tuple(_about_ignored(samples.ignored)))
+        ignored = [*samples.ignored, *passed_over(workload.data or "", places)]
+        return UserData(data, _timed(data, workload), tuple(_about_ignored(ignored)))
     if workload.dims or workload.shapes or workload.overrides:
         raise UsageError("--data fixes every input; leave out --dim, --shape and --input")
     files = _recorded(places[0], subject) if kind == "recording" else _from_files(places, subject)
@@ -156,7 +157,7 @@ def _as_declared(feed: Feed, port: Port) -> Feed:
 
 def _recorded(folder: Path, subject: Subject) -> AllData:
     """The calls of the same file, or else of the same name, or else with the same inputs."""
-    (recording := read_recording(folder)).check_not_empty()
+    (recording := read_recording(folder)).check_usable()
     file, names = subject.source.file, {port.name for port in subject.inputs}
     first_calls = {call.model: call for call in reversed(recording.stored)}
     own_hash = sha256_of([file.path])

@@ -46,7 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a decoder's .onnx file or its folder, hf:OWNER/REPO[/FILE], or example:decoder",
     )
     parser.add_argument(
-        "--data", metavar="FILE", help="a .txt file, on which the sides' answers are compared"
+        "--data",
+        metavar="PATH",
+        help="a .txt file or sound: it gives the prompt, and the sides are compared on all of it",
     )
     generation = "generation (a comma list sweeps)", schema.GENERATION
     flags.add_options(parser, generation, _INPUTS, *flags.EVERY_SECTION[1:], without=_LEFT_OUT)
@@ -69,7 +71,7 @@ def execute(arguments: Namespace) -> int:
             "there is nothing to compare; give a second model, or a list such as --threads 1,2"
         )
     with driver.connected(options) as options:
-        groups = generation_groups(names, options, lists, text)
+        groups = generation_groups(names, options, lists, text, driver.target.environment)
         cases = [case for group in groups for case in group]
         if arguments.dry_run:
             return driver.dry_run(planned(cases))

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...core import values as v
-from ...core.errors import BenchmarkError, UsageError
+from ...core.errors import UsageError
 from ...core.files import user_path
 from ...core.text import duration, listing, plural, size
 from ...recording.capture import DEFAULT_LIMIT_BYTES, record_command
 from ...recording.reading import files_of, read_recording
 from ...report import terminal
 from ...report.document import Line
+from ..status import FAILED
 
 TAKES_COMMAND = True
 
@@ -41,18 +42,16 @@ def execute(arguments: Namespace) -> int:
         raise UsageError(
             f"'{command[0]}' is no program that can be run; start with python, or a path"
         )
-    status = record_command(folder, command, arguments.limit)
-    try:
-        lines = list(_summary(folder))
-    except BenchmarkError as error:
-        lines = [Line(f"warning: {error}", "warning")]
-    terminal.show(lines, sys.stderr)
+    status, error = record_command(folder, command, arguments.limit)
+    if error:
+        terminal.show([Line(f"error: {error}", "error")], sys.stderr)
+        return status or FAILED
+    terminal.show(_summary(folder), sys.stderr)
     return status
 
 
 def _summary(folder: Path) -> Iterator[Line]:
     recording = read_recording(folder)
-    recording.check_not_empty()
     counts = Counter(recording.models[call.model].name for call in recording.calls)
     models = listing(f"{name} ({count:,})" for name, count in counts.items())
     calls, stored = len(recording.calls), len(recording.stored)

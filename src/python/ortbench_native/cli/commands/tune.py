@@ -26,7 +26,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--bound", type=v.bound, metavar="p99=20ms", help="latency to stay within")
     parser.add_argument(
-        "--budget", type=v.seconds, default=60.0, metavar="SECONDS", help="wall time (default 60)"
+        "--budget",
+        type=v.seconds,
+        metavar="SECONDS",
+        help="wall time (default 60, or what a slow model needs)",
     )
     flags.add_options(parser, *flags.EVERY_SECTION, without=_LEFT_OUT)
     flags.add_resume(parser)

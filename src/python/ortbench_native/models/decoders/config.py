@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import BenchmarkError
-from ...core.files import refuse_lfs_pointer
-from ...core.text import decoded
+from ...core.files import check_input
 
 NAMES = ("genai_config.json", "generation_config.json", "config.json")
 _CONTEXTS = (
@@ -27,9 +26,9 @@ def section(parent: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 def read_json(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
-    refuse_lfs_pointer(path)
+    check_input(path)
     try:
-        content = json.loads(decoded(path.read_bytes()))
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise BenchmarkError(
             f"cannot read {path} ({error}); correct it or copy it again"
@@ -54,6 +53,8 @@ class Config:
 
     @property
     def context(self) -> int | None:
+        if "relative_attention_num_buckets" in self._model and self._model.get("d_kv"):
+            return None  # T5's positions are relative, and its n_positions is no limit
         return self.number(*_CONTEXTS)
 
     @property

@@ -41,7 +41,13 @@ class Decoder:
     def cache_sizes(self, batch: int, dims: Mapping[str, int]) -> CacheSizes:
         graph, config = self.source.graph, self.config
         head_size = (graph and weights.head_size(graph)) or config.head_size
-        return CacheSizes(batch, self.token_axes[0], head_size, config.cache_heads, dims)
+        appended = {
+            port.name: node.attribute("axis", 0)
+            for port in self.inputs
+            for node, position in (graph.consumers.get(port.name, ()) if graph else ())
+            if node.op == "Concat" and position == 0 and port.shape
+        }
+        return CacheSizes(batch, self.token_axes[0], head_size, config.cache_heads, dims, appended)
 
     def table_rows(self, role: str) -> int | None:
         port, graph = self.port(role), self.source.graph

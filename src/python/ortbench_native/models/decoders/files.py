@@ -16,6 +16,8 @@ from .config import Config, section
 # The other graphs of a generation. Every other companion is a JSON file, under its usual name.
 ENCODER, FIRST_DECODER, EMBEDDING = GRAPHS = "encoder", "first_decoder", "embedding"
 TOKENIZER, PREPROCESSOR = "tokenizer.json", "preprocessor_config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+COMPANIONS = (*config.NAMES, TOKENIZER, TOKENIZER_CONFIG, PREPROCESSOR)
 _PART = re.compile(
     r"(decoder_model_merged|decoder_with_past_model|decoder_model|encoder_model|embed_tokens|model)"
     r"(.*)\.onnx"

@@ -102,6 +102,7 @@ class CacheSizes(NamedTuple):
     head_size: int | None
     heads: int | None
     dims: Mapping[str, int]
+    appended: Mapping[str, int] = {}  # by input, the axis along which the graph appends to it
 
     def _known(self, axis: str, place: int) -> int | None:
         name = axis.lower()
@@ -125,6 +126,10 @@ class CacheSizes(NamedTuple):
         ]
         if len(places) > 1:
             places = [place for place in places if axes_of(port)[place] not in self.dims] or places
+        if not places and port.name in self.appended:
+            place = self.appended[port.name] % len(port.shape or (0,))
+            is_open = isinstance(axis := axes_of(port)[place], str) and not self._known(axis, place)
+            return place if is_open else None
         return places[0] if places else None
 
     def shape(self, port: Port, length: int) -> Shape:

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import BenchmarkError, UsageError
-from ...core.files import refuse_lfs_pointer
-from .files import TOKENIZER, local_file
+from ...core.text_files import read_text
+from .config import read_json
+from .files import TOKENIZER, TOKENIZER_CONFIG, local_file
+
+_NO_LIMIT_FROM = 10**9  # transformers saves a huge number where there is none
 
 
 def _tokenizer(companions: Mapping[str, str]) -> Any:
@@ -16,17 +19,26 @@ def _tokenizer(companions: Mapping[str, str]) -> Any:
 
 
 def load(path: Path) -> Any:
+    return load_with_limit(path)[0]
+
+
+def load_with_limit(path: Path) -> tuple[Any, int | None]:
+    """Also returns the most tokens that the tokenizer's files allow, if they say."""
     from tokenizers import Tokenizer
 
-    refuse_lfs_pointer(path)
+    text = read_text(path)
     try:
-        tokenizer = Tokenizer.from_file(str(path))
+        tokenizer = Tokenizer.from_str(text)
     except Exception as error:  # the package raises nothing narrower
         raise BenchmarkError(f"cannot read {path} ({error}); copy it again") from error
+    config = path.with_name(TOKENIZER_CONFIG)
+    limit = read_json(config if config.is_file() else None).get("model_max_length")
+    if type(limit) is not int or not 0 < limit < _NO_LIMIT_FROM:
+        limit = (tokenizer.truncation or {}).get("max_length")
     # A saved tokenizer may pad or cut every text to one length.
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    return tokenizer
+    return tokenizer, limit
 
 
 def encode(companions: Mapping[str, str], text: str) -> list[int]:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.cache import cache_entry
 from ...core.errors import BenchmarkError
-from ...core.files import cache_folder, drafted_folder, sha256_of
+from ...core.files import drafted_folder, sha256_of
 from ...core.keys import short_hash
 from ...core.tensors import InputSet, Value, from_array, to_array
 from ...core.text import printable
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 def _cached(key: object, make: Callable[[Path], None]) -> Path:
     """A folder that `make` has filled, whole or not at all."""
-    folder = cache_folder("paddle") / short_hash(key)
+    folder = cache_entry("paddle", short_hash(key))
     if not folder.exists():
         with drafted_folder(folder) as draft:
             make(draft)

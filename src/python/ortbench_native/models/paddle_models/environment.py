@@ -10,8 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ...core.cache import cache_entry
 from ...core.errors import BenchmarkError
-from ...core.files import cache_folder, user_path
+from ...core.files import user_path
 
 # They import the last two without declaring them.
 PACKAGES = ("paddlepaddle==3.3.1", "paddle2onnx==2.1.0", "packaging", "setuptools")
@@ -25,7 +26,7 @@ def paddle_python() -> str:
         if found := shutil.which(user_path(given)):
             return str(found)
         raise BenchmarkError(f"there is no Python at {given}; {_OWN_ADVICE}")
-    folder = cache_folder("paddle") / f"environment-{sys.implementation.cache_tag}"
+    folder = cache_entry("paddle", f"environment-{sys.implementation.cache_tag}")
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     with FileLock(f"{folder}.lock"):
         ready = folder / "installed"
@@ -33,7 +34,17 @@ def paddle_python() -> str:
             _log.info("installing Paddle and its converter, once, into %s (about 1 GB)", folder)
             _set_up([sys.executable, "-m", "venv", "--clear", "--without-pip", str(folder)])
             pip = [sys.executable, "-m", "pip", "--python", str(python)]
-            _set_up([*pip, "install", "--quiet", "--no-input", "--only-binary=:all:", *PACKAGES])
+            _set_up(
+                [
+                    *pip,
+                    "install",
+                    "--quiet",
+                    "--no-user",
+                    "--no-input",
+                    "--only-binary=:all:",
+                    *PACKAGES,
+                ]
+            )
             ready.write_text(repr(PACKAGES))
     return str(python)
 

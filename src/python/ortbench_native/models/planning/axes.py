@@ -17,6 +17,9 @@ from .size_rules import rules_of
 
 _MOST_DEFAULT_ELEMENTS = 1 << 22
 
+_ODD_BATCH = 37  # a size that a model is unlikely to have of its own
+
+_BATCH_NAME = re.compile(r".*batch.*|n|b|bs|bsz", re.I)
 _NO_NAME = re.compile(r"|\?|None|-1")
 _MADE_UP_NAME = re.compile(r".*\[\d+\]|unk_+\d+|.*dynamic_?(axes|dim).*|s\d+", re.I)
 _NO_BATCH_NAME = re.compile(
@@ -94,6 +97,23 @@ class Axes:
     def batch_in(self, sizes: Mapping[str, int], batch_axes: Collection[str]) -> int | None:
         found = {size for name, size in sizes.items() if self.leader(name) in batch_axes}
         return found.pop() or None if len(found) == 1 else None
+
+    def is_shown_batch(
+        self, leader: str, sizes: Mapping[str, Size], inference: Inference | None
+    ) -> bool:
+        """By its name, or because every output has an item for each of its items."""
+        names = {name for name in self._leaders if self.leader(name) == leader}
+        if any(_BATCH_NAME.fullmatch(name) for name in names):
+            return True
+        outputs = [port for port in inference.graph.outputs if port.shape] if inference else []
+        if outputs and all(names.intersection(map(str, port.shape or ())) for port in outputs):
+            return True
+        if inference is None:
+            return False
+        wide = dict(sizes) | dict.fromkeys(self.batch_axes, Size(_ODD_BATCH, ""))
+        facts = inference.facts(self.shapes(wide))
+        shapes = list(filter(None, (facts.shape(port.name) for port in inference.graph.outputs)))
+        return bool(shapes) and all(_ODD_BATCH in shape for shape in shapes)
 
     def _shape(self, input_name: str, sizes: Mapping[str, Size]) -> tuple[int, ...]:
         axes = self.layout[input_name]

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ...core.case import Workload
+from ...core.case import TENSOR_FILE_SUFFIXES, Workload
 from ...core.dtypes import DTYPES
 from ...core.errors import BenchmarkError, UsageError, unknown_name
-from ...core.keys import TENSOR_FILE_SUFFIXES
 from ...core.tensors import Feed, Port, Shape, Tensor, from_array, numpy_dtype, to_array
 from ...core.text import axes_text, shape_text
 from ..data_files import read_single

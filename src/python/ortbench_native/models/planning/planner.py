@@ -152,6 +152,9 @@ class Planner:
         if self._inference:
             for name, choice in self._better_choices(self._inference, choices, shapes, lengths):
                 choices[name].insert(0, choice)
+        for name in batch_axes:
+            if name not in given and not axes.is_shown_batch(name, sizes, self._inference):
+                sizes = sizes | {name: Size(1, "taken for the batch axis", guessed=True)}
         return Layout(axes, axes.resolve(sizes), free, batch_axes, shapes, choices)
 
     def _stated_sizes(self, axes: Axes, free: Sequence[str]) -> dict[str, Size]:

@@ -48,11 +48,12 @@ def _padded_shapes(member: Sample, feeds: Mapping[str, Feed]) -> dict[str, Shape
 
 def _feed(port: Port, members: Sequence[Sample], samples: Samples) -> Feed:
     values: list[Any] = [member[port.name] for member in members]
+    reason = "; ".join(filter(None, (samples.reason, samples.sources.get(port.name))))
     if port.kind == "map":
         columns = np.array(list(values[0])), np.array(list(values[0].values()))
-        return Feed(port.name, tuple(map(from_array, columns)), False, samples.reason, is_map=True)
+        return Feed(port.name, tuple(map(from_array, columns)), False, reason, is_map=True)
     array = _joined(values, port, samples.padding.get(port.name, 0))
-    feed = Feed(port.name, (from_array(array),), reason=samples.reason, guessed=samples.guessed)
+    feed = Feed(port.name, (from_array(array),), reason=reason, guessed=samples.guessed)
     check_fit(feed, port, "give data that suits this model")
     return feed
 

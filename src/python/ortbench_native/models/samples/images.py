@@ -1,43 +1,28 @@
 """Pictures, prepared as the model's preprocessor_config.json or the flags say."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from msgspec.structs import replace
+from PIL import Image
 
 from ...core.errors import UsageError
-from ...core.files import refuse_lfs_pointer
 from ...core.tensors import Array, Port, numpy_dtype
 from ..decoders.files import PREPROCESSOR
-from ..stated_sizes import sides_in
+from .image_config import IMAGENET, ImageConfig, Sides, Size, cannot_follow, image_config
+from .image_files import open_picture
 from .reading import Request, Sample, Samples, labels_of_file
 
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
-
-
-class _Scale(NamedTuple):
-    name: str
-    factor: float = 1 / 255
-    mean: Any = 0
-    deviation: Any = 1
-
-
-_SCALES = {
-    "0..1": _Scale("0..1"),
-    "0..255": _Scale("0..255", 1),
-    "centred": _Scale("-1..1", 1 / 255, 0.5, 0.5),
-    "imagenet": _Scale("ImageNet's scale", 1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+_MOST_PIXELS = 1 << 28
+# Each --image-scale, with its name in an answer.
+_SCALES: dict[str, tuple[str, dict[str, Any]]] = {
+    "0..1": ("0..1", {"do_normalize": False}),
+    "0..255": ("0..255", {"do_rescale": False, "do_normalize": False}),
+    "centred": ("-1..1", {"image_mean": 0.5, "image_std": 0.5}),
+    "imagenet": ("ImageNet's scale", IMAGENET),
 }
-
-
-class _Sizing(NamedTuple):
-    why: str
-    sides: tuple[int, int] | None  # the height and width at the end; None where the shape stays
-    shortest: int | None = None  # the picture is first scaled to this shorter side
-    longest: int | None = None
-    guessed: bool = False
 
 
 def _image_port(request: Request) -> Port:
@@ -55,101 +40,114 @@ def _has_channels_last(port: Port, request: Request) -> bool:
     return first not in _CHANNELS and (last in _CHANNELS or "chan" in str(last).lower())
 
 
-def _sizing(port: Port, axes: slice, config: Mapping[str, Any], request: Request) -> _Sizing:
-    declared, size = (port.shape or ())[axes], config.get("size")
+def _stretched(config: ImageConfig, sides: Sides) -> ImageConfig:
+    plain: dict[str, Any] = {"keep_aspect_ratio": False, "ensure_multiple_of": 1, "crop_pct": None}
+    size = Size(*sides)
+    return replace(config, do_resize=True, size=size, do_center_crop=False, do_pad=False, **plain)
+
+
+def _with_size(
+    config: ImageConfig, port: Port, axes: slice, request: Request
+) -> tuple[ImageConfig, str, bool]:
+    """Also returns what set the size, and whether that is a guess."""
     if given := request.workload.image_size:
-        return _Sizing("by --image-size", (given[0], given[-1]))
-    shortest = size.get("shortest_edge") if isinstance(size, dict) else None
-    stated = sides_in(config)
-    if isinstance(size, int) and (config.get("do_center_crop") or "crop_pct" in config):
-        shortest = size
-    if shortest and config.get("crop_pct"):  # ConvNeXt's way
-        shortest, stated = round(shortest / config["crop_pct"]), (shortest, shortest)
-    if isinstance(declared[0], int) and isinstance(declared[1], int):
-        sides = declared[0], declared[1]
-        return _Sizing("as the model declares", sides, shortest if stated == sides else None)
-    if shortest and not (config.get("do_center_crop") or config.get("crop_pct")):
-        longest = size.get("longest_edge") if isinstance(size, dict) else None
-        return _Sizing(f"by {PREPROCESSOR}", None, shortest, longest)
-    if stated:
-        return _Sizing(f"by {PREPROCESSOR}", stated, shortest)
+        return _stretched(config, (given[0], given[-1])), "by --image-size", False
+    height, width = (port.shape or ())[axes]
+    if isinstance(height, int) and isinstance(width, int) and config.fixed_sides != (height, width):
+        return _stretched(config, (height, width)), "as the model declares", False
+    if config.size or config.fixed_sides or not config.do_resize:
+        return config, f"by {PREPROCESSOR}", False
     planned = request.planned(port.name)
     height, width = planned.tensors[0].shape[axes]
-    return _Sizing("as planned; see --image-size", (height, width), guessed=planned.guessed)
+    return _stretched(config, (height, width)), "as planned; see --image-size", planned.guessed
 
 
-def _scale(port: Port, config: Mapping[str, Any], request: Request) -> tuple[_Scale, str]:
+def _with_scale(
+    config: ImageConfig, has_file: bool, port: Port, request: Request
+) -> tuple[ImageConfig, str]:
     if name := request.workload.image_scale:
-        return _SCALES[name], "by --image-scale"
-    if port.dtype == "uint8":
-        return _SCALES["0..255"], "as its type says"
-    if config:
-        factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
-        scale = _Scale("scaled", factor)
-        if config.get("do_normalize", True) and "image_mean" in config:
-            scale = _Scale("normalised", factor, config["image_mean"], config.get("image_std", 1))
-        return scale, f"by {PREPROCESSOR}"
-    if request.planned(port.name).tensors[0].bounds == (0, 255):
-        return _SCALES["0..255"], "since the graph scales it"
-    return _SCALES["0..1"], "by default; see --image-scale"
+        why = "by --image-scale"
+    elif port.dtype == "uint8":
+        name, why = "0..255", "as its type says"
+    elif has_file:
+        return config, f"{'normalised' if config.do_normalize else 'scaled'} (by {PREPROCESSOR})"
+    elif request.planned(port.name).tensors[0].bounds == (0, 255):
+        name, why = "0..255", "since the graph scales it"
+    else:
+        name, why = "0..1", "by default; see --image-scale"
+    title, fields = _SCALES[name]
+    usual = {"do_rescale": True, "rescale_factor": 1 / 255, "do_normalize": True}
+    return replace(config, **(usual | fields)), f"{title} ({why})"
 
 
-def _pixels(path: Path, mode: str, sizing: _Sizing) -> Array:
-    refuse_lfs_pointer(path, UsageError)
-    try:
-        with Image.open(path) as file:
-            picture = ImageOps.exif_transpose(file).convert(mode)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UsageError(f"{path} cannot be read as an image ({error}); remove it") from error
-    smooth = Image.Resampling.BILINEAR
-    if sizing.shortest:
-        zoom = min(
-            sizing.shortest / min(picture.size), (sizing.longest or np.inf) / max(picture.size)
+def _size_text(config: ImageConfig) -> str:
+    if sides := config.fixed_sides:
+        return f"{sides[0]}x{sides[1]}"
+    if not (size := config.size) or not config.do_resize:
+        return "their own sizes"
+    if size.shortest_edge:
+        return f"shorter side {size.shortest_edge}"
+    return f"longer side {size.longest_edge}" if size.longest_edge else "in their own proportions"
+
+
+def _prepared(picture: Image.Image, channels: int, config: ImageConfig) -> Array:
+    """Its channels come last."""
+    height, width = config.resized(picture.height, picture.width)
+    if max(height * width, math.prod(config.fixed_sides or ())) > _MOST_PIXELS:
+        raise ValueError("a picture would be too large")
+    picture = picture.resize((max(width, 1), max(height, 1)), config.resample)
+    if sides := config.cropped:
+        top, left = (height - sides[0]) // 2, (width - sides[1]) // 2
+        picture = picture.crop((left, top, left + sides[1], top + sides[0]))
+    pixels = np.atleast_3d(np.asarray(picture, np.float32)).clip(0, 255)
+    pixels = np.broadcast_to(pixels, (*pixels.shape[:2], channels))
+    if config.do_rescale:
+        pixels = pixels * np.float32(config.rescale_factor)
+    if config.do_normalize:
+        mean, deviation = (
+            np.resize(np.array(each, np.float32), channels)
+            for each in (config.image_mean, config.image_std)
         )
-        width, height = (max(round(side * zoom), 1) for side in picture.size)
-        picture = picture.resize((width, height), smooth)
-        if sizing.sides:
-            top, left = (height - sizing.sides[0]) // 2, (width - sizing.sides[1]) // 2
-            picture = picture.crop((left, top, left + sizing.sides[1], top + sizing.sides[0]))
-    elif sizing.sides:
-        picture = picture.resize(sizing.sides[::-1], smooth)
-    return np.atleast_3d(np.asarray(picture, np.float32))
+        pixels = (pixels - mean) / deviation
+    if sides := config.padded:
+        below, right = np.subtract(sides, pixels.shape[:2])
+        pixels = np.pad(pixels, ((0, below), (0, right), (0, 0)))
+    return pixels[..., ::-1] if config.do_flip_channel_order else pixels
 
 
 def read(request: Request) -> Samples:
-    port, config = _image_port(request), request.preprocessor()
+    port, workload = _image_port(request), request.workload
     is_last, shape = _has_channels_last(port, request), port.shape or ()
-    channels = shape[-1 if is_last else -3]
-    if isinstance(channels, int) and channels not in _CHANNELS:
+    channels = axis if isinstance(axis := shape[-1 if is_last else -3], int) else 3
+    if channels not in _CHANNELS:
         raise UsageError(
             f"input '{port.name}' would have {channels} channels; check --image-layout"
         )
-    mode = _CHANNELS[channels if isinstance(channels, int) else 3]
-    is_bgr = (request.workload.image_layout or "").endswith("bgr")
-    if len(shape) == 3 and (request.workload.batch or 1) > 1:
+    if len(shape) == 3 and (workload.batch or 1) > 1:
         raise UsageError(f"input '{port.name}' has no batch axis; leave out --batch")
-    try:
-        sizing = _sizing(port, slice(-3, -1) if is_last else slice(-2, None), config, request)
-        scale, why = _scale(port, config, request)
-        mean, deviation = (np.resize(np.float32(each), len(mode)) for each in scale[2:])
-        factor = float(scale.factor)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"its {PREPROCESSOR} cannot be followed ({error}); correct it") from error
+    saved = {} if workload.image_size and workload.image_scale else request.preprocessor()
+    axes = slice(-3, -1) if is_last else slice(-2, None)
+    config, sized_by, guessed = _with_size(image_config(saved), port, axes, request)
+    config, scale = _with_scale(config, bool(saved), port, request)
+    if workload.image_layout:
+        config = replace(config, do_flip_channel_order=workload.image_layout.endswith("bgr"))
 
     def sample(number: int) -> Sample:
-        pixels = (_pixels(request.files[number], mode, sizing) * factor - mean) / deviation
-        pixels = pixels[..., ::-1] if is_bgr else pixels
+        picture = open_picture(request.files[number], _CHANNELS[channels])
+        try:
+            pixels = _prepared(picture, channels, config)
+        except (ValueError, ArithmeticError) as error:
+            raise cannot_follow(f"cannot be followed ({error})") from error
         pixels = pixels if is_last else pixels.transpose(2, 0, 1)
         return {port.name: pixels[None].astype(numpy_dtype(port.dtype))}
 
-    size = "x".join(map(str, sizing.sides)) if sizing.sides else f"shorter side {sizing.shortest}"
-    layout = f"{'BGR' if is_bgr else mode}, channels {'last' if is_last else 'first'}"
-    reason = f"images: {size} ({sizing.why}); {layout}; {scale.name} ({why})"
+    order = "BGR" if config.do_flip_channel_order else _CHANNELS[channels]
+    layout = f"{order}, channels {'last' if is_last else 'first'}"
     return Samples(
         len(request.files),
         sample,
-        reason,
+        f"images: {_size_text(config)} ({sized_by}); {layout}; {scale}",
         lambda number: request.name_of(request.files[number]),
-        guessed=sizing.guessed,
+        guessed=guessed,
         labels=lambda number: labels_of_file(request.files[number]),
     )

@@ -10,8 +10,9 @@ import numpy as np
 from ...core.errors import UsageError
 from ...core.samples import AllData, DataSet, SampleFacts
 from ...core.tensors import Array, Feed, from_array, to_array
-from .reading import text_of
+from .reading import start_of
 
+_MOST_CHARACTERS = 200_000_000
 _CHUNK_TOKENS = 512  # llama.cpp's, so that figures can be held against its tables
 # The tokenizer needs over 100 bytes for each token, so it gets the text in parts. They end before
 # a space or a line break, where no token is split.
@@ -20,7 +21,9 @@ _PART = re.compile(r".{1,50000}(?:(?<=\S)(?=\s)|\Z)|.{1,50000}", re.S)
 
 def chunks(path: Path, tokenizer: Any, vocabulary: int | None, context: int | None) -> AllData:
     """Each set has one feed, a row of token ids after any start token of the tokenizer's."""
-    text = re.sub(r"\r\n?", "\n", text_of(path))
+    text = start_of(path, _MOST_CHARACTERS + 1)
+    if len(text) > _MOST_CHARACTERS:
+        raise UsageError(f"{path} has over {_MOST_CHARACTERS:,} characters; give a part of it")
     parts = (tokenizer.encode(part[0], add_special_tokens=False) for part in _PART.finditer(text))
     ids = np.concatenate([np.zeros(0, np.int32), *(np.array(p.ids, np.int32) for p in parts)])
     if not text.strip() or not ids.size:

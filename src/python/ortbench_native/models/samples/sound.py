@@ -1,5 +1,6 @@
 """Sound files, as waves or as Whisper's spectrogram."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -10,21 +11,37 @@ import soundfile
 import soxr
 
 from ...core.errors import UsageError
-from ...core.files import refuse_lfs_pointer
+from ...core.files import check_input
 from ...core.tensors import Array, Port, numpy_dtype
+from ...core.text import listing
 from ..decoders.files import PREPROCESSOR
 from .reading import Request, Sample, Samples, labels_of_file
 
 _USUAL_RATE, _LONGEST_SECONDS = 16000, 3600
 _WHISPER_WINDOW, _WHISPER_HOP = 400, 160
+_FEATURES = re.compile("feat|mel|fbank|mfcc|spec(?!ies)", re.I)
+_KNOWN_KEYS = {
+    "feature_extractor_type", "processor_class", "feature_size", "sampling_rate", "do_normalize",
+    "return_attention_mask", "chunk_length", "n_samples", "nb_max_frames", "mel_filters",
+}  # fmt: skip
+# These keys are followed at these values only.
+_FIXED_KEYS = {
+    "n_fft": _WHISPER_WINDOW,
+    "hop_length": _WHISPER_HOP,
+    "dither": 0,
+    "padding_value": 0,
+    "padding_side": "right",
+}
 
 
 def _length(path: Path, rate: int) -> int:
-    refuse_lfs_pointer(path, UsageError)
+    check_input(path, UsageError)
     try:
         seconds = soundfile.info(path).duration
     except RuntimeError as error:
-        raise UsageError(f"{path} cannot be read as sound ({error}); remove it") from error
+        raise UsageError(
+            f"{path} cannot be read as sound ({error}); convert it to WAV or FLAC"
+        ) from error
     if not 0 < seconds <= _LONGEST_SECONDS:
         raise UsageError(f"{path} is empty or over an hour long; give another")
     return int(seconds * rate)
@@ -32,7 +49,10 @@ def _length(path: Path, rate: int) -> int:
 
 @lru_cache(maxsize=1)  # a file's chunks are read one after another
 def _wave(path: Path, rate: int, stamp: int) -> Array:
-    channels, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
+    try:
+        channels, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
+    except (RuntimeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged or cut short ({error}); copy it again") from error
     return np.asarray(soxr.resample(channels.mean(axis=1), own_rate, rate))
 
 
@@ -64,18 +84,47 @@ def _sound_port(request: Request) -> Port:
     return ports[0]
 
 
+def _config(request: Request) -> dict[str, Any]:
+    """Refuses an extractor or a key that is not known, since it may change the values."""
+    config = {key: value for key, value in request.preprocessor().items() if value is not None}
+    kind = config.get("feature_extractor_type")
+    unknown = [k for k, v in config.items() if k not in _KNOWN_KEYS and _FIXED_KEYS.get(k) != v]
+    if kind not in (None, "WhisperFeatureExtractor", "Wav2Vec2FeatureExtractor"):
+        unknown = [kind]
+    unknown += [k for k in ("sampling_rate", "n_samples") if not isinstance(config.get(k, 1), int)]
+    if unknown:
+        raise UsageError(
+            f"its {PREPROCESSOR} has {listing(unknown)}, which cannot be followed; use "
+            "'ortbench record', or give the features as .npz files"
+        )
+    return {"do_normalize": kind == "Wav2Vec2FeatureExtractor"} | config
+
+
+def _is_whisper(config: Mapping[str, Any]) -> bool:
+    return config.get("feature_extractor_type") == "WhisperFeatureExtractor"
+
+
+def _takes_features(port: Port) -> bool:
+    """A wave's only axes are the batch, one channel and the time."""
+    *others, last = port.shape or ()
+    if _FEATURES.search(port.name):
+        return True
+    if any(isinstance(axis, int) and axis > 1 for axis in others[1:]):
+        return True
+    has_frames = any(isinstance(axis, str) and "chan" not in axis.lower() for axis in others[1:])
+    return bool(others[1:]) and isinstance(last, int) and (last < 160 or has_frames)
+
+
 def _piece_length(port: Port, config: Mapping[str, Any], request: Request) -> int | None:
     """Returns None where the model takes a whole file at once."""
-    if "whisper" in str(config.get("feature_extractor_type")).lower():
-        return int(config.get("n_samples", 30 * _USUAL_RATE))
-    *others, last = port.shape or ()
-    if any(isinstance(axis, int) and axis > 1 for axis in others[1:]) or (
-        others[1:] and isinstance(last, int) and last < 160
-    ):
+    if _is_whisper(config):
+        return int(config.get("n_samples", config.get("chunk_length", 30) * _USUAL_RATE))
+    if _takes_features(port):
         raise UsageError(
             f"input '{port.name}' takes features, and only Whisper's can be made, by its "
             f"{PREPROCESSOR}; use 'ortbench record'"
         )
+    last = (port.shape or ())[-1]
     is_sized = (
         isinstance(last, int)
         or last in request.workload.dims
@@ -87,16 +136,12 @@ def _piece_length(port: Port, config: Mapping[str, Any], request: Request) -> in
 
 
 def read(request: Request) -> Samples:
-    port, config = _sound_port(request), request.preprocessor()
+    port, config = _sound_port(request), _config(request)
     rate = request.workload.sample_rate or int(config.get("sampling_rate", _USUAL_RATE))
-    is_whisper = "whisper" in str(config.get("feature_extractor_type")).lower()
+    is_whisper = _is_whisper(config)
     length = _piece_length(port, config, request)
-    pieces = [
-        (path, start)
-        for path in request.files
-        for whole in [max(_length(path, rate), 1)]
-        for start in range(0, whole, length or whole)
-    ]
+    wholes = {path: max(_length(path, rate), 1) for path in request.files}
+    pieces = [(path, start) for path, n in wholes.items() for start in range(0, n, length or n)]
     masks = [each for each in request.ports if "mask" in each.name and not is_whisper]
 
     def sample(number: int) -> Sample:
@@ -107,7 +152,7 @@ def read(request: Request) -> Samples:
         if is_whisper:
             values = whisper_features(wave, int(config.get("feature_size", 80)), rate)[None]
         else:
-            if config.get("do_normalize"):
+            if config["do_normalize"]:
                 wave = (wave - wave.mean()) / np.sqrt(wave.var() + 1e-7)
             values = wave.reshape(*[1] * max(len(port.shape or ()) - 1, 1), -1)
         found = {each.name: np.ones((1, len(wave)), numpy_dtype(each.dtype)) for each in masks}
@@ -136,4 +181,5 @@ def read(request: Request) -> Samples:
         name,
         guessed=guessed,
         labels=lambda number: labels_of_file(pieces[number][0]),
+        seconds=sum(wholes.values()) / rate,
     )

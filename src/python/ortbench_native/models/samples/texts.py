@@ -1,7 +1,5 @@
 """Lines of text, as strings or through the model's tokenizer."""
 
-import io
-from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,11 +10,10 @@ from ...core.tensors import numpy_dtype
 from ..decoders import tokenizer
 from ..decoders.config import Config
 from ..decoders.decoder import Decoder
-from ..decoders.files import config_beside, tokenizer_for
+from ..decoders.files import TOKENIZER_CONFIG, config_beside, file_beside, tokenizer_for
 from ..decoders.ports import is_decoder
-from .reading import Request, Sample, Samples, text_of
+from .reading import Lines, Request, Sample, Samples
 
-_USUAL_CONTEXT = 512
 _PADDING_WORDS = ("[PAD]", "<pad>", "<|endoftext|>")
 
 
@@ -31,38 +28,32 @@ def takes_tokens(request: Request) -> bool:
 
 def read(request: Request) -> Samples:
     (path,) = request.files
-    lines, numbers = numbered_lines(path)
-
-    def name(number: int) -> str:
-        return f"line {numbers[number]:,}"
-
+    lines, what = lines_in(path), f"lines of {path.name}"
     strings = [port for port in request.ports if port.dtype == "string"]
     if len(strings) != 1:
-        return from_lines(request, lines, f"lines of {path.name}", name)
+        return tokenised(request, len(lines), lambda n: [lines.text(n)], what, lines.name)
     shape = [1] * max(len(strings[0].shape or ()), 1)
-    return Samples(
-        len(lines),
-        lambda n: {strings[0].name: np.array([lines[n]], object).reshape(shape)},
-        f"lines of {path.name}",
-        name,
-    )
+
+    def sample(number: int) -> Sample:
+        return {strings[0].name: np.array([lines.text(number)], object).reshape(shape)}
+
+    return Samples(len(lines), sample, what, lines.name)
 
 
-def numbered_lines(path: Path) -> tuple[list[str], Sequence[int]]:
-    """Returns the lines that are not blank, and their numbers in the file."""
-    lines, numbers = list[str](), array("q")
-    for number, line in enumerate(io.StringIO(text_of(path), newline=None), 1):
-        if line.strip():
-            lines.append(line.strip())
-            numbers.append(number)
-    if not lines:
+def lines_in(path: Path) -> Lines:
+    if not (lines := Lines(path)):
         raise UsageError(f"{path} has no text; give one sample on each line")
-    return lines, numbers
+    return lines
 
 
-def from_lines(
-    request: Request, lines: Sequence[str], what: str, name_of: Callable[[int], str]
+def tokenised(
+    request: Request,
+    total: int,
+    texts_of: Callable[[int], Sequence[str]],
+    what: str,
+    name_of: Callable[[int], str],
 ) -> Samples:
+    """A sample is one text, or a pair of them."""
     name, graph = request.source.file.name, request.source.graph
     model = _as_encoder(request, config_beside(name))
     if (ids_port := model.port("ids")) is None:
@@ -72,15 +63,17 @@ def from_lines(
     asked = request.workload.tokenizer
     file = tokenizer_for(name, asked)
     fixed = (ids_port.shape or ("",))[-1]
-    # RoBERTa and its kin have two positions more than they can use.
-    context = model.context - 2 * (model.context % 64 == 2) if model.context else _USUAL_CONTEXT
-    longest = fixed if isinstance(fixed, int) else context
-    words = tokenizer.load(file)
-    words.enable_truncation(longest)
+    file_beside(name, TOKENIZER_CONFIG)  # a hub model's is fetched beside its tokenizer
+    words, limit = tokenizer.load_with_limit(file)
+    if model.context:
+        # In RoBERTa-style models, position ids start at 2.
+        limit = model.context - 2 * (model.context % 64 == 2)
+    if longest := fixed if isinstance(fixed, int) else limit:
+        words.enable_truncation(longest)
     rows = model.table_rows("ids")
 
     def sample(number: int) -> Sample:
-        encoded = words.encode(lines[number])
+        encoded = words.encode(*texts_of(number))
         if rows and max(encoded.ids, default=0) >= rows:
             raise UsageError(f"{file} has more tokens than the model's {rows:,}; name its own")
         by_role = {
@@ -97,5 +90,6 @@ def from_lines(
         }
 
     pads = (token for token in map(words.token_to_id, _PADDING_WORDS) if token is not None)
-    reason = f"{what}, through {asked or file.name}, cut at {longest:,} tokens"
-    return Samples(len(lines), sample, reason, name_of, {ids_port.name: next(pads, 0)})
+    reason = f"{what}, through {asked or file.name}"
+    reason += f", cut at {longest:,} tokens" if longest else ""
+    return Samples(total, sample, reason, name_of, {ids_port.name: next(pads, 0)})

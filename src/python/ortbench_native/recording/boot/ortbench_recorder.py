@@ -13,19 +13,54 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "ORTBENCH_RECORDING", "ORTBENCH_RECORDING_LIMIT"
+# This file goes when a write fails, since deleting a file works on a full disk too.
+NOTHING_LOST = "nothing-lost"
 _WRAPPED = "onnxruntime.capi.onnxruntime_inference_collection"
 _NUMPY_TYPES = (
     " float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64"
 )
+_NOTED_SETTERS = {
+    "add_session_config_entry": "config",
+    "add_free_dimension_override_by_name": "free_dims",
+    "add_free_dimension_override_by_denotation": "free_denotations",
+    "register_custom_ops_library": "custom_ops",
+    "add_initializer": "weights",
+    "add_provider": "providers",
+}
+_HARMLESS_METHODS = ("get_", "has_", "clear_", "set_load_cancellation_flag")
 
 _place: tuple[str, int] | None = None  # the folder and the limit, while recording
 _journal: Any = None
 _is_wrapped = False
 # What ONNX Runtime's objects cannot be asked for afterwards.
 _notes: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+class Unreadable(Exception):
+    """An input cannot be stored."""
+
+
+def is_write_failure(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+
+
+class _Guard:
+    """Keeps a fault of ours from the application, and marks the recording if it lost something."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if _place and is_write_failure(error):
+            with suppress(OSError):
+                os.unlink(os.path.join(_place[0], NOTHING_LOST))  # noqa: PTH108, PTH118
+        return isinstance(error, Exception)
+
+
+_guard = _Guard()
 
 
 def start_from_environment() -> None:
@@ -46,6 +81,8 @@ def stop() -> None:
     """The wrappers stay, and from now on only pass the calls through."""
     global _place, _journal
     journal, _place, _journal = _journal, None, None
+    for notes in _notes.values():
+        notes.pop("stored", None)  # a later recording needs its own copy of each model
     if journal:
         journal.close()
 
@@ -97,7 +134,7 @@ def _after(owner: type, method: str, note: Callable[..., object]) -> None:
         @functools.wraps(original)
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
             result = original(*arguments, **keywords)
-            with suppress(Exception):
+            with _guard:
                 note(*arguments, **keywords)
             return result
 
@@ -125,7 +162,7 @@ def _keep_pointer(
         import numpy as np
 
         if device_type != "cpu":
-            raise ValueError("a pointer into a device's memory cannot be read")
+            raise Unreadable("a pointer into a device's memory cannot be read")
         is_number = isinstance(element_type, int)
         dtype = np.dtype(_NUMPY_TYPES.split(" ")[element_type] if is_number else element_type)
         size = int(np.prod(shape)) * dtype.itemsize
@@ -134,54 +171,134 @@ def _keep_pointer(
     _notes_of(binding, "inputs")[name] = read
 
 
+def _keep_weights(options: Any, names: Any, values: Any) -> None:
+    _notes_of(options, "weights").update(zip(names, values))
+
+
+def _keep_weight_files(options: Any, names: Any, buffers: Any, lengths: Any) -> None:
+    for name, buffer, length in zip(names, buffers, lengths):
+        _notes_of(options, "weight_files")[name] = memoryview(buffer).cast("B")[:length]
+
+
+def _keep_devices(options: Any, devices: Any, provider_options: Any) -> None:
+    _notes_of(options, "providers")[devices[0].ep_name] = dict(provider_options)
+
+
+def _keep_creation(
+    session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None
+) -> None:
+    """The session itself would report every default too, or no option at all."""
+    passed = dict(zip(providers or (), provider_options)) if provider_options else {}
+    passed.update(each for each in providers or () if isinstance(each, tuple))
+    _notes_of(session, "creation").update(providers=passed, disabled_optimizers=disabled_optimizers)
+    if _journal:
+        _journal.forget(session)  # it may have been made anew, with other providers
+
+
+def _keep_adapter(options: Any, adapter: Any) -> None:
+    # One that was loaded before recording began has no known file, so its calls count as missed.
+    _notes_of(options, "adapters")[_notes_of(adapter, "file").get("path", "")] = None
+
+
+def _keep_adapter_file(adapter: Any, file_path: Any) -> None:
+    _notes_of(adapter, "file")["path"] = os.path.abspath(file_path)  # noqa: PTH100
+
+
+def _not_followed(method: str) -> Callable[..., None]:
+    return lambda owner, *_, **__: _keeper("not_followed")(owner, method)
+
+
+def _thread_ids() -> set[str] | None:
+    with suppress(OSError):
+        return set(os.listdir("/proc/self/task"))  # noqa: PTH208
+    return None
+
+
 def _wrap_creation(session_type: Any) -> None:
     original = session_type.__init__
 
     @functools.wraps(original)
     def create(session: Any, *arguments: Any, **keywords: Any) -> None:
-        start = perf_counter_ns()
+        threads, start = _thread_ids(), perf_counter_ns()
         original(session, *arguments, **keywords)
         end = perf_counter_ns()
-        with suppress(Exception):
+        with _guard:
             options = arguments[1] if len(arguments) > 1 else keywords.get("sess_options")
-            notes = _notes.get(options, {}) if options is not None else {}
-            _notes[session] = {kind: dict(entries) for kind, entries in notes.items()}
+            given = _notes.get(options, {}) if options is not None else {}
+            notes = _notes.setdefault(session, {})
+            notes.update({kind: dict(entries) for kind, entries in given.items()})
+            if threads and (now := _thread_ids()):
+                notes["started_threads"] = len(now - threads)
             # The model is copied at once, since the application may delete its file.
-            _current().add_load(session, _notes[session], start, end)
+            _current().add_load(session, notes, start, end)
 
     session_type.__init__ = create
 
 
-def _wrap_run(session_type: Any, method: str) -> None:
-    original, is_bound = getattr(session_type, method), method == "run_with_iobinding"
+class _Request(NamedTuple):
+    output_names: Any
+    inputs: Any
+    options: Any
+    outputs: Callable[[Any], Any] = lambda result: result  # from what the call returned
 
-    def request(*arguments: Any, **keywords: Any) -> tuple[Any, Any, Any]:
-        """The outputs' names, the inputs and the run's options."""
-        options = keywords.pop("run_options", None)
-        if is_bound:
-            binding, options = (*arguments, *keywords.values(), options)[:2]
-            return list(_notes_of(binding, "outputs")), _notes_of(binding, "inputs"), options
-        names = [] if arguments else [keywords.pop("output_names")]
-        return (*names, *arguments, *keywords.values(), options)[:3]
+
+# Each of these takes the arguments of the method that it stands for.
+def _plain_request(output_names: Any, input_feed: Any, run_options: Any = None) -> _Request:
+    return _Request(output_names, input_feed, run_options)
+
+
+def _ort_values_request(
+    output_names: Any, input_dict_ort_values: Any, run_options: Any = None
+) -> _Request:
+    return _Request(output_names, input_dict_ort_values, run_options)
+
+
+def _bound_request(iobinding: Any, run_options: Any = None) -> _Request:
+    names, inputs = list(_notes_of(iobinding, "outputs")), _notes_of(iobinding, "inputs")
+    return _Request(names, inputs, run_options, lambda _: iobinding.copy_outputs_to_cpu())
+
+
+def _vector_request(
+    run_options: Any,
+    feed_names: Any,
+    feeds: Any,
+    fetch_names: Any,
+    fetches: Any,
+    fetch_devices: Any,
+) -> _Request:
+    return _Request(fetch_names, dict(zip(feed_names, feeds)), run_options, lambda _: fetches)
+
+
+def _wrap_run(session_type: Any, method: str, request_of: Callable[..., _Request]) -> None:
+    original = getattr(session_type, method)
 
     @functools.wraps(original)
     def run(session: Any, *arguments: Any, **keywords: Any) -> Any:
         call, began = None, perf_counter_ns()
-        with suppress(Exception):
-            names, inputs, options = request(*arguments, **keywords)
-            notes = _notes.get(session, {}), _notes.get(options, {}) if options else {}
+        with _guard:
+            names, inputs, options, outputs_of = request_of(*arguments, **keywords)
+            notes = _notes.setdefault(session, {}), _notes.get(options, {}) if options else {}
             call = _current().begin(session, names, inputs, *notes)
         start = perf_counter_ns()
         result = original(session, *arguments, **keywords)
         end = perf_counter_ns()
         if call:
-            with suppress(Exception):
-                given = (*arguments, *keywords.values())
-                outputs = given[0].copy_outputs_to_cpu if is_bound else lambda: result
-                _current().end(call, outputs, began, start, end)
+            with _guard:
+                _current().end(call, lambda: outputs_of(result), began, start, end)
         return result
 
     setattr(session_type, method, run)
+
+
+def _wrap_options(options: Any) -> None:
+    """A method that is not known here is noted by its name, so that no setting passes unseen."""
+    notes = {method: _keeper(kind) for method, kind in _NOTED_SETTERS.items()}
+    notes["add_external_initializers"] = _keep_weights
+    notes["add_external_initializers_from_files_in_memory"] = _keep_weight_files
+    notes["add_provider_for_devices"] = _keep_devices
+    for method in dir(options):
+        if callable(getattr(options, method)) and not method.startswith(("_", *_HARMLESS_METHODS)):
+            _after(options, method, notes.get(method) or _not_followed(method))
 
 
 def _wrap(module: Any) -> None:
@@ -192,9 +309,8 @@ def _wrap(module: Any) -> None:
     with suppress(Exception):
         session, binding, native = module.InferenceSession, module.IOBinding, module.C
         _wrap_creation(session)
-        for method in ("run", "run_with_ort_values", "run_with_iobinding"):
-            _wrap_run(session, method)
-        _after(session, "set_providers", lambda owner, *_, **__: _current().forget(owner))
+        _wrap_options(native.SessionOptions)
+        _after(session, "_create_inference_session", _keep_creation)
         _after(session, "run_async", lambda *_, **__: _current().add_missed("run_async"))
         _after(binding, "bind_input", _keep_pointer)
         for method in ("bind_cpu_input", "bind_ortvalue_input"):
@@ -204,10 +320,10 @@ def _wrap(module: Any) -> None:
         _after(binding, "clear_binding_inputs", lambda owner: _notes_of(owner, "inputs").clear())
         _after(binding, "clear_binding_outputs", lambda owner: _notes_of(owner, "outputs").clear())
         _after(native.RunOptions, "add_run_config_entry", _keeper("run_config"))
-        for method, kind in {
-            "add_session_config_entry": "config",
-            "add_free_dimension_override_by_name": "free_dims",
-            "add_free_dimension_override_by_denotation": "free_denotations",
-            "register_custom_ops_library": "custom_ops",
-        }.items():
-            _after(native.SessionOptions, method, _keeper(kind))
+        _wrap_run(session, "run", _plain_request)
+        _wrap_run(session, "run_with_ort_values", _ort_values_request)
+        _wrap_run(session, "run_with_iobinding", _bound_request)
+        # Older releases lack these, so they come last.
+        _wrap_run(session, "run_with_ortvaluevector", _vector_request)
+        _after(native.RunOptions, "add_active_adapter", _keep_adapter)
+        _after(native.LoraAdapter, "Load", _keep_adapter_file)

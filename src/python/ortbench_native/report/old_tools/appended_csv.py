@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ...core.delimited import delimiter_of
 from ...core.errors import BenchmarkError, UsageError
 from ...core.files import is_stream, write_atomically
-from ...core.text import decoded
+from ...core.text_files import decoded, not_unicode
 from ..formats.csv import safe_cell
 
 Row = Mapping[str, object]
@@ -29,9 +30,12 @@ class AppendedCsv:
 
     def _read(self) -> tuple[list[str], list[dict[str, str]], str]:
         """The old tool repeats its header, with other columns each time."""
-        text = decoded(self.path.read_bytes()) if self.path.is_file() else ""
+        try:
+            text = decoded(self.path.read_bytes()) if self.path.is_file() else ""
+        except UnicodeError as error:
+            raise not_unicode(self.path) from error
         first, second = self._columns[:2]
-        delimiter = next((d for d in ";\t" if d in text.lstrip().partition("\n")[0]), ",")
+        delimiter = delimiter_of(text.lstrip().partition("\n")[0])
         columns, header, rows = dict.fromkeys(self._columns), None, []
         try:
             lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.distribution import bin_width
 from ...analysis.stopping import BUDGET_NS
 from ...core.text import duration, figure, listing, plural, shape_text, size
-from ...records import PERCENTILES, Conditions, Gpu, Input, Output, Result
+from ...records import PERCENTILES, Conditions, Gpu, Input, Output, Provider, Result
 from ..document import Histogram, Line, Pairs, Part, Table, table_of
 from ..figures import (
     NO_INTERVAL,
@@ -21,7 +21,7 @@ from ..figures import (
 )
 from ..folding import folded
 from ..labels import shared_conditions
-from .recording import application, models_table
+from .recording import application, headline, models_table
 from .shapes import guess_note
 
 _BARS = 10
@@ -58,6 +58,7 @@ def inputs_table(inputs: Sequence[Input]) -> Table:
 def detail(result: Result) -> Iterator[Part]:
     yield Line(result.model, "title")
     yield Line(shared_conditions([result]), "note")
+    yield from headline(result)
     if result.inputs:
         yield inputs_table(result.inputs)
         yield from guess_note([result])
@@ -113,7 +114,7 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     if result.provider and result.settings.tensors:
         where = f" on {result.provider.device}" if result.provider.device else ""
         yield "Provider", f"{result.provider.name}{where}; {fallback_text(result)} nodes on the CPU"
-        yield "Tensors", _TENSORS.get(result.settings.tensors, result.settings.tensors)
+        yield "Tensors", _tensors_text(result.settings.tensors, result.provider)
     if result.gpu and (text := _gpu_text(result.gpu)):
         yield "GPU", text
     yield "Load time", duration(result.load_ns or 0)
@@ -140,6 +141,15 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         yield "Data", f"{plural(result.data_sets, 'set')}{shown}; {checked}"
     yield "Sampled", sampled_text(result)
     yield "Clock cost", f"{duration(result.clock_ns or 0)} per sample, not subtracted"
+
+
+def _tensors_text(tensors: str, provider: Provider) -> str:
+    if tensors == "resident" and (copies := sum(provider.copy_nodes.values())):
+        return (
+            "resident on the device, except what nodes on the CPU read or write; the time has "
+            f"the {plural(copies, 'copy', 'copies')} that those need"
+        )
+    return _TENSORS.get(tensors, tensors)
 
 
 def _gpu_text(gpu: Gpu) -> str:

@@ -1,12 +1,14 @@
 """The view of token generation."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ...analysis.generation import crossover
-from ...core.text import duration, figure, plural, size
-from ...records import Comparison, GenerationFigures, Result
+from ...analysis.intervals import mean_interval
+from ...core.text import duration, plural, size
+from ...records import Comparison, GenerationFigures, MetricValue, Result
 from ..document import Line, Pairs, Part, Table
-from ..figures import NO_INTERVAL, amount, figure_cells, latency_of, metric_text, precision_of
+from ..figures import NO_INTERVAL, amount, figure_cells, latency_of, metric_text
 from ..html import plotting as p
 from ..html.generation_charts import phase_bars, step_curves
 from ..html.plotting import Chart, Panel
@@ -17,9 +19,9 @@ from .detail import inputs_table, sampled_text
 
 _FEWEST_STEPS_FOR_P99 = 1000
 _CACHES = {
-    "shared": "one shared buffer, of which each step writes only its own part",
+    "shared": "in one shared buffer, of which each step writes only its own part",
     "growing": "growing: the model copies it whole in each step",
-    "fixed": "states of a fixed size",
+    "fixed": "of states with a fixed size",
     "none": "none: each step takes all the tokens again",
 }
 _PHASES = {"ttft_ns": "to the first token", "decode_step_ns": "to decode"}
@@ -45,7 +47,7 @@ def _request_text(result: Result) -> str:
         source = (
             f"a prompt of {figures.prompt:,}"
             if figures.prompt
-            else f"{figures.audio_seconds:g} s of audio"
+            else f"{figures.audio_seconds:.3g} s of audio"
         )
     depth = f" at depth {figures.depth:,}" if figures.depth else ""
     batch = f", batch {result.batch}" if (result.batch or 1) > 1 else ""
@@ -64,6 +66,15 @@ def _asked_tokens(result: Result) -> int | None:
 
 def _logits_text(result: Result) -> str:
     return {True: "every position", False: "last position", None: ""}[_figures(result).all_logits]
+
+
+def _cache_text(figures: GenerationFigures, kind: str) -> str:
+    growing = figures.cache_bytes - figures.fixed_cache_bytes
+    if figures.cache == "none":
+        return kind
+    if not (growing and figures.fixed_cache_bytes):
+        return f"{size(figures.cache_bytes)} {kind}"
+    return f"{size(figures.fixed_cache_bytes)} of a fixed size, and {size(growing)} {kind}"
 
 
 class GenerateView(CompareView):
@@ -113,17 +124,10 @@ class GenerateView(CompareView):
                 "By context",
                 ", ".join(f"{duration(ns)} at {plural(n, 'token')}" for n, ns in points),
             )
-        if limit := self._limit(result):
-            bandwidth, rate = limit
-            yield "Memory limit", (
-                f"{figure(rate)} tokens/s, from {size(self._bytes_read(result))} per step at "
-                f"{figure(bandwidth)} GB/s; decode reaches {self._limit_text(result)} of it"
-            )  # fmt: skip
-        precision = precision_of(result)
-        margin = f" ({NO_INTERVAL})" if precision is None else f" ± {precision:.1%}"
-        yield "In all", f"{duration(latency_of(result).p50)}{margin}"
-        cache = _CACHES.get(figures.cache, figures.cache)
-        yield "Cache", cache if figures.cache == "none" else f"{size(figures.cache_bytes)}, {cache}"
+        means = [process.mean_ns or process.median_ns for process in result.processes]
+        whole = MetricValue(value=latency_of(result).mean, unit="ns", interval=mean_interval(means))
+        yield "In all", metric_text(whole)
+        yield "Cache", _cache_text(figures, _CACHES.get(figures.cache, figures.cache))
         yield "Peak memory", size(result.peak_memory_bytes or 0)
         yield "Load time", duration(result.load_ns or 0)
         yield "Our own work", f"{figures.own_share:.2%} of the time, between the calls"
@@ -139,8 +143,8 @@ class GenerateView(CompareView):
             times.append({t: metric_text(each, with_unit=False) for t, each in known.items()})
             costs.append(
                 {f"step {name}": _step_text(result, name) for name in ("p50", "p99")}
-                | {"of limit": self._limit_text(result), "logits": _logits_text(result)}
-                | {"cache": f"{size(figures.cache_bytes)} {figures.cache}"}
+                | {"logits": _logits_text(result)}
+                | {"cache": _cache_text(figures, figures.cache)}
                 | figure_cells(result, "memory")
                 | {"answers": agreement_text(pair.outputs) if pair else ""}
             )
@@ -170,31 +174,8 @@ class GenerateView(CompareView):
             yield Line("* Too few steps for this percentile: under 10 lie beyond it.", "note")
         if any(_figures(result).cache == "growing" for result in rows) and len(self.results) > 1:
             yield Line("A growing cache is copied whole in each step; a shared one is not.", "note")
-        if any((share := self._share_of_limit(result)) and share > 1 for result in rows):
-            yield Line(
-                "Decode beats the memory limit where weights fit in the CPU's caches.", "note"
-            )
         if any(_figures(result).audio_seconds and not _asked_tokens(result) for result in rows):
             yield Line("30 s of speech is about 100 tokens; give --tokens for that.", "note")
-
-    def _bytes_read(self, result: Result) -> int:
-        return _figures(result).weight_bytes + _figures(result).cache_bytes
-
-    def _limit(self, result: Result) -> tuple[float, float] | None:
-        """The machine's bandwidth in GB/s, and the tokens per second that it allows."""
-        peak = next((each for each in self.report.peaks if each.threads == result.threads), None)
-        is_on_cpu = result.settings.provider == "cpu" and "decode_tokens_per_s" in result.metrics
-        if not (is_on_cpu and peak and peak.read_gigabytes_per_s and self._bytes_read(result)):
-            return None
-        rate = (result.batch or 1) * peak.read_gigabytes_per_s * 1e9 / self._bytes_read(result)
-        return peak.read_gigabytes_per_s, rate
-
-    def _share_of_limit(self, result: Result) -> float | None:
-        limit = self._limit(result)
-        return result.metrics["decode_tokens_per_s"].value / limit[1] if limit else None
-
-    def _limit_text(self, result: Result) -> str:
-        return "" if (share := self._share_of_limit(result)) is None else f"{share:.0%}"
 
     def _phase(self, comparison: Comparison) -> str:
         return _PHASES.get(comparison.metric, f"by {comparison.metric}")
@@ -218,8 +199,14 @@ class GenerateView(CompareView):
             return
         answers, prompts = ("over", "under") if step.verdict == "faster" else ("under", "over")
         tokens = max(found.tokens, 2)  # the faster first token always wins an answer of one
+        context = figures.context or math.inf
+        has_encoder = "encoder_ns" in baseline.metrics
+        if not has_encoder and figures.depth + (figures.prompt or 0) + tokens > context:
+            outcome = "loses" if step.verdict == "faster" else "wins"
+            yield f"In all, it {outcome} for every answer to this prompt that fits the context"
+            return
         text = f"In all, it wins for answers of {answers} about {tokens:,.0f} tokens"
-        if figures.prompt:
+        if figures.prompt and found.prompt + (0 if has_encoder else figures.tokens) <= context:
             text += (
                 f" to this prompt, and for prompts of {prompts} about {found.prompt:,.0f} tokens "
                 f"with an answer of {figures.tokens:,}"

@@ -17,6 +17,7 @@ from ..html.plotting import Panel
 from ..labels import case_names
 from .answers import agreement_text
 from .compare import CompareView, interval_text, is_decided
+from .recording import models_table
 
 OUTSIDE = "outside any kernel"
 _TIMINGS = {
@@ -153,6 +154,8 @@ def _one(report: Report, result: Result, profile: Profile, most: int) -> Iterato
         threads = plural(peak.threads, "thread")
         facts.append(("Peak", f"{figure(peak.gflops_per_s)} GFLOP/s in float32, on {threads}"))
     yield Pairs(facts)
+    if result.recording:
+        yield models_table(result)
     yield from few_runs_note(report.results, "p50")
     if not profile.nodes:
         return

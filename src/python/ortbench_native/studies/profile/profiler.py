@@ -12,11 +12,14 @@ from ...analysis.merging import merged
 from ...analysis.profiles import advice
 from ...analysis.profiles.breakdown import is_host_time
 from ...analysis.profiles.trace import Run, kept_trace
+from ...core.cache import cache_entry
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError, UsageError
-from ...core.files import expiring_cache_folder, write_atomically
+from ...core.files import write_atomically
 from ...core.text import printable
 from ...measure.events import Finished, Started
+from ...measure.stopping import is_open_ended
+from ...recording.entries import is_recording
 from ...records import Advice, Comparison, Notice, Part, Profile, Report, Result
 from ...workloads.program import Program
 from ..compare import Paired, shared_programs
@@ -32,6 +35,13 @@ _QUEUED = Notice(
     "a GPU provider's kernels may only queue their work, whose time then falls on a later node or "
     "outside any; open the trace for the device's own events",
 )
+
+
+def _with_effort(case: Case) -> Case:
+    """One run of a recording is already many calls, so a few give its shares."""
+    if is_open_ended(case.plan) and is_recording(Path(case.workload.model)):
+        return replace(case, plan=replace(case.plan, duration=2.0, processes=3))
+    return case
 
 
 def trace_sides(
@@ -78,7 +88,7 @@ class Profiler:
         study, cases = self._study, self._cases
         self._start_stage(0)
         method = Paired(program_of=self._program_of if len(cases) == 1 else None)
-        timed = study.run(study.group(cases, method), method, refuses=True)
+        timed = study.run(study.group(list(map(_with_effort, cases)), method), method, refuses=True)
         results, profiles = timed.results, timed.profiles
         if len(results) < len(cases) or any(result.error for result in results):
             return
@@ -133,7 +143,7 @@ class Profiler:
         warnings = []
         try:
             name = f"{time.strftime('%Y%m%d-%H%M%S')}-{timed.results[0].id[:8]}.json"
-            path = self._trace_path or expiring_cache_folder("traces") / name
+            path = self._trace_path or cache_entry("traces", name)
             write_atomically(path, kept_trace(list(zip(names, runs, strict=True))))
             profiles = tuple(replace(each, trace=printable(str(path))) for each in profiles)
         except BenchmarkError as error:
@@ -143,7 +153,8 @@ class Profiler:
 
     def _experiments(self, case: Case, result: Result) -> Iterator[Advice]:
         settings, threads = case.settings, result.threads or 1
-        if settings.provider != "cpu":
+        # Each try would replay a whole recording many times, and `tune` does that better.
+        if settings.provider != "cpu" or result.recording:
             return
         fewer = [] if settings.affinity else sorted({1, threads // 2} - {0, threads})
         changed = [replace(settings, threads=count) for count in fewer]

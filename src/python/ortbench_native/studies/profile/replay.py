@@ -15,6 +15,7 @@ from ..study import Study
 from .tracing import trace
 
 _MOST_CALLS = 24  # of each model, spread evenly over the recording
+_PROCESSES = 3
 
 
 def trace_replay(
@@ -26,17 +27,20 @@ def trace_replay(
         calls = [plan.calls[n] for n in plan.order if plan.calls[n].model == place]
         stride = -(-len(calls) // _MOST_CALLS)
         sets, source = (
-            tuple(each.feeds for each in calls[stride // 2 :: stride]),
+            tuple(plan.all_feeds(each) for each in calls[stride // 2 :: stride]),
             program.sources[place],
         )
         outputs = tuple(source.file.skeleton.outputs()) if source.file.skeleton else ()
         single = Program((Step(source, sets),), (), outputs, ({},) * len(sets), (None,) * len(sets))
+        single = single._replace(keeps_default_threads=True)
         own = program.case_of(source, case)
         own = replace(own, settings=replace(own.settings, reuse_outputs=False))
+        # Each process's first pass over the shapes warms it up.
+        own = replace(own, plan=replace(own.plan, warmup=own.plan.warmup or 0))
         method = Paired(program_of=lambda _, single=single: single)  # type: ignore[misc]
         method.compares_answers = False
         timed = replace(result, latency_ns=replace(result.latency_ns, mean=step.ns / step.calls))
-        ((profile, latest),) = trace(study, [own], [timed], method)
+        ((profile, latest),) = trace(study, [own], [timed], method, _PROCESSES)
         profiles.append(_scaled(profile, step.model, step.calls))
         runs += _after(runs, latest)
     return _joined(profiles), runs

@@ -66,14 +66,18 @@ class _TraceMeter(Meter):
 
 
 def trace(
-    study: Study, cases: Sequence[Case], results: Sequence[Result], method: Paired
+    study: Study,
+    cases: Sequence[Case],
+    results: Sequence[Result],
+    method: Paired,
+    most_processes: int = 6,
 ) -> list[tuple[Profile, list[Run]]]:
     """Returns each case's profile, with the runs of its last process."""
     assert method.program_of is not None
     method.watches_gpu = False
     programs = [method.program_of(case) for case in cases]
     first_runs = [_first_run(study.resolver, *pair) for pair in zip(cases, programs, strict=True)]
-    plan = _traced_plan(cases, programs, results, max(map(len, first_runs)))
+    plan = _traced_plan(cases, programs, results, max(map(len, first_runs)), most_processes)
     graphs = [_graphs(study.resolver, case) for case in cases]
     # Each case comes twice, and the second time it is traced.
     twice = [
@@ -130,14 +134,18 @@ def _timing(resolver: Resolver, case: Case, first_run: Run) -> str:
 
 
 def _traced_plan(
-    cases: Sequence[Case], programs: list[Program], results: Sequence[Result], events: int
+    cases: Sequence[Case],
+    programs: list[Program],
+    results: Sequence[Result],
+    events: int,
+    most: int,
 ) -> Plan:
     """Few enough runs for a trace of some megabytes, and whole cycles of any data sets."""
     run_ns = max(result.latency_ns.mean for result in results if result.latency_ns)
     runs = max(1, min(_EVENTS_PER_PROCESS // events, int(_NS_PER_PROCESS / run_ns), _MOST_RUNS))
     sets, given = len(programs[0].sets), cases[0].plan
     is_slow = run_ns > _SLOW_RUN_NS or any((each.load_ns or 0) > SLOW_LOAD_NS for each in results)
-    runs, processes = max(runs // sets, 1) * sets, 4 if is_slow else 6
+    runs, processes = max(runs // sets, 1) * sets, min(4, most) if is_slow else most
     warmup = min(max(runs // 2, 2), 20) if given.warmup is None else given.warmup
     return replace(given, runs=runs * processes, duration=None, processes=processes, warmup=warmup)
 

@@ -5,9 +5,9 @@ import io
 from pathlib import Path
 
 from ...conv_shape import ConvRow
+from ...core.delimited import delimiter_of
 from ...core.errors import UsageError, errors_about
-from ...core.files import refuse_lfs_pointer
-from ...core.text import decoded
+from ...core.text_files import read_text
 from .fields import KNOWN, field_named, row_of
 
 Lines = list[tuple[int, list[str]]]  # each with its number in the file
@@ -37,23 +37,16 @@ def read_table(path: Path) -> list[ConvRow]:
 
 
 def _from_header(path: Path) -> Lines:
-    """The header shows the delimiter, and where the titles above the table end."""
-    refuse_lfs_pointer(path, UsageError)
+    """Any titles above the table are left out."""
+    text = read_text(path)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter_of(text), skipinitialspace=True)
     try:
-        text = decoded(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {path} ({error.strerror}); check the path") from error
-    for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            lines = [(reader.line_num, cells) for cells in reader]
-        except csv.Error:
-            continue
-        for index, (_, cells) in enumerate(lines):
-            if len(set(map(field_named, cells)) - {None, "", "name"}) >= 3:
-                return lines[index:]
+        lines = [(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {reader.line_num}: {error}; check its quotes") from error
+    for index, (_, cells) in enumerate(lines):
+        if len(set(map(field_named, cells)) - {None, "", "name"}) >= 3:
+            return lines[index:]
     raise UsageError(
         f"{path} has no header such as Cpg,Fpg,I,K; save the table as CSV with one, or give a "
         "model to --from-model"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...core.case import Case
-from ...core.tensors import Array, Feed, Port, from_array, numpy_dtype, to_array
+from ...core.tensors import Array, Feed, Port, byte_size_of, from_array, numpy_dtype, to_array
 from ...models.decoders import weights
 from ...models.source import Source
 from ...workers.protocol import Fields
@@ -56,7 +56,9 @@ def _plan_of(case: Case, graphs: Graphs, request: Request) -> GenerationPlan:
         _language(graphs),
         calls=tuple(calls.values()),
         weight_bytes=0,
-        final_caches=wiring.final_caches(),
+        final_caches=wiring.caches_of(request.total),
+        token_bytes=byte_size_of(wiring.caches_of(1)),
+        context=(graphs.encoder or graphs.later).context,
     )
 
 
@@ -84,13 +86,15 @@ class Passages:
     def answer_to(self, prompt: Feed, answer: Array | None) -> Fields:
         """The prompt is an encoder's. Without `answer`, the decoder is fed its own choices."""
         encoder = self._graphs.encoder
-        port = encoder.port("ids") if encoder else None
-        assert port is not None
-        ids = np.repeat(to_array(prompt.tensors[0]), self._batch, axis=0)
-        prompt = Feed(port.name, (from_array(ids.astype(numpy_dtype(port.dtype))),))
-        workload, given = self._case.workload, self._timed.overrides
-        feeds = encoder_feeds(workload, encoder, prompt, given, self._batch)
-        return self._fields(self._timed._replace(prompt=prompt, encoder_feeds=feeds), answer)
+        assert encoder is not None
+        workload, given, text = self._case.workload, self._timed.overrides, None
+        if port := encoder.port("ids"):
+            ids = np.repeat(to_array(prompt.tensors[0]), self._batch, axis=0)
+            text = Feed(port.name, (from_array(ids.astype(numpy_dtype(port.dtype))),))
+        else:
+            given = given | {prompt.name: prompt}
+        feeds = encoder_feeds(workload, encoder, text, given, self._batch)
+        return self._fields(self._timed._replace(prompt=text, encoder_feeds=feeds), answer)
 
 
 def _language(graphs: Graphs) -> tuple[int, bool]:

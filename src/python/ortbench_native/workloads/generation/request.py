@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...core.case import Workload
 from ...core.errors import UsageError, unknown_name
+from ...core.samples import AllData
 from ...core.tensors import Array, Feed, Port, Tensor, from_array, numpy_dtype, to_array
 from ...models.decoders import tokenizer
 from ...models.decoders.decoder import Decoder
@@ -16,6 +17,7 @@ from ...models.decoders.ports import axes_of, cannot_drive
 from ...models.planning.overrides import Override, read_overrides, with_shape
 from ...models.planning.shortcut import USUAL_FLOATS, seed_for
 from .graphs import Graphs
+from .user_data import read_data, usual_prompt
 
 USUAL_PROMPT, USUAL_TOKENS = 128, 32
 _RANDOM_TOKENS, _RANDOM_IN_RANGE, _RANDOM_FEATURES = GENERATED_REASONS = (
@@ -35,6 +37,7 @@ class Request(NamedTuple):
     prompt: Feed | None  # as it is shown; it is the encoder's where there is one that takes text
     encoder_feeds: dict[str, Feed]
     overrides: dict[str, Override]
+    sound_seconds: float | None = None  # of the user's own, without its padding
 
     @property
     def batch(self) -> int:
@@ -52,6 +55,8 @@ class Request(NamedTuple):
     @property
     def audio_seconds(self) -> float | None:
         """Of one batch item."""
+        if self.sound_seconds:
+            return self.sound_seconds
         features = self.encoder_feeds.get("input_features")
         return features.tensors[0].shape[-1] * _SECONDS_PER_FRAME if features else None
 
@@ -76,7 +81,14 @@ def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) 
     for name in workload.dims.keys() - names:
         raise unknown_name("dynamic dimension", name, sorted(names))
     overrides = read_overrides(workload, list(ports.values()))
-    exact = _exact_prompt(workload, text_port, overrides)
+    exact, seconds = _exact_prompt(workload, text_port, overrides), None
+    if workload.data and not exact:
+        data = read_data(workload, graphs)
+        if text_port:
+            exact = _prompt_from(data.sets, workload, graphs)
+        elif (sound := data.sets.read(0).feeds[0]).name not in overrides:
+            # Every piece is padded to one length and gets as many tokens, so one stands for all.
+            overrides[sound.name], seconds = sound, data.piece_seconds
     batch = _batch(workload, graphs, exact, overrides)
     start = _start_tokens(graphs, overrides, batch) if graphs.encoder else None
     length, tokens = _lengths(workload, graphs, exact, start, batch)
@@ -92,7 +104,7 @@ def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) 
     rest = {
         k: v for k, v in overrides.items() if k not in (prompt and prompt.name, "decoder_input_ids")
     }
-    return Request(ids, asked.depth, like.tokens if like else tokens, prompt, feeds, rest)
+    return Request(ids, asked.depth, like.tokens if like else tokens, prompt, feeds, rest, seconds)
 
 
 def _exact_prompt(
@@ -111,6 +123,18 @@ def _exact_prompt(
     if asked.text is not None:
         return np.array([tokenizer.encode(asked.companions, asked.text)]), "the tokens of --text"
     return (to_array(given.tensors[0]), given.reason) if isinstance(given, Feed) else None
+
+
+def _prompt_from(data: AllData, workload: Workload, graphs: Graphs) -> tuple[Array, str]:
+    """A text that is shorter than --prompt is repeated."""
+    asked = workload.generation
+    assert asked is not None
+    room = (graphs.later.context or _MOST_TOKENS) - asked.depth
+    room = room - asked.tokens if asked.tokens else max(room - USUAL_TOKENS, room // 2)
+    length = min(asked.prompt or max(min(USUAL_PROMPT, room), 1), _MOST_TOKENS)
+    ids = usual_prompt(data, graphs.encoder is None, length)
+    reason = "a line of median length" if graphs.encoder else "the start of the text"
+    return np.resize(ids, (1, length if asked.prompt else len(ids))), f"{reason}, from --data"
 
 
 def _batch(

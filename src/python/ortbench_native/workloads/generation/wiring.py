@@ -62,10 +62,10 @@ class Wiring:
             raise UsageError("only GroupQueryAttention can share its cache; use --cache growing")
         return asked or ("shared" if can_share and later.config.shares_cache else "growing")
 
-    def final_caches(self) -> tuple[Feed, ...]:
-        """Their shapes at the end, to check that they fit in memory."""
+    def caches_of(self, tokens: int) -> tuple[Feed, ...]:
+        """The caches that grow, in their shapes for so many tokens."""
         return tuple(
-            _constant(port, self._sizes.shape(port, self._request.total), 0)
+            _constant(port, self._sizes.shape(port, tokens), 0)
             for name, port in self._caches.items()
             if name in self._growing
         )
@@ -90,7 +90,9 @@ class Wiring:
         if name not in self._passed:
             port, is_shared = self._caches[name], self.cache == "shared" and name in self._growing
             shape = self._sizes.shape(port, self._request.total if is_shared else 0)
-            self._passed[name] = self._slot(_constant(port, shape, 0), cache=True, shared=is_shared)
+            self._passed[name] = self._slot(
+                _constant(port, shape, 0), cache=True, shared=is_shared, grows=name in self._growing
+            )
         return self._passed[name]
 
     def _call(self, graph: Decoder, inputs: dict[str, int], outputs: dict[str, int]) -> Fields:

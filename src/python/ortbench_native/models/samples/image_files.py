@@ -1,0 +1,45 @@
+"""Opens a picture of any depth, with values from 0 to 255."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ...core.errors import UsageError
+from ...core.files import check_input
+
+
+def open_picture(path: Path, mode: str) -> Image.Image:
+    """A grey picture of over 8 bits always comes in mode F, so that it keeps its depth."""
+    check_input(path, UsageError)
+    try:
+        with Image.open(path) as file:
+            picture = ImageOps.exif_transpose(file)
+            if picture.mode[0] in "IF":
+                return _in_floats(picture, path)
+            if picture.has_transparency_data and mode != "RGBA":
+                picture = _on_background(picture.convert("RGBA"))
+            return picture.convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UsageError(
+            f"{path} cannot be read as an image ({error}); convert it to PNG, or remove it"
+        ) from error
+
+
+def _in_floats(picture: Image.Image, path: Path) -> Image.Image:
+    values = np.asarray(picture, np.float32)
+    top = 65535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
+    if not 0 <= values.min() <= values.max() <= top:
+        raise UsageError(
+            f"{path} has values outside 0 to {top:,}, so its scale is unknown; prepare it "
+            "yourself, and give an .npz file"
+        )
+    return Image.fromarray(values * np.float32(255 / top))
+
+
+def _on_background(picture: Image.Image) -> Image.Image:
+    """It is white, as in a viewer, unless that would hide white ink."""
+    on_white = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    if np.asarray(on_white).min() < 255:
+        return on_white
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture)
