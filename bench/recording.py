@@ -1,74 +1,88 @@
-"""Records RapidOCR on a page of text. It needs `pip install rapidocr-onnxruntime`."""
+"""Records real applications, and holds their replays, profiles and searches to their targets."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
-from itertools import count
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from PIL import Image, ImageDraw, ImageFont
+from applications import PACKAGES, command_of
+from common import CORE, ORTBENCH, alternating, conclude, ortbench, wall_seconds
 
-from common import ORTBENCH, alternating, conclude, ortbench, wall_seconds
-
-# It times its own calls, so that this figure owes nothing to the recorder.
-APPLICATION = """
-import sys, time, onnxruntime
-from rapidocr_onnxruntime import RapidOCR
-
-inside, run = 0, onnxruntime.InferenceSession.run
-def timed(*arguments):
-    global inside
-    start = time.perf_counter_ns()
-    outputs = run(*arguments)
-    inside += time.perf_counter_ns() - start
-    return outputs
-onnxruntime.InferenceSession.run = timed
-engine = RapidOCR()
-for _ in range(int(sys.argv[2])):
-    lines, _ = engine(sys.argv[1])
-assert len(lines) >= 10
-print(inside)
-"""
+Check = tuple[str, bool]
+REPLAYED = ("rapidocr", "piper", "fastembed")
+BUDGET_S = 25
 
 
-def save_page(path: Path) -> Path:
-    page, font = Image.new("RGB", (1000, 750), "white"), ImageFont.load_default(28)
-    for line in range(12):
-        text = f"Line {line} of the page says that the quick brown fox jumps"[: 34 + 2 * line]
-        ImageDraw.Draw(page).text((40, 30 + 58 * line), text, "black", font)
-    page.save(path)
-    return path
+def record(folder: Path, command: list[str], before: tuple[str, ...] = ()) -> float:
+    shutil.rmtree(folder, ignore_errors=True)
+    return wall_seconds(*before, *ORTBENCH, "record", folder, "--", *command)
+
+
+def replay(name: str, command: list[str], folder: Path, rounds: int) -> Iterator[Check]:
+    for before in ((), ("taskset", "-c", str(CORE))):
+        record(folder, command, before)
+
+        def replayed(before: tuple[str, ...] = before) -> float:
+            flags = "--runs", 1, "--warmup", 0
+            report = ortbench("run", folder, *flags, program=[*before, *ORTBENCH])
+            return float(report["results"][0]["latency_ns"]["p50"])
+
+        def own(before: tuple[str, ...] = before) -> float:
+            return float(subprocess.check_output([*before, *command]))
+
+        pairs = alternating(replayed, own, rounds)
+        ratio, seconds = median(a / b for a, b in pairs), median(b for _, b in pairs) / 1e9
+        what = f"{name} under taskset" if before else name
+        yield f"a replay of {what} takes {ratio:.3f}× its {seconds:.2f} s (±10%)", 0.9 < ratio < 1.1
+
+
+def cost(command: list[str], folder: Path, rounds: int) -> Check:
+    pairs = alternating(lambda: record(folder, command), lambda: wall_seconds(*command), rounds)
+    ratio = median(recorded / plain for recorded, plain in pairs)
+    return f"recording RapidOCR takes {ratio:.3f}× its wall time (1.10)", ratio < 1.1
+
+
+def profile(command: list[str], folder: Path) -> Check:
+    record(folder, command)
+    seconds = wall_seconds(*ORTBENCH, "profile", folder)
+    return f"the profile of RapidOCR takes {seconds:.0f} s (30)", seconds < 30
+
+
+def tune(command: list[str], folder: Path) -> Check:
+    record(folder, command)
+    start, words = time.monotonic(), [*ORTBENCH, "tune", str(folder), f"--budget={BUDGET_S}"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    seconds = time.monotonic() - start
+    if "the shortest search takes" in done.stderr:
+        return f"tune refuses {BUDGET_S} s for magika after {seconds:.0f} s", seconds < BUDGET_S / 2
+    is_kept = done.returncode == 0 and seconds <= 1.1 * BUDGET_S
+    return f"tune of magika takes {seconds:.1f} s of {BUDGET_S} (+10%)", is_kept
 
 
 def main() -> None:
+    known = (*REPLAYED, "cost", "profile", "tune")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", default=sys.executable, help="the one that has RapidOCR")
-    parser.add_argument("--pages", type=int, default=1)
+    parser.add_argument("rows", nargs="*", default=known, help=", ".join(known))
+    parser.add_argument("--python", default=sys.executable, help=f"one that has {PACKAGES}")
     parser.add_argument("--rounds", type=int, default=9)
-    arguments = parser.parse_args()
+    arguments, checks = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
-        page, numbers = save_page(Path(scratch, "page.png")), count()
-        command = [arguments.python, "-c", APPLICATION, str(page), str(arguments.pages)]
-
-        def recorded() -> float:
-            return wall_seconds(*ORTBENCH, "record", f"{scratch}/{next(numbers)}", "--", *command)
-
-        def replayed() -> float:
-            report = ortbench("run", f"{scratch}/0", "--runs", 1, "--warmup", 0)
-            return float(report["results"][0]["latency_ns"]["p50"])
-
-        walls = alternating(recorded, lambda: wall_seconds(*command), arguments.rounds)
-        insides = alternating(
-            replayed, lambda: float(subprocess.check_output(command)), arguments.rounds
-        )
-    cost, ratio = (median(one / other for one, other in pairs) for pairs in (walls, insides))
-    seconds = median(own for _, own in insides) / 1e9
-    conclude([
-        (f"a replay takes {ratio:.3f}× the program's {seconds:.2f} s (±10%)", 0.9 < ratio < 1.1),
-        (f"recording takes {cost:.3f}× the program's wall time (1.10)", cost < 1.1),
-    ])  # fmt: skip
+        folder = Path(scratch, "calls")
+        for row in arguments.rows:
+            name = {"cost": "rapidocr", "profile": "rapidocr", "tune": "magika"}.get(row, row)
+            command = command_of(name, arguments.python, Path(scratch))
+            if row in REPLAYED:
+                checks += replay(name, command, folder, arguments.rounds)
+            elif row == "cost":
+                checks.append(cost(command, folder, arguments.rounds))
+            else:
+                checks.append({"profile": profile, "tune": tune}[row](command, folder))
+    conclude(checks)
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def test_a_case_name_of_the_original_is_a_shape():
     [
         TABLE.encode(),
         TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
-        TABLE.replace("\n", "\r").replace("x", "×").encode("cp1252"),
+        TABLE.replace("\n", "\r").replace("x", "×").encode(),
         "G\tCpg\tFpg\tI\tK\tP\tS\n"
         "1\t3\t64\t224X224\t7\t3\t2\n2\t1,024\t8\t14 x 14\t3\t0 0 1 1\t".encode("utf-16"),
         b"sep=;\nMy layers;;\n\n#; g ;CPG;Fpg;Input size;Kernel;Pads;Strides;Notes;\n"
@@ -169,7 +169,8 @@ def test_an_impossible_row_is_named_with_its_field(cli, tmp_path, row, words):
     ("content", "word"),
     [
         (b"", "no header"),
-        (b"PK\3\4\0\xff", "no header"),
+        (b"PK\3\4\0\xff", "save it as UTF-8"),
+        ("Cpg,Fpg,I,K\n1,1,8×8,1\n".encode("cp1252"), "save it as UTF-8"),
         (b"Cpg,Fpg,I,K\n", "no row"),
         (b"Cpg,Fpg,I,K,Stride H\n1,1,8,1,2\n", "'Stride H' is not known"),
         (b"Cpg,Fpg,I,K,kernel\n1,1,8,1,2\n", "twice"),

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ortbench_native import BenchmarkError
+from ortbench_native.core.cache import cache_entry
 from ortbench_native.models import hub
 from ortbench_native.workers import releases
 from ortbench_native.workers.runtimes import find_runtime
@@ -103,12 +104,10 @@ def test_an_unknown_version_lists_the_near_ones(index, choice):
         find_runtime(choice)
 
 
-def test_without_an_index_the_newest_cached_release_is_used(index, tmp_path):
+def test_without_an_index_the_newest_cached_release_is_used(index):
     index(None)
     for version in ("1.24.2", "1.24.10", "1.25.0"):
-        (tmp_path / "runtimes" / f"{version}-{releases._tag(releases.CPU_WHEELS)}").mkdir(
-            parents=True
-        )
+        cache_entry("runtimes", f"{version}-{releases._tag(releases.CPU_WHEELS)}").mkdir()
     assert releases.unpacked_release("1.24").name.startswith("1.24.10-")
     with pytest.raises(BenchmarkError, match="check the version and the network"):
         find_runtime("1.26")

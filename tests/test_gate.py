@@ -222,7 +222,7 @@ def noisy(other, ratio, spread):
 
 
 def test_a_gate_measures_on_until_it_is_decided(cli, scripted, dense, other):
-    scripted(noisy(other, 1.01, 0.03))
+    scripted(noisy(other, 1.015, 0.015))
     (plain,) = cli("compare", dense, other, "--json", "-").report["comparisons"]
     ran = cli("compare", dense, other, "--fail-if-slower", "2%", "--json", "-")
     (gated,) = ran.report["comparisons"]

@@ -85,7 +85,3 @@ def test_an_encoder_decoder_gets_each_line_as_a_prompt(cli, data, tmp_path):
     ran = cli("generate", *folders, *data, *SHORT, "--max-loss", 0, "--json", "-")
     loss = ran.report["comparisons"][0]["outputs"]["loss"]
     assert (ran.status, loss["samples"], loss["items"]) == (0, 45, 3 * 45)
-
-
-def test_text_needs_a_second_model(cli, data, rough):
-    cli("generate", rough, *data).assert_refused(2, "second model")

@@ -229,7 +229,7 @@ def test_a_recording_of_each_format_opens_whole(cli, version):
 
 
 @pytest.mark.parametrize("largest_file", [2000, 30_000])
-def test_a_recording_that_lost_calls_fails(cli, record, largest_file):
+def test_a_recording_that_lost_calls_fails(record, largest_file):
     code = f"""
         import resource
         session = ort.InferenceSession("a.onnx")
@@ -240,7 +240,13 @@ def test_a_recording_that_lost_calls_fails(cli, record, largest_file):
     """
     done = record(code)
     assert (done.returncode, done.stdout, "calls were lost" in done.stderr) == (1, "done\n", True)
-    cli("run", "rec").assert_refused(1, "calls were lost")
+    assert not Path("rec").exists()
+
+
+def test_nor_is_one_replayed_whose_recorder_was_killed_after_the_loss(cli, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/samples/recording-format-2", tmp_path / "rec")
+    (folder / "nothing-lost").unlink()
+    cli("run", folder).assert_refused(1, "calls were lost")
 
 
 def test_a_recording_of_nothing_fails_and_leaves_nothing(record, tmp_path):
@@ -252,7 +258,7 @@ def test_a_recording_of_nothing_fails_and_leaves_nothing(record, tmp_path):
 def test_the_operators_of_onnxruntime_extensions(cli, replay):
     spec = find_spec("onnxruntime_extensions")
     need(spec, "onnxruntime-extensions is not installed")
-    (library,) = Path(spec.origin).parent.glob("_extensions_pydll*")
+    (library,) = Path(spec.origin).parent.glob("_extensions_pydll*.so")
     proto = build("g (string[1] s) => (string[1] t) { t = ai.onnx.contrib.StringUpper(s) }")
     proto.opset_import.add(domain="ai.onnx.contrib", version=1)
     onnx.save(proto, "e.onnx")

@@ -32,7 +32,9 @@ def test_every_released_format_opens_whole(cli, sample):
     loaded = json.loads(to_json(ortbench_native.load_results(sample)))
     assert is_within(json.loads(sample.read_bytes()), loaded)
     for flags in ((), ("--csv", "-"), ("--markdown", "-")):
-        assert re.search("example:|bert-base-cased|custom|recording-format", cli("report", sample, *flags).out)
+        assert re.search(
+            "example:|bert-base-cased|custom|recording-format", cli("report", sample, *flags).out
+        )
 
 
 def test_report_shows_what_run_showed(cli, dense, tmp_path):

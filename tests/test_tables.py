@@ -186,3 +186,14 @@ def test_a_long_table_is_timed_on_a_random_part_of_each_stretch(dense, table, na
     assert [row // 5 for row in rows] == list(range(1000))
     assert min(np.bincount([row % 5 for row in rows])) > 150
     assert rows != [int(each["x"][0, 0]) for each in arrays_of(dense, data, seed=1)]
+
+
+@pytest.mark.parametrize("content", ["a,b\n3,4\n", "name,a,b\nthe first,3,4\n"])
+def test_an_input_of_integers_takes_the_tables_numbers(model, table, content):
+    path = model("g (int64[n, 2] x) => (int64[n, 2] out) { out = Neg(x) }")
+    assert arrays_of(path, table(content))[0]["x"].tolist() == [[3, 4]]
+
+
+def test_text_with_no_tokenizer_does_not_feed_its_other_columns(cli, model, table):
+    path, data = model(TOKENS, table=floats(9, 4)), table("text,score\na b,3\n")
+    cli("run", path, "--data", data).assert_refused(2, "--tokenizer")

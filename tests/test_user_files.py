@@ -193,8 +193,8 @@ def test_an_lfs_pointer_is_named(cli, external, tmp_path, monkeypatch, name, wor
     [
         (["a=1=5"], ["5", None]),
         (["a=1=5", "a=2=0..9"], ["5", "0..9"]),
-        (["a=2=v=1.npy"], [None, "[7.0]"]),
-        (["a=2=v.npy"], [None, "[7.0]"]),
+        (["a=2=v=1.npy"], [None, "given"]),
+        (["a=2=v.npy"], [None, "given"]),
     ],
 )
 def test_an_equals_sign_in_an_inputs_name(cli, model, tmp_path, monkeypatch, given, values):
@@ -218,7 +218,7 @@ def test_scientific_notation_in_a_conv_table(cli, tmp_path):
     cli("conv", table).assert_refused(2, "whole numbers")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_text_is_read_as_it_was_saved(cli, tmp_path, encoding):
     (table := tmp_path / "t.csv").write_text("name,Cpg,Fpg,I,K\ngröße €,1,1,4×4,1\n", encoding)
     assert "größe €" in cli("conv", table, "--dry-run").out

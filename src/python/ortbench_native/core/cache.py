@@ -25,7 +25,6 @@ SECTIONS = {
     "nvidia": Section("NVIDIA's libraries", is_private=False),
     "runners": Section("runners for devices", is_private=False),
     "examples": Section("built-in models", is_private=False),
-    "conv": Section("models of single convolutions", is_private=False),
     "hub": Section("hub models with external data"),
     "commits": Section("models from git commits"),
     "paddle": Section("Paddle's converter, and converted models"),

@@ -38,7 +38,7 @@ def reference(shape: ConvShape, image: Array, weights: Array) -> Array:
 
 def build(name: str) -> Path:
     digest = hashlib.sha256(f"{_EDITION} {name}".encode()).hexdigest()[:16]
-    folder = cache_entry("conv", digest)
+    folder = cache_entry("examples", f"conv-{digest}")
     if not folder.exists():
         try:
             with drafted_folder(folder) as draft:

@@ -240,6 +240,7 @@ class _Request(NamedTuple):
     inputs: Any
     options: Any
     outputs: Callable[[Any], Any] = lambda result: result  # from what the call returned
+    uses_adapters: bool = True  # ONNX Runtime ignores them under I/O binding and with vectors
 
 
 # Each of these takes the arguments of the method that it stands for.
@@ -255,7 +256,7 @@ def _ort_values_request(
 
 def _bound_request(iobinding: Any, run_options: Any = None) -> _Request:
     names, inputs = list(_notes_of(iobinding, "outputs")), _notes_of(iobinding, "inputs")
-    return _Request(names, inputs, run_options, lambda _: iobinding.copy_outputs_to_cpu())
+    return _Request(names, inputs, run_options, lambda _: iobinding.copy_outputs_to_cpu(), False)
 
 
 def _vector_request(
@@ -266,7 +267,8 @@ def _vector_request(
     fetches: Any,
     fetch_devices: Any,
 ) -> _Request:
-    return _Request(fetch_names, dict(zip(feed_names, feeds)), run_options, lambda _: fetches)
+    inputs = dict(zip(feed_names, feeds))
+    return _Request(fetch_names, inputs, run_options, lambda _: fetches, False)
 
 
 def _wrap_run(session_type: Any, method: str, request_of: Callable[..., _Request]) -> None:
@@ -276,9 +278,12 @@ def _wrap_run(session_type: Any, method: str, request_of: Callable[..., _Request
     def run(session: Any, *arguments: Any, **keywords: Any) -> Any:
         call, began = None, perf_counter_ns()
         with _guard:
-            names, inputs, options, outputs_of = request_of(*arguments, **keywords)
-            notes = _notes.setdefault(session, {}), _notes.get(options, {}) if options else {}
-            call = _current().begin(session, names, inputs, *notes)
+            names, inputs, options, outputs_of, uses_adapters = request_of(*arguments, **keywords)
+            run_notes = _notes.get(options, {}) if options else {}
+            if not uses_adapters:
+                run_notes = {**run_notes, "adapters": ()}
+            notes = _notes.setdefault(session, {})
+            call = _current().begin(session, names, inputs, notes, run_notes)
         start = perf_counter_ns()
         result = original(session, *arguments, **keywords)
         end = perf_counter_ns()

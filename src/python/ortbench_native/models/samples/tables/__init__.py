@@ -7,6 +7,7 @@ from typing import Any
 from ....core.errors import UsageError
 from ....core.tensors import Array, Port, to_array
 from ....core.text import printable
+from ...decoders.files import TOKENIZER, file_beside
 from .. import texts
 from ..reading import Request, Sample, Samples
 from .cells import Cells
@@ -30,13 +31,25 @@ def read(request: Request) -> Samples:
     if not table.total:
         raise UsageError("it has no row under its header; add one")
     columns = Columns(table, [port.name for port in graph.outputs] if graph else ())
-    if texts.takes_tokens(request) and not any(columns.has(port.name) for port in request.ports):
+    names_an_input = any(columns.has(port.name) for port in request.ports)
+    if texts.takes_tokens(request) and not names_an_input and _may_tokenise(request, columns):
         samples, used, cells = _of_text(request, table, columns)
     else:
         samples, used, cells = _of_values(request, table, columns)
     rest = sorted(set(range(len(table.names))) - set(used))
     ignored = [table.names[place] for place in rest if table.names[place]]
     return samples._replace(ignored=ignored, labels=partial(cells.labels, places=rest))
+
+
+def _may_tokenise(request: Request, columns: Columns) -> bool:
+    """An input of integers may take token ids, or else the table's own numbers."""
+    if request.workload.tokenizer:
+        return True
+    with_text, with_numbers = columns.count_kinds(request.workload.columns)
+    if not with_text:
+        return False
+    numbers_fit = [width_of(port) for port in request.ports] == [with_numbers]
+    return not numbers_fit or file_beside(request.source.file.name, TOKENIZER) is not None
 
 
 def _of_text(request: Request, table: Table, columns: Columns) -> tuple[Samples, list[int], Cells]:

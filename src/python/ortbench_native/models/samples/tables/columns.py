@@ -111,6 +111,12 @@ class Columns:
             )
         return places
 
+    def count_kinds(self, asked: str | None) -> tuple[int, int]:
+        """How many of the columns that could be fed hold text, and how many numbers."""
+        places = self.asked(asked) if asked else self._usable
+        numeric = sum(self._holds_numbers(n) or self.holds_lists(n) for n in places)
+        return len(places) - numeric, numeric
+
     def text(self) -> int:
         places = [place for place in self._usable if not self._holds_numbers(place)]
         named = [place for place in places if _TEXT.fullmatch(self._plain[place])]

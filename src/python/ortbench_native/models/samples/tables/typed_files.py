@@ -43,29 +43,29 @@ def read_parquet(path: Path) -> Table:
         ("autoinstall_known_extensions", "autoload_known_extensions"), False
     )
 
-    def relation() -> Any:
+    def query(selected: str) -> Any:
         connection = duckdb.connect(config=offline | {"threads": 1})
-        return connection.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+        text = f"SELECT {selected} FROM read_parquet(?, hive_partitioning = false)"
+        return connection.execute(text, [glob.escape(str(path.absolute()))])
 
     def rows() -> Iterator[Row]:
+        # Dates and the like become text, since some of them need further packages in Python.
+        columns = (
+            f"#{place}" if any(word in kind for word in _KEPT_TYPES) else f"#{place}::TEXT"
+            for place, kind in enumerate(kinds, 1)
+        )
         try:
-            whole = relation()
-            # Dates and the like become text, since some of them need further packages in Python.
-            columns = (
-                f"#{place}" if any(word in str(kind) for word in _KEPT_TYPES) else f"#{place}::TEXT"
-                for place, kind in enumerate(whole.types, 1)
-            )
-            selected = whole.project(", ".join(columns))
+            selected = query(", ".join(columns))
             while some := selected.fetchmany(256):
                 yield from some
         except duckdb.Error as error:
             raise _damaged() from error
 
     try:
-        whole = relation()
-        names, (total,) = whole.columns, whole.count("*").fetchone()
+        described, (total,) = query("*").description, query("count(*)").fetchone()
     except duckdb.Error as error:
         raise _damaged() from error
+    names, kinds = [each[0] for each in described], [str(each[1]) for each in described]
     cursor = Cursor(rows)
     first = Cursor(rows).take(0, rows_to_look_at(len(names))) if total else []
     return Table(names, total, lambda number: cursor.take(number)[0], first)
