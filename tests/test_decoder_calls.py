@@ -52,7 +52,7 @@ def test_a_merged_decoder_takes_its_phases_branch(run_one, tmp_path, phase, bran
 
 @pytest.mark.parametrize("command", ["run", "profile", "tune"])
 def test_the_heading_names_the_phase(cli, decoder, command):
-    flags = ("--budget", 2) if command == "tune" else QUICK
+    flags = ("--budget", 4) if command == "tune" else QUICK
     text = " ".join(cli(command, decoder, *flags).out.split())
     assert "decode step" in text
     assert "ortbench generate" in text

@@ -37,7 +37,7 @@ def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
         for words in commands(block):
             if "webgpu" in " ".join(words):
                 request.getfixturevalue("webgpu")
-            ran = cli(*words, *(["--budget", "2"] if words[0] == "tune" else []))
+            ran = cli(*words, *(["--budget", "8"] if words[0] == "tune" else []))
             # A stall on a busy machine can put every setting beyond a bound.
             is_missed = "No setting met the bound" in ran.out or "MISSES" in ran.out
             assert ran.status == 0 or is_missed, (words, ran.err)

@@ -60,7 +60,7 @@ SCALING = [f"Scaling over {name}" for name in ("threads", "batch", "sequence")]
         (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ per run", []),
         (SWEEP, "Over 8 cases of example:encoder", SCALING),
         (f"compare example:cnn --arena on,off {BRIEFLY}", "arena=off against", ["Comparisons"]),
-        ("tune example:tiny --budget 1", "example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
+        ("tune example:tiny --budget 4", "example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
         ("conv 2d --runs 3", "8 convolutions ran at .+ GFLOP/s", ["Convolutions on a roofline"]),
         ("profile example:cnn --runs 3", "example:cnn takes .+: Conv has", ["Time by operator"]),
         (f"overhead {BRIEFLY}", "On example:tiny, ", ["The Python overhead ladder"]),

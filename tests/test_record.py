@@ -228,7 +228,7 @@ def test_profile_and_tune_take_a_recording(cli, record):
         (node["name"].split(":")[0], node["operator"]): node["calls"] for node in profile["nodes"]
     }
     assert calls == {("a.onnx", "MatMul"): 2, ("model.onnx", "Tanh"): 6}
-    tried = cli("tune", "rec", "--budget", 3, "--json", "-").report["results"]
+    tried = cli("tune", "rec", "--budget", 5, "--json", "-").report["results"]
     assert any(each["settings"]["pool"] == "shared" and each["runs"] for each in tried)
     assert any(each["settings"]["spinning"] is False for each in tried)
 

@@ -210,6 +210,7 @@ def test_the_headline_gives_the_gap_and_its_cause(said):
     assert "first calls were cold" in said(first_run_ns=1_000_000)
     assert "The application had ONNX Runtime 1.20.1" in said(versions=["1.20.1"])
     assert "probably" not in said(calls_ns=620_000, calls_wall_ns=620_000)
+    assert "Python's own cost" not in said(calls_ns=400_000, calls_wall_ns=400_000)
 
 
 def test_calls_that_overlap_count_once(said):

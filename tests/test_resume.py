@@ -130,7 +130,7 @@ def test_tune_drops_a_batch_that_the_model_does_not_take(cli, model):
     graph = """g (float[batch, 4] x) => (float[batch, 4] y) {
         rows = Shape <end = 1> (x)  part = Slice(table, zero, rows)  y = Add(x, part) }"""
     path = model(graph, table=floats(8, 4), zero=floats(1).astype("i8"))
-    flags = ("--objective", "throughput", "--batch", "1,4,16", "--budget", 3, "--json", "-")
+    flags = ("--objective", "throughput", "--batch", "1,4,16", "--budget", 5, "--json", "-")
     ran = cli("tune", path, *flags)
     rows = {row["id"]: row for row in ran.report["results"]}
     assert [row["workload"]["batch"] for row in rows.values() if row["error"]] == [16]

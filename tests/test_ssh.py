@@ -141,7 +141,7 @@ def test_compare_suspends_the_waiting_side(board, chain):
 
 
 def test_tune_conv_and_overhead(cli, board):
-    tuned = cli("tune", "example:tiny", *ON, "--budget", 2, "--json", "-").report
+    tuned = cli("tune", "example:tiny", *ON, "--budget", 5, "--json", "-").report
     assert tuned["tuning"] and all(row["host"] for row in tuned["results"])
     shape = ("conv", "Cpg=16,Fpg=16,I=9x9,K=3", "--blocked", "--runs", 3, "--json", "-")
     there, here = (cli(*shape, *place).report["results"] for place in (ON, ()))

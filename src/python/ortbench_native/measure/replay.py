@@ -95,7 +95,8 @@ class ReplayMeter(Meter):
         settings, ratios = side.case.settings, self._together_over_apart
         may_contend = len(pools) > 1 and settings.pool == "own" and settings.spinning is not False
         has_time = len(ratios) < 2 or self._checking_ns < _CONTENTION_CHECK_NS
-        if side.is_alone and may_contend and has_time and len(ratios) < _MOST_CONTENTION_CHECKS:
+        is_due = side.checks_contention and len(ratios) < _MOST_CONTENTION_CHECKS
+        if is_due and may_contend and has_time:
             together, apart = (side.worker.probe(n).ns for n in (_WHOLE_PASS, _MODELS_APART))
             ratios.append(together / max(apart, 1))
             self._checking_ns += together + apart

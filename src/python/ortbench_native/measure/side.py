@@ -42,7 +42,7 @@ class LateFailure(BenchmarkError):
 class Side:
     def __init__(self, case: Case, resolver: Resolver, is_alone: bool = False) -> None:
         self.case, self.resolver, self.target = case, resolver, resolver.target
-        self.is_alone = is_alone
+        self.is_alone = self.checks_contention = is_alone
         # A fork shares its memory layout with the others, so it must be its case's only process.
         self.may_fork = is_alone and resolver.is_brief(case)
         self.meters: list[Meter] = [SensorMeter()]

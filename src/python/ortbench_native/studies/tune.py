@@ -87,7 +87,7 @@ class Tuner:
         method.watches_gpu = False
         group = self._study.group([replace(self._default, plan=plan)], method)
         (side,) = group.sides
-        side.is_alone = False  # as in a race, where nothing but the timing is done
+        side.is_alone = side.checks_contention = False  # as in a race, which only times
         self._study.measure(group, method)
         run_s = side.tally.timed_ns / max(side.tally.samples.count, 1) / 1e9
         self._process_s = process_seconds(side.setup_ns / 1e9, run_s)

@@ -50,8 +50,10 @@ def _causes(result: Result, figures: RecordingFigures) -> Iterator[str]:
     if (overlap := figures.calls_ns / max(_wall_ns(figures), 1)) > _OVERLAPPED_FROM:
         yield f"The application made {overlap:.1f} calls at once, which slowed each of them."
     gap_ns = figures.calls_ns - latency_of(result).p50
+    if gap_ns <= 0:
+        return
     cold_ns = min(max((result.first_run_ns or 0) - latency_of(result).p50, 0), gap_ns)
-    if gap_ns > 0 and cold_ns > gap_ns / 4:
+    if cold_ns > gap_ns / 4:
         first = duration(result.first_run_ns or 0)
         yield f"The application's first calls were cold, as in the replay's first pass ({first})."
     if gap_ns / 4 < gap_ns - cold_ns <= _MOST_PYTHON_NS * figures.calls:

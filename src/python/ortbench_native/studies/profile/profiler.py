@@ -18,8 +18,6 @@ from ...core.errors import BenchmarkError, UsageError
 from ...core.files import write_atomically
 from ...core.text import printable
 from ...measure.events import Finished, Started
-from ...measure.stopping import is_open_ended
-from ...recording.entries import is_recording
 from ...records import Advice, Comparison, Notice, Part, Profile, Report, Result
 from ...workloads.program import Program
 from ..compare import Paired, shared_programs
@@ -35,13 +33,6 @@ _QUEUED = Notice(
     "a GPU provider's kernels may only queue their work, whose time then falls on a later node or "
     "outside any; open the trace for the device's own events",
 )
-
-
-def _with_effort(case: Case) -> Case:
-    """One run of a recording is already many calls, so a few give its shares."""
-    if is_open_ended(case.plan) and is_recording(Path(case.workload.model)):
-        return replace(case, plan=replace(case.plan, duration=2.0, processes=3))
-    return case
 
 
 def trace_sides(
@@ -88,7 +79,9 @@ class Profiler:
         study, cases = self._study, self._cases
         self._start_stage(0)
         method = Paired(program_of=self._program_of if len(cases) == 1 else None)
-        timed = study.run(study.group(list(map(_with_effort, cases)), method), method, refuses=True)
+        group = study.group(cases, method)
+        group.sides[0].checks_contention = False
+        timed = study.run(group, method, refuses=True)
         results, profiles = timed.results, timed.profiles
         if len(results) < len(cases) or any(result.error for result in results):
             return

@@ -15,7 +15,7 @@ from ..study import Study
 from .tracing import trace
 
 _MOST_CALLS = 24  # of each model, spread evenly over the recording
-_PROCESSES = 3
+_PROCESSES = 2
 
 
 def trace_replay(
