@@ -23,47 +23,33 @@ add_library(ortbench_flags INTERFACE)
 if(MSVC)
   target_compile_options(ortbench_flags INTERFACE /W4 /fp:precise $<$<BOOL:${ORTBENCH_WERROR}>:/WX>)
 else()
-  # A fused multiply-add would round the fill differently from one machine to the next.
-  # Without traps, the compiler may vectorise its comparisons; results are unchanged.
-  # targets/runners.py gives both flags to cross-compilers.
+  # -ffp-contract=off: fused multiply-adds would make the random fill round differently on
+  # different machines. -fno-trapping-math: this lets the compiler vectorise the fill's
+  # comparisons, and does not change the results.
+  # workers/runners.py passes the same two flags to cross-compilers.
   target_compile_options(ortbench_flags INTERFACE
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -ffp-contract=off -fno-trapping-math
     $<$<BOOL:${ORTBENCH_WERROR}>:-Werror>)
 endif()
 
 find_package(Threads REQUIRED)
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/cpp/engines/*.cpp)
 add_library(ortbench_core STATIC
+  ${engine_sources}
   src/cpp/measure/distribution.cpp
   src/cpp/measure/reference.cpp
   src/cpp/nvidia/monitor.cpp
   src/cpp/nvidia/stream.cpp
-  src/cpp/ort/device_memory.cpp
-  src/cpp/ort/environment.cpp
-  src/cpp/ort/provider.cpp
-  src/cpp/ort/runtime.cpp
-  src/cpp/ort/session.cpp
-  src/cpp/ort/settings.cpp
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
-  src/cpp/program/caller.cpp
-  src/cpp/program/device_caller.cpp
-  src/cpp/program/fixed_caller.cpp
-  src/cpp/program/generation.cpp
-  src/cpp/program/greedy.cpp
-  src/cpp/program/host_caller.cpp
-  src/cpp/program/replay.cpp
-  src/cpp/program/slot_call.cpp
-  src/cpp/program/steps.cpp
-  src/cpp/program/token_inputs.cpp
-  src/cpp/runner/codec.cpp
   src/cpp/runner/frames.cpp
+  src/cpp/runner/inputs.cpp
   src/cpp/runner/message.cpp
-  src/cpp/runner/program_codec.cpp
   src/cpp/runner/serve.cpp
   src/cpp/runner/supervisor.cpp
   src/cpp/runner/worker.cpp
   src/cpp/tensor/element_type.cpp
-  src/cpp/tensor/feed.cpp
-  src/cpp/tensor/fill.cpp)
+  src/cpp/tensor/fill.cpp
+  src/cpp/tensor/greedy.cpp)
 if(NOT WIN32)
   target_sources(ortbench_core PRIVATE src/cpp/runner/piped_turn.cpp)
 endif()
@@ -91,6 +77,11 @@ if(SKBUILD)
   endforeach()
   install(TARGETS _core LIBRARY DESTINATION ortbench_native)
   install(TARGETS ortbench-runner RUNTIME DESTINATION ortbench_native)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('plotly').origin)"
+    OUTPUT_VARIABLE plotly_init OUTPUT_STRIP_TRAILING_WHITESPACE)
+  get_filename_component(plotly_folder "${plotly_init}" DIRECTORY)
+  install(FILES "${plotly_folder}/package_data/plotly.min.js" DESTINATION ortbench_native)
   # For cross-building the runner from an installed package.
   install(DIRECTORY src/cpp/ DESTINATION ortbench_native/runner_source
           PATTERN python EXCLUDE PATTERN onnx EXCLUDE PATTERN windows.cpp EXCLUDE)

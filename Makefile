@@ -41,6 +41,7 @@ format: $(VENV)/extra-lint
 docs: $(VENV)/installed
 	$(BIN)/python docs/update_options.py
 	$(BIN)/python docs/update_keywords.py
+	$(BIN)/python docs/update_warnings.py
 
 pictures: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/python docs/make_pictures.py

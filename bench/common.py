@@ -91,6 +91,13 @@ def save_chain(path: Path, length: int, width: int = 32, rows: int | None = None
     return path
 
 
+def save_small_models(folder: Path) -> None:
+    """Saves 200 different models, each of which takes microseconds."""
+    folder.mkdir()
+    for number in range(200):
+        save_chain(folder / f"{number}.onnx", 1 + number // 40, 8 + number % 40)
+
+
 def save_minilm(folder: Path) -> list[Path]:
     """Returns the original and its quantised form, which have their tokenizer beside them."""
     from huggingface_hub import hf_hub_download

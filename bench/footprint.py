@@ -16,7 +16,7 @@ import numpy as np
 from common import ORTBENCH, conclude, footprint, mul_1
 from ortbench_native import run
 from ortbench_native.measure.tally import Tally
-from ortbench_native.records import PERCENTILES
+from ortbench_native.results.records import PERCENTILES
 
 
 def percentile_error() -> float:

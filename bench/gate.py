@@ -57,7 +57,8 @@ def five_percent_slower(original: Path, path: Path, flags: list[object]) -> None
     for products in range(3, 30):
         save_slower(original, path, products)
         (found,) = ortbench("compare", original, path, *flags, "--duration", 4)["comparisons"]
-        if found["ratio"] >= 1.05:
+        # A burst of noise alone can give such a ratio, so its interval must agree.
+        if found["ratio"] >= 1.05 and found["interval"][0] >= 1.04:
             return
 
 

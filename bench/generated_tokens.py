@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from common import conclude, ortbench
 from ortbench_native import fill
 from ortbench_native.core.case import Workload
-from ortbench_native.models.planning.shortcut import seed_for
+from ortbench_native.inputs.planning.shortcut import seed_for
 from reference_loops import Genai, PythonLoop
 
 TEXT = "translate English to German: A lighthouse stands on the rocks, and every night its keeper"

@@ -15,10 +15,10 @@ from common import CORE, conclude
 from ortbench_native.measure.group import Group
 from ortbench_native.measure.resolve import Resolver
 from ortbench_native.measure.side import Side
-from ortbench_native.options import parse_options
-from ortbench_native.studies.generate import Generating
-from ortbench_native.studies.generation_cases import generation_groups
-from ortbench_native.targets.target import Target
+from ortbench_native.studies.generate.cases import generation_groups
+from ortbench_native.studies.generate.methods import Generating
+from ortbench_native.studies.options import parse_options
+from ortbench_native.targets.local import LocalTarget
 from reference_loops import Genai, PythonLoop
 
 TOKENS, PROCESSES, TURNS = 16, 8, 5
@@ -30,8 +30,8 @@ def our_worker(model: object, depth: int, tokens: int) -> Iterator[Side]:
     """The command's own worker, driven one generation at a time so that it can alternate."""
     lists = {"prompt": [1], "tokens": [tokens], "depth": [depth], "cache": []}
     options = parse_options({"threads": 1, "cores": CORE, "warmup": 1})
-    (cases,) = generation_groups([str(model)], options, lists, None)
-    Generating().prepare(group := Group(cases, Resolver(Target())))
+    (cases,) = generation_groups([str(model)], options, lists, None, target := LocalTarget())
+    Generating().prepare(group := Group(cases, Resolver(target)))
     with closing(group.sides[0]) as side:
         if side.error:
             raise side.error

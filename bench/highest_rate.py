@@ -22,7 +22,8 @@ def main() -> None:
             same, more = (
                 ortbench(*command, rate * k, "--seed", 1)["results"][0] for k in (1, 1.25)
             )
-            kept, missed = kept + same["keeps_bound"], missed + (not more["keeps_bound"])
+            kept += same["keeps_bound"] is True
+            missed += more["keeps_bound"] is False
             tails = (f"{each['latency_ns']['p99'] / 1e6:.2f} ms" for each in (found, same, more))
             services = (f"{e['load']['service_mean_ns'] / 1e6:.2f} ms" for e in (found, same, more))
             print(f"{rate:g}/s; p99 {', '.join(tails)}; a run {', '.join(services)}", flush=True)

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from common import ORTBENCH, ROOT, conclude
 from ortbench_native import Report, Result, run
-from ortbench_native.store.result_file import to_json
+from ortbench_native.results.result_file import to_json
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/helpers"))
 from browsers import chromium, opened
 
 ROUNDS = 9

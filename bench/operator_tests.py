@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,16 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from common import ORTBENCH, Footprint, alternating, conclude, footprint, wall_seconds
+
+PLAIN_SCRIPT = """
+import pathlib, sys, onnx, onnxruntime
+folder = pathlib.Path(sys.argv[1])
+session = onnxruntime.InferenceSession(folder / "model.onnx")
+tensors = map(onnx.load_tensor, folder.glob("test_data_set_0/input_*.pb"))
+inputs = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
+for _ in range(3):
+    session.run(None, inputs)
+"""
 
 
 def passes_in_python(case: Any) -> bool:
@@ -75,19 +86,22 @@ def sweep(models: list[Path], output: Path, *flags: str) -> tuple[list[Any], Foo
     return results, cost
 
 
-def speed_ups(models: list[Path], release: str, output: Path) -> Iterator[float]:
-    """Both programs sweep a third of the models at a time, so that they see the same machine."""
+def speed_ups(models: list[Path], output: Path) -> Iterator[float]:
+    """Against a plain script for each model, which would isolate a crash as we do."""
+
+    def plain_seconds(some: list[Path]) -> float:
+        return sum(wall_seconds(sys.executable, "-c", PLAIN_SCRIPT, model) for model in some)
+
     for part in range(3):
-        words = "run", *models[part::3], "--runs", 3, "--json", output
-        sides = partial(wall_seconds, *ORTBENCH, *words), partial(wall_seconds, release, *words)
-        ((ours, theirs),) = alternating(*sides, 1)
-        yield theirs / ours
+        some = models[part::15]
+        ours = partial(wall_seconds, *ORTBENCH, "run", *some, "--runs", 3, "--json", output)
+        ((our_seconds, their_seconds),) = alternating(ours, partial(plain_seconds, some), 1)
+        yield their_seconds / our_seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keep the models and results here")
-    parser.add_argument("--release", required=True, help="the baseline's ortbench")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
@@ -96,8 +110,8 @@ def main() -> None:
         models = sorted((folder / "models").iterdir())
         _, tenth = sweep(models[::10], folder / "tenth.json")
         given, whole = sweep([folder / "models"], folder / "given.json")
-        made, planned = sweep([folder / "models"], folder / "generated.json", "--generate")
-        speed_up = median(speed_ups(models, arguments.release, folder / "part.json"))
+        made, planned = sweep([folder / "models"], folder / "generated.json", "--random-inputs")
+        speed_up = median(speed_ups(models, folder / "part.json"))
     verified = sum(result["status"] == "ok" and result["verified"] for result in given)
     ran, count = sum(result["status"] == "ok" for result in made), len(models)
     flawed = sum(any(w["code"].endswith("_output") for w in r["warnings"]) for r in made)
@@ -106,7 +120,7 @@ def main() -> None:
     conclude([
         (f"with their data, {verified} of {count} verify (all)", verified == count),
         (f"without, {ran} of {count} run (98%); {flawed} warn of outputs", ran >= 0.98 * count),
-        (f"the sweep is {speed_up:.1f}× as fast as the release's (3)", speed_up >= 3),
+        (f"the sweep is {speed_up:.1f}× as fast as plain scripts (3)", speed_up >= 3),
         (f"ten times the models: {growth[0]:.1f}× the time (at most 11)", growth[0] <= 11),
         (f"and {growth[1]:.2f}× the memory, {whole.parent_bytes / 1e6:.0f} MB", growth[1] <= 11),
     ])  # fmt: skip

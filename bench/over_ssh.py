@@ -16,9 +16,9 @@ from pathlib import Path
 from statistics import quantiles
 
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
-from ortbench_native.connect import open_target
 from ortbench_native.core.case import Case, Plan, Settings, Workload
-from ortbench_native.studies.study import Study
+from ortbench_native.measure.scheduler import Scheduler
+from ortbench_native.studies.frontend import connected
 from ortbench_native.targets.target import Target
 
 ROUNDS, RUNS = 61, 50_000
@@ -26,13 +26,13 @@ ROUNDS, RUNS = 61, 50_000
 
 def p50(target: Target) -> int:
     settings, plan = Settings(threads=1, cores=(CORE,)), Plan(runs=RUNS, processes=1)
-    result = Study(target).run_alone(Case(Workload(model=str(mul_1())), settings, plan))
+    result = Scheduler(target).run_alone(Case(Workload(model=str(mul_1())), settings, plan))
     assert result.latency_ns, result.error
     return result.latency_ns.p50
 
 
 def own_sshd(stack: ExitStack) -> str:
-    sys.path.append(str(ROOT / "tests"))
+    sys.path.append(str(ROOT / "tests/helpers"))
     from labs import running_sshd
 
     work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -44,7 +44,7 @@ def own_sshd(stack: ExitStack) -> str:
 def main() -> None:
     with ExitStack() as stack:
         address = sys.argv[1] if sys.argv[1:] else own_sshd(stack)
-        here, there = (stack.enter_context(open_target(on))[0] for on in ({}, {"on": address}))
+        here, there = (stack.enter_context(connected(on))[0] for on in ({}, {"on": address}))
         rounds = [{s: p50(s) for s in random.sample([here, there], 2)} for _ in range(ROUNDS)]
         sweep = [*ORTBENCH, "run", mul_1(), "example:cnn", "--runs", "9", "--on", address]
         said = [subprocess.run(sweep, capture_output=True, check=True).stderr for _ in range(2)]

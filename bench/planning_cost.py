@@ -20,9 +20,9 @@ PLAN = """
 import sys, time
 from ortbench_native.core.case import Case, Workload
 from ortbench_native.measure.resolve import Resolver
-from ortbench_native.targets.target import Target
+from ortbench_native.targets.local import LocalTarget
 start = time.monotonic()
-Resolver(Target()).program(Case(Workload(model=sys.argv[1])))
+Resolver(LocalTarget()).program(Case(Workload(model=sys.argv[1])))
 print(time.monotonic() - start)
 """
 

@@ -10,9 +10,9 @@ import msgspec
 
 from common import MINILM, conclude, ortbench
 from ortbench_native.core.case import Case, Plan, Settings, Workload
-from ortbench_native.studies.compare import Paired
-from ortbench_native.studies.study import Study
-from ortbench_native.targets.target import Target
+from ortbench_native.measure.paired import Paired
+from ortbench_native.measure.scheduler import Scheduler
+from ortbench_native.targets.local import LocalTarget
 
 TOKENS, BATCHES = 8, (1, 4, 16)  # short sentences leave the cores idle at the defaults
 GROUP, FINALISTS = 9, 4
@@ -32,14 +32,14 @@ def every_choice() -> list[Choice]:
 
 def ratios(baseline: Choice, others: list[Choice], plan: Plan) -> list[tuple[float, Choice]]:
     """Of the time per item."""
-    study = Study(Target())
+    scheduler = Scheduler(LocalTarget())
     cases = [
         Case(Workload(model=MINILM, batch=batch, dims={"sequence_length": TOKENS}), settings, plan)
         for batch, settings in (baseline, *others)
     ]
-    method = Paired(metric="time_per_item", program_of=study.resolver.program)
+    method = Paired(metric="time_per_item", program_of=scheduler.resolver.program)
     method.keeps_outputs = False
-    comparisons = study.run(study.group(cases, method), method).comparisons
+    comparisons = scheduler.run(scheduler.group(cases, method), method).comparisons
     return list(zip((each.ratio for each in comparisons), others, strict=True))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ortbench_native.core import schema
 
-MODULE = Path(__file__).parents[1] / "src/python/ortbench_native/keywords.py"
+MODULE = Path(__file__).parents[1] / "src/python/ortbench_native/core/keywords.py"
 START = '''"""The API's keywords, for editors. `make docs` writes this from core/schema.py."""
 
 from collections.abc import Iterable, Mapping, Sequence

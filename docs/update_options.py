@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ortbench_native.cli.compat.perf_test.flags import GROUPS
+from ortbench_native.compat.perf_test.flags import GROUPS
 
 PAGE = Path(__file__).with_name("perf-test.md")
 

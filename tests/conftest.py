@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("COLUMNS", None)  # readline sets it, and tables would be fitted to it
 
@@ -18,14 +20,14 @@ pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manua
 import ortbench_native
 from gpus import gpu, nvidia_headers, stand_ins  # noqa: F401
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
-from ortbench_native.cli.main import main
+from ortbench_native.__main__ import main
 from ortbench_native.core.cache import cache_folder
+from ortbench_native.engines.onnxruntime.providers import plan_for
+from ortbench_native.engines.onnxruntime.runtimes import find_runtime
 from ortbench_native.models.discovery import open_model
-from ortbench_native.providers.plan import plan_for
-from ortbench_native.workers.runtimes import find_runtime
 from scripted import Machine
 from support import ROOT, Ran, need
-from tiny_models import DENSE, build, floats
+from tiny_models import DENSE, ENDLESS, build, floats
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -176,3 +178,8 @@ def sanitized():
         return built.setdefault(sanitizers, lambda name: ["setarch", "-R", str(folder / name)])
 
     return build_with
+
+
+@pytest.fixture
+def endless(model):
+    return model(ENDLESS, trips=np.array(2**62))

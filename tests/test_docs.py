@@ -9,10 +9,10 @@ import pytest
 
 from manual import EXTENDING, PAGES, blocks, commands
 from ortbench_native import Comparison, Report, Result
-from ortbench_native.analysis import stopping
-from ortbench_native.cli.compat.perf_test import flags as perf_test_flags
-from ortbench_native.cli.main import build_parser
-from ortbench_native.records import (
+from ortbench_native.__main__ import COMMANDS
+from ortbench_native.cli.parser import build_parser
+from ortbench_native.compat.perf_test import flags as perf_test_flags
+from ortbench_native.results.records import (
     Agreement,
     Conditions,
     OutputAgreement,
@@ -20,6 +20,7 @@ from ortbench_native.records import (
     Profile,
     ProfiledNode,
 )
+from ortbench_native.stats import stopping
 from support import ROOT
 
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
@@ -52,15 +53,16 @@ def test_a_command_that_takes_ten_minutes_is_at_least_planned(cli, tmp_path, mon
 
 
 def test_the_manual_and_the_parser_have_the_same_flags():
-    parsers = build_parser()[1].values()
+    parsers = build_parser(COMMANDS)[1].values()
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
     real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
     named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
     assert named - {"--no-deps", "--body-file", "--relay", "--forks", "--adapter", "--file"} == real
 
 
-def test_the_options_of_perf_test_are_the_parsers():
-    script = runpy.run_path(str(ROOT / "docs/update_options.py"))
+@pytest.mark.parametrize("name", ["options", "warnings"])
+def test_a_generated_page_is_up_to_date(name):
+    script = runpy.run_path(str(ROOT / f"docs/update_{name}.py"))
     assert script["PAGE"].read_text("utf-8") == script["updated_page"]()
 
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string>
 
-#include "ort/session.hpp"
+#include "engines/onnxruntime/session.hpp"
 
 class BareRun {
  public:

@@ -16,12 +16,13 @@ int main(int count, char** arguments) {
   }
   const std::string_view mode = count == 2 ? arguments[1] : "";
 #ifdef __linux__
-  if (count == 3 && std::string_view(arguments[1]) == "--forks") {
-    return ortbench::serve_forks(arguments[2]);
+  if (count == 4 && std::string_view(arguments[1]) == "--forks") {
+    return ortbench::serve_forks(arguments[2], arguments[3]);
   }
   if (mode == "--relay") return ortbench::relay::serve(arguments[0]);
 #endif
-  // The host looks for this text in the file, before it sends it anywhere.
+  // The host searches the executable for this text to check its version before sending it to a
+  // device.
   std::puts("ortbench-runner version " ORTBENCH_VERSION);
   if (mode == "--version") return 0;
   std::fputs("error: ortbench starts this program; give it to 'ortbench run --runner'\n", stderr);

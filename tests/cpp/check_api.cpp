@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
+#include "engines/onnxruntime/api.hpp"
 #include "official.hpp"
-#include "ort/api.hpp"
 
 using namespace ortbench;
 using namespace ortbench::ort;
@@ -19,7 +19,7 @@ SAME_TYPE(MemoryPlace, OrtMemoryInfoDeviceType);
 SAME_TYPE(HardwareKind, OrtHardwareDeviceType);
 SAME_TYPE(ElementType, ONNXTensorElementDataType);
 
-// Convertible rather than the same: theirs are also noexcept.
+// The signatures are checked as convertible, not identical, because the official ones are noexcept.
 #define CHECK_SLOT(Theirs, Ours, newest, position, name)                                   \
   static_assert(offsetof(Theirs, name) == (position) * sizeof(void*), #name " has moved"); \
   static_assert(                                                                           \

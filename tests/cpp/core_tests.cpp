@@ -1,4 +1,5 @@
-// The core's logic, with scripted clocks and callers. tests/test_core.py runs it under sanitizers.
+// Tests of the core's logic, with scripted clocks and callers. tests/cpp/test_cpp_core.py runs them
+// under sanitizers.
 #include <algorithm>
 #include <iostream>
 #include <numeric>
@@ -72,7 +73,7 @@ void every_path_fills_the_same_bytes_and_no_more() {
     const ElementType type = element_type(number);
     if (type == ElementType::kString) continue;
     for (const std::size_t count : {1U, 7U, 1024U, 2051U}) {
-      std::vector<char> fastest(byte_size(type, count));  // exact, so ASan sees an overrun
+      std::vector<char> fastest(byte_size(type, count));  // exact size, so ASan sees an overrun
       std::vector<char> scalar(fastest.size());
       fill(type, fastest.data(), count, {-2, 3, 0, 1}, 5);
       fill(type, scalar.data(), count, {-2, 3, 0, 1}, 5, FillPath::kScalar);
@@ -126,7 +127,7 @@ void streams_share_an_exact_number_of_runs() {
                               .run({callers.data(), &callers[1], &callers[2], &callers[3]});
   CHECK(block.runs == 5000 && *std::min_element(samples.begin(), samples.end()) >= 0);
   CHECK(callers[0].runs + callers[1].runs + callers[2].runs + callers[3].runs == 5000);
-  // The sets go round once over all streams, so a sample's place tells its set.
+  // All streams advance through one shared sequence of sets, so a sample's index gives its set.
   std::vector<std::size_t> sets;
   for (const auto& each : callers) sets.insert(sets.end(), each.sets.begin() + 1, each.sets.end());
   std::sort(sets.begin(), sets.end());

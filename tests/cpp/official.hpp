@@ -1,4 +1,4 @@
-// Turns our declaration of a function into the one that its official header should have.
+// Maps our declaration of a function to the type that it should have in the official header.
 #pragma once
 
 // Our type, as the official header spells it.

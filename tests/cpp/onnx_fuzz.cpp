@@ -1,4 +1,4 @@
-// Gives the ONNX reader truncated, mutated and random bytes. Only Malformed may come of them.
+// Feeds the ONNX reader truncated, mutated and random bytes. It may throw only Malformed.
 #include <iostream>
 #include <random>
 #include <string>
@@ -24,7 +24,7 @@ std::string field(unsigned number, const std::string& content) {
   return varint(number * 8 + 2) + varint(content.size()) + content;
 }
 
-// It has a weight, external data, a subgraph, and an optional sequence as an input.
+// Returns a model with a weight, external data, a subgraph, and an optional sequence as an input.
 std::string sample_model() {
   const std::string weight = field(8, "w") + field(9, std::string(40, 'x')) + integer(7, 300);
   const std::string external = field(13, field(1, "location") + field(2, "f")) + integer(14, 1);

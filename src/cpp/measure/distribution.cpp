@@ -42,11 +42,11 @@ void Distribution::add(std::string_view bytes) {
   const auto added = static_cast<std::int64_t>(samples.size());
   const std::int64_t sum = std::accumulate(samples.begin(), samples.end(), std::int64_t{0});
   const double mean = static_cast<double>(sum) / static_cast<double>(added);
-  if (count_ > 0) {  // Chan's rule for joining two sums of squares
+  if (count_ > 0) {  // Chan's formula for combining two sums of squared deviations
     const auto before = static_cast<double>(count_);
-    const double gap = mean - (static_cast<double>(total_) / before);
-    squared_deviations_ +=
-        gap * gap * static_cast<double>(added) * before / static_cast<double>(count_ + added);
+    const double mean_difference = mean - (static_cast<double>(total_) / before);
+    squared_deviations_ += mean_difference * mean_difference * static_cast<double>(added) * before /
+                           static_cast<double>(count_ + added);
   }
   if (count_ <= kExactSamples && count_ + added > kExactSamples) {
     for (const auto& [value, count] : std::exchange(counts_, {})) {

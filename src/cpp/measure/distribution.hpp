@@ -1,5 +1,5 @@
-// Any number of samples in bounded memory. It is native so that the parent needs no NumPy,
-// whose 512-bit instructions slow a core down for the worker that shares it.
+// Summarises any number of samples in bounded memory. This is in C++ so that the parent does not
+// need NumPy, whose 512-bit instructions slow down a core that a worker may share.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +13,8 @@ namespace ortbench {
 
 // Samples arrive as the bytes of int64 values, which need not be aligned.
 std::vector<std::int64_t> read_samples(std::string_view bytes);
-// Returns the median by nearest rank, and the sum. The median is at least 1, so that ratios exist
-// on a coarse clock.
+// Returns the nearest-rank median and the sum. The median is at least 1, so that ratios are defined
+// even on a coarse clock.
 std::tuple<std::int64_t, std::int64_t> summarise(std::string_view bytes);
 
 // The count, total, extremes and deviation are always exact.
@@ -23,9 +23,9 @@ class Distribution {
   using Buckets = std::vector<std::pair<std::int64_t, std::int64_t>>;  // a time and a count
 
   void add(std::string_view bytes);
-  // The sample at this place in rising order, counted from 1.
+  // Returns the sample with this rank in ascending order. Ranks start at 1.
   [[nodiscard]] std::int64_t ranked(std::int64_t rank);
-  // As fine as this many buckets allow.
+  // Returns the finest histogram that has at most this many buckets.
   [[nodiscard]] Buckets histogram(std::size_t most_buckets);
 
   [[nodiscard]] std::int64_t count() const { return count_; }

@@ -1,4 +1,4 @@
-// Several callers on one session, back to back or at scheduled times.
+// Load generation: several callers share one session, and run back to back or at scheduled times.
 #pragma once
 
 #include <algorithm>
@@ -14,13 +14,14 @@
 namespace ortbench {
 
 struct LoadBlock : Block {
-  std::int64_t service_ns = 0;  // inside Run, over all streams
-  std::size_t unserved = 0;     // arrivals still waiting when the block gave up
+  std::int64_t service_ns = 0;  // time inside Run, summed over all streams
+  std::size_t unserved = 0;     // arrivals still queued when the block timed out
   double runs_per_s = 0;
 };
 
-// Poisson arrival times from the block's start, within its limits. The first is kept however
-// late it is: moving it forward would raise the rate.
+// Returns Poisson arrival times, measured from the block's start and within its limits. The first
+// arrival is kept even if it is past the time limit, because moving it earlier would raise the
+// rate.
 inline std::vector<std::int64_t> poisson_arrivals(double per_second, const BlockLimits& limits,
                                                   std::uint64_t seed) {
   std::vector<std::int64_t> arrivals;
@@ -37,19 +38,20 @@ inline std::vector<std::int64_t> poisson_arrivals(double per_second, const Block
 template <class Caller>
 class Load {
  public:
-  // With no arrivals, each caller starts a run as soon as its last one ends. With them, a
-  // sample counts from the scheduled time, so time spent queueing is in it.
+  // Without arrivals, each caller starts a run as soon as its previous run ends. With arrivals, a
+  // sample is measured from the scheduled time, so it includes the time spent in the queue.
   Load(const BlockLimits& limits, std::vector<std::int64_t> arrivals, Samples samples)
       : limits_(limits), arrivals_(std::move(arrivals)), samples_(std::move(samples)) {
     if (arrivals_.empty()) return;
-    // Where the arrivals ended by time, the quiet after the last one belongs to the block too.
+    // If the time limit ended the arrivals, the idle time after the last one is part of the block.
     if (arrivals_.size() < limits_.runs) least_elapsed_ns_ = limits_.ns;
     limits_.runs = arrivals_.size();
     // Drain the queue after the last arrival, or a late stall would go unrecorded.
     limits_.ns = arrivals_.back() + std::max(arrivals_.back(), kLeastDrainNs);
   }
 
-  // Throws the first failure of any stream. The calling thread is the first stream.
+  // Runs the block with one stream for each caller. The first stream runs on the calling thread. If
+  // any streams fail, rethrows the exception of the lowest-numbered one.
   LoadBlock run(const std::vector<Caller*>& callers) {
     std::vector<Stream> streams(callers.size());
     std::vector<std::thread> threads;
@@ -70,7 +72,7 @@ class Load {
   static constexpr std::int64_t kLongestGapNs = 20'000;
   static constexpr std::int64_t kLongestSleepNs = 50'000'000;
 
-  struct alignas(64) Stream {  // a cache line each
+  struct alignas(64) Stream {  // each stream gets its own cache line
     std::size_t runs = 0;
     std::int64_t service_ns = 0;
     std::int64_t spin_ns = 0;
@@ -106,7 +108,8 @@ class Load {
 
   void serve(Caller& caller, Stream& stream) {
     while (!failed_) {
-      // A ticket that is taken is always served, so the samples have no gaps.
+      // A ticket is the index of a sample. Every ticket below the limit is run once it has been
+      // taken, so the samples have no gaps.
       const std::size_t ticket = next_ticket_++;
       if (ticket >= limits_.runs) return;
       caller.continue_from(limits_.first_set + limits_.lead_in + ticket);
@@ -126,12 +129,13 @@ class Load {
 
   void wait_until(std::int64_t time, Stream& stream) {
     std::int64_t now = platform::now_ns();
-    // A sleep overshoots, so the last stretch is spun.
+    // A sleep can overshoot, so the last part of the wait is a busy-wait.
     const std::int64_t spun_ns = platform::sleep_overshoot_ns();
     for (; time - now > spun_ns && !failed_; now = platform::now_ns()) {
       platform::sleep_ns(std::min(time - now - spun_ns, kLongestSleepNs));
     }
-    // A gap between two reads means that the thread was off its core, using no CPU.
+    // Count the CPU time spent spinning. A long gap between two clock reads means that the thread
+    // was descheduled and used no CPU, so it is left out.
     while (now < time && !failed_) {
       const std::int64_t later = platform::now_ns();
       if (later - now < kLongestGapNs) stream.spin_ns += later - now;
@@ -150,7 +154,8 @@ class Load {
       block.service_ns += stream.service_ns;
       block.elapsed_ns = std::max(block.elapsed_ns, elapsed);
       block.cpu_ns = std::max<std::int64_t>(block.cpu_ns - stream.spin_ns, 0);
-      // Stream by stream, so that waiting for the slowest one's last run is not counted.
+      // The rate is computed for each stream, so that the time spent waiting for the slowest
+      // stream's last run is not counted.
       block.runs_per_s += static_cast<double>(stream.runs) * 1e9 / static_cast<double>(elapsed);
     }
     if (!arrivals_.empty()) {

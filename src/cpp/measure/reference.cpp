@@ -15,8 +15,9 @@ struct alignas(kSize) Matrix {
   std::array<float, kSize * kSize> values;
 };
 
-// Like a model, a matrix product is bound by arithmetic, so it slows when a core is shared.
-// It uses no wider vectors than the build's own, which could lower the clock for the next block.
+// Like a model, a matrix product is compute-bound, so it slows down when a core is shared. It uses
+// only the build's baseline vector width, because wider vectors could lower the CPU frequency for
+// the next block.
 void multiply(const Matrix& left, Matrix& product) {
   for (std::size_t row = 0; row < kSize; ++row) {
     std::array<float, kSize> sums{};
@@ -34,15 +35,16 @@ std::int64_t time_reference() {
   static Matrix left;
   static Matrix product;
   left.values.fill(1.0F);
-  // Through this pointer, the compiler can neither drop the work nor move it past the clock.
+  // Calling through a volatile pointer stops the compiler from removing the work or moving it past
+  // the clock reads.
   void (*volatile const work)(const Matrix&, Matrix&) = &multiply;
-  std::int64_t least = INT64_MAX;
+  std::int64_t fastest_ns = INT64_MAX;
   for (int i = 0; i < kTries; ++i) {
     const std::int64_t start = platform::now_ns();
     work(left, product);
-    least = std::min(least, platform::now_ns() - start);
+    fastest_ns = std::min(fastest_ns, platform::now_ns() - start);
   }
-  return std::max<std::int64_t>(least, 1);
+  return std::max<std::int64_t>(fastest_ns, 1);
 }
 
 }  // namespace ortbench

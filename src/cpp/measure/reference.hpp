@@ -5,7 +5,8 @@
 
 namespace ortbench {
 
-// Takes about a tenth of a millisecond. Saved results are compared by it, so it must not change.
+// Runs the workload and returns its time in nanoseconds. The call takes about 0.1 ms. The workload
+// must not change, because saved results are compared using this time.
 std::int64_t time_reference();
 
 }  // namespace ortbench

@@ -13,11 +13,11 @@ namespace ortbench {
 struct BlockLimits {
   std::size_t runs = 1;
   std::int64_t ns = 0;
-  std::size_t lead_in = 0;    // untimed runs before it, to bring caches and threads back
-  std::size_t first_set = 0;  // of the lead-in; the runs then cycle through the sets
+  std::size_t lead_in = 0;    // untimed runs before the block, to warm up caches and threads
+  std::size_t first_set = 0;  // the lead-in's first input set; runs cycle through the sets
 };
 
-// Each array must have room for the block's most runs.
+// Each array must have room for the block's maximum number of runs.
 struct Samples {
   std::int64_t* whole = nullptr;
   std::vector<std::int64_t*> parts;  // one array for each named part of a sample
@@ -70,12 +70,12 @@ Block run_block(Caller& caller, const BlockLimits& limits, const Samples& sample
   return block;
 }
 
-// What a sample holds when there is nothing in it.
+// Returns the cost of one clock read, which is what a sample would measure for an empty run.
 template <class Clock = SystemClock>
 std::int64_t clock_cost_ns() {
   constexpr std::int64_t kReads = 200;
   std::int64_t least = INT64_MAX;
-  // The least of several means: some clocks tick more slowly than they can be read.
+  // Take the minimum of several means, because some clocks tick more slowly than they can be read.
   for (int round = 0; round < 5; ++round) {
     const std::int64_t start = Clock::now();
     std::int64_t end = start;

@@ -1,5 +1,6 @@
 // The parts of CUDA's driver API and of NVML that we call. Both libraries come with the driver and
-// are loaded at run time. tests/cpp/check_nvidia.cpp holds every line against NVIDIA's headers.
+// are loaded at run time. tests/cpp/check_nvidia.cpp checks every declaration against NVIDIA's
+// headers.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// What NVML says of a GPU while it works.
+// Reads a GPU's state through NVML while the GPU is busy.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,14 @@
 
 namespace ortbench::nvidia {
 
-// Whatever the device cannot tell is left out.
+// Values that the device does not report are left out.
 struct Reading {
   std::map<std::string, std::string> texts;
   std::map<std::string, std::int64_t> numbers;
   std::map<std::int64_t, std::int64_t> bytes_by_process;  // -1 where the amount is not known
 };
 
-// Calls `work` once, and watches the device from another thread meanwhile.
+// Calls `work` once, while another thread polls the device.
 Reading watch(int device, const std::function<void()>& work);
 
 }  // namespace ortbench::nvidia

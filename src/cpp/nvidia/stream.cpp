@@ -38,11 +38,11 @@ const Cuda& cuda() {
   return loaded;
 }
 
-void check(CudaResult result, const char* doing) {
+void check(CudaResult result, const char* action) {
   if (result == CudaResult::kSuccess) return;
   const char* name = nullptr;
   cuda().cuGetErrorName(result, &name);
-  throw Failure(Cause::kProvider, std::string("CUDA failed while ") + doing + " (" +
+  throw Failure(Cause::kProvider, std::string("CUDA failed while ") + action + " (" +
                                       (name == nullptr ? "an unknown error" : name) + ")");
 }
 
@@ -61,14 +61,14 @@ int driver_version() {
 }
 
 std::vector<std::int64_t> compute_capabilities() {
-  constexpr const char* kDoing = "reading the device's generation";
+  constexpr const char* kAction = "reading the device's generation";
   std::vector<std::int64_t> found;
   int device = 0;
   while (cuda().cuDeviceGet(&device, static_cast<int>(found.size())) == CudaResult::kSuccess) {
     int major = 0;
     int minor = 0;
-    check(cuda().cuDeviceGetAttribute(&major, Attribute::kCapabilityMajor, device), kDoing);
-    check(cuda().cuDeviceGetAttribute(&minor, Attribute::kCapabilityMinor, device), kDoing);
+    check(cuda().cuDeviceGetAttribute(&major, Attribute::kCapabilityMajor, device), kAction);
+    check(cuda().cuDeviceGetAttribute(&minor, Attribute::kCapabilityMinor, device), kAction);
     found.push_back((10 * major) + minor);
   }
   return found;
@@ -114,12 +114,12 @@ std::int64_t Stream::ns_between(Mark earlier, Mark later) const {
 }
 
 void Stream::flush_l2() {
-  constexpr const char* kDoing = "flushing the L2 cache";
+  constexpr const char* kAction = "flushing the L2 cache";
   if (flushed_ == 0) {
-    check(cuda().cuDeviceGetAttribute(&l2_bytes_, Attribute::kL2Bytes, device_), kDoing);
-    check(cuda().cuMemAlloc_v2(&flushed_, static_cast<std::size_t>(l2_bytes_)), kDoing);
+    check(cuda().cuDeviceGetAttribute(&l2_bytes_, Attribute::kL2Bytes, device_), kAction);
+    check(cuda().cuMemAlloc_v2(&flushed_, static_cast<std::size_t>(l2_bytes_)), kAction);
   }
-  check(cuda().cuMemsetD8Async(flushed_, 0, static_cast<std::size_t>(l2_bytes_), stream_), kDoing);
+  check(cuda().cuMemsetD8Async(flushed_, 0, static_cast<std::size_t>(l2_bytes_), stream_), kAction);
   wait();
 }
 

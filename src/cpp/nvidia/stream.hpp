@@ -10,12 +10,13 @@
 
 namespace ortbench::nvidia {
 
-// Each of these throws where there is no driver.
-int driver_version();                              // the newest CUDA that it runs, such as 13000
-std::vector<std::int64_t> compute_capabilities();  // of each device, such as 86
+// These three throw if there is no driver.
+int driver_version();                              // the newest CUDA supported, such as 13000
+std::vector<std::int64_t> compute_capabilities();  // one for each device, such as 86
 std::string bus_id_of(int device);
 
-// What it makes lasts as long as the process, since sessions and captured graphs refer to it.
+// The CUDA objects that this class creates are never destroyed, because sessions and captured
+// graphs refer to them.
 class Stream {
  public:
   enum Mark : std::uint8_t { kStart, kUploaded, kComputed, kDownloaded };
@@ -27,9 +28,9 @@ class Stream {
   void download(void* host, const void* device, std::size_t bytes) const;
   void mark(Mark mark) const;
   void wait() const;
-  // Both marks must have been waited for.
+  // Returns the device time between two marks. Call wait() after recording them and before this.
   [[nodiscard]] std::int64_t ns_between(Mark earlier, Mark later) const;
-  // Writes over the whole L2 cache, and waits for that.
+  // Overwrites the whole L2 cache, and waits until that is done.
   void flush_l2();
 
  private:

@@ -1,4 +1,4 @@
-// The numbers of the fields in onnx.proto that we read, in a namespace for each message.
+// The field numbers from onnx.proto that we read, with one namespace for each message type.
 #pragma once
 
 namespace ortbench::onnx::field {

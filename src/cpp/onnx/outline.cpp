@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::int64_t kExternalLocation = 1;
 
-// A file may give its graph in several parts, which protobuf joins.
-std::vector<Message> in_graph(Message model, unsigned number) {
+// Returns the main graph's fields with this number. A file may store the graph in several parts,
+// which protobuf merges.
+std::vector<Message> graph_fields(Message model, unsigned number) {
   std::vector<Message> found;
   for (const Message part : model.repeated(field::model::kGraph)) {
     for (const Message item : part.repeated(number)) found.push_back(item);
@@ -70,11 +71,12 @@ Port port_of(Message info) {
 
 std::vector<Port> ports_of(Message model, unsigned number) {
   std::vector<Port> ports;
-  for (const Message info : in_graph(model, number)) ports.push_back(port_of(info));
+  for (const Message info : graph_fields(model, number)) ports.push_back(port_of(info));
   return ports;
 }
 
-// Visits every node and tensor. A model's hash takes its external files in this order.
+// Visits the nodes, the weights and the tensor attributes, including those in subgraphs and
+// functions. A model's hash covers its external data files in this order.
 struct Walk {
   std::function<void(Message)> on_node;
   std::function<void(Message)> on_tensor;
@@ -114,7 +116,7 @@ std::vector<Port> outputs_of(Message model) { return ports_of(model, field::grap
 
 Names weight_names(Message model) {
   Names names;
-  for (const Message tensor : in_graph(model, field::graph::kWeights)) {
+  for (const Message tensor : graph_fields(model, field::graph::kWeights)) {
     names.push_back(tensor.text(field::tensor::kName));
   }
   return names;
@@ -123,7 +125,7 @@ Names weight_names(Message model) {
 std::optional<std::vector<Node>> flat_nodes(Message model) {
   if (model.find(field::model::kFunctions)) return std::nullopt;
   std::vector<Node> nodes;
-  for (const Message node : in_graph(model, field::graph::kNodes)) {
+  for (const Message node : graph_fields(model, field::graph::kNodes)) {
     for (const Message attribute : node.repeated(field::node::kAttributes)) {
       if (attribute.find(field::attribute::kGraph)) return std::nullopt;
     }
@@ -135,21 +137,21 @@ std::optional<std::vector<Node>> flat_nodes(Message model) {
 
 Names operators_of(Message model) {
   Names found;
-  const auto note = [&](Message node) { found.push_back(node.text(field::node::kOperator)); };
-  Walk{note, ignore}.model(model);
+  const auto collect = [&](Message node) { found.push_back(node.text(field::node::kOperator)); };
+  Walk{collect, ignore}.model(model);
   return found;
 }
 
 std::vector<ExternalData> external_data(Message model) {
   std::vector<ExternalData> found;
-  const auto note = [&](Message tensor) {
+  const auto collect = [&](Message tensor) {
     if (tensor.integer(field::tensor::kDataLocation) != kExternalLocation) return;
     ExternalData& entries = found.emplace_back();
     for (const Message entry : tensor.repeated(field::tensor::kExternalData)) {
       entries[entry.text(field::entry::kKey)] = entry.text(field::entry::kValue);
     }
   };
-  Walk{ignore, note}.model(model);
+  Walk{ignore, collect}.model(model);
   return found;
 }
 

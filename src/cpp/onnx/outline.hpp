@@ -1,5 +1,6 @@
-// What can be asked of a model's bytes without the onnx package, which is slow to import.
-// The results point into those bytes. Each function throws Malformed where it meets damage.
+// Queries on a serialised model that avoid the onnx package, which is slow to import. The results
+// point into the model's bytes. Each function throws Malformed if the bytes that it reads are
+// corrupt.
 #pragma once
 
 #include <map>
@@ -31,12 +32,12 @@ struct Node {
 
 using ExternalData = std::map<std::string_view, std::string_view>;
 
-// These three are of the main graph. Its inputs may include weights.
+// These three cover only the main graph, whose inputs may include weights.
 std::vector<Port> inputs_of(Message model);
 std::vector<Port> outputs_of(Message model);
 Names weight_names(Message model);
 
-// The main graph's nodes, unless there are others in subgraphs or functions.
+// Returns the main graph's nodes, or nullopt if the model has subgraphs or functions.
 std::optional<std::vector<Node>> flat_nodes(Message model);
 
 // These two include subgraphs and functions.

@@ -69,15 +69,15 @@ class File {
   void skip(std::uint64_t count) { position_ += count; }
 
   std::uint8_t byte() {
-    const auto first = static_cast<std::uint8_t>(ahead().front());
+    const auto first = static_cast<std::uint8_t>(peek().front());
     skip(1);
     return first;
   }
 
   void copy(std::uint64_t count, std::string& out) {
     while (count > 0) {
-      const auto most = static_cast<std::size_t>(std::min<std::uint64_t>(count, kWindowBytes));
-      const std::string_view part = ahead().substr(0, most);
+      const auto max_bytes = static_cast<std::size_t>(std::min<std::uint64_t>(count, kWindowBytes));
+      const std::string_view part = peek().substr(0, max_bytes);
       out += part;
       skip(part.size());
       count -= part.size();
@@ -87,8 +87,9 @@ class File {
  private:
   static constexpr std::size_t kWindowBytes = 16384;
 
-  // At least one byte.
-  std::string_view ahead() {
+  // Returns the buffered bytes from the current position on, refilling the window if needed. There
+  // is always at least one byte; at end of file it throws Truncated.
+  std::string_view peek() {
     if (position_ - window_start_ >= window_.size()) {
       window_start_ = position_;
       window_ = read_at_(position_, kWindowBytes);
@@ -110,7 +111,8 @@ std::string strip(File& file, std::uint64_t end, Kind kind, int depth, std::uint
     Header header = read_header(file);
     if (file.position() > end || header.length > end - file.position()) throw Truncated();
     const bool is_large = header.length > kept_bytes;
-    // An unpacked list has a small field for each element, however long it is.
+    // An unpacked repeated field stores each element as a separate small field, so the size of one
+    // field says nothing about the size of the tensor.
     const bool is_element =
         header.type != WireType::kDelimited || header.number == field::tensor::kStrings;
     if (kind == Kind::kTensor && is_tensor_data(header.number) && (is_large || is_element)) {

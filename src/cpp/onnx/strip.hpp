@@ -1,4 +1,4 @@
-// Copies an ONNX model without its weights, which are stepped over and never read.
+// Copies an ONNX model without its weights, which are skipped and never read.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,8 @@
 
 namespace ortbench::onnx {
 
-// Returns at most `count` bytes of the file from `offset` on, and none at its end.
+// Returns at most `count` bytes of the file, starting at `offset`. The result is empty at end of
+// file.
 using ReadAt = std::function<std::string(std::uint64_t offset, std::size_t count)>;
 
 // Tensors of at most `kept_bytes` keep their data. Throws Malformed or Truncated.

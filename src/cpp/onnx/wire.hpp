@@ -13,14 +13,14 @@ struct Malformed : std::invalid_argument {
   Malformed() : std::invalid_argument("the bytes are not a valid message") {}
 };
 
-// A field ends after the message or the file that holds it.
+// Thrown when a field extends past the end of the message or file that contains it.
 struct Truncated : Malformed {};
 
 constexpr int kDeepestNesting = 100;  // protobuf's own limit
 
 enum class WireType : std::uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
-// An Input has a method byte(), which throws Truncated at the end.
+// An Input must have a method byte() that returns the next byte, or throws Truncated at the end.
 template <class Input>
 std::uint64_t read_varint(Input& input) {
   std::uint64_t value = 0;
@@ -32,12 +32,12 @@ std::uint64_t read_varint(Input& input) {
   throw Malformed();
 }
 
-// A field without the bytes that follow its tag and its length.
+// The start of a field: its tag, and its varint value or its payload's length.
 struct Header {
   std::uint64_t number = 0;
   WireType type = WireType::kVarint;
   std::uint64_t integer = 0;  // the value of a varint field
-  std::uint64_t length = 0;   // of the bytes that are still to be read
+  std::uint64_t length = 0;   // the size of the payload, which has not been read yet
 };
 
 template <class Input>
@@ -55,7 +55,7 @@ Header read_header(Input& input) {
   throw Malformed();
 }
 
-// A message in memory, which it does not own. A field that is absent reads as empty.
+// A non-owning view of a message in memory. An absent field reads as empty.
 class Message {
  public:
   explicit Message(std::string_view bytes = {}) : bytes_(bytes) {}

@@ -8,9 +8,9 @@
 namespace ortbench {
 
 enum class Cause : std::uint8_t {
-  kSetup,        // the runtime library or the cores; the message ends with a next step
-  kProvider,     // an execution provider did not start
-  kOnnxRuntime,  // the message is ONNX Runtime's own
+  kSetup,     // a bad runtime library or core list; the message ends with advice
+  kProvider,  // an execution provider did not start
+  kEngine,    // the message comes from the engine
 };
 
 class Failure : public std::runtime_error {
@@ -22,7 +22,7 @@ class Failure : public std::runtime_error {
     switch (cause_) {
       case Cause::kSetup: return "setup";
       case Cause::kProvider: return "provider";
-      default: return "onnxruntime";
+      default: return "engine";
     }
   }
 

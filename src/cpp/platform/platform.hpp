@@ -24,23 +24,25 @@ inline std::int64_t now_ns() {
   return std::chrono::duration_cast<std::chrono::nanoseconds>(since_epoch).count();
 }
 
-// User and system time of all threads.
+// Returns the user and system CPU time of all of the process's threads.
 std::int64_t process_cpu_ns();
 std::int64_t peak_memory_bytes();
 std::int64_t thread_count();
 std::int64_t process_id();
 
 void sleep_ns(std::int64_t ns);
-// A sleep may last this much longer than was asked for.
+// Returns how much longer than requested a sleep may last.
 std::int64_t sleep_overshoot_ns();
 
-// For each logical core, the number of its physical one. Only on Windows; Linux has files for it.
+// Maps each logical core to the number of its physical core. Returns an empty list except on
+// Windows; Linux publishes this mapping in files.
 std::vector<std::int64_t> physical_core_numbers();
 
-// Confines the calling thread, and the threads that it starts later.
+// Sets the CPU affinity of the calling thread, and of the threads that it starts later.
 void pin_to_cores(const std::vector<std::int64_t>& cores);
 
-// While it lives, the calling thread stays off these cores, if it has others. Only on Linux.
+// Keeps the calling thread off the given cores for this object's lifetime, provided that the thread
+// may run on other cores. It has an effect only on Linux.
 class AwayFromCores {
  public:
   explicit AwayFromCores(const std::vector<std::int64_t>& cores);
@@ -54,21 +56,22 @@ class AwayFromCores {
 
 // `path` holds the file system's own bytes, or UTF-8 on Windows.
 std::basic_string<PathChar> native_path(const std::string& path);
-// The library stays loaded: ONNX Runtime does not survive being unloaded.
+// Loads a shared library and never unloads it, because ONNX Runtime does not survive being
+// unloaded.
 void* load_library(const std::string& path);
 void* find_symbol(void* library, const char* name);
 void set_environment(const char* name, const char* value);
 
-// Ends this process when its parent ends, even in the middle of a run, and leaves Ctrl-C
-// to the parent.
+// Makes this process exit when its parent does, even in the middle of a run. The process also
+// ignores Ctrl-C, which the parent handles.
 void follow_parent();
 
-// Standard input and output as a private binary channel. Whatever a library prints
+// Takes over standard input and output as a private binary channel. Anything that a library prints
 // afterwards goes to standard error, so it cannot corrupt a reply.
 class Channel {
  public:
   Channel();
-  // Both return false once the other end has gone.
+  // Both return false once the other end has closed.
   [[nodiscard]] bool read(char* into, std::size_t size) const;
   [[nodiscard]] bool write(const char* from, std::size_t size) const;
   [[nodiscard]] int input() const { return input_; }

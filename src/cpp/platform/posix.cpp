@@ -70,13 +70,13 @@ std::int64_t status_field(const std::string& name) {
   throw std::runtime_error("cannot read " + name + " from /proc/self/status; mount /proc");
 }
 
-// A signal, not a watching thread: a second thread would switch the C library to its
-// slower locks, inside every sample.
+// This uses a signal instead of a watcher thread. A second thread would switch the C library to its
+// slower multi-threaded locking, which would affect every sample.
 void end_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
 }  // namespace
 
-// Not getrusage: its peak survives exec, so it would report the parent's memory.
+// getrusage is not used because its peak survives exec, so it would report the parent's memory.
 std::int64_t peak_memory_bytes() { return status_field("VmHWM:") * 1024; }
 
 std::int64_t thread_count() { return status_field("Threads:"); }
@@ -90,7 +90,7 @@ void pin_to_cores(const std::vector<std::int64_t>& cores) {
     }
     CPU_SET(static_cast<std::size_t>(core), &wanted);
   }
-  // The kernel silently drops cores that are not ours, so read the mask back.
+  // The kernel silently drops cores that this process may not use, so read the mask back.
   cpu_set_t granted;
   if (sched_setaffinity(0, sizeof wanted, &wanted) != 0 ||
       sched_getaffinity(0, sizeof granted, &granted) != 0 || !CPU_EQUAL(&wanted, &granted)) {
@@ -150,7 +150,7 @@ void set_environment(const char* name, const char* value) { setenv(name, value, 
 
 void follow_parent() {
   std::signal(SIGINT, SIG_IGN);
-  // In a group of its own, a suspended worker is also hung up on when it is orphaned.
+  // With its own process group, a suspended worker also gets SIGHUP when it is orphaned.
   setpgid(0, 0);
   end_with_parent();
 }

@@ -21,7 +21,7 @@
 namespace ortbench::platform {
 namespace {
 
-PROCESSENTRY32W own_entry() {
+PROCESSENTRY32W current_process_entry() {
   PROCESSENTRY32W entry{};
   entry.dwSize = sizeof entry;
   HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);
@@ -50,7 +50,8 @@ bool transfer_all(int descriptor, Byte* bytes, std::size_t size, Transfer transf
   return true;
 }
 
-// An ordinary sleep ends only at a tick of the system, and those are 15.6 ms apart.
+// A high-resolution timer. An ordinary sleep ends only on a system timer tick, and the ticks are
+// 15.6 ms apart.
 class PreciseTimer {
  public:
   PreciseTimer() = default;
@@ -60,7 +61,7 @@ class PreciseTimer {
     if (handle_ != nullptr) CloseHandle(handle_);
   }
 
-  // Windows has such timers from version 10.1803.
+  // High-resolution timers exist from Windows 10 version 1803.
   [[nodiscard]] bool exists() const { return handle_ != nullptr; }
   [[nodiscard]] bool wait(std::int64_t ns) const {
     LARGE_INTEGER due{};
@@ -115,7 +116,7 @@ std::int64_t peak_memory_bytes() {
   return static_cast<std::int64_t>(counters.PeakWorkingSetSize);
 }
 
-std::int64_t thread_count() { return own_entry().cntThreads; }
+std::int64_t thread_count() { return current_process_entry().cntThreads; }
 
 std::int64_t process_id() { return GetCurrentProcessId(); }
 
@@ -161,7 +162,7 @@ void set_environment(const char* name, const char* value) { _putenv_s(name, valu
 void follow_parent() {
   SetConsoleCtrlHandler(nullptr, TRUE);
   SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-  HANDLE parent = OpenProcess(SYNCHRONIZE, FALSE, own_entry().th32ParentProcessID);
+  HANDLE parent = OpenProcess(SYNCHRONIZE, FALSE, current_process_entry().th32ParentProcessID);
   if (parent == nullptr) return;
   std::thread([parent] {
     WaitForSingleObject(parent, INFINITE);

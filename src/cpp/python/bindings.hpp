@@ -1,4 +1,4 @@
-// What the files of the Python extension share. Only this folder knows of Python.
+// Shared declarations of the Python extension. Only this folder depends on Python.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -11,12 +11,12 @@ namespace nb = nanobind;
 namespace ortbench {
 namespace {
 
-// A file name that is not valid UTF-8 must survive the trip.
-constexpr const char* kUndecodable = "surrogateescape";
+// A file name that is not valid UTF-8 must round-trip unchanged.
+constexpr const char* kUtf8ErrorHandler = "surrogateescape";
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
+nb::object steal_or_throw(PyObject* new_reference) {
+  if (new_reference == nullptr) throw nb::python_error();
+  return nb::steal(new_reference);
 }
 
 Writer write_fields(const nb::dict& fields);
@@ -27,7 +27,7 @@ void write_value(Writer& writer, std::string_view key, const nb::handle& value) 
   } else if (nb::isinstance<nb::float_>(value)) {
     writer.real(key, nb::cast<double>(value));
   } else if (nb::isinstance<nb::int_>(value)) {
-    // A uint64 crosses as its bit pattern.
+    // A uint64 is sent as its bit pattern.
     writer.integer(key, static_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value.ptr())));
   } else if (nb::isinstance<nb::tuple>(value)) {
     const auto numbers = nb::cast<std::vector<std::int64_t>>(value);
@@ -35,8 +35,8 @@ void write_value(Writer& writer, std::string_view key, const nb::handle& value) 
   } else if (nb::isinstance<nb::bytes>(value)) {
     writer.bytes(key, Buffer(value).bytes());
   } else {
-    const nb::object text = checked(PyOS_FSPath(value.ptr()));
-    writer.bytes(key, Buffer(text.attr("encode")("utf-8", kUndecodable)).bytes());
+    const nb::object text = steal_or_throw(PyOS_FSPath(value.ptr()));
+    writer.bytes(key, Buffer(text.attr("encode")("utf-8", kUtf8ErrorHandler)).bytes());
   }
 }
 
@@ -53,11 +53,12 @@ Writer write_fields(const nb::dict& fields) {
   return writer;
 }
 
-// Its fields are views of the content, so that samples and tensors are not copied.
+// A received message. Fields are returned as views of its content, so that samples and tensors are
+// not copied.
 class Message {
  public:
   explicit Message(const nb::handle& content)
-      : content_(checked(PyMemoryView_FromObject(content.ptr()))),
+      : content_(steal_or_throw(PyMemoryView_FromObject(content.ptr()))),
         bytes_(Buffer(content_).bytes()),
         reader_(bytes_) {}
 
@@ -86,7 +87,7 @@ class Message {
 nb::object decoded(std::string_view text) {
   const auto size = static_cast<Py_ssize_t>(text.size());
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too
-  return checked(PyUnicode_DecodeUTF8(text.data(), size, kUndecodable));
+  return steal_or_throw(PyUnicode_DecodeUTF8(text.data(), size, kUtf8ErrorHandler));
 }
 
 }  // namespace

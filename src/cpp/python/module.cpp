@@ -50,7 +50,8 @@ std::size_t count_non_finite_in(const ConstBytes& buffer, int type, std::size_t 
   return count_non_finite(element_type(type), buffer.data(), count);
 }
 
-// Both supervisors append to `blocks`, so that Ctrl-C loses none that were finished.
+// supervise_calls and supervise_pipes append to `blocks` instead of returning them, so that Ctrl-C
+// does not lose the finished blocks.
 nb::bytes supervise_calls(const nb::bytes& request, const nb::callable& take_turn,
                           nb::list& blocks) {
   const auto in_python = [&](const Turn& turn, std::string& reply) {
@@ -73,7 +74,8 @@ nb::bytes supervise_pipes(const nb::bytes& /*request*/, const Pipes& /*workers*/
 #else
 nb::bytes supervise_pipes(const nb::bytes& request, const Pipes& workers, nb::list& blocks) {
   const Reader fields({request.c_str(), request.size()});
-  // Python is woken only by a signal, or about once a second in case one came between two waits.
+  // The GIL is taken to check for signals only when one interrupts the poll, and about once a
+  // second in case a signal arrived between two polls.
   constexpr std::int64_t kCheckNs = 1'000'000'000;
   std::int64_t checked_at = platform::now_ns();
   std::optional<nb::python_error> interrupt;
@@ -105,12 +107,12 @@ nb::bytes supervise_pipes(const nb::bytes& request, const Pipes& workers, nb::li
 }
 #endif
 
-// A worker whose runs Python can call one at a time.
+// A worker that Python can step through one run at a time.
 struct SteppedWorker {
   Worker worker;
-  ort::Status status = nullptr;
+  RunStatus status = nullptr;
 
-  // One turn of the timed loop, for a harness that keeps its own account of CPU time.
+  // Runs one iteration of the timed loop, for a harness that measures CPU time itself.
   std::int64_t time_one_run() {
     struct WallClock : SystemClock {
       static std::int64_t cpu() { return 0; }
@@ -124,7 +126,8 @@ struct SteppedWorker {
 }  // namespace
 
 NB_MODULE(_core, module) {
-  // The command skips Python's last collection, so objects in cycles are alive at the exit.
+  // The command line skips Python's final garbage collection, so objects in reference cycles are
+  // still alive at exit.
   nb::set_leak_warnings(false);
 #ifdef ORTBENCH_VERSION
   module.attr("version") = ORTBENCH_VERSION;  // importlib.metadata takes 30 ms to import

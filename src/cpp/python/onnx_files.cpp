@@ -8,7 +8,7 @@ namespace nb = nanobind;
 namespace ortbench::onnx {
 namespace {
 
-// A name need not be UTF-8, so its other bytes are escaped as Python does in a path.
+// A name need not be valid UTF-8, so invalid bytes are escaped as Python escapes them in paths.
 nb::object to_python(std::string_view text) {
   PyObject* decoded =
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
@@ -52,7 +52,7 @@ nb::object to_python(const Node& node) {
 }
 
 template <auto Query>
-nb::object ask(const nb::bytes& model) {
+nb::object query_model(const nb::bytes& model) {
   return to_python(Query(Message({model.c_str(), model.size()})));
 }
 
@@ -78,12 +78,12 @@ nb::bytes strip_file(const nb::object& file, std::uint64_t kept_bytes) {
 
 void bind(nb::module_& module) {
   module.def("strip_weights", &strip_file);
-  module.def("model_inputs", &ask<inputs_of>);
-  module.def("model_outputs", &ask<outputs_of>);
-  module.def("weight_names", &ask<weight_names>);
-  module.def("flat_nodes", &ask<flat_nodes>);
-  module.def("model_operators", &ask<operators_of>);
-  module.def("external_data", &ask<external_data>);
+  module.def("model_inputs", &query_model<inputs_of>);
+  module.def("model_outputs", &query_model<outputs_of>);
+  module.def("weight_names", &query_model<weight_names>);
+  module.def("flat_nodes", &query_model<flat_nodes>);
+  module.def("model_operators", &query_model<operators_of>);
+  module.def("external_data", &query_model<external_data>);
 }
 
 }  // namespace ortbench::onnx

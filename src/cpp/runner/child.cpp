@@ -16,23 +16,23 @@ namespace {
 
 constexpr int kCannotStart = 127;
 
-[[noreturn]] void fail() {
+[[noreturn]] void throw_start_error() {
   throw std::system_error(errno, std::generic_category(), "cannot start a worker");
 }
 
 void open_pipe(Descriptor& reading, Descriptor& writing) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail();
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_start_error();
   reading.reset(ends[0]);
   writing.reset(ends[1]);
 }
 
-// Closes the descriptor at the end of its data.
+// Returns the bytes that can be read without blocking. Closes the descriptor at end of file.
 std::string read_available(Descriptor& source) {
-  constexpr std::size_t kMost = 1U << 18U;  // so that one worker cannot hold up the rest
+  constexpr std::size_t kMaxBytes = 1U << 18U;  // so that one worker cannot starve the others
   std::string bytes;
   std::array<char, 1U << 14U> buffer{};
-  while (source.get() >= 0 && bytes.size() < kMost) {
+  while (source.get() >= 0 && bytes.size() < kMaxBytes) {
     const ssize_t done = read(source.get(), buffer.data(), buffer.size());
     if (done < 0 && (errno == EAGAIN || errno == EINTR)) break;
     if (done > 0) {
@@ -52,19 +52,21 @@ void Descriptor::reset(int number) {
 }
 
 Child::Child(const std::string& program) {
-  std::array<Descriptor, 3> theirs;
-  open_pipe(theirs[STDIN_FILENO], input_);
-  open_pipe(output_, theirs[STDOUT_FILENO]);
-  open_pipe(log_, theirs[STDERR_FILENO]);
-  for (const Descriptor* ours : {&input_, &output_, &log_}) fcntl(ours->get(), F_SETFL, O_NONBLOCK);
+  std::array<Descriptor, 3> child_ends;
+  open_pipe(child_ends[STDIN_FILENO], input_);
+  open_pipe(output_, child_ends[STDOUT_FILENO]);
+  open_pipe(log_, child_ends[STDERR_FILENO]);
+  for (const Descriptor* parent_end : {&input_, &output_, &log_}) {
+    fcntl(parent_end->get(), F_SETFL, O_NONBLOCK);
+  }
   pid_ = fork();
-  if (pid_ < 0) fail();
+  if (pid_ < 0) throw_start_error();
   if (pid_ > 0) return;
-  // The worker asks for this too, but could be suspended before it does.
+  // The worker sets this signal too, but it could be suspended before it gets that far.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   int stream = 0;
-  for (const Descriptor& end : theirs) dup2(end.get(), stream++);
-  // A new program, not just a fork: each worker must get a memory layout of its own.
+  for (const Descriptor& end : child_ends) dup2(end.get(), stream++);
+  // A fork alone is not enough: exec gives each worker its own memory layout.
   execl(program.c_str(), program.c_str(), nullptr);
   std::perror(program.c_str());
   _exit(kCannotStart);
@@ -89,14 +91,15 @@ void Child::watch(std::vector<pollfd>& watched) const {
 
 Writer Child::pump() {
   send_some();
-  // The log is read last and sent first, so all that came before a reply arrives before it.
+  // The log is read last and sent first, so everything that was logged before a reply also arrives
+  // before that reply.
   const std::string output = is_in_turn_ ? std::string() : read_available(output_);
   const std::string log = read_available(log_);
-  Writer news;
-  if (!log.empty()) news.bytes("log", log);
-  if (!output.empty()) news.bytes("output", output);
-  if (output_.get() < 0) news.integer("status", reap());
-  return news;
+  Writer update;
+  if (!log.empty()) update.bytes("log", log);
+  if (!output.empty()) update.bytes("output", output);
+  if (output_.get() < 0) update.integer("status", reap());
+  return update;
 }
 
 void Child::send_some() {
@@ -110,7 +113,8 @@ void Child::send_some() {
   }
 }
 
-// The exit status, or the signal's number below zero.
+// Waits for the worker to end. Returns its exit status, or the negated number of the signal that
+// killed it.
 int Child::reap() {
   int status = 0;
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {

@@ -1,4 +1,4 @@
-// A worker that the relay has started, with pipes that never block.
+// A worker process that the relay has started, connected by non-blocking pipes.
 #pragma once
 
 #include <poll.h>
@@ -37,11 +37,12 @@ class Child {
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] bool has_ended() const { return has_ended_; }
   void queue(std::string_view bytes) { unsent_.append(bytes); }
-  // While it takes a turn, the supervisor reads its output, and the relay only its log.
+  // During the worker's turn, the supervisor reads its output, and the relay reads only its log.
   PipedWorker begin_turn();
   void end_turn() { is_in_turn_ = false; }
   void watch(std::vector<pollfd>& watched) const;
-  // Moves what can be moved now, and returns the news: "log", "output" and at last "status".
+  // Does the pipe I/O that is possible without blocking. Returns a message with any new "log" and
+  // "output" bytes, and with the exit "status" once the worker has ended.
   Writer pump();
 
  private:

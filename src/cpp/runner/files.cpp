@@ -18,16 +18,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMostRead = 1U << 20U;
+constexpr std::size_t kMaxReadBytes = 1U << 20U;
 
-[[noreturn]] void fail() { throw std::system_error(errno, std::generic_category()); }
+[[noreturn]] void throw_errno() { throw std::system_error(errno, std::generic_category()); }
 
-fs::path own_path(const Reader& request, std::string_view key) {
+fs::path checked_relative_path(const Reader& request, std::string_view key) {
   const std::string text = request.text(key);
   fs::path path = text;
-  const bool leaves = std::any_of(path.begin(), path.end(),
-                                  [](const fs::path& part) { return part == ".." || part == "."; });
-  if (path.empty() || path.is_absolute() || leaves || text.find('\0') != std::string::npos) {
+  const bool has_dot_component = std::any_of(
+      path.begin(), path.end(), [](const fs::path& part) { return part == ".." || part == "."; });
+  if (path.empty() || path.is_absolute() || has_dot_component ||
+      text.find('\0') != std::string::npos) {
     throw std::invalid_argument("malformed request: the path lies outside the relay's folder");
   }
   return path;
@@ -37,13 +38,13 @@ void make_parents(const fs::path& path) {
   if (path.has_parent_path()) fs::create_directories(path.parent_path());
 }
 
-// Empty where it cannot be read, as is usual of some sensors.
+// Returns an empty string if the file cannot be read, which is normal for some sensors.
 std::string read_from(const std::string& path, std::int64_t offset) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string bytes;
   if (file.get() < 0 || (offset > 0 && lseek64(file.get(), offset, SEEK_SET) < 0)) return bytes;
   std::array<char, 1U << 14U> buffer{};
-  while (bytes.size() < kMostRead) {
+  while (bytes.size() < kMaxReadBytes) {
     const ssize_t done = read(file.get(), buffer.data(), buffer.size());
     if (done <= 0) break;
     bytes.append(buffer.data(), static_cast<std::size_t>(done));
@@ -73,40 +74,40 @@ Writer list_folder(const Reader& request) {
 
 Writer describe_file(const Reader& request) {
   Writer reply;
-  struct stat64 facts{};
-  if (stat64(request.text("path").c_str(), &facts) == 0) {
-    reply.integer("size", facts.st_size).integer("modified", facts.st_mtime);
+  struct stat64 info{};
+  if (stat64(request.text("path").c_str(), &info) == 0) {
+    reply.integer("size", info.st_size).integer("modified", info.st_mtime);
   }
   return reply;
 }
 
 Writer append_to_file(const Reader& request) {
-  const fs::path path = own_path(request, "path");
+  const fs::path path = checked_relative_path(request, "path");
   std::string_view bytes = request.bytes("bytes");
   make_parents(path);
   constexpr int kAppending = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_LARGEFILE;
   const Descriptor file(open(path.c_str(), kAppending, S_IRWXU));
-  if (file.get() < 0) fail();
+  if (file.get() < 0) throw_errno();
   while (!bytes.empty()) {
     const ssize_t done = write(file.get(), bytes.data(), bytes.size());
-    if (done < 0) fail();
+    if (done < 0) throw_errno();
     bytes.remove_prefix(static_cast<std::size_t>(done));
   }
-  // Otherwise the disk would be written to later, during a measurement.
-  if (request.has_flag("sync") && fsync(file.get()) != 0 && errno != EINVAL) fail();
+  // Without the sync, the kernel would write the data to disk later, during a measurement.
+  if (request.has_flag("sync") && fsync(file.get()) != 0 && errno != EINVAL) throw_errno();
   return {};
 }
 
 Writer move_file(const Reader& request) {
-  const fs::path from = own_path(request, "from");
-  const fs::path to = own_path(request, "to");
+  const fs::path from = checked_relative_path(request, "from");
+  const fs::path to = checked_relative_path(request, "to");
   make_parents(to);
   fs::rename(from, to);
   return {};
 }
 
 Writer remove_files(const Reader& request) {
-  fs::remove_all(own_path(request, "path"));
+  fs::remove_all(checked_relative_path(request, "path"));
   return {};
 }
 

@@ -1,5 +1,5 @@
-// The relay's requests for files. Any file can be read, but only those below the working folder
-// can be changed.
+// Handlers for the relay's file requests. Any file can be read, but only files below the working
+// folder can be changed.
 #pragma once
 
 #include "runner/message.hpp"

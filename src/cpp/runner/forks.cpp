@@ -15,9 +15,10 @@
 namespace ortbench {
 namespace {
 
-constexpr int kRetired = 75;
+constexpr int kRetiredExitStatus = 75;
 
-// The pages of mapped files that this process holds. A fork starts without them.
+// Returns the addresses of this process's resident file-backed pages. These pages are not resident
+// in a new fork.
 std::vector<std::uintptr_t> resident_file_pages() {
   constexpr std::uint64_t kPresentFilePage = (1ULL << 63U) | (1ULL << 61U);
   const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
@@ -43,8 +44,9 @@ std::vector<std::uintptr_t> resident_file_pages() {
   return pages;
 }
 
-// The fork then has the memory of a fresh worker, and takes no more page faults while it loads.
-void touch(const std::vector<std::uintptr_t>& pages) {
+// Reads one byte of each page. The fork then has the same resident memory as a fresh worker, and
+// takes no more page faults than one while it loads a model.
+void prefault(const std::vector<std::uintptr_t>& pages) {
   for (const std::uintptr_t page : pages) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel lists addresses as numbers
     static_cast<void>(*reinterpret_cast<const volatile char*>(page));
@@ -53,18 +55,20 @@ void touch(const std::vector<std::uintptr_t>& pages) {
 
 }  // namespace
 
-int serve_forks(const std::string& library) {
+int serve_forks(const std::string& engine, const std::string& library) {
   platform::follow_parent();
   const platform::Channel channel;
   Worker worker;
   // If this fails, the fork's own request fails in the same way and reports it.
-  worker.handle(Writer().bytes("op", "preload").bytes("library", library).buffer());
+  worker.handle(
+      Writer().bytes("op", "preload").bytes("engine", engine).bytes("library", library).buffer());
   const std::string retire = Writer().bytes("op", "retire").buffer();
   const auto handle = [&](std::string_view request) {
-    if (request == retire) _exit(kRetired);
+    if (request == retire) _exit(kRetiredExitStatus);
     return worker.handle(request);
   };
-  // Threads do not survive a fork, so a runtime that has started any gets a single worker.
+  // Threads do not survive a fork. If the runtime has started any, this process serves as the only
+  // worker.
   if (platform::thread_count() > 1) return serve(channel, handle);
   const std::vector<std::uintptr_t> pages = resident_file_pages();
   for (;;) {
@@ -72,7 +76,7 @@ int serve_forks(const std::string& library) {
     if (pid < 0) return serve(channel, handle);
     if (pid == 0) {
       platform::follow_parent();
-      touch(pages);
+      prefault(pages);
       _exit(serve(channel, handle));
     }
     int status = 0;
@@ -82,7 +86,7 @@ int serve_forks(const std::string& library) {
       std::signal(WTERMSIG(status), SIG_DFL);
       std::raise(WTERMSIG(status));
     }
-    if (WEXITSTATUS(status) != kRetired) return WEXITSTATUS(status);
+    if (WEXITSTATUS(status) != kRetiredExitStatus) return WEXITSTATUS(status);
   }
 }
 

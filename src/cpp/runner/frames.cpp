@@ -28,13 +28,13 @@ std::optional<std::uint64_t> framed_size(std::string_view header) {
 }
 
 bool send_frame(const platform::Channel& channel, const std::string& message) {
-  // A small frame goes in one write, so that its reader is woken once.
-  constexpr std::size_t kSmall = 1U << 16U;
-  std::string first = frame_header(message.size());
-  const std::size_t joined = message.size() < kSmall ? message.size() : 0;
-  first.append(message, 0, joined);
-  return channel.write(first.data(), first.size()) &&
-         channel.write(message.data() + joined, message.size() - joined);
+  // A small frame is sent in one write, so that the reader wakes up only once.
+  constexpr std::size_t kSmallFrameBytes = 1U << 16U;
+  std::string first_write = frame_header(message.size());
+  const std::size_t bytes_with_header = message.size() < kSmallFrameBytes ? message.size() : 0;
+  first_write.append(message, 0, bytes_with_header);
+  return channel.write(first_write.data(), first_write.size()) &&
+         channel.write(message.data() + bytes_with_header, message.size() - bytes_with_header);
 }
 
 Received receive_frame(const platform::Channel& channel, std::string& message) {
@@ -46,11 +46,11 @@ Received receive_frame(const platform::Channel& channel, std::string& message) {
     return Received::kBroken;
   }
   const std::uint64_t size = *announced;
-  // The message grows with what arrives, so a false length cannot claim memory.
-  constexpr std::uint64_t kStep = 1U << 24U;
+  // The buffer grows as data arrives, so a bogus length cannot force a huge allocation.
+  constexpr std::uint64_t kChunkBytes = 1U << 24U;
   for (message.clear(); message.size() < size;) {
     const std::size_t have = message.size();
-    message.resize(have + static_cast<std::size_t>(std::min(size - have, kStep)));
+    message.resize(have + static_cast<std::size_t>(std::min(size - have, kChunkBytes)));
     if (!channel.read(message.data() + have, message.size() - have)) return Received::kBroken;
   }
   return Received::kFrame;

@@ -1,8 +1,9 @@
 // Gives the workers of one round the same random stack layout.
 //
-// Where the stack lies among the cache lines changes a run's time by about a percent on two
-// threads. A new place in each round averages that out, and sharing it within the round keeps it
-// out of each pair's ratio. Sharing the places of the heap and the code as well gained nothing.
+// The stack's position relative to the cache lines changes a run's time by about 1% on two threads.
+// Choosing a new position in each round averages that effect out, and sharing the position within a
+// round keeps it out of the ratio between two sides. Sharing the heap and code addresses as well
+// brought no further gain.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ void on_placed_stack([[maybe_unused]] std::uint64_t layout, const Work& work) {
   const std::uintptr_t size = 1 + ((here - static_cast<std::uintptr_t>(layout)) % kSpan);
   auto* padding = static_cast<volatile char*>(alloca(size));
   work();
-  padding[0] = 0;  // so that the compiler keeps it
+  padding[0] = 0;  // keeps the compiler from removing the allocation
 #endif
 }
 

@@ -11,7 +11,7 @@
 namespace ortbench {
 namespace {
 
-[[noreturn]] void refuse(std::string_view key, const char* problem) {
+[[noreturn]] void throw_malformed_field(std::string_view key, const char* problem) {
   throw std::invalid_argument("malformed request: field '" + std::string(key) + "' " + problem);
 }
 
@@ -25,7 +25,7 @@ std::string_view take(std::string_view& rest, std::uint64_t size) {
 template <class Number>
 Number as_number(std::string_view key, std::string_view bytes) {
   Number number{};
-  if (bytes.size() != sizeof number) refuse(key, "is not a number");
+  if (bytes.size() != sizeof number) throw_malformed_field(key, "is not a number");
   std::memcpy(&number, bytes.data(), bytes.size());
   return number;
 }
@@ -53,7 +53,7 @@ std::string_view Reader::bytes(std::string_view key) const {
   for (const auto& [name, value] : fields_) {
     if (name == key) return value;
   }
-  refuse(key, "is missing");
+  throw_malformed_field(key, "is missing");
 }
 
 std::int64_t Reader::integer(std::string_view key) const {
@@ -63,7 +63,7 @@ std::int64_t Reader::integer(std::string_view key) const {
 std::int64_t Reader::integer(std::string_view key, std::int64_t least,
                              std::int64_t greatest) const {
   const std::int64_t value = integer(key);
-  if (value < least || value > greatest) refuse(key, "is out of range");
+  if (value < least || value > greatest) throw_malformed_field(key, "is out of range");
   return value;
 }
 

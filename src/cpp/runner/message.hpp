@@ -9,8 +9,8 @@
 
 namespace ortbench {
 
-// A view of a received message; the bytes must outlive it. Anything missing or malformed
-// throws.
+// A view of a received message; the bytes must outlive it. The accessors throw if a field is
+// missing or malformed.
 class Reader {
  public:
   explicit Reader(std::string_view bytes);
@@ -25,7 +25,7 @@ class Reader {
   [[nodiscard]] bool has_flag(std::string_view key) const { return has(key) && flag(key); }
   [[nodiscard]] double real(std::string_view key) const;
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
-  // Every field of that key, in order; there may be none.
+  // These three return every field with the given key, in order. The result may be empty.
   [[nodiscard]] std::vector<std::string_view> all(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
   [[nodiscard]] std::vector<Reader> messages(std::string_view key) const;

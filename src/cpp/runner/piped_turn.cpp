@@ -13,13 +13,14 @@ namespace {
 // Waking more often would disturb a block.
 constexpr int kWaitMilliseconds = 1000;
 
-// Appends to `bytes` until it has that size.
+// Reads from the descriptor and appends to `bytes` until it holds `size` bytes.
 Outcome read_until(std::size_t size, int descriptor, std::int64_t deadline, const Wait& wait,
                    std::string& bytes) {
   std::size_t have = bytes.size();
   bytes.resize(size);
   while (have < size) {
-    // One more wait after the deadline covers a supervisor that was itself suspended past it.
+    // Wait once more after the deadline, in case the supervisor itself was suspended until after
+    // it.
     const bool is_late = platform::now_ns() > deadline;
     const Waited waited = wait(descriptor, is_late ? kWaitMilliseconds / 20 : kWaitMilliseconds);
     if (waited == Waited::kInterrupted) return Outcome::kInterrupted;
@@ -41,7 +42,7 @@ Outcome take_piped_turn(const PipedWorker& worker, const Turn& turn, const Wait&
                         std::string& reply) {
   constexpr std::uint64_t kLargestReply = 1U << 30U;
   const std::int64_t deadline = platform::now_ns() + turn.patience_ns;
-  // The request is far smaller than an empty pipe, so one write takes all of it.
+  // The pipe is empty and the request is far smaller than its buffer, so one write sends it all.
   const std::string frame = frame_header(turn.request.size()) + turn.request;
   if (write(worker.requests, frame.data(), frame.size()) < 0) return Outcome::kLost;
   kill(worker.pid, SIGCONT);
@@ -51,7 +52,7 @@ Outcome take_piped_turn(const PipedWorker& worker, const Turn& turn, const Wait&
   const std::optional<std::uint64_t> size = framed_size(header);
   if (!size || *size > kLargestReply) return Outcome::kLost;
   outcome = read_until(static_cast<std::size_t>(*size), worker.replies, deadline, wait, reply);
-  // An idle pool would otherwise spin into the next side's block.
+  // Otherwise the worker's idle thread pool would keep spinning during the next side's block.
   if (turn.suspends) kill(worker.pid, SIGSTOP);
   return outcome;
 }

@@ -1,4 +1,4 @@
-// A turn of a worker that is reached through two pipes, on Linux, Android or macOS.
+// Runs one turn of a worker that is connected by two pipes, on Linux, Android or macOS.
 #pragma once
 
 #include <functional>

@@ -18,8 +18,8 @@
 namespace ortbench::relay {
 namespace {
 
-constexpr std::int64_t kFirstLeaseSeconds = 60;
-constexpr std::int64_t kLongestLeaseSeconds = 3600;
+constexpr std::int64_t kInitialLeaseSeconds = 60;
+constexpr std::int64_t kMaxLeaseSeconds = 3600;
 
 int signal_named(const std::string& name) {
   if (name == "stop") return SIGSTOP;
@@ -47,16 +47,16 @@ class Relay {
     return *exit_status_;
   }
 
-  // Serves the link and the workers until something happens. During a round, that keeps the link
-  // alive while the supervisor waits for `descriptor`.
+  // Waits for activity on the link, the workers or `descriptor`, and serves the link and the
+  // workers. During a round, this keeps the link alive while the supervisor waits for `descriptor`.
   Waited wait(int descriptor, int milliseconds) {
     std::vector<pollfd> watched{{channel_.input(), POLLIN, 0}, {descriptor, POLLIN, 0}};
     for (const auto& entry : children_) entry.second.watch(watched);
     if (poll(watched.data(), watched.size(), milliseconds) < 0 && errno != EINTR) exit_status_ = 1;
-    const bool others_have_news = std::any_of(watched.begin() + 2, watched.end(),
-                                              [](const pollfd& each) { return each.revents != 0; });
+    const bool children_have_events = std::any_of(
+        watched.begin() + 2, watched.end(), [](const pollfd& each) { return each.revents != 0; });
     if (watched.front().revents != 0) serve_one_request();
-    if ((others_have_news || descriptor < 0) && !pump_children()) exit_status_ = 1;
+    if ((children_have_events || descriptor < 0) && !pump_children()) exit_status_ = 1;
     if (exit_status_ || is_round_stopped_) return Waited::kInterrupted;
     return watched[1].revents != 0 ? Waited::kReadable : Waited::kNothing;
   }
@@ -72,14 +72,15 @@ class Relay {
     renew_lease();
   }
 
-  // A link can die without closing. The alarm then ends us, even in a blocked write.
+  // A link can die without being closed. SIGALRM then ends the relay, even during a blocked write.
   void renew_lease() const { alarm(static_cast<unsigned>(lease_seconds_)); }
 
   [[nodiscard]] bool send(const Writer& message) const {
     return send_frame(channel_, message.buffer());
   }
 
-  // Success is told only to a request with a ticket: a reply would wake the link during a block.
+  // Handles one request, and returns false if the reply cannot be sent. A successful request gets a
+  // reply only if it has a ticket, because a reply would cause traffic on the link during a block.
   bool answer(std::string_view bytes) {
     std::int64_t ticket = 0;
     Writer reply;
@@ -99,7 +100,9 @@ class Relay {
   Writer dispatch(const Reader& request) {
     const std::string operation = request.text("op");
     if (operation == "start") return start(request);
-    if (operation == "forward" || operation == "signal") return reach(operation, request);
+    if (operation == "forward" || operation == "signal") {
+      return forward_or_signal(operation, request);
+    }
     if (operation == "round") return run_round(request);
     if (operation == "stop_round") {
       is_round_stopped_ = true;
@@ -115,7 +118,7 @@ class Relay {
       return remove_files(request);
     }
     if (operation == "lease") {
-      lease_seconds_ = request.integer("seconds", 1, kLongestLeaseSeconds);
+      lease_seconds_ = request.integer("seconds", 1, kMaxLeaseSeconds);
       return {};
     }
     throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
@@ -127,9 +130,10 @@ class Relay {
     return Writer().integer("pid", entry->second.pid());
   }
 
-  Writer reach(const std::string& operation, const Reader& request) {
+  Writer forward_or_signal(const std::string& operation, const Reader& request) {
     const auto entry = children_.find(request.integer("worker"));
-    if (entry == children_.end()) return {};  // it has ended, and the news is on its way
+    // The worker has ended, and its exit status is already on its way to the host.
+    if (entry == children_.end()) return {};
     if (operation == "forward") {
       entry->second.queue(request.bytes("bytes"));
     } else {
@@ -138,7 +142,7 @@ class Relay {
     return {};
   }
 
-  // The blocks are sent only afterwards, so that the link is quiet while they are timed.
+  // The blocks are sent after the round, so that the link is idle while they are timed.
   Writer run_round(const Reader& request) {
     if (is_in_round_) throw std::invalid_argument("malformed request: a round is under way");
     is_in_round_ = true;
@@ -164,7 +168,9 @@ class Relay {
   Outcome take_turn(const Turn& turn, std::string& block) {
     const auto entry = children_.find(turn.worker);
     if (entry == children_.end()) return Outcome::kLost;
-    const Wait serving = [this](int descriptor, int most) { return wait(descriptor, most); };
+    const Wait serving = [this](int descriptor, int timeout_ms) {
+      return wait(descriptor, timeout_ms);
+    };
     const Outcome outcome = take_piped_turn(entry->second.begin_turn(), turn, serving, block);
     entry->second.end_turn();
     return outcome;
@@ -172,18 +178,18 @@ class Relay {
 
   bool pump_children() {
     for (auto entry = children_.begin(); entry != children_.end();) {
-      Writer news = entry->second.pump();
-      if (!news.buffer().empty() && !send(news.integer("worker", entry->first))) return false;
+      Writer update = entry->second.pump();
+      if (!update.buffer().empty() && !send(update.integer("worker", entry->first))) return false;
       entry = entry->second.has_ended() ? children_.erase(entry) : std::next(entry);
     }
     return true;
   }
 
   std::string program_;
-  std::string scratch_;  // removed at the end
+  std::string scratch_;  // a path to remove at exit
   platform::Channel channel_;
   std::map<std::int64_t, Child> children_;
-  std::int64_t lease_seconds_ = kFirstLeaseSeconds;
+  std::int64_t lease_seconds_ = kInitialLeaseSeconds;
   std::optional<int> exit_status_;
   bool is_in_round_ = false;
   bool is_round_stopped_ = false;

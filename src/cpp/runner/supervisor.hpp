@@ -1,5 +1,5 @@
-// Carries out the turns of a round in the order that it is given, while Python sleeps. It holds
-// no stopping rule. docs/architecture.md describes the request and the reply.
+// The supervisor runs a round's turns in a given order while Python sleeps. It has no stopping rule
+// of its own. docs/architecture.md describes the request and the reply.
 #pragma once
 
 #include <functional>
@@ -19,11 +19,11 @@ struct Turn {
   bool suspends = false;  // the worker is suspended outside its turns
 };
 
-// Gives a worker its turn, and on kAnswered leaves the reply in the second argument.
+// Runs one turn of a worker. On kAnswered, the second argument holds the worker's reply.
 using TakeTurn = std::function<Outcome(const Turn&, std::string&)>;
 
-// Calls `keep` with each block's reply, to which it adds the side and the time. Returns when the
-// order is used up, the round is complete, a side fails or it is interrupted.
+// Calls `keep` with each block's reply, after adding the side and a timestamp to it. Returns when
+// all turns in the order have run, the round is complete, a side fails, or a turn is interrupted.
 Writer supervise(const Reader& request, const TakeTurn& take_turn,
                  const std::function<void(std::string)>& keep);
 

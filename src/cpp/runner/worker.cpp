@@ -7,19 +7,20 @@
 #include "measure/load.hpp"
 #include "measure/reference.hpp"
 #include "measure/timed_loop.hpp"
+#include "nvidia/monitor.hpp"
+#include "nvidia/stream.hpp"
 #include "platform/failure.hpp"
-#include "runner/codec.hpp"
 #include "runner/layout.hpp"
 
 namespace ortbench {
 namespace {
 
-constexpr std::int64_t kMostRuns = 1U << 22U;
-constexpr std::int64_t kMostStreams = 1024;
-constexpr double kLeastRate = 1e-3;
-constexpr std::int64_t kLongestBlockNs = INT64_MAX / 4;
+constexpr std::int64_t kMaxRuns = 1U << 22U;
+constexpr std::int64_t kMaxStreams = 1024;
+constexpr double kMinRate = 1e-3;
+constexpr std::int64_t kMaxBlockNs = INT64_MAX / 4;
 
-std::string refusal(const char* code, const char* message) {
+std::string error_reply(const char* code, const char* message) {
   return Writer().bytes("error", message).bytes("code", code).buffer();
 }
 
@@ -29,6 +30,16 @@ Writer describe_driver() {
   reply.integer("version", nvidia::driver_version());
   reply.integers("capabilities", capabilities.data(), capabilities.size());
   return reply;
+}
+
+Writer describe_gpu(const nvidia::Reading& reading) {
+  Writer out;
+  for (const auto& [name, text] : reading.texts) out.bytes(name, text);
+  for (const auto& [name, number] : reading.numbers) out.integer(name, number);
+  for (const auto& [pid, bytes] : reading.bytes_by_process) {
+    out.message("process", Writer().integer("pid", pid).integer("bytes", bytes));
+  }
+  return out.integer("pid", platform::process_id());
 }
 
 }  // namespace
@@ -42,11 +53,11 @@ std::string Worker::handle(std::string_view request) {
     on_placed_stack(*layout_, [&] { reply = dispatch(fields); });
     return reply.buffer();
   } catch (const std::bad_alloc&) {
-    return refusal("memory", "the worker ran out of memory");
+    return error_reply("memory", "the worker ran out of memory");
   } catch (const Failure& failure) {
-    return refusal(failure.code(), failure.what());
+    return error_reply(failure.code(), failure.what());
   } catch (const std::exception& error) {
-    return refusal("request", error.what());
+    return error_reply("request", error.what());
   }
 }
 
@@ -55,16 +66,14 @@ Program& Worker::program() {
   return *streams_.front();
 }
 
-const ort::Session& Worker::session() const {
-  if (sessions_.empty()) throw std::logic_error("no model is open");
-  return *sessions_.back();
+Engine& Worker::engine(const Reader& request) {
+  if (!engine_) engine_ = make_engine(request.has("engine") ? request.text("engine") : "");
+  return *engine_;
 }
 
 Writer Worker::dispatch(const Reader& request) {
   const std::string operation = request.text("op");
-  if (operation == "preload") return preload(request);
-  if (operation == "providers") return providers(request);
-  if (operation == "compile") return compile(request);
+  if (operation == "preload") return engine(request).preload(request);
   if (operation == "open") return open(request);
   if (operation == "bind") return bind(request);
   if (operation == "probe") return probe(request);
@@ -72,120 +81,27 @@ Writer Worker::dispatch(const Reader& request) {
   if (operation == "block") return block(request);
   if (operation == "watch_gpu") return watch_gpu(request);
   if (operation == "cuda_driver") return describe_driver();
-  if (operation == "log") return Writer().bytes("text", ort::kept_log());
-  if (operation == "end_profile") return Writer().bytes("path", session().end_profile());
   if (operation == "memory") return Writer().integer("peak_bytes", platform::peak_memory_bytes());
+  if (std::optional<Writer> reply = engine(request).answer(operation, request)) return *reply;
   throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
 }
 
-// Most of a worker's start, and none of it timed, so several workers may do it at once.
-Writer Worker::preload(const Reader& request) {
-  const std::string version = ort::load_runtime(request.text("library"));
-  if (!environment_)
-    environment_ = std::make_unique<ort::Environment>(request.has_flag("keep_log"));
-  if (request.has("cuda_stream") && !cuda_stream_) {
-    cuda_stream_.emplace(static_cast<int>(request.integer("cuda_stream", 0, INT16_MAX)));
-  }
-  environment_->set_verbose(request.has_flag("verbose"));
-  for (const auto& [name, library] : read_pairs(request, "plugin")) {
-    environment_->register_plugin(name, library);
-  }
-  return Writer().bytes("version", version);
-}
-
-Writer Worker::providers(const Reader& request) {
-  Writer reply = preload(request);
-  for (const std::string& name : ort::built_in_providers()) reply.bytes("built_in", name);
-  for (const ort::Device& device : environment_->devices()) {
-    reply.message("device", describe_device(device));
-  }
-  return reply;
-}
-
-Writer Worker::compile(const Reader& request) {
-  Writer reply = preload(request);
-  const std::int64_t start = platform::now_ns();
-  ort::compile_model(*environment_, read_settings(request), request.text("model"),
-                     request.text("output"), request.flag("embed"));
-  return reply.integer("ns", platform::now_ns() - start);
-}
-
 Writer Worker::open(const Reader& request) {
-  ort::SessionSettings settings = read_settings(request);
-  const std::string model = request.text("model");
   const std::vector<std::int64_t> cores = request.integers("cores");
   streams_.clear();
-  memories_.clear();
-  // A program of several models opens them one after another.
-  if (!request.has_flag("further")) sessions_.clear();
   if (!cores.empty()) platform::pin_to_cores(cores);
-  if (settings.shares_pool && sessions_.empty()) {
-    ort::load_runtime(request.text("library"));
-    environment_.reset();  // a process has one environment, which gets its pool when it is made
-    environment_ = std::make_unique<ort::Environment>(settings);
-  }
-  Writer reply = preload(request);
-  for (ort::ProviderSettings& provider : settings.providers) {
-    if (cuda_stream_ && ort::uses_cuda_memory(provider)) provider.stream = cuda_stream_->handle();
-  }
-  has_captured_ = false;
-  sessions_.push_back(std::make_unique<ort::Session>(*environment_, model, settings));
-  const ort::Session& opened = session();
-  reply.integer("load_ns", opened.load_ns());
-  reply.integer("pool_threads", opened.pool_threads() + environment_->pool_threads());
-  reply.integer("setup_ns", opened.setup_ns()).integer("clock_ns", clock_cost_ns());
-  for (const ort::Port& port : opened.inputs()) reply.message("input", describe_port(port));
-  for (const ort::Port& port : opened.outputs()) reply.message("output", describe_port(port));
-  return reply;
+  return engine(request).open(request).integer("clock_ns", clock_cost_ns());
 }
 
 Writer Worker::bind(const Reader& request) {
-  if (sessions_.empty()) throw std::logic_error("no model is open");
-  const std::int64_t streams = request.integer("streams", 1, kMostStreams);
-  const bool refill = request.flag("refill");
-  const std::optional<FixedManner> fixed = fixed_manner(request);
+  const auto streams = static_cast<std::size_t>(request.integer("streams", 1, kMaxStreams));
   streams_.clear();
-  memories_.clear();
-  if ((request.has_flag("resident") || fixed) && !request.has("replay")) {
-    for (const auto& each : sessions_) {
-      memories_.push_back(std::make_unique<ort::DeviceMemory>(*environment_, *each, streams > 1));
-    }
-  }
-  nvidia::Stream* stream = cuda_stream_ ? &*cuda_stream_ : nullptr;
-  std::vector<std::unique_ptr<Program>> programs(static_cast<std::size_t>(streams));
-  if (request.has("generation")) {
-    generation_ = read_generation(Reader(request.bytes("generation")), sessions_);
-    for (auto& each : programs) each = std::make_unique<Generation>(generation_, memories_, stream);
-  } else if (request.has("replay")) {
-    replay_ = read_replay(Reader(request.bytes("replay")), sessions_);
-    memories_.resize(sessions_.size());
-    for (const std::int64_t number : replay_.captured) {
-      const auto place = static_cast<std::size_t>(number);
-      memories_.at(place) =
-          std::make_unique<ort::DeviceMemory>(*environment_, *sessions_[place], false);
-    }
-    for (auto& each : programs) each = std::make_unique<Replay>(replay_, refill, memories_, stream);
-  } else {
-    steps_ = read_steps(request, sessions_);
-    const ort::DeviceMemory* memory = memories_.empty() ? nullptr : memories_.back().get();
-    for (auto& each : programs) each = std::make_unique<Steps>(steps_, memory, refill, fixed);
-  }
-  streams_ = std::move(programs);
+  streams_ = engine(request).bind(request, streams);
   return {};
 }
 
-std::optional<FixedManner> Worker::fixed_manner(const Reader& request) {
-  // A replay would write to the buffers that binding again frees.
-  if (has_captured_) throw std::logic_error("a session with a captured graph keeps its inputs");
-  if (!request.has("fixed")) return std::nullopt;
-  const Reader fields(request.bytes("fixed"));
-  has_captured_ = fields.flag("graph");
-  return FixedManner{!request.has_flag("resident"), fields.flag("pinned"), has_captured_,
-                     fields.flag("flush_l2"), cuda_stream_ ? &*cuda_stream_ : nullptr};
-}
-
 Writer Worker::watch_gpu(const Reader& request) {
-  const std::int64_t ns = request.integer("ns", 0, kLongestBlockNs);
+  const std::int64_t ns = request.integer("ns", 0, kMaxBlockNs);
   Program& first = program();
   const auto work = [&] {
     const std::int64_t end = platform::now_ns() + ns;
@@ -201,16 +117,7 @@ Writer Worker::watch_gpu(const Reader& request) {
 Writer Worker::probe(const Reader& request) {
   const bool with_contents = request.flag("contents");
   const auto set = static_cast<std::size_t>(request.integer("set", 0, INT32_MAX));
-  const Probe result = program().probe(set);
-  Writer reply;
-  reply.integer("ns", result.ns);
-  for (const auto& output : result.outputs) {
-    reply.message("output", describe_value(output.get(), with_contents));
-  }
-  for (const auto& [name, value] : result.facts) {
-    reply.message("fact", Writer().bytes("key", name).integer("value", value));
-  }
-  return reply;
+  return program().probe(set, with_contents);
 }
 
 Writer Worker::reuse(const Reader& request) {
@@ -221,15 +128,15 @@ Writer Worker::reuse(const Reader& request) {
 }
 
 Writer Worker::block(const Reader& request) {
-  const BlockLimits limits{static_cast<std::size_t>(request.integer("runs", 1, kMostRuns)),
-                           request.integer("ns", 0, kLongestBlockNs),
-                           static_cast<std::size_t>(request.integer("lead_in", 0, kMostRuns)),
+  const BlockLimits limits{static_cast<std::size_t>(request.integer("runs", 1, kMaxRuns)),
+                           request.integer("ns", 0, kMaxBlockNs),
+                           static_cast<std::size_t>(request.integer("lead_in", 0, kMaxRuns)),
                            static_cast<std::size_t>(request.integer("set", 0, INT32_MAX))};
   const double rate = request.real("rate");
-  if (rate != 0 && !(rate >= kLeastRate))
+  if (rate != 0 && !(rate >= kMinRate))
     throw std::invalid_argument("malformed request: the rate is out of range");
   Program& first = program();
-  // Resizing touches the pages, so the loop takes no page fault of ours.
+  // Resizing touches the pages, so storing samples causes no page faults in the timed loop.
   if (samples_.size() < limits.runs) samples_.resize(limits.runs);
   Samples samples{samples_.data(), {}};
   parts_.resize(first.part_names().size());

@@ -11,9 +11,9 @@ namespace ortbench {
 namespace {
 
 // Leaves room to multiply a count by the widest element's bits.
-constexpr std::size_t kMostElements = std::numeric_limits<std::size_t>::max() / 256;
+constexpr std::size_t kMaxElements = std::numeric_limits<std::size_t>::max() / 256;
 
-[[noreturn]] void refuse_type(std::int64_t number) {
+[[noreturn]] void throw_unsupported_type(std::int64_t number) {
   throw std::invalid_argument("element type " + std::to_string(number) + " is not supported");
 }
 
@@ -33,7 +33,9 @@ std::size_t count_where(const void* data, std::size_t count, Predicate matches) 
 }  // namespace
 
 ElementType element_type(std::int64_t number) {
-  if (number < 1 || number > static_cast<int>(ElementType::kFloat8E8M0)) refuse_type(number);
+  if (number < 1 || number > static_cast<int>(ElementType::kFloat8E8M0)) {
+    throw_unsupported_type(number);
+  }
   return static_cast<ElementType>(number);
 }
 
@@ -67,7 +69,7 @@ Layout layout_of(ElementType type) {
     case ElementType::kFloat4E2M1: return narrow(4, {1, 1, 0x7, 0x8});
     case ElementType::kUndefined: break;
   }
-  refuse_type(static_cast<int>(type));
+  throw_unsupported_type(static_cast<int>(type));
 }
 
 std::size_t element_count(const std::vector<std::int64_t>& shape) {
@@ -77,7 +79,7 @@ std::size_t element_count(const std::vector<std::int64_t>& shape) {
   if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return 0;
   std::size_t count = 1;
   for (const std::int64_t size : shape) {
-    if (static_cast<std::uint64_t>(size) > kMostElements / count) {
+    if (static_cast<std::uint64_t>(size) > kMaxElements / count) {
       throw std::invalid_argument("a tensor is larger than any memory");
     }
     count *= static_cast<std::size_t>(size);
@@ -86,7 +88,7 @@ std::size_t element_count(const std::vector<std::int64_t>& shape) {
 }
 
 std::size_t byte_size(ElementType type, std::size_t count) {
-  if (count > kMostElements) throw std::invalid_argument("a tensor is larger than any memory");
+  if (count > kMaxElements) throw std::invalid_argument("a tensor is larger than any memory");
   const Layout layout = layout_of(type);
   return ((count * static_cast<std::size_t>(layout.bits * layout.parts)) + 7) / 8;
 }

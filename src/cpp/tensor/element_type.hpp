@@ -7,7 +7,8 @@
 
 namespace ortbench {
 
-// The numbers are the C API's, whose last three differ from those in ONNX files.
+// The values are those of ONNX Runtime's C API. The last three differ from the values in ONNX
+// files.
 enum class ElementType : int {
   kUndefined = 0,
   kFloat32 = 1,
@@ -44,25 +45,25 @@ enum class Family : std::uint8_t { kSigned, kUnsigned, kBool, kFloat, kNarrowFlo
 struct NarrowFormat {
   int mantissa_bits = 0;
   int bias = 0;
-  std::int32_t largest_code = 0;  // of the greatest finite magnitude
+  std::int32_t largest_code = 0;  // the bit pattern of the largest finite magnitude
   std::uint32_t sign_bit = 0;     // 0 where the format has no negative values, and no zero
   bool negative_zero_is_nan = false;
 };
 
 struct Layout {
   Family family = Family::kFloat;
-  int bits = 0;   // of one part
+  int bits = 0;   // the width of one part
   int parts = 1;  // 2 for complex numbers
   NarrowFormat narrow{};
 };
 
-// All of these throw on a type or a size that cannot exist.
+// These four throw if the type or the size is invalid.
 ElementType element_type(std::int64_t number);
 Layout layout_of(ElementType type);
 std::size_t element_count(const std::vector<std::int64_t>& shape);
 std::size_t byte_size(ElementType type, std::size_t count);
 
-// NaNs and infinities among `count` elements.
+// Returns the number of NaNs and infinities among `count` elements.
 std::size_t count_non_finite(ElementType type, const void* data, std::size_t count);
 
 }  // namespace ortbench

@@ -15,7 +15,7 @@
 namespace ortbench {
 namespace {
 
-// Each chunk has a key of its own, so the 32-bit counter never wraps into a repeat.
+// Each chunk has its own key, so the 32-bit counter never wraps around and repeats values.
 constexpr std::size_t kChunk = 1024;
 
 struct Job {
@@ -25,7 +25,7 @@ struct Job {
   FillPath path;
 };
 
-// As built for the baseline instruction set, this uses SSE2 or NEON.
+// When compiled for the baseline instruction set, this loop uses SSE2 or NEON.
 template <bool kScalar, class Element, class Sampler>
 inline void fill_chunk(Element* out, std::size_t count, std::uint64_t key, const Sampler sample) {
   auto counter = static_cast<std::uint32_t>(key);
@@ -35,7 +35,7 @@ inline void fill_chunk(Element* out, std::size_t count, std::uint64_t key, const
 #endif
   for (std::size_t i = 0; i < count; ++i, counter += kCounterStep) {
     if constexpr (kScalar) {
-      const volatile std::uint32_t word = scramble(counter, mix);  // volatile bars vectorising
+      const volatile std::uint32_t word = scramble(counter, mix);  // volatile prevents vectorising
       out[i] = sample(word);
     } else {
       out[i] = sample(scramble(counter, mix));
@@ -67,7 +67,8 @@ void write_chunk(const Job& job, std::size_t start, Element* out, const Sampler&
   }
 }
 
-// Ordinary stores: at 64 MB, streaming them past the cache was a third slower.
+// This uses ordinary stores. At 64 MB, non-temporal stores, which bypass the cache, were a third
+// slower.
 template <class Sampler>
 void fill_plain(const Job& job, const Sampler& sample) {
   auto* out = static_cast<decltype(sample(0))*>(job.data);
@@ -76,8 +77,9 @@ void fill_plain(const Job& job, const Sampler& sample) {
   }
 }
 
-// The loop is bound by the multiplier's two ports, which on Skylake also add and clamp. The usual
-// ranges, [0, 1) and [-1, 1), need no clamp. The scalar path stays whole, as the reference.
+// The loop is limited by the two execution ports that multiply, and on Skylake the add and the
+// clamp use those ports too. So they are skipped where possible: the usual ranges, [0, 1) and [-1,
+// 1), need no clamp. The scalar path skips nothing, because it is the reference.
 template <class Real>
 void fill_reals(const Job& job, const Range& range) {
   const RealSampler<Real> sample(range);
@@ -92,14 +94,14 @@ template <unsigned kBits, class Sampler>
 void fill_packed(const Job& job, const Sampler& sample) {
   constexpr std::size_t kPerByte = 8 / kBits;
   for (std::size_t start = 0; start < job.count; start += kChunk) {
-    std::array<std::uint8_t, kChunk> loose{};
-    write_chunk(job, start, loose.data(), sample);
+    std::array<std::uint8_t, kChunk> unpacked{};
+    write_chunk(job, start, unpacked.data(), sample);
     auto* out = static_cast<std::uint8_t*>(job.data) + (start / kPerByte);
     const std::size_t bytes = (std::min(kChunk, job.count - start) + kPerByte - 1) / kPerByte;
     for (std::size_t i = 0; i < bytes; ++i) {
       unsigned byte = 0;
       for (std::size_t part = 0; part < kPerByte; ++part) {
-        byte |= (loose[(i * kPerByte) + part] & ((1U << kBits) - 1)) << (part * kBits);
+        byte |= (unpacked[(i * kPerByte) + part] & ((1U << kBits) - 1)) << (part * kBits);
       }
       out[i] = static_cast<std::uint8_t>(byte);
     }

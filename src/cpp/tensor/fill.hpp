@@ -11,8 +11,8 @@
 
 namespace ortbench {
 
-// Floats lie in [low, high), or equal `low` when the two are equal. Integers, and the
-// lengths of strings, lie in [first, last]; for uint64 those are bit patterns.
+// Floats lie in [low, high), or equal `low` when the two are equal. Integers and string lengths lie
+// in [first, last]. For uint64, `first` and `last` hold the bounds' bit patterns.
 struct Range {
   double low = 0;
   double high = 1;

@@ -15,8 +15,8 @@ constexpr std::uint64_t random64(std::uint64_t seed, std::uint64_t index) {
 
 constexpr std::uint32_t kCounterStep = 0x9E3779B9U;
 
-// A hash in 32-bit lanes, so that it vectorises. Only the high bits are well mixed:
-// callers use no others, which saves a last shift and xor.
+// A hash that uses only 32-bit arithmetic, so that it vectorises. Only the high bits are well
+// mixed. Callers use only those bits, which saves a final shift and xor.
 constexpr std::uint32_t scramble(std::uint32_t counter, std::uint32_t key) {
   const std::uint32_t word = (counter ^ key) * 0x85EBCA6BU;
   return (word ^ (word >> 15U)) * 0xC2B2AE35U;

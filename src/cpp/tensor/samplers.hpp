@@ -1,5 +1,5 @@
-// Each sampler turns a random word into one element of a range. They have no branches
-// that a compiler cannot turn into selects, so the fill loop vectorises.
+// Each sampler turns a random word into one element of a range. The compiler can turn all of their
+// branches into selects, so the fill loop vectorises.
 #pragma once
 
 #include <algorithm>
@@ -43,8 +43,8 @@ class RealSampler {
     return static_cast<Real>(static_cast<std::int32_t>(word >> 8U)) * step_;
   }
 
-  // Rounding is monotonic, so the greatest word gives the greatest value. At a top of zero,
-  // the clamp also decides the sign.
+  // Rounding is monotonic, so only the largest word has to be checked. If the upper bound is zero,
+  // the clamp is also needed to determine the sign of zero.
   [[nodiscard]] bool needs_clamp() const { return top_ == 0 || unclamped(~0U) > top_; }
 
   [[nodiscard]] bool starts_at_zero() const { return low_ == 0; }
@@ -55,8 +55,8 @@ class RealSampler {
   Real step_ = 0;
 };
 
-// Rounds a float32 sample, so a model and its half-precision copy get nearly equal values.
-// A rank is a code's signed position among the format's values.
+// Draws a float32 value and rounds it to the narrow format, so that a model and its half-precision
+// copy get nearly equal inputs. A "rank" is a value's signed index among the format's values.
 template <class Code>
 class NarrowSampler {
  public:
@@ -65,7 +65,7 @@ class NarrowSampler {
         format_(format),
         shift_(static_cast<std::uint32_t>(23 - format.mantissa_bits)),
         rebias_((1U << (shift_ - 1)) - (static_cast<std::uint32_t>(127 - format.bias) << 23U)) {
-    if (format.bias != 127) {  // with float32's own bias, subnormals need no case of their own
+    if (format.bias != 127) {  // with float32's bias, subnormals need no special case
       least_normal_ = std::ldexp(1.0F, 1 - format.bias);
       per_subnormal_ = std::ldexp(1.0F, format.bias - 1 + format.mantissa_bits);
     }
@@ -135,7 +135,8 @@ struct IntegerSampler {
   }
 };
 
-// For wider ranges: masks to the next power of two, and folds back what overshoots.
+// For wider ranges. It masks the random bits to the next power of two, and wraps values above the
+// range back into it.
 template <class Bits>
 class WideIntegerSampler {
  public:

@@ -7,80 +7,103 @@ is "failed". A wrong request raises BenchmarkError. After Ctrl-C or a lost link,
 
 from __future__ import annotations
 
+import io
 import os
-import re
-from argparse import ArgumentTypeError
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
-from .analysis import changes
-from .analysis.ratios import metric_named
-from .analysis.verdicts import DEFAULT_MARGIN
-from .connect import empty_report, open_target, options_on, study_on
-from .core import schema, values
-from .core.errors import BenchmarkError, GateError, TargetLost, UsageError
-from .measure.events import Collector
-from .models import given
+from .core.errors import BenchmarkError, GateError, UsageError
+from .core.files import NEVER_OVERWRITTEN, user_path, write_atomically
+from .core.schema import OPTIONS
+from .core.text import listing, plural
+from .models import in_memory
 from .models.discovery import find_models
-from .options import Options, cases_of, checked, parse_changes, parse_options
-from .records import Bound, Report
-from .report.gate import Gate
-from .report.labels import full_names
-from .report.sections.profile import side_names
-from .studies import compare as comparing
-from .studies import generate as generating
-from .studies.bisect import Bisection
-from .studies.bisect_cases import versions_of
-from .studies.bounds import bounded_cases, run_cases
-from .studies.generation_cases import generation_groups
-from .studies.grouping import (
-    are_result_files,
-    compare_files,
-    compare_profiles,
-    groups_with,
-    one_model,
-)
-from .studies.loss_choice import measure_named
-from .studies.profile.cases import profiled_cases
-from .studies.profile.profiler import Profiler
-from .studies.study import Study
-from .studies.tune import Tuner
-from .studies.tune_stages import goal_of
+from .report import formats, terminal
+from .report.formats.csv import table_of
+from .report.labels import setting_text
+from .results import records, result_file
+from .results.result_file import is_result_file
+from .results.superseded import replace_result_file
+from .results.warnings import Audience
+from .studies import STUDIES
+from .studies.declaration import declaration_of
+from .studies.frontend import Frontend, call_study
+from .studies.views import view_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
-    from .keywords import GenerationKeywords, Keywords
+    from .core.keywords import GenerationKeywords, Keywords
 
 Model: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto"
 LossChoice: TypeAlias = "str | Callable[[dict[str, Any], dict[str, Any]], Any] | None"
-Work = Callable[[Study, Options], None]
-_FLAG = re.compile(r"(?<![\w/'-])--([a-z][a-z0-9-]*)")
+
+
+class Report(records.Report, frozen=True, kw_only=True):
+    """The fields of a result file, with ways to show and save them."""
+
+    def __str__(self) -> str:
+        view, stream = view_of(self), io.StringIO()
+        width = shutil.get_terminal_size((120, 0)).columns
+        terminal.show([*view.answer(), *view.problems(), *view.gate_lines()], stream, width)
+        return stream.getvalue().rstrip()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from .report.formats.html import fragment  # Jinja is slow to import
+
+        view = view_of(self)
+        return fragment([*view.gate_lines(), *view.answer(), *view.problems()])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of the CSV format, as `pandas.DataFrame` takes them."""
+        columns, rows = table_of([view_of(self)])
+        return [{name: _cell_value(row.get(name)) for name in columns} for row in rows]
+
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """The format is json, csv, markdown, html or an export. By default, the suffix says."""
+        file = user_path(os.fspath(path))
+        suffix, known = file.suffix.lower(), [*formats.summaries(), *formats.EXPORTS]
+        name = format or {".md": "markdown", ".htm": "html"}.get(suffix, suffix[1:])
+        if name not in known:
+            raise UsageError(f"there is no format '{name}'; give `format` one of {listing(known)}")
+        if suffix in NEVER_OVERWRITTEN or (name != "json" and is_result_file(file)):
+            raise UsageError(f"{file} is a model's or a result's file; give another name")
+        if name == "json":
+            replace_result_file(file, self)
+        else:
+            write_atomically(file, formats.render(name, view_of(self)))
+
+
+def _cell_value(value: object) -> object:
+    return setting_text(value) if isinstance(value, dict | tuple) else value
+
+
+def load_results(path: str | os.PathLike[str]) -> Report:
+    """Read a result file, with every row that a killed command had finished."""
+    return Report(**asdict(result_file.load_results(path)))
 
 
 def run(
     models: Model | Iterable[Model], /, *, bound: str | None = None, **options: Unpack[Keywords]
 ) -> Report:
     """Time models, as `ortbench run` does. `bound` is a latency to keep, such as "p99=20ms"."""
-    with _naming_keywords():
-        is_one = isinstance(models, str | bytes | bytearray) or not isinstance(models, Iterable)
-        several: Any = [models] if is_one else models
-        found, limit = find_models(_names(several)), _bound(bound)
-
-        def work(study: Study, parsed: Options) -> None:
-            cases, searches = bounded_cases(parsed, found, limit)
-            run_cases(study, cases, limit, searches)
-
-        return _measured("run", _parsed(options), work)
+    is_single_model = isinstance(models, str | bytes | bytearray) or not isinstance(
+        models, Iterable
+    )
+    all_models: Any = [models] if is_single_model else models
+    return study("run", *all_models, bound=bound, **options)
 
 
 def compare(
     *models: Model,
-    margin: float = DEFAULT_MARGIN,
+    margin: float | None = None,
     metric: str | None = None,
     vs: Keywords | Sequence[Keywords] = (),
     loss: LossChoice = None,
@@ -94,31 +117,14 @@ def compare(
     The first is the baseline. `margin` and the limits are shares: 0.01 is 1%. `metric` is what to
     compare, such as "p99". Unless the limits are shown to hold, it raises GateError.
     """
-    with _naming_keywords():
-        gate = _gate(margin, metric, loss, max_loss, fail_if_slower, fail_if_different)
-        names, parsed = _names(models), _parsed(options)
-        sides = [parse_changes(each) for each in _further_sides(vs)]
-        if are_result_files(names):
-            gate.check_saved_results(bool(sides))
-            return _gated(gate, compare_files(names, parsed, full_names, gate.margin, gate.metric))
-        method = comparing.Paired(
-            gate.margin,
-            gate.slower_by,
-            gate.metric,
-            loss=gate.loss,
-            limits_loss=max_loss is not None,
-        )
-
-        def work(study: Study, parsed: Options) -> None:
-            further = [options_on(study.target, each, parsed) for each in sides]
-            comparing.compare(study, groups_with(names, parsed, further), method)
-
-        return _gated(gate, _measured("compare", parsed, work))
+    limits = {"fail_if_slower": fail_if_slower, "fail_if_different": fail_if_different}
+    verdicts = {"margin": margin, "metric": metric, "loss": loss, "max_loss": max_loss, **limits}
+    return study("compare", *models, vs=vs, **verdicts, **options)
 
 
 def generate(
     *models: str | os.PathLike[str],
-    margin: float = DEFAULT_MARGIN,
+    margin: float | None = None,
     metric: str | None = None,
     loss: LossChoice = None,
     max_loss: float | None = None,
@@ -127,38 +133,16 @@ def generate(
     **options: Unpack[GenerationKeywords],
 ) -> Report:
     """Time token generation, as `ortbench generate` does. Several models are compared."""
-    with _naming_keywords():
-        rest: dict[str, Any] = dict(options)
-        lists = {}
-        for each in schema.GENERATION:
-            value = rest.pop(each.name, None)
-            lists[each.name] = () if value is None else checked(each, value)
-        text = lists.pop("text") or None
-        names = _names(models) or find_models([])
-        gate = _gate(margin, metric, loss, max_loss, fail_if_slower, fail_if_different)
-        paired = generating.PairedGenerating(gate.margin, gate.slower_by, gate.metric, gate.loss)
-
-        def work(study: Study, parsed: Options) -> None:
-            groups = generation_groups(names, parsed, lists, text, study.target.environment)
-            if len(groups[0]) == 1 and (gate.is_set or gate.loss):
-                raise UsageError("there is nothing to compare; give a second model")
-            generating.generate(study, groups, paired)
-
-        without = "engine", "streams", "rate", "refill", "phase", "shape", "chunk"
-        return _gated(gate, _measured("generate", _parsed(rest, without), work))
+    limits = {"fail_if_slower": fail_if_slower, "fail_if_different": fail_if_different}
+    verdicts = {"margin": margin, "metric": metric, "loss": loss, "max_loss": max_loss, **limits}
+    return study("generate", *models, **verdicts, **options)
 
 
-def profile(*models: Model, **options: Unpack[Keywords]) -> Report:
+def profile(
+    *models: Model, trace: str | os.PathLike[str] | None = None, **options: Unpack[Keywords]
+) -> Report:
     """Show where a model's time goes, or what explains two sides' difference."""
-    with _naming_keywords():
-        names, parsed = _names(models), _parsed(options, ("engine", "streams", "rate"))
-        if are_result_files(names):
-            return compare_profiles(names, parsed, full_names)
-
-        def work(study: Study, parsed: Options) -> None:
-            Profiler(study, profiled_cases(names, parsed), None, side_names).run()
-
-        return _measured("profile", parsed, work, takes_cluster=False)
+    return study("profile", *models, trace=trace, **options)
 
 
 def tune(
@@ -171,17 +155,7 @@ def tune(
     **options: Unpack[Keywords],
 ) -> Report:
     """Find a model's best settings within `budget` seconds, as `ortbench tune` does."""
-    with _naming_keywords():
-        name = one_model(*_names([model]))
-        parsed = _parsed(options, ("engine", "streams", "runs", "duration", "processes"))
-        kind = schema.Option("budget", schema.seconds(1e9), "")
-        seconds = None if budget is None else checked(kind, budget)
-        goal = goal_of(parsed, name, objective, _bound(bound), seconds)
-
-        def work(study: Study, parsed: Options) -> None:
-            Tuner(study, goal).run(cases_of(parsed, [name]))
-
-        return _measured("tune", parsed, work, takes_cluster=False)
+    return study("tune", model, objective=objective, bound=bound, budget=budget, **options)
 
 
 def bisect(
@@ -189,107 +163,66 @@ def bisect(
     /,
     *,
     git: str | None = None,
-    margin: float = changes.DEFAULT_MARGIN,
+    margin: float | None = None,
     **options: Unpack[Keywords],
 ) -> Report:
     """Find where the time changed, over `runtime="1.20.1.."` or over `git="v1.0..HEAD"`."""
-    with _naming_keywords():
-        (name,), least = _names([model]), _share("margin", margin)
-
-        def work(study: Study, parsed: Options) -> None:
-            Bisection(study, versions_of(name, parsed, git), least).run()
-
-        return _measured("bisect", _parsed(options, ("rate",)), work, takes_cluster=False)
+    return study("bisect", model, git=git, margin=margin, **options)
 
 
-def _measured(kind: str, options: Options, work: Work, takes_cluster: bool = True) -> Report:
-    with open_target(options, takes_cluster) as (target, resolved):
-        collector = Collector(empty_report(kind, target, options.get("label")))
-        try:
-            work(study_on(target, collector), resolved)
-        except (KeyboardInterrupt, TargetLost) as stop:
-            vars(stop)["report"] = collector.report
-            raise
-        return collector.report
-
-
-def _gate(
-    margin: float,
-    metric: str | None,
-    loss: LossChoice,
-    max_loss: float | None,
-    slower_by: float | None,
-    on_answers: bool,
-) -> Gate:
-    if slower_by is not None and not (isinstance(slower_by, int | float) and slower_by >= 0):
-        raise UsageError(f"a slowdown is a share, not {slower_by!r}; write 0.02 for 2%")
-    limit = None if max_loss is None else _share("max_loss", max_loss)
-    measure = measure_named(loss)
-    return Gate(_share("margin", margin), _metric(metric), slower_by, on_answers, limit, measure)
-
-
-def _gated(gate: Gate, report: Report) -> Report:
-    report = replace(report, gate=gate.outcome(report))
+def study(name: str, /, *models: Model, **options: Any) -> Report:
+    """Do what the command `ortbench NAME` does, for any command that is a study."""
+    if name not in STUDIES:
+        raise UsageError(f"there is no study '{name}'; use one of {listing(STUDIES, 20)}")
+    declaration = declaration_of(name)
+    max_models = {0: 0, 1: 1, "?": 1}.get(declaration.models, len(models))
+    if len(models) > max_models:
+        raise UsageError(
+            f"{name} takes at most {plural(max_models, 'model')}; leave the others out"
+        )
+    audience = Audience(name, frozenset(declaration.options), is_python=True)
+    try:
+        data = options.get("data")
+        if isinstance(data, Iterable) and not isinstance(data, str | bytes):
+            options["data"] = in_memory.folder_for([data] if isinstance(data, Mapping) else data)
+        names = _model_names(models) or (
+            [] if declaration.models in (0, "?", "*") else find_models([])
+        )
+        frontend = Frontend(name, audience, options.get("label"))
+        report = Report(**asdict(call_study(names, options, frontend)))
+    except (BenchmarkError, KeyboardInterrupt) as stop:
+        if measured := vars(stop).get("report"):
+            vars(stop)["report"] = Report(**asdict(measured))
+        if isinstance(stop, BenchmarkError):
+            stop.args = (_with_keywords(str(stop), {*OPTIONS, *declaration.options}),)
+        raise
     if report.gate and report.gate.status != "passed":
-        error = GateError(". ".join(each.removeprefix("error: ") for each in report.gate.reasons))
+        reasons = ". ".join(each.removeprefix("error: ") for each in report.gate.reasons)
+        error = GateError(_with_keywords(reasons, declaration.options))
         error.report = report
         raise error
     return report
 
 
-def _further_sides(vs: object) -> list[Mapping[str, Any]]:
-    sides: list[Any] = list(vs) if isinstance(vs, list | tuple) else [vs]
-    if not all(isinstance(each, Mapping) for each in sides):
-        raise UsageError("--vs needs a dict of options, or a list of them, such as {'threads': 1}")
-    return sides
+def _with_keywords(message: str, keywords: Iterable[str]) -> str:
+    """Rewrites the flags in an error message as Python keywords: --free-dim becomes `free_dim`."""
+    by_flag = {f"--{name.replace('_', '-')}": f"`{name}`" for name in keywords}
+    words = ((word, word.strip("(),.:;")) for word in message.split(" "))
+    return " ".join(word.replace(bare, by_flag.get(bare, bare)) for word, bare in words)
 
 
-@contextmanager
-def _naming_keywords() -> Iterator[None]:
-    """Messages are written for the command line, where the keyword `free_dim` is --free-dim."""
-    try:
-        yield
-    except BenchmarkError as error:
-        error.args = (_FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", str(error)),)
-        raise
-
-
-def _names(models: Iterable[Any]) -> list[str]:
-    return [os.fsdecode(model) if _is_path(model) else given.name_for(model) for model in models]
+def _model_names(models: Iterable[Any]) -> list[str]:
+    return [
+        os.fsdecode(model) if _is_path(model) else in_memory.name_for(model) for model in models
+    ]
 
 
 def _is_path(model: object) -> bool:
-    """A model's own bytes start with a control character, as no file's name does."""
+    """Tells a file name from the bytes of a serialised model.
+
+    A serialised model starts with a control character, which a file name does not, or has the ORT
+    format's marker.
+    """
     if isinstance(model, bytes):
         return model[:1] >= b"!" and b"ORTM" not in model[:8]
     return isinstance(model, str | os.PathLike)
-
-
-def _parsed(options: Mapping[str, Any], without: Iterable[str] = ()) -> Options:
-    for name in without:
-        if options.get(name) is not None:
-            raise UsageError(f"this function has no `{name}`; leave it out")
-    data = options.get("data")
-    if isinstance(data, Iterable) and not isinstance(data, str | bytes):
-        options = {
-            **options,
-            "data": given.folder_for([data] if isinstance(data, Mapping) else data),
-        }
-    return parse_options(options)
-
-
-def _bound(text: str | None) -> Bound | None:
-    try:
-        return None if text is None else Bound(*values.bound(str(text)))
-    except ArgumentTypeError as error:
-        raise UsageError(f"--bound: {error}") from error
-
-
-def _share(name: str, value: object) -> float:
-    if not isinstance(value, int | float) or not 0 <= value < 1:
-        raise UsageError(f"{name} is a share from 0 to 1, not {value!r}; write 0.01 for 1%")
-    return value
-
-
-def _metric(name: str | None) -> str | None:
-    return None if name is None else metric_named(name)

@@ -1,4 +1,7 @@
-"""The pytest fixture. Every project loads this, so it imports nothing until it is used."""
+"""The pytest fixture.
+
+pytest loads this plugin in every project, so the package is imported only when the fixture runs.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,8 @@ import pytest
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .api import LossChoice, Model
-    from .keywords import Keywords
-    from .records import Report
+    from .api import LossChoice, Model, Report
+    from .core.keywords import Keywords
 
 
 def _assert_no_regression(
@@ -29,6 +31,8 @@ def _assert_no_regression(
     from .api import compare
     from .core.errors import GateError
 
+    if same_answers is None:
+        same_answers = max_loss is None
     try:
         return compare(
             *models,
@@ -37,7 +41,7 @@ def _assert_no_regression(
             loss=loss,
             max_loss=max_loss,
             fail_if_slower=slower_by,
-            fail_if_different=max_loss is None if same_answers is None else same_answers,
+            fail_if_different=same_answers,
             **options,
         )
     except GateError as error:

@@ -1,5 +1,6 @@
-// A CUDA driver whose device is host memory, and whose clock moves only as scripted.
-// Copies wait in a queue until the stream is used, so a missing wait gives wrong answers.
+// A fake CUDA driver whose device memory is host memory, and whose clock advances only as scripted.
+// Copies stay queued until the stream is synchronised or runs a model, so a missing wait gives
+// wrong answers.
 #include <cuda.h>
 
 #include <cstring>

@@ -1,4 +1,4 @@
-// An NVML for a GPU that draws 250 W, and whose energy counter moves every 50 ms.
+// A fake NVML for a GPU that draws 250 W, and whose energy counter updates every 50 ms.
 #include <nvml.h>
 #include <unistd.h>
 
@@ -47,7 +47,7 @@ nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t, nvmlClockType_t, unsigned* 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned* celsius) {
   return answer("Temperature", celsius, 61);
 }
-// An older driver has only this name for it.
+// Older drivers have only this name for nvmlDeviceGetCurrentClocksEventReasons.
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t, unsigned long long* bits) {
   return answer("Reasons", bits, std::stoul(scripted("THROTTLE_BITS", "0")));
 }

@@ -1,4 +1,5 @@
-// The real ONNX Runtime, with a CUDA provider that works on the CPU, and with scripted faults.
+// Wraps the real ONNX Runtime, adding scripted faults and a fake CUDA provider that runs on the
+// CPU.
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
@@ -10,7 +11,7 @@
 namespace {
 
 const OrtApi* real = nullptr;
-OrtApi ours;
+OrtApi patched;
 OrtLoggingFunction logger = nullptr;
 bool is_cuda = false;
 std::map<std::string, std::string> options;
@@ -31,29 +32,29 @@ void round_as_tf32(OrtValue* output) {
 }
 
 void add_cuda() {
-  ours.GetAvailableProviders = [](char*** names, int* count) noexcept -> OrtStatus* {
+  patched.GetAvailableProviders = [](char*** names, int* count) noexcept -> OrtStatus* {
     static const char* listed[] = {"CUDAExecutionProvider", "CPUExecutionProvider"};
     *names = const_cast<char**>(listed);
     *count = 2;
     return nullptr;
   };
-  ours.ReleaseAvailableProviders = [](char**, int) noexcept -> OrtStatus* { return nullptr; };
-  ours.CreateCUDAProviderOptions = [](OrtCUDAProviderOptionsV2**) noexcept -> OrtStatus* {
+  patched.ReleaseAvailableProviders = [](char**, int) noexcept -> OrtStatus* { return nullptr; };
+  patched.CreateCUDAProviderOptions = [](OrtCUDAProviderOptionsV2**) noexcept -> OrtStatus* {
     return nullptr;
   };
-  ours.UpdateCUDAProviderOptions = [](OrtCUDAProviderOptionsV2*, const char* const* keys,
-                                      const char* const* values,
-                                      size_t count) noexcept -> OrtStatus* {
+  patched.UpdateCUDAProviderOptions = [](OrtCUDAProviderOptionsV2*, const char* const* keys,
+                                         const char* const* values,
+                                         size_t count) noexcept -> OrtStatus* {
     options.clear();  // as the real one does
     for (size_t i = 0; i < count; ++i) options[keys[i]] = values[i];
     return nullptr;
   };
-  ours.UpdateCUDAProviderOptionsWithValue = [](OrtCUDAProviderOptionsV2*, const char* key,
-                                               void*) noexcept -> OrtStatus* {
+  patched.UpdateCUDAProviderOptionsWithValue = [](OrtCUDAProviderOptionsV2*, const char* key,
+                                                  void*) noexcept -> OrtStatus* {
     options[key] = "set";
     return nullptr;
   };
-  ours.SessionOptionsAppendExecutionProvider_CUDA_V2 =
+  patched.SessionOptionsAppendExecutionProvider_CUDA_V2 =
       [](OrtSessionOptions*, const OrtCUDAProviderOptionsV2*) noexcept -> OrtStatus* {
     const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
     std::string line = std::string("session") + (blocking != nullptr ? " blocking" : "");
@@ -62,10 +63,10 @@ void add_cuda() {
     is_cuda = true;
     return nullptr;
   };
-  ours.CreateEnvWithCustomLogger = [](OrtLoggingFunction given, void* context,
-                                      OrtLoggingLevel level, const char* id,
-                                      OrtEnv** out) noexcept {
-    logger = given;
+  patched.CreateEnvWithCustomLogger = [](OrtLoggingFunction callback, void* context,
+                                         OrtLoggingLevel level, const char* id,
+                                         OrtEnv** out) noexcept {
+    logger = callback;
     const auto renaming = [](void* to, OrtLoggingLevel severity, const char* category,
                              const char* name, const char* location, const char* message) {
       std::string text = message;
@@ -78,49 +79,49 @@ void add_cuda() {
 }
 
 void add_cuda_memory() {
-  ours.CreateMemoryInfo = [](const char* name, OrtAllocatorType kind, int number, OrtMemType,
-                             OrtMemoryInfo** out) noexcept {
+  patched.CreateMemoryInfo = [](const char* name, OrtAllocatorType kind, int number, OrtMemType,
+                                OrtMemoryInfo** out) noexcept {
     OrtStatus* status = real->CreateMemoryInfo("Cpu", kind, 0, OrtMemTypeDefault, out);
     if (std::string(name) == "CudaPinned") note("pinned memory " + std::to_string(number));
     if (std::string(name) != "Cuda") host_memory.insert(*out);
     return status;
   };
-  ours.CreateAllocator = [](const OrtSession* session, const OrtMemoryInfo* place,
-                            OrtAllocator** out) noexcept {
+  patched.CreateAllocator = [](const OrtSession* session, const OrtMemoryInfo* place,
+                               OrtAllocator** out) noexcept {
     if (host_memory.count(place) != 0) note("pinned");
     return real->CreateAllocator(session, place, out);
   };
-  ours.MemoryInfoGetDeviceType = [](const OrtMemoryInfo* place, OrtMemoryInfoDeviceType* out) {
+  patched.MemoryInfoGetDeviceType = [](const OrtMemoryInfo* place, OrtMemoryInfoDeviceType* out) {
     real->MemoryInfoGetDeviceType(place, out);
     if (is_cuda && host_memory.count(place) == 0) *out = OrtMemoryInfoDeviceType_GPU;
   };
 }
 
 void wrap_runs() {
-  ours.SynchronizeBoundInputs = [](OrtIoBinding* binding) noexcept {
+  patched.SynchronizeBoundInputs = [](OrtIoBinding* binding) noexcept {
     if (!scripted("COUNTS_COPIES").empty()) note("device wait");
     return real->SynchronizeBoundInputs(binding);
   };
-  ours.SynchronizeBoundOutputs = [](OrtIoBinding* binding) noexcept {
+  patched.SynchronizeBoundOutputs = [](OrtIoBinding* binding) noexcept {
     if (!scripted("COUNTS_COPIES").empty()) note("device wait");
     return real->SynchronizeBoundOutputs(binding);
   };
-  ours.Run = [](OrtSession* session, const OrtRunOptions* how, const char* const* names,
-                const OrtValue* const* inputs, size_t count, const char* const* wanted,
-                size_t outputs, OrtValue** out) noexcept {
-    OrtStatus* status = real->Run(session, how, names, inputs, count, wanted, outputs, out);
+  patched.Run = [](OrtSession* session, const OrtRunOptions* run_options, const char* const* names,
+                   const OrtValue* const* inputs, size_t count, const char* const* wanted,
+                   size_t outputs, OrtValue** out) noexcept {
+    OrtStatus* status = real->Run(session, run_options, names, inputs, count, wanted, outputs, out);
     if (status == nullptr) round_as_tf32(out[0]);
     return status;
   };
-  ours.RunWithBinding = [](OrtSession* session, const OrtRunOptions* how,
-                           const OrtIoBinding* binding) noexcept -> OrtStatus* {
+  patched.RunWithBinding = [](OrtSession* session, const OrtRunOptions* run_options,
+                              const OrtIoBinding* binding) noexcept -> OrtStatus* {
     if (options.count("user_compute_stream") != 0) {
       void* driver = dlopen("libcuda.so.1", RTLD_NOW);
       reinterpret_cast<void (*)()>(dlsym(driver, "stand_in_compute"))();
     }
     const bool is_replay = options["enable_cuda_graph"] == "1" && bound_runs++ > 0;
     if (is_replay && !scripted("STALE").empty()) return nullptr;
-    if (OrtStatus* status = real->RunWithBinding(session, how, binding)) return status;
+    if (OrtStatus* status = real->RunWithBinding(session, run_options, binding)) return status;
     OrtAllocator* allocator = nullptr;
     OrtValue** outputs = nullptr;
     size_t count = 0;
@@ -130,9 +131,11 @@ void wrap_runs() {
     for (size_t i = 0; i < count; ++i) real->ReleaseValue(outputs[i]);
     return real->AllocatorFree(allocator, outputs);
   };
-  // On a real device, this leaves a replay with the first inputs for ever.
-  ours.CopyTensors = [](const OrtEnv* environment, const OrtValue* const* from, OrtValue* const* to,
-                        OrtSyncStream* stream, size_t count) noexcept -> OrtStatus* {
+  // With STALE set, every upload after the first is dropped. On a real device, the replays of a
+  // captured graph then keep seeing the first inputs.
+  patched.CopyTensors = [](const OrtEnv* environment, const OrtValue* const* from,
+                           OrtValue* const* to, OrtSyncStream* stream,
+                           size_t count) noexcept -> OrtStatus* {
     const OrtMemoryInfo* place = nullptr;
     OrtMemoryInfoDeviceType kind{};
     (void)!real->GetTensorMemoryInfo(to[0], &place);
@@ -147,12 +150,12 @@ const OrtApi* table_for(uint32_t version) noexcept {
   if (version > std::stoul(scripted("API", "23"))) return nullptr;
   if (real == nullptr) {
     real = real_base()->GetApi(ORT_API_VERSION);
-    ours = *real;
+    patched = *real;
     add_cuda();
     add_cuda_memory();
     wrap_runs();
   }
-  return &ours;
+  return &patched;
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
-// Environment variables that start with STAND_IN_ script the stand-ins.
+// The stand-ins are controlled by environment variables whose names start with STAND_IN_.
 #pragma once
 
 #include <cstdlib>
 #include <fstream>
 #include <string>
 
-inline std::string scripted(const std::string& name, const char* usual = "") {
+inline std::string scripted(const std::string& name, const char* fallback = "") {
   const char* value = std::getenv(("STAND_IN_" + name).c_str());
-  return value == nullptr ? usual : value;
+  return value == nullptr ? fallback : value;
 }
 
 inline bool is_failing(const std::string& function) {

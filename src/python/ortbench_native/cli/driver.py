@@ -1,128 +1,151 @@
-"""Runs any study as a command: with progress, a journal, --resume and the outputs."""
+"""The command line's frontend to a study: progress, a journal, --resume and the outputs."""
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from msgspec.structs import replace
-
-from .. import records
-from ..connect import empty_report, open_target, study_on
+from ..core.case import Case
 from ..core.errors import BenchmarkError, TargetLost, UsageError
 from ..core.files import is_stream
 from ..core.text import listing, plural
-from ..measure.events import Collector, Event, Finished, Sink
-from ..options import Options
-from ..records import GateOutcome, Report
 from ..report import terminal
-from ..report.document import Line, Part
-from ..store.journal import Journal, cached_result_file
-from ..studies.study import Study
+from ..report.document import Line
+from ..results.events import Collector, Event, Finished, Sink
+from ..results.journal import Journal, cached_result_file
+from ..results.records import Report
+from ..results.warnings import Audience
+from ..studies.frontend import Frontend, Judge, Work
+from ..studies.views import planned_parts
 from ..targets.target import Target
-from .advice import fitting_advice
 from .outputs import Outputs
 from .progress import progress_bar
-from .status import FAILED, INTERRUPTED, OK
+from .status import FAILED, INTERRUPTED, OK, REGRESSION
 
 
-class Driver:
-    """It checks the outputs when it is made, so before anything is measured."""
+class Driver(Frontend):
+    """Runs a study for a command. The output files are checked first, before measuring."""
 
     def __init__(
-        self, kind: str, arguments: Namespace, inputs: Iterable[str], shows_answer: bool = True
+        self, kind: str, arguments: Namespace, names: Sequence[str], shows_answer: bool = True
     ) -> None:
-        self._kind, self._resume, self._label = kind, arguments.resume, arguments.label
-        self._options = vars(arguments).keys()
-        self.outputs, self.target = Outputs(arguments, inputs, shows_answer), Target()
+        """`names` are the models as the user typed them."""
+        super().__init__(kind, Audience(kind, frozenset(vars(arguments))), arguments.label)
+        self.outputs = Outputs(arguments, names, shows_answer)
+        # Further sinks, which write the files of an older tool's command.
+        self.sinks: list[Sink] = []
+        self._names, self._resume = names, arguments.resume
+        self._is_dry_run = getattr(arguments, "dry_run", False)
+        self._journal: Journal | None = None
+        self._stopped_by: KeyboardInterrupt | BenchmarkError | None = None
+        self._is_single_case = self._has_run = False
+        self._resumed_rows = 0
 
-    @contextmanager
-    def connected(self, options: Options, takes_cluster: bool = True) -> Iterator[Options]:
-        """Opens the target, and gives the options as they apply there."""
-        with open_target(options, takes_cluster) as (self.target, resolved):
-            yield resolved
+    def protect(self, names: Iterable[str]) -> None:
+        self.outputs.protect(names)
 
-    def header(self, **fields: Any) -> Report:
-        return replace(empty_report(self._kind, self.target, self._label), **fields)
-
-    def dry_run(self, plan: Iterable[Part]) -> int:
-        terminal.show(plan, sys.stdout)
-        return OK
+    def output_file(self, flag: str, text: str) -> Path:
+        return self.outputs.another(flag, text)
 
     def run(
         self,
-        work: Callable[[Study], None],
-        names: Sequence[str],
-        is_lone: bool = False,
+        target: Target,
+        work: Work,
+        cases: Sequence[Case] = (),
         header: Report | None = None,
-        sinks: Sequence[Sink] = (),
-        gate: Callable[[Report], GateOutcome | None] = lambda _: None,
-    ) -> int:
-        """`names` are what the user typed, under which a command with no --json file is kept.
-
-        A lone case is not kept there, since nothing is finished before the command is.
-        """
-        header, resume = header or self.header(), self._resume
-        path = self.outputs.result_file
-        if not (is_users := path is not None and not is_stream(path)):
-            path = self._cached_path(header, names) if resume or not is_lone else None
-        journal = Journal(header, path, resume, is_users) if path else None
-        collector, resumed, stop = journal or Collector(header), list[object](), None
+        judge: Judge | None = None,
+    ) -> Report:
+        """Returns what was measured, even if the work stopped early; `finish` reports the stop."""
+        header = header or self.header(target)
+        self._has_run, self._is_single_case = True, len(cases) == 1
+        if self._is_dry_run:
+            terminal.show(planned_parts(self.kind, cases), sys.stdout)
+            return header
+        journal = self._journal = self._open_journal(header)
+        collector = journal or Collector(header)
         try:
             with progress_bar() as progress:
-
-                def sink(event: Event) -> None:
-                    if isinstance(event, Finished):
-                        resumed.extend(event.part.results if event.is_resumed else ())
-                        part = fitting_advice(event.part, self._kind, self._options)
-                        event = event._replace(part=part)
-                    consumers: list[Sink] = [collector, *sinks, progress]
-                    for consumer in consumers:
-                        consumer(event)
-
-                work(study_on(self.target, sink, journal.resumable if journal else None))
-                if outcome := gate(collector.report):
-                    collector(Finished(records.Part(gate=outcome)))
+                other_sinks = [self._count_resumed, *self.sinks, progress]
+                earlier = journal.resumable if journal else None
+                self.schedule(target, work, collector, judge, other_sinks, earlier)
         except UsageError:
             raise
         except (KeyboardInterrupt, BenchmarkError) as error:
-            stop = error
+            self._stopped_by = error
         try:
             if journal:
-                journal.close(is_complete=stop is None)
+                journal.close(is_complete=self._stopped_by is None)
         except BenchmarkError as error:  # the disk is full, and the journal still has the rows
-            stop = stop or error
-        self.report, notes, status = collector.report, [], OK
-        if resume:
-            notes.append(Line(f"resumed: {plural(len(resumed), 'case')} already done"))
-        if isinstance(stop, KeyboardInterrupt):
-            status = INTERRUPTED
-            notes.append(Line("interrupted" if is_lone else "interrupted; add --resume to go on"))
-        elif stop:
-            status = FAILED
-            can_resume = journal and (self.report.results or isinstance(stop, TargetLost))
-            advice = ", then add --resume" if can_resume else ""
-            notes.append(Line(f"error: {stop}{advice}", "error"))
-        if journal and journal.aside:
-            why = "the model, data, a setting or the machine changed" if resume else "no --resume"
-            kept = listing(journal.aside)
-            notes.append(Line(f"earlier rows were not used ({why}); they are in {kept}"))
-        if self.report.results:
-            delivered = self.outputs.deliver(self.report, already_saved=path)
-            status = status or delivered
-        terminal.show(notes, sys.stderr)
-        return status
+            self._stopped_by = self._stopped_by or error
+        return collector.report
 
-    def _cached_path(self, header: Report, names: Sequence[str]) -> Path | None:
-        """If the cache cannot be written or is in use, that stops only a command that resumes."""
+    def finish(self, report: Report) -> int:
+        """Shows and writes the report, and returns the exit status."""
+        if self._is_dry_run:
+            return OK
+        status = OK
+        if report.results or not self._has_run:
+            saved = self._journal.path if self._journal else None
+            status = self.outputs.deliver(report, already_saved=saved)
+        if self._has_run:
+            terminal.show(self._notes(report), sys.stderr)
+        if self._stopped_by:
+            return INTERRUPTED if isinstance(self._stopped_by, KeyboardInterrupt) else FAILED
+        return status or _verdict_status(report)
+
+    def _count_resumed(self, event: Event) -> None:
+        if isinstance(event, Finished) and event.is_resumed:
+            self._resumed_rows += len(event.part.results)
+
+    def _open_journal(self, header: Report) -> Journal | None:
+        """Returns the journal for this command, or None if it needs none.
+
+        Without a --json file, the results are saved in the cache. A single case is not saved there
+        unless --resume is given, since it has no finished rows until the command ends.
+        """
+        path = self.outputs.result_file
+        if path is not None and not is_stream(path):
+            return Journal(header, path, self._resume)
+        if self._is_single_case and not self._resume:
+            return None
         try:
             target = header.environment.machine().target or ""
-            path = cached_result_file(header.kind, [*names, target])
+            path = cached_result_file(header.kind, [*self._names, target])
             self.outputs.reserve(path)
         except (BenchmarkError, OSError):
             if self._resume:
                 raise
+            # If the cache is not writable or the file is in use, the command still runs but cannot
+            # be resumed.
             return None
-        return path
+        return Journal(header, path, self._resume, is_users=False)
+
+    def _notes(self, report: Report) -> Iterator[Line]:
+        stop, journal = self._stopped_by, self._journal
+        if self._resume:
+            yield Line(f"resumed: {plural(self._resumed_rows, 'case')} already done")
+        if isinstance(stop, KeyboardInterrupt):
+            yield Line(
+                "interrupted" if self._is_single_case else "interrupted; add --resume to go on"
+            )
+        elif stop:
+            can_resume = journal and (report.results or isinstance(stop, TargetLost))
+            yield Line(f"error: {stop}{', then add --resume' if can_resume else ''}", "error")
+        if journal and journal.aside:
+            if self._resume:
+                why = "the model, data, a setting or the machine changed"
+            else:
+                why = "no --resume"
+            yield Line(f"earlier rows were not used ({why}); they are in {listing(journal.aside)}")
+
+
+def _verdict_status(report: Report) -> int:
+    """Returns REGRESSION if a limit was missed, FAILED if one is undecided, and otherwise OK."""
+    if report.gate:
+        return {"passed": OK, "failed": REGRESSION, "undecided": FAILED}[report.gate.status]
+    if report.tuning:
+        return OK if report.tuning.meets_bound else REGRESSION
+    verdicts = {row.keeps_bound for row in report.results if row.bound and not row.file}
+    if False in verdicts:
+        return REGRESSION
+    return FAILED if None in verdicts else OK

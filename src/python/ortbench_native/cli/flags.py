@@ -5,58 +5,44 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import engines
 from ..core import schema
 from ..core import values as v
 from ..core.errors import UsageError
-from ..core.schema import OPTIONS, Option
+from ..core.schema import OPTIONS, Option, Section
+from ..targets import TARGETS
 
 if TYPE_CHECKING:
-    from ..options import Options
-
-MODEL_HELP = (
-    "an .onnx or .ort file, a recording, a Paddle folder, hf:OWNER/REPO[/FILE][@REVISION], "
-    "git:REVISION:PATH, or example:cnn, example:encoder, example:decoder or example:tiny"
-)
-Section = tuple[str, Iterable[Option]]
-
-INPUTS = "inputs (a comma list of sizes sweeps)", schema.INPUTS
-SESSION = "session (a comma list sweeps)", [each for each in schema.SESSION if each.sweeps]
-FIXED = "session (the same for every case)", [each for each in schema.SESSION if not each.sweeps]
-MEASURING = "measuring", schema.MEASURING
-TARGET = "measuring elsewhere", schema.TARGET
-EVERY_SECTION = (INPUTS, SESSION, FIXED, MEASURING, TARGET)
+    from ..studies.options import Options
 
 
-def only(title: str, *names: str) -> Section:
-    return title, [option for option in OPTIONS.values() if option.name in names]
-
-
-def add_options(parser: ArgumentParser, *sections: Section, without: Collection[str] = ()) -> None:
+def add_options(parser: ArgumentParser, *sections: Section) -> None:
     for title, options in sections:
         group = parser.add_argument_group(title)
         for option in options:
-            if option.name not in without:
-                group.add_argument(option.flag, **_argument(option))
+            group.add_argument(option.flag, **_argument_keywords(option))
 
 
-def _argument(option: Option) -> dict[str, Any]:
+def _argument_keywords(option: Option) -> dict[str, Any]:
+    help = option.help.replace("%", "%%")
     if option.kind is schema.SWITCH:
-        return {"action": "store_true", "help": option.help}
-    metavar, parse, action, help = option.kind.metavar, option.kind.parse, "store", option.help
+        return {"action": "store_true", "help": help}
+    metavar, parse, action = option.kind.metavar, option.kind.parse, "store"
     if option.sweeps:
         parse, action = v.list_of(parse), "extend"
     if option.key:
         # Only a text value can hold an equals sign of its own.
         parse = v.named(parse, last=option.kind.type is not str)
         metavar = f"{option.key}={metavar}"
-    if option.key or option.repeats:
+    if option.key or option.repeats or option.kind is schema.CHANGES:
         action = "append"
     if option.name == "engine":
-        help += f": {', '.join(engines.OFFERED)}"
+        help += f": {', '.join(engines.file_engine_names())} (default: by the model's suffix)"
+    if option.name == "on":
+        help += f": {', '.join(TARGETS)}"
     return {"metavar": metavar, "type": parse, "action": action, "help": help}
 
 
@@ -82,28 +68,29 @@ def add_formats(parser: ArgumentParser, with_label: bool = True) -> None:
         help="figures for a service that tracks them: bencher or github-benchmark",
     )
     if with_label:
-        group.add_argument(schema.LABEL.flag, **_argument(schema.LABEL))
+        group.add_argument(schema.LABEL.flag, **_argument_keywords(schema.LABEL))
 
 
 def options_from(arguments: Namespace, **defaults: Any) -> Options:
-    from ..options import parse_options
+    from ..studies.options import parse_options
 
     return parse_options(defaults | given_options(arguments))
 
 
-def given_options(arguments: Namespace) -> dict[str, Any]:
+def given_options(arguments: Namespace, options: Mapping[str, Option] = OPTIONS) -> dict[str, Any]:
     given = {}
-    for name, option in OPTIONS.items():
+    for name, option in options.items():
         if (value := getattr(arguments, name, None)) is not None:
-            value = list(_with_whole_names(value)) if name == "input" else value
+            value = list(_with_rejoined_names(value)) if name == "input" else value
             given[name] = _by_key(option, value) if option.key else value
     return given
 
 
-def _with_whole_names(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """An input's name may hold an equals sign, and the flag was split at the first.
+def _with_rejoined_names(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Repairs INPUT=VALUE pairs whose name contains `=`, since the flag was split at the first.
 
-    The planner mends that, once it knows the names. These two cases cannot wait for it.
+    The planner does this in general, once it knows the inputs' names. Two cases must be repaired
+    before then: a name that now seems to be given twice, and a value that names a file.
     """
     counts = Counter(name for name, _ in pairs)
     for name, text in pairs:

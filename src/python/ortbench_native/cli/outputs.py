@@ -1,4 +1,4 @@
-"""Where a report goes: checked before measuring, and written whole afterwards."""
+"""A command's output files, which are checked before measuring and written afterwards."""
 
 import sys
 from argparse import Namespace
@@ -9,19 +9,23 @@ from pathlib import Path
 from ..core.errors import BenchmarkError, UsageError
 from ..core.files import is_stream, write_atomically
 from ..core.text import listing
-from ..records import Report
 from ..report import formats, terminal
 from ..report.document import Line
-from ..report.views import view_of
-from ..store.superseded import replace_result_file
-from .protection import check_writable, files_in_options, sole_writer
+from ..report.sections.bound import bound_verdicts
+from ..results.records import Report
+from ..results.superseded import replace_result_file
+from ..studies.protection import check_not_read, check_writable, files_in_options, sole_writer
+from ..studies.views import view_of
 from .status import FAILED, OK
 
-_SAME_PLACE = "two formats would go to the same place; give each a file of its own"
+_SAME_DESTINATION_MESSAGE = "two formats would go to the same place; give each a file of its own"
 
 
-def _wanted(arguments: Namespace) -> dict[str, str]:
-    """The result file comes first, since every other format can be made from it."""
+def _requested_outputs(arguments: Namespace) -> dict[str, str]:
+    """Returns the destination of each requested format.
+
+    The result file comes first, since every other format can be made from it.
+    """
     names = dict.fromkeys(["json", *formats.summaries()])
     wanted = {name: text for name in names if (text := getattr(arguments, name)) is not None}
     for name, text in arguments.export or ():
@@ -41,13 +45,14 @@ class Outputs:
     def __init__(
         self, arguments: Namespace, protected: Iterable[str], shows_answer: bool = True
     ) -> None:
-        self._shows_answer, wanted = shows_answer, _wanted(arguments)
-        self._inputs, self._taken = [*protected, *files_in_options(arguments)], set[Path]()
+        self._shows_answer, wanted = shows_answer, _requested_outputs(arguments)
+        self._inputs, self._taken = [*protected, *files_in_options(vars(arguments))], set[Path]()
+        self._flags: dict[Path, str] = {}  # the flag that named each output file
         self._cleanup: ExitStack = arguments.cleanup
         self._writes = not getattr(arguments, "dry_run", False)
         self._piped = [each for each, text in wanted.items() if text in ("-", "/dev/stdout")]
         if len(self._piped) > 1:
-            raise UsageError(_SAME_PLACE)
+            raise UsageError(_SAME_DESTINATION_MESSAGE)
         self.files = {
             each: self.another(_flag_of(each), text)
             for each, text in wanted.items()
@@ -55,12 +60,20 @@ class Outputs:
         }
         self.result_file = self.files.get("json")
 
+    def protect(self, names: Iterable[str]) -> None:
+        """Adds files that the command reads, and checks that no output would overwrite them."""
+        new_names = [name for name in names if name not in self._inputs]
+        self._inputs += new_names
+        for path, flag in self._flags.items():
+            check_not_read(flag, path, new_names)
+
     def another(self, flag: str, text: str) -> Path:
-        """Checks a file that the command is to write, and keeps other commands from it."""
+        """Checks a file that the command will write, and locks it against other commands."""
         path = check_writable(flag, text, self._inputs, is_result=flag == "--json")
         if path.resolve() in self._taken and not is_stream(path):
-            raise UsageError(_SAME_PLACE)
+            raise UsageError(_SAME_DESTINATION_MESSAGE)
         self._taken.add(path.resolve())
+        self._flags[path] = flag
         self.reserve(path)
         return path
 
@@ -75,15 +88,18 @@ class Outputs:
     def deliver(
         self, *reports: Report, already_saved: Path | None = None, sources: Sequence[Report] = ()
     ) -> int:
-        """Returns the exit status. If one file cannot be written, the others still are.
+        """Writes and shows the reports, and returns the exit status.
 
-        Where the reports were derived from `sources`, the formats for programs hold those.
+        If one file cannot be written, the others still are. If the reports were derived from
+        `sources`, the machine-readable formats (CSV and the exports) hold the sources instead.
         """
         failures, notes, views = [], [], list(map(view_of, reports))
 
         def render(name: str) -> bytes:
             is_for_programs = name in ("csv", *formats.EXPORTS)
-            return formats.render(name, *(sources if sources and is_for_programs else reports))
+            return formats.render(
+                name, *(map(view_of, sources) if sources and is_for_programs else views)
+            )
 
         for wanted, path in self.files.items():
             if path != already_saved:
@@ -96,15 +112,12 @@ class Outputs:
                     failures.append(Line(f"error: {error}", "error"))
         if self._piped:
             sys.stdout.buffer.write(render(self._piped[0]))
+            # They decide the exit status, so they are not left out with the rest of the answer.
+            notes += [line for each in reports for line in bound_verdicts(each.results)]
         elif self._shows_answer:
             terminal.show((part for view in views for part in view.answer()), sys.stdout)
         sys.stdout.flush()
         problems = [line for view in views for line in view.problems()]
         gates = [line for view in views for line in view.gate_lines()]
         terminal.show([*problems, *notes, *failures, *gates], sys.stderr)
-        return FAILED if failures or any(map(_has_failures, reports)) else OK
-
-
-def _has_failures(report: Report) -> bool:
-    has_failed = any(row.status != "ok" for row in report.results)
-    return has_failed or any(variant.error for variant in report.variants)
+        return FAILED if failures or any(each.has_failures for each in reports) else OK

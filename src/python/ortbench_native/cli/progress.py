@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from ..core.text import printable, size
-from ..measure.events import Advanced, Event, Finished, Judged, Sink, Started, Transferred, ignore
+from ..results.events import Advanced, Event, Finished, Judged, Sink, Started, Transferred, ignore
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -48,7 +48,7 @@ class _ProgressSink:
     def __init__(self, bar: Progress) -> None:
         self._bar, self._task = bar, bar.add_task("", total=1, note="")
         self._label, self._done, self._total, self._resumed = "", 0, 1, 0
-        self._began, self._drawn = time.monotonic(), 0.0
+        self._began, self._last_drawn_at = time.monotonic(), 0.0
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started):
@@ -70,14 +70,16 @@ class _ProgressSink:
         done = self._done + min(share, 1)
         note = f"{self._done + 1}/{self._total} " if self._total > 1 else ""
         if done - self._resumed > 0.1:
-            left = (time.monotonic() - self._began) / (done - self._resumed) * (self._total - done)
-            note += f"{timedelta(seconds=round(left))} left"
+            seconds_left = (
+                (time.monotonic() - self._began) / (done - self._resumed) * (self._total - done)
+            )
+            note += f"{timedelta(seconds=round(seconds_left))} left"
         self._draw(self._label, done / self._total, note)
 
     def _draw(self, label: str, share: float, note: str) -> None:
-        if time.monotonic() - self._drawn < _REDRAW_S:
+        if time.monotonic() - self._last_drawn_at < _REDRAW_S:
             return
-        self._drawn = time.monotonic()
+        self._last_drawn_at = time.monotonic()
         self._bar.update(self._task, description=printable(label)[-36:], completed=share, note=note)
         with suppress(OSError):
             self._bar.start()

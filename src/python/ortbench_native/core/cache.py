@@ -1,4 +1,4 @@
-"""The cache: a folder that holds only what we made, so that any of it may be deleted."""
+"""The cache folder. It holds only files that ortbench made, so any of them may be deleted."""
 
 import os
 import shutil
@@ -7,17 +7,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
+
 from .errors import BenchmarkError
 from .files import user_path
 
-OUR_SIGN = "made-by-ortbench"  # in the cache, which is also our folder when this is a device
+# Marks the cache as made by ortbench. When this machine is used as a device, the same folder is our
+# working folder, and the host checks for this marker.
+OUR_SIGN = "made-by-ortbench"
 KEPT_DAYS = 30
-_USES = ".used"  # a folder of empty files, since touching a model would make it look replaced
+# Holds an empty file for each entry, whose modification time records the entry's last use. Touching
+# a cached model itself would make it look as if it had been replaced.
+_LAST_USE_FOLDER = ".used"
 
 
 class Section(NamedTuple):
     contents: str
-    is_private: bool = True  # it may hold the user's models or data
+    is_private: bool = True  # only the owner may read it, as it may hold the user's models or data
 
 
 SECTIONS = {
@@ -39,20 +45,20 @@ SECTIONS = {
 
 def cache_root() -> Path:
     if chosen := os.environ.get("ORTBENCH_CACHE"):
-        return user_path(Path(chosen, "ortbench-cache")).absolute()  # the user's files may be there
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
-    return user_path(Path(base, "ortbench_native")).absolute()
+        # A subfolder, because the chosen folder may also hold the user's own files.
+        return user_path(Path(chosen, "ortbench-cache")).absolute()
+    return platformdirs.user_cache_path("ortbench_native", appauthor=False, opinion=False)
 
 
 def cache_folder(section: str) -> Path:
     folder = cache_root() / section
     try:
-        if not (folder / _USES).is_dir():
+        if not (folder / _LAST_USE_FOLDER).is_dir():
             folder.with_name(OUR_SIGN).mkdir(parents=True, exist_ok=True)
             folder.mkdir(exist_ok=True)
             if SECTIONS[section].is_private:
                 folder.chmod(0o700)
-            (folder / _USES).mkdir(exist_ok=True)
+            (folder / _LAST_USE_FOLDER).mkdir(exist_ok=True)
     except OSError as error:
         raise BenchmarkError(
             f"cannot make the cache folder {folder} ({error.strerror}); "
@@ -62,17 +68,20 @@ def cache_folder(section: str) -> Path:
 
 
 def cache_entry(section: str, name: str) -> Path:
-    """Notes that the entry is in use. A new one first clears out those that no longer are."""
+    """Returns the path of an entry, and records its use.
+
+    If the entry is new, the section's expired entries are removed first.
+    """
     path = cache_folder(section) / name
-    with suppress(OSError):  # a cache that is read-only still serves
+    with suppress(OSError):  # a read-only cache is still usable
         if not path.exists():
             _remove_unused(section)
-        (path.parent / _USES / name).touch()
+        (path.parent / _LAST_USE_FOLDER / name).touch()
     return path
 
 
 def entries_of(section: str) -> list[Path]:
-    return [path for path in (cache_root() / section).glob("*") if path.name != _USES]
+    return [path for path in (cache_root() / section).glob("*") if path.name != _LAST_USE_FOLDER]
 
 
 def remove_entry(path: Path) -> None:
@@ -80,14 +89,14 @@ def remove_entry(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-    (path.parent / _USES / path.name).unlink(missing_ok=True)
+    (path.parent / _LAST_USE_FOLDER / path.name).unlink(missing_ok=True)
 
 
 def _remove_unused(section: str) -> None:
     oldest_kept = time.time() - KEPT_DAYS * 24 * 3600
     for path in entries_of(section):
-        use = path.parent / _USES / path.name
+        last_use = path.parent / _LAST_USE_FOLDER / path.name
         with suppress(OSError):
-            used_at = use.stat().st_mtime if use.exists() else 0
+            used_at = last_use.stat().st_mtime if last_use.exists() else 0
             if max(path.lstat().st_mtime, used_at) < oldest_kept:
                 remove_entry(path)

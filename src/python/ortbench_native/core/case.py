@@ -8,13 +8,16 @@ TENSOR_FILE_SUFFIXES = (".npy", ".pb")
 
 
 class Generation(Struct, frozen=True, kw_only=True):
-    """A length that is None takes its default, within the model's context."""
+    """A request to generate tokens.
+
+    A length of None means the default length, limited to what fits in the model's context.
+    """
 
     prompt: int | None = None
     tokens: int | None = None
     depth: int = 0
     text: str | None = None
-    companions: dict[str, str] = field(default_factory=dict)  # its other files, by their roles
+    companions: dict[str, str] = field(default_factory=dict)  # other model files, by role
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -29,14 +32,18 @@ class Workload(Struct, frozen=True, kw_only=True):
     rtol: float = 1e-3
     atol: float = 1e-7
     tags: dict[str, str] = field(default_factory=dict)  # a suite's own labels for the case
-    phase: str | None = None  # of a decoder's single call
-    feedback: dict[str, str] = field(default_factory=dict)  # from an output to an input
+    phase: str | None = None  # prefill or decode, when a single call of a decoder is timed
+    # Maps an output to the input that it feeds.
+    feedback: dict[str, str] = field(default_factory=dict)
     no_feedback: bool = False
-    chunk: float | None = None  # the real seconds that one run stands for
-    generation: Generation | None = None  # a sample is then a whole generation
-    replacements: dict[str, str] = field(default_factory=dict)  # of a recording's models
-    own_settings: tuple[str, ...] = ()  # those that each of a recording's models keeps as recorded
-    tokenizer: str | None = None  # this and the rest say how to read the data
+    chunk: float | None = None  # the seconds of real time that one run processes
+    generation: Generation | None = None  # if set, one sample is a whole generation
+    # Maps a recorded model to the model that replaces it.
+    replacements: dict[str, str] = field(default_factory=dict)
+    # The names of the settings for which each recorded model keeps its recorded value.
+    own_settings: tuple[str, ...] = ()
+    # The remaining fields say how to read the data.
+    tokenizer: str | None = None
     image_size: tuple[int, ...] | None = None
     image_layout: str | None = None
     image_scale: str | None = None
@@ -50,18 +57,18 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """What to call the model. A suite may know a better name than its file's."""
+        """The model's display name. A suite may have a better one than the file's name."""
         return self.model
 
     def labels(self) -> dict[str, str]:
-        """What tells this case from the others of its suite."""
+        """Returns the labels that distinguish this case from the others in its suite."""
         asked = self.generation or Generation()
         sizes = {"prompt": asked.prompt, "tokens": asked.tokens, "depth": asked.depth}
         given = {"phase": self.phase, "with": ", ".join(self.replacements.values()), **sizes}
         return self.tags | {name: str(value) for name, value in given.items() if value}
 
     def inputs_asked(self) -> tuple[object, ...]:
-        """The sizes in which a side of a comparison may differ from the baseline."""
+        """Returns the requested input sizes, in which a side may differ from the baseline."""
         return self.batch, self.dims, self.shapes, self.phase
 
     @property
@@ -94,14 +101,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     rate: float | None = None
     provider: str = "cpu"
     provider_options: dict[str, str] = field(default_factory=dict)
-    tensors: str | None = None  # copied, pinned or resident; None on the CPU, where nothing moves
+    tensors: str | None = None  # copied, pinned or resident; None on the CPU, which copies nothing
     reuse_outputs: bool = True  # outputs of a fixed shape stay allocated between runs
     saved_optimized: bool = False  # the optimised model is saved first, and that file is timed
     run_config: dict[str, str] = field(default_factory=dict)
     free_dims: dict[str, int] = field(default_factory=dict)
     free_denotations: dict[str, int] = field(default_factory=dict)
     pool: str = "own"  # or shared, where all sessions of a process use one thread pool
-    cache: str | None = None  # of a generation: shared or growing; None for the model's own way
+    # A generation's KV cache: shared or growing; None for the model's default.
+    cache: str | None = None
     graph: bool | None = None  # capture and replay; None leaves the choice to the provider
     flush_l2: bool = False
 
@@ -116,7 +124,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """Whatever is None is decided while measuring."""
+    """How to measure a case. A field that is None is decided during the measurement."""
 
     runs: int | None = None
     duration: float | None = None

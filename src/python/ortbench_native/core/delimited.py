@@ -1,4 +1,4 @@
-"""The delimiter of a CSV or TSV file."""
+"""Detects the delimiter of a CSV or TSV file."""
 
 import io
 
@@ -7,7 +7,7 @@ SAMPLE_CHARACTERS = 100_000
 
 
 def delimiter_of(text: str) -> str:
-    """Judges by the start of the text."""
+    """Returns the delimiter, as detected from the start of the text."""
     sample = "".join(io.StringIO(text, newline=None).readlines(SAMPLE_CHARACTERS)).replace("\0", "")
     candidates = [each for each in _DELIMITERS if each in sample] or [","]
     if len(candidates) == 1:

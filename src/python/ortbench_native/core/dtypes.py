@@ -14,7 +14,7 @@ class DType(NamedTuple):
 
     @property
     def onnx_number(self) -> int:
-        """In ONNX files, which order the newest types differently."""
+        """The type's number in ONNX files, which differs from the C API's for the newest types."""
         return {"float8_e8m0fnu": 24, "uint2": 25, "int2": 26}.get(self.name, self.number)
 
     @property
@@ -26,7 +26,9 @@ class DType(NamedTuple):
         """The least and greatest value of an integral type."""
         if self.family == "int":
             return -(1 << (self.bits - 1)), (1 << (self.bits - 1)) - 1
-        return 0, 1 if self.family == "bool" else (1 << self.bits) - 1
+        if self.family == "bool":
+            return 0, 1
+        return 0, (1 << self.bits) - 1
 
     def byte_size(self, count: int) -> int:
         return (count * self.bits + 7) // 8

@@ -26,7 +26,7 @@ class TargetLost(BenchmarkError):
 class GateError(BenchmarkError):
     """A comparison was not shown to keep its limits."""
 
-    report: Any  # the Report; the records lie above this module
+    report: Any  # a Report, which this layer may not import
 
 
 class NothingPaired(UsageError):
@@ -34,12 +34,15 @@ class NothingPaired(UsageError):
 
 
 class NoBatchAxis(UsageError):
-    """A batch size was asked of a model that has none to set."""
+    """A batch size was requested for a model that has no batch axis to set."""
 
 
 @contextmanager
 def errors_about(subject: object, kind: type[BenchmarkError] | None = None) -> Iterator[None]:
-    """Starts the message of any error with its subject. With `kind`, it becomes one of those."""
+    """Prefixes the message of any BenchmarkError with `subject`.
+
+    If `kind` is given, the error is raised again as that type.
+    """
     try:
         yield
     except BenchmarkError as error:

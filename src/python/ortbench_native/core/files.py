@@ -1,4 +1,4 @@
-"""Reading and hashing files, and writing a file so that it is whole or untouched."""
+"""Reads and hashes files, and writes them atomically."""
 
 import hashlib
 import os
@@ -16,11 +16,14 @@ NEVER_OVERWRITTEN = (
     ".onnx", ".ort", ".onnx_data", ".data", ".bin", ".pb", ".npy", ".npz", ".safetensors",
     ".pdmodel", ".pdiparams", ".nb", ".so", ".dll", ".dylib",
 )  # fmt: skip
-_inputs: set[str] = set()  # the stamps of the files that this process has read as inputs
+_input_stamps: set[str] = set()  # the stamps of the files that this process has read as inputs
 
 
 def user_path(text: str | Path) -> Path:
-    """With `~` expanded. Path's own method raises where `~name` is nobody's."""
+    """Returns the path with `~` expanded.
+
+    Path.expanduser is not used, because it raises an error for `~name` if there is no such user.
+    """
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -33,21 +36,24 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def refuse_lfs_pointer(path: Path, kind: type[BenchmarkError] = BenchmarkError) -> None:
-    """A clone without Git LFS has a short text in place of each large file."""
-    with suppress(OSError):  # whoever reads the file reports that
+    """Raises an error if the file is a Git LFS pointer.
+
+    In a clone made without Git LFS, such a short text file replaces each large file.
+    """
+    with suppress(OSError):  # the code that reads the file reports such errors
         is_small = path.is_file() and path.stat().st_size < 1024
         if is_small and path.read_bytes().startswith(LFS_POINTER_START):
             raise kind(f"{path} is a Git LFS pointer, not the file itself; run 'git lfs pull'")
 
 
 def check_input(path: Path, kind: type[BenchmarkError] = BenchmarkError) -> None:
-    """Call this before opening a user's file. From then on, nothing is written over it."""
+    """Checks a user's file before it is opened, and protects it from being overwritten later."""
     refuse_lfs_pointer(path, kind)
-    _inputs.update(map(repr, stamp_of([path])))
+    _input_stamps.update(map(repr, stamp_of([path])))
 
 
 def is_stream(path: Path) -> bool:
-    """True of a device or a pipe, such as /dev/null, which must never be replaced."""
+    """Returns whether the path is a device or pipe, such as /dev/null, which is never replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
@@ -55,7 +61,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         if is_stream(path):
             path.write_bytes(content)
-        elif not _inputs.isdisjoint(map(repr, stamp_of([path]))):
+        elif not _input_stamps.isdisjoint(map(repr, stamp_of([path]))):
             raise BenchmarkError(f"{path} was read as an input, so it is kept; give another name")
         else:
             _replace(path.resolve(), content)
@@ -83,7 +89,10 @@ def _replace(path: Path, content: bytes) -> None:
 
 @contextmanager
 def drafted_folder(folder: Path) -> Iterator[Path]:
-    """An empty draft that becomes `folder` once filled. The draft's parent is scratch space."""
+    """Yields an empty folder to fill, and then renames it to `folder`.
+
+    The caller may use the yielded folder's parent for temporary files.
+    """
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         yield draft
@@ -95,7 +104,7 @@ def drafted_folder(folder: Path) -> Iterator[Path]:
 
 
 def sha256_of(files: Iterable[Path]) -> str:
-    """Of the files' contents, one after the other."""
+    """Returns the SHA-256 of the files' concatenated contents."""
     digest = hashlib.sha256()
     for path in files:
         try:
@@ -108,10 +117,10 @@ def sha256_of(files: Iterable[Path]) -> str:
 
 
 def stamp_of(files: Iterable[Path]) -> list[object]:
-    """Changes whenever one of the files is written, replaced or removed."""
+    """Returns a value that changes whenever one of the files is written, replaced or removed."""
     found: list[object] = []
     for path in files:
         with suppress(OSError):
-            facts = path.stat()
-            found.append((facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+            stat = path.stat()
+            found.append((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     return found

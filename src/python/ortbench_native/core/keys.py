@@ -13,13 +13,13 @@ from .provider_names import is_library
 
 
 def short_hash(value: object) -> str:
-    """Hashes canonical JSON, in which the order of a dictionary does not count."""
+    """Hashes the value as canonical JSON, so the order of a dictionary's keys does not matter."""
     plain = msgspec.to_builtins(value, enc_hook=str)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def plain_path(text: str) -> str:
-    """Drops `./` and doubled slashes. `..` stays, since it may follow a link."""
+    """Drops `./` and doubled slashes. `..` is kept, since it may follow a symbolic link."""
     return PurePath(text).as_posix()
 
 
@@ -46,7 +46,10 @@ def with_paths(case: Case, change: Callable[[str], str]) -> Case:
 
 
 def case_key(case: Case) -> str:
-    """Defaults are left out, so that adding a setting changes no existing key."""
+    """Returns a hash of the case.
+
+    Fields that have their default value are left out, so adding a setting changes no existing key.
+    """
     case = with_paths(case, plain_path)
     settings = replace(case.settings, custom_ops=tuple(sorted(case.settings.custom_ops)))
     return short_hash([
@@ -57,11 +60,11 @@ def case_key(case: Case) -> str:
 
 
 def _changed_fields(record: msgspec.Struct, default: msgspec.Struct) -> dict[str, object]:
-    usual = asdict(default)
-    return {name: value for name, value in asdict(record).items() if value != usual[name]}
+    defaults = asdict(default)
+    return {name: value for name, value in asdict(record).items() if value != defaults[name]}
 
 
-def row_ids(cases: Sequence[Case], fingerprints: object, salt: object) -> list[str]:
-    """The ids of a group's rows. They change with anything that could change its results."""
-    group = short_hash([list(map(case_key, cases)), fingerprints, salt])
-    return [short_hash([group, place]) for place in range(len(cases))]
+def row_ids(cases: Sequence[Case], fingerprints: object, extra_key: object) -> list[str]:
+    """Returns the ids of a group's rows, which change with anything that could affect results."""
+    group = short_hash([list(map(case_key, cases)), fingerprints, extra_key])
+    return [short_hash([group, index]) for index in range(len(cases))]

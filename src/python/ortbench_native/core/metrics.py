@@ -1,4 +1,7 @@
-"""Every metric. Most are worked out from one block, so that they can be paired and compared."""
+"""The table of metrics.
+
+Most metrics are computed from a single block, so that the sides' blocks can be compared in pairs.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -12,11 +15,13 @@ class Block(NamedTuple):
     total_ns: int  # the sum of the samples
     elapsed_ns: int
     cpu_ns: int
-    service_ns: int  # the time inside Run; under --rate, the samples also hold the wait
+    service_ns: int  # the time inside Run; with --rate, the samples also include the queueing time
     runs_per_s: float
     unserved: int = 0
-    parts: Mapping[str, memoryview] = {}  # by name, a part of each sample, such as a phase
-    reference_ns: int | None = None  # of the reference workload, which follows some blocks
+    # The time of each named part of the samples, such as a phase.
+    parts: Mapping[str, memoryview] = {}
+    # The time of the reference workload, which runs after some blocks.
+    reference_ns: int | None = None
 
     @property
     def runs(self) -> int:
@@ -33,8 +38,9 @@ class Metric(NamedTuple):
     of_block: Callable[[Block], float | None]  # None where the block did not measure it
     higher_is_better: bool = False
     in_sweeps: bool = True  # False where a sweep's table has a similar column already
-    follows: str | None = None  # the metric that this one is worked out from, and compared by
-    needs: Need | None = None  # without which no comparison has it
+    # The metric from which this one is derived, and which is compared in its place.
+    follows: str | None = None
+    needs: Need | None = None  # what a comparison requires in order to use this metric
 
 
 def mean_of_part(name: str) -> Callable[[Block], float | None]:
@@ -49,24 +55,25 @@ def _step_ns(block: Block) -> float | None:
     return sum(steps) / len(steps) if (steps := block.parts.get("step")) else None
 
 
-def _no_block(block: Block) -> None:
+def _not_per_block(block: Block) -> None:
     return None
 
 
-def _of_result(
+def _result_metric(
     name: str, title: str, unit: str, follows: str | None = None, needs: Need | None = None
 ) -> Metric:
-    """A metric that only a whole result gives."""
+    """Makes a metric that is computed from a whole result, and not from a single block."""
     is_rate = unit.endswith(("/s", "streams"))
-    return Metric(name, title, unit, _no_block, is_rate, follows=follows, needs=needs)
+    return Metric(name, title, unit, _not_per_block, is_rate, follows=follows, needs=needs)
 
 
-# A result has fields of its own for these three, so they are only used to compare.
+# A result stores these three in fields of their own, so these entries are used only for
+# comparisons.
 MEDIAN = Metric("median", "Median", "ns", lambda block: block.median_ns)
 MEAN = Metric("mean", "Mean", "ns", lambda block: block.total_ns / block.runs)
 TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9 / block.runs_per_s)
 
-MAX_RATE = _of_result("max_rate_per_s", "Highest rate", "arrivals/s", needs="saved results")
+MAX_RATE = _result_metric("max_rate_per_s", "Highest rate", "arrivals/s", needs="saved results")
 
 # A result records each of these that its blocks measured, and every view shows it.
 METRICS = (
@@ -80,26 +87,26 @@ METRICS = (
     Metric("ttft_ns", "Time to first token", "ns", mean_of_part("first_token"), needs="generation"),
     Metric("encoder_ns", "Encoder time", "ns", _encoder_ns, needs="generation"),
     Metric("decode_step_ns", "Decode step time", "ns", _step_ns, needs="generation"),
-    _of_result("decode_step_p50_ns", "Decode step p50", "ns", needs="generation"),
-    _of_result("decode_step_p99_ns", "Decode step p99", "ns", needs="generation"),
-    _of_result("prefill_tokens_per_s", "Prefill rate", "tokens/s", "ttft_ns"),
-    _of_result("decode_tokens_per_s", "Decode rate", "tokens/s", "decode_step_ns"),
-    _of_result("real_time_factor", "Real-time factor", "", "mean"),
-    _of_result("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
+    _result_metric("decode_step_p50_ns", "Decode step p50", "ns", needs="generation"),
+    _result_metric("decode_step_p99_ns", "Decode step p99", "ns", needs="generation"),
+    _result_metric("prefill_tokens_per_s", "Prefill rate", "tokens/s", "ttft_ns"),
+    _result_metric("decode_tokens_per_s", "Decode rate", "tokens/s", "decode_step_ns"),
+    _result_metric("real_time_factor", "Real-time factor", "", "mean"),
+    _result_metric("streams_per_core", "Live streams per core", "streams", "cpu_ns"),
     MAX_RATE,
-    _of_result("gpu_memory_bytes", "GPU memory", "bytes", needs="saved results"),
-    _of_result("energy_j", "Energy per run", "J", needs="saved results"),
-    _of_result("energy_per_token_j", "Energy per token", "J", needs="saved results"),
+    _result_metric("gpu_memory_bytes", "GPU memory", "bytes", needs="saved results"),
+    _result_metric("energy_j", "Energy per run", "J", needs="saved results"),
+    _result_metric("energy_per_token_j", "Energy per token", "J", needs="saved results"),
 )
 
 
 def is_of_blocks(name: str) -> bool:
     metric = named(name)
-    return metric is not None and metric.of_block is not _no_block
+    return metric is not None and metric.of_block is not _not_per_block
 
 
 def named(name: str) -> Metric | None:
-    """Returns None for a percentile, which one block cannot give."""
+    """Returns the metric with this name, or None. Percentiles have no entry in the table."""
     return {each.name: each for each in (MEDIAN, MEAN, TIME_PER_ITEM, *METRICS)}.get(name)
 
 

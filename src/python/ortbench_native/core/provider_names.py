@@ -1,4 +1,4 @@
-"""The spellings of an execution provider's name."""
+"""Normalises the names of execution providers, and lists which ones use a GPU."""
 
 import re
 

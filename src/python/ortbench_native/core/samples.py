@@ -1,29 +1,34 @@
-"""The user's data as sets of inputs, with what is known of each sample in them."""
+"""The user's data as sets of inputs, with the name, labels and shapes of each sample."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .tensors import Array, InputSet, Shape, Value
 
-_MOST_CHUNK_SETS = 256
+_MAX_SETS_PER_CHUNK = 256
 
 
 class SampleFacts(NamedTuple):
-    name: str  # its file or row
+    name: str  # the file or row that the sample came from
     labels: Mapping[str, Any] = {}  # its columns or arrays that the model does not take
-    shapes: Mapping[str, Shape] = {}  # of each input that its batch has padded, before that
+    # The original shape of each input that was padded to fit the batch.
+    shapes: Mapping[str, Shape] = {}
 
 
 class DataSet(NamedTuple):
     name: str
     feeds: InputSet
     expected: Mapping[str, Value] = {}
-    arrays: Mapping[str, Array] = {}  # those of its file that are neither inputs nor outputs
+    # The arrays in the set's file that are neither inputs nor outputs.
+    arrays: Mapping[str, Array] = {}
     batch: int = 1
-    samples: Sequence[SampleFacts] = ()  # fewer than the batch, where that was filled up
+    samples: Sequence[SampleFacts] = ()  # fewer than `batch` if the batch was padded to its size
 
     def with_rows_as_samples(self, batch: int) -> "DataSet":
-        """For a set that came whole from a file."""
+        """Treats each row of the batch as a sample, if the set does not list its samples yet.
+
+        This is for a set that was read from a file as a whole batch.
+        """
         if self.samples:
             return self
         samples = [SampleFacts(self.name, self.arrays)]
@@ -36,7 +41,7 @@ class DataSet(NamedTuple):
 
 
 def row_of(arrays: Mapping[str, Array], row: int, rows: int) -> dict[str, Array]:
-    """An array that does not have a value for each row belongs to all of them."""
+    """Returns one row of each array. An array that does not have `rows` rows is returned whole."""
     return {
         name: array[row : row + 1] if array.shape[:1] == (rows,) else array
         for name, array in arrays.items()
@@ -44,7 +49,7 @@ def row_of(arrays: Mapping[str, Array], row: int, rows: int) -> dict[str, Array]
 
 
 class AllData(NamedTuple):
-    """Each set is read when it is asked for, so that memory does not grow with the data."""
+    """All the sets of the user's data. Each is read on demand, so memory use stays constant."""
 
     total: int
     read: Callable[[int], DataSet]
@@ -56,12 +61,12 @@ class AllData(NamedTuple):
 def in_chunks(
     sets: Iterable[DataSet], bytes_of: Callable[[DataSet], int], most_bytes: int = 200_000_000
 ) -> Iterator[list[DataSet]]:
-    """Groups sets, so that a worker is asked seldom and little is in memory at once."""
+    """Groups sets into chunks: large enough to need few worker requests, yet bounded in memory."""
     chunk, size = list[DataSet](), 0
     for each in sets:
         chunk.append(each)
         size += bytes_of(each)
-        if size >= most_bytes or len(chunk) == _MOST_CHUNK_SETS:
+        if size >= most_bytes or len(chunk) == _MAX_SETS_PER_CHUNK:
             yield chunk
             chunk, size = [], 0
     if chunk:

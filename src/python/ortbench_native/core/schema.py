@@ -3,20 +3,21 @@
 It imports nothing heavy, so that `--help` is quick.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import values as v
 
 
 class Kind(NamedTuple):
-    """What one value is: how it is written, and what the Python API accepts for it."""
+    """The type of an option's value: how it is written, and what the Python API accepts for it."""
 
     metavar: str
     parse: Callable[[str], Any]
     type: Any
     limits: dict[str, Any] = {}  # noqa: RUF012  (the arguments of msgspec's Meta; never changed)
-    words: tuple[str, ...] = ()  # that it takes besides values of its type
+    words: tuple[str, ...] = ()  # the words that are accepted in addition to values of `type`
+    hint: str = ""  # appended to the error message for a wrong value
 
 
 class Option(NamedTuple):
@@ -25,8 +26,8 @@ class Option(NamedTuple):
     help: str
     sweeps: bool = False  # it takes a list, and each value gives a case
     repeats: bool = False  # it takes a list, which every case gets whole
-    key: str = ""  # what to call the KEY, where it is written KEY=VALUE
-    field: str = ""  # of the case's record, where that has another name
+    key: str = ""  # the placeholder for KEY, if the option is written KEY=VALUE
+    field: str = ""  # the field in the case's record, if its name is not the option's
     config: Callable[[Any], dict[str, str]] | None = None  # the session config entries it sets
 
     @property
@@ -56,6 +57,10 @@ OPTIMIZATION_LEVELS = {
 }
 SWITCH = Kind("", bool, bool)  # a flag with no value
 ON_OFF = Kind("on|off", v.switch, bool)
+SHARE = Kind("PERCENT", v.share, float, {"ge": 0, "lt": 1}, hint="write 0.01 for 1%")
+BOUND = Kind("p99=20ms", str, str)
+OUTPUT_FILE = Kind("FILE", str, str)
+CHANGES = Kind("'FLAGS'", str, Any)  # the options of a further side: flags, or a dict in Python
 _THREADS = whole(0, 4096)._replace(parse=v.threads)
 _TOLERANCE = Kind("X", v.non_negative, float, {"ge": 0})
 _RATE = Kind("QPS", v.rate, float, {"ge": 0.01, "le": 1e7}, words=("max",))
@@ -99,7 +104,8 @@ INPUTS = (  # the fields of a Workload
     Option("sample_rate", whole(1, 10**6), "for sound: samples per second (default 16000)"),
     Option("replace", text("NEW", min_length=1), "in a recording, use this model in place of that",
            key="OLD", field="replacements"),
-    Option("generate", SWITCH, "generate inputs even where data lies beside the model"),
+    Option("random_inputs", SWITCH, "use random inputs even where data lies beside the model",
+           field="generate"),
     Option("phase", choice("decode", "prefill"), "which call of a decoder (default decode)",
            sweeps=True),
     Option("feedback", text("INPUT"), "feed this output back as that input of the next call",
@@ -122,7 +128,7 @@ SESSION = (  # the fields of Settings
     Option("graph", ON_OFF, "capture the GPU's work once, and replay it in each run", sweeps=True),
     Option("flush_l2", ON_OFF, "on CUDA: empty the L2 cache before each run (default off)",
            sweeps=True),
-    Option("engine", Kind("NAME", str.lower, str), "who calls Run (default native)", sweeps=True),
+    Option("engine", Kind("NAME", str.lower, str), "who calls the model", sweeps=True),
     Option("threads", _THREADS, "intra-op threads, or 'default' for ONNX Runtime's choice",
            sweeps=True),
     Option("inter_threads", _THREADS, "inter-op threads, in parallel mode", sweeps=True),
@@ -166,7 +172,7 @@ MEASURING = (  # the fields of a Plan
     Option("cooldown", seconds(1e5), "stay idle for this long between cases"),
 )
 TARGET = (
-    Option("on", text("PLACE"), "adb[:SERIAL], ssh://[USER@]HOST[:PORT] or dask://HOST:PORT"),
+    Option("on", text("PLACE"), "measure on another machine"),
     Option("abi", text("ABI"), "the device's, such as linux-aarch64 (default: detected)"),
     Option("runner", text("FILE"), "a runner from 'ortbench build-runner' (default: ours)"),
     Option("device_folder", text("FOLDER", pattern=r"^[^\n\0]+\Z"),
@@ -187,7 +193,33 @@ LABEL = Option("label", text("TEXT", min_length=1, max_length=200),
 # fmt: on
 OPTIONS = {option.name: option for option in (*INPUTS, *SESSION, *MEASURING, *TARGET, LABEL)}
 SWEPT_SETTINGS = tuple(option.name for option in SESSION if option.sweeps)
-CHANGEABLE = (  # what a further side of a comparison may have of its own
+CHANGEABLE = (  # the options that a further side of a comparison may override
     *(OPTIONS[name] for name in ("batch", "dim", "shape", "phase", "replace")),
     *SESSION,
 )
+
+
+class Section(NamedTuple):
+    """Options that a command's help shows together."""
+
+    title: str
+    options: Sequence[Option]
+
+    def without(self, *names: str) -> "Section":
+        return Section(self.title, [each for each in self.options if each.name not in names])
+
+
+def only(title: str, *names: str) -> Section:
+    return Section(title, [option for option in OPTIONS.values() if option.name in names])
+
+
+def every_section(without: Sequence[str] = ()) -> list[Section]:
+    """Returns the help sections for inputs, swept and fixed settings, measuring and the target."""
+    sections = (
+        Section("inputs (a comma list of sizes sweeps)", INPUTS),
+        Section("session (a comma list sweeps)", [each for each in SESSION if each.sweeps]),
+        Section("session (the same for every case)", [each for each in SESSION if not each.sweeps]),
+        Section("measuring", MEASURING),
+        Section("measuring elsewhere", TARGET),
+    )
+    return [section.without(*without) for section in sections]

@@ -1,6 +1,7 @@
-"""What goes into a model and comes out of it, and conversions to and from NumPy.
+"""A model's inputs and outputs, and conversions to and from NumPy.
 
-NumPy is imported only where it is used, since that takes longer than a small model's whole run.
+NumPy is imported only in the functions that use it, because the import takes longer than a small
+model's whole run.
 """
 
 from __future__ import annotations
@@ -26,7 +27,10 @@ SEED_MASK = (1 << 64) - 1
 
 
 class Tensor(Struct, frozen=True):
-    """Random within `bounds`, or exactly `contents`; with neither, only a description."""
+    """A tensor with the given `contents`, or with random values within `bounds`.
+
+    With neither, it describes only a type and a shape.
+    """
 
     dtype: str
     shape: Shape
@@ -50,8 +54,8 @@ class Feed(Struct, frozen=True):
     tensors: tuple[Tensor, ...]
     sequence: bool = False
     reason: str = ""
-    is_map: bool = False  # its two tensors are then the keys and the values
-    guessed: bool = False  # a size of it rests on a default alone
+    is_map: bool = False  # if so, the two tensors are the keys and the values
+    guessed: bool = False  # one of its sizes is only a default, not derived from the model
 
 
 InputSet = tuple[Feed, ...]
@@ -104,7 +108,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     import numpy as np
 
     if not DTYPES[name].in_numpy:
-        import ml_dtypes  # noqa: F401  (slow; it teaches NumPy the name)
+        import ml_dtypes  # noqa: F401  (slow to import; registers the type's name with NumPy)
     return np.dtype(object if name == "string" else name)
 
 
@@ -112,7 +116,7 @@ def dtype_of(array: Array) -> DType:
     return _onnx_dtype(array.dtype)
 
 
-@lru_cache  # NumPy works out a dtype's name in Python, which is much of a small fill's time
+@lru_cache  # NumPy computes a dtype's name in Python, which is much of a small fill's time
 def _onnx_dtype(dtype: np.dtype[Any]) -> DType:
     name = "string" if dtype.kind in "OSUT" else dtype.name
     if name not in DTYPES:
@@ -129,14 +133,14 @@ def from_array(array: Array) -> Tensor:
         return Tensor(dtype.name, array.shape, contents=tuple(bytes(text) for text in texts))
     contents = array.astype(numpy_dtype(dtype.name), copy=False).tobytes()
     if dtype.bits < 8:
-        loose = np.frombuffer(contents, np.uint8)[:, None]
-        bits = np.unpackbits(loose, axis=1, count=dtype.bits, bitorder="little")
+        unpacked = np.frombuffer(contents, np.uint8)[:, None]
+        bits = np.unpackbits(unpacked, axis=1, count=dtype.bits, bitorder="little")
         contents = np.packbits(bits, bitorder="little").tobytes()
     return Tensor(dtype.name, array.shape, contents=contents)
 
 
 def to_array(tensor: Tensor) -> Array:
-    """The very values that a worker makes from the same tensor."""
+    """Returns the tensor's values, exactly as a worker generates them from the same tensor."""
     import numpy as np
 
     dtype = DTYPES[tensor.dtype]
@@ -160,7 +164,7 @@ def to_array(tensor: Tensor) -> Array:
 
 
 def as_int64(value: float) -> int:
-    """The core takes a uint64 as its bit pattern."""
+    """Reinterprets a uint64 as the int64 with the same bits, which is how the core takes it."""
     return int(value) - (1 << 64) if value >= 1 << 63 else int(value)
 
 
@@ -187,12 +191,17 @@ def fill(
     if not isinstance(array, np.ndarray) or not array.flags.writeable:
         raise BenchmarkError("fill needs a writeable NumPy array; pass a copy")
     dtype = dtype_of(array)
-    usual = dtype.limits if dtype.is_integral else (3, 8) if dtype.family == "string" else (0, 1)
-    bounds = (usual[0] if low is None else low, usual[1] if high is None else high)
+    if dtype.is_integral:
+        defaults = dtype.limits
+    elif dtype.family == "string":
+        defaults = (3, 8)
+    else:
+        defaults = (0, 1)
+    bounds = (defaults[0] if low is None else low, defaults[1] if high is None else high)
     flags = array.flags
-    plain = dtype.bits >= 8 and dtype.family != "string" and array.dtype.isnative
+    is_plain_layout = dtype.bits >= 8 and dtype.family != "string" and array.dtype.isnative
     try:
-        if plain and flags.c_contiguous and flags.aligned:
+        if is_plain_layout and flags.c_contiguous and flags.aligned:
             buffer = np.asarray(array).ravel().view(np.uint8)
             limits = _core_range(dtype, bounds)
             _core.fill(buffer, dtype.number, array.size, limits, seed & SEED_MASK)

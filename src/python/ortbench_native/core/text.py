@@ -1,9 +1,9 @@
-"""Numbers, shapes and users' names as text for people."""
+"""Formats numbers, shapes and user-supplied names for display."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-# Control characters would drive the terminal; surrogates stand for undecodable file names.
+# A terminal would interpret control characters. Surrogates come from undecodable file names.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -30,12 +30,12 @@ def shape_text(shape: Sequence[int | str]) -> str:
 
 
 def axes_text(shape: Sequence[int | str]) -> str:
-    """For shapes that may have named axes, which an `x` would run into."""
+    """Formats a shape as `[batch, 3]`, since an `x` separator is unreadable next to axis names."""
     return f"[{', '.join(str(axis) or '?' for axis in shape)}]"
 
 
 def figure(value: float) -> str:
-    """Three significant digits, or all of the whole ones."""
+    """Formats a number with three significant digits, or as an integer if it is 100 or more."""
     for decimals, below in ((2, 9.995), (1, 99.95)):
         if 0.9995 <= abs(value) < below:
             return f"{value:.{decimals}f}"
@@ -59,10 +59,11 @@ def size(byte_count: float) -> str:
 
 
 def difference(ratio: float, words: tuple[str, str] = ("faster", "slower")) -> str:
-    """A ratio of times in the one form that is used everywhere, such as "1.50× faster"."""
+    """Formats a ratio of times in the form that all reports use, such as "1.50× faster"."""
     factor = max(ratio, 1 / ratio)
     digits = next((n for n in (2, 3) if factor - 1 >= 10 ** (1 - n)), 4)
-    return f"{factor:,.{digits}f}× {words[ratio > 1]}"
+    word = words[1] if ratio > 1 else words[0]
+    return f"{factor:,.{digits}f}× {word}"
 
 
 def natural_key(text: str) -> list[tuple[str, int]]:

@@ -17,7 +17,7 @@ def decoded(content: bytes) -> str:
 
 @contextmanager
 def opened_text(path: Path) -> Iterator[TextIO]:
-    """Every kind of line end is read as a line feed."""
+    """Opens a user's text file. Every kind of line ending is read as a line feed."""
     check_input(path, UsageError)
     try:
         with path.open("rb") as file:

@@ -58,11 +58,8 @@ def seconds(text: str) -> float:
 
 
 def bound(text: str) -> tuple[Any, int]:
-    """Returns a percentile's name, and nanoseconds."""
-    match = re.fullmatch(
-        r"(p50|p90|p95|p99|p99\.?9)(?:<=|<|≤|=)([\d.]+(?:s|ms|us|µs))",
-        "".join(text.lower().split()),
-    )
+    """Parses a bound such as `p99=20ms` into the percentile's name and a time in nanoseconds."""
+    match = re.fullmatch(r"(p50|p90|p95|p99|p99\.9)=([\d.]+(?:s|ms|us|µs))", text.strip())
     if not match:
         raise ArgumentTypeError(f"needs a percentile and a time, such as p99=20ms, not '{text}'")
     return match[1].replace(".", ""), max(1, round(seconds(match[2]) * 1e9))
@@ -75,14 +72,21 @@ def byte_count(text: str) -> int:
 
 
 def share(text: str) -> float:
-    """The sign is required: a bare 0.5 could mean a half or half a percent."""
+    """Parses a percentage as a fraction.
+
+    The % sign is required, because a bare 0.5 could mean either 50% or 0.5%.
+    """
     if not text.strip().endswith("%"):
         raise ArgumentTypeError(f"needs a percentage with its sign, such as 2%, not '{text}'")
     return non_negative(text.strip()[:-1]) / 100
 
 
 def loss_limit(text: str) -> float:
-    """A bare number serves for nats and for 0. From 1 up, it would be a percentage by mistake."""
+    """Parses a percentage, or a bare number below 1.
+
+    Bare numbers are for losses in nats, and for 0. One of 1 or more is refused, because it is
+    probably a percentage whose sign was forgotten.
+    """
     with suppress(ArgumentTypeError):
         if text.strip().endswith("%"):
             return share(text)
@@ -131,7 +135,10 @@ def list_of(parse: Callable[[str], Item]) -> Callable[[str], list[Item]]:
 
 
 def named(parse: Callable[[str], Item], last: bool = False) -> Callable[[str], tuple[str, Item]]:
-    """NAME=VALUE, split at the first sign or, where only the name can hold one, the last."""
+    """Returns a parser of NAME=VALUE, which splits the text at the first `=`.
+
+    With `last`, it splits at the last `=`. Use that where only the name can contain one.
+    """
 
     def parse_pair(text: str) -> tuple[str, Item]:
         name, sign, value = text.rpartition("=") if last else text.partition("=")

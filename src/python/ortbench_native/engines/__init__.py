@@ -1,28 +1,49 @@
-"""An engine is who calls the model. Each module named here has ENGINES, a list of them."""
-
-from __future__ import annotations
+"""The registry of engines. An engine is the code that calls the model."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .engine import Engine
+from ..core.case import Settings
+from .engine import Engine
 
-# The module of each engine that --engine takes, in the order in which `overhead` shows them.
-OFFERED = {
-    "native": "native",
-    "python-binding": "python_binding",
-    "python-iobinding": "python_api",
-    "python": "python_api",
+# Maps each engine to the subpackage whose `ENGINES` list defines it. The `overhead` command shows
+# the engines in this order.
+FOLDERS = {
+    "native": "onnxruntime",
+    "python-binding": "onnxruntime",
+    "python-iobinding": "onnxruntime",
+    "python": "onnxruntime",
+    "torch": "pytorch",
+    "torchscript": "pytorch",
+    "torch2": "pytorch",
 }
-# These do not run ONNX models, so only their suite can choose them.
-PYTORCH = dict.fromkeys(("torch", "torchscript", "torch2"), "pytorch")
 
 
 def find(name: str) -> Engine:
-    """A result file may name an engine of a later release. It is described by its name."""
-    from .engine import Engine
+    """Returns the engine with this name.
 
-    module = (OFFERED | PYTORCH).get(name)
-    known: list[Engine] = import_module(f".{module}", __name__).ENGINES if module else []
-    return next((engine for engine in known if engine.name == name), Engine(name, name))
+    A result file from a later release may name an unknown engine. That gets a placeholder, which
+    has only the name.
+    """
+    if name not in FOLDERS:
+        return Engine(name, name, library=name, loader="")
+    known: list[Engine] = import_module(f".{FOLDERS[name]}", __name__).ENGINES
+    return next(engine for engine in known if engine.name == name)
+
+
+def default() -> Engine:
+    return find(Settings().engine)
+
+
+def every() -> list[Engine]:
+    return list(map(find, FOLDERS))
+
+
+def file_engine_names() -> list[str]:
+    """Returns the names of the engines that read model files. These are the values of --engine."""
+    return [engine.name for engine in every() if engine.suffixes]
+
+
+def for_suffix(model: str) -> Engine:
+    """Returns the first engine that reads files with this suffix, or else the default engine."""
+    readers = (each for each in map(find, FOLDERS) if model.lower().endswith(each.suffixes))
+    return next(readers, default())

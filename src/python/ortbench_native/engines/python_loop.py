@@ -5,9 +5,9 @@ from collections.abc import Callable
 from time import perf_counter_ns, process_time_ns
 
 from .. import _core
+from ..core.errors import BenchmarkError
 from ..core.tensors import Feed, Tensor, dtype_of, from_array
 from ..workers.protocol import Fields, Message, encode, read_feed, tensor_fields
-from . import find
 
 
 class PythonCaller:
@@ -15,10 +15,13 @@ class PythonCaller:
 
     def handle(self, request: bytes) -> bytes:
         message = Message(request)
-        return encode(getattr(self, f"on_{message.text('op')}")(message) or {})
+        handler = getattr(self, f"on_{message.text('op')}", None)
+        if handler is None:
+            raise BenchmarkError(f"this engine does not answer '{message.text('op')}' requests")
+        return encode(handler(message) or {})
 
     def on_preload(self, request: Message) -> None:
-        """Making the caller has imported its library already."""
+        """Does nothing, since constructing the caller has already imported its library."""
 
     def on_reuse(self, request: Message) -> None:
         """By default, every run allocates its outputs."""
@@ -27,7 +30,7 @@ class PythonCaller:
         return {"peak_bytes": _core.peak_memory_bytes()}
 
     def continue_from(self, index: int) -> None:
-        """Makes this set of inputs the next."""
+        """Selects the set of inputs that the next run uses."""
 
     def prepare(self) -> Callable[[], object]:
         """Readies the next run, and returns the call to time."""
@@ -37,16 +40,13 @@ class PythonCaller:
         """Cleans up after a run, and raises if it failed."""
 
 
-def sets_of_only_step(request: Message) -> list[list[Feed]]:
+def input_sets(request: Message) -> list[list[Feed]]:
     """Reads the sets of inputs in a `bind` request."""
-    step, *others = request.messages("step")
-    if others or step.integer("repeat") > 1 or "link" in step:
-        raise ValueError("this engine runs a single call only; use --engine native")
-    return [list(map(read_feed, each.messages("feed"))) for each in step.messages("set")]
+    return [list(map(read_feed, each.messages("feed"))) for each in request.messages("set")]
 
 
 def describe(value: object, contents: bool) -> Fields:
-    """Describes an output as the protocol does."""
+    """Returns the protocol's fields for an output value."""
     import numpy as np
 
     if value is None:
@@ -91,10 +91,8 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
     return reply
 
 
-def serve(name: str) -> int:
-    engine = find(name)
-    assert engine.caller is not None
-    caller = engine.caller()
+def serve_caller(caller: PythonCaller) -> int:
+    """Answers requests until the parent closes our input, and returns the exit status."""
 
     def handle(request: bytes) -> bytes:
         try:
@@ -103,15 +101,11 @@ def serve(name: str) -> int:
                 return encode(_run_block(caller, message))
             if message.text("op") != "open":
                 return caller.handle(request)
-            # The first field of a name is the one read, so this replaces the native clock's cost.
+            # If a key repeats, the first value is read. So this one overrides the native clock's
+            # cost.
             clock_ns = min(-perf_counter_ns() + perf_counter_ns() for _ in range(1000))
             return encode({"clock_ns": clock_ns}) + caller.handle(request)
-        except Exception as error:  # ONNX Runtime's errors have no narrower common base
-            cause = str(error) or type(error).__name__
-            if engine.package and Message(request).text("op") == "open":
-                return encode(
-                    {"error": f"{engine.library} cannot load the model: {cause}", "code": "library"}
-                )
-            return encode({"error": cause, "code": "onnxruntime"})
+        except Exception as error:  # the libraries' errors have no narrower common base
+            return encode({"error": str(error) or type(error).__name__, "code": "engine"})
 
     return _core.serve(handle)

@@ -1,1 +1,1 @@
-"""Workers, and the schedules that drive them."""
+"""Measures groups of cases: the rounds, the stopping rules, the meters and the summary."""

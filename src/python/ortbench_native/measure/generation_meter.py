@@ -4,25 +4,23 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from ..analysis import generation
-from ..analysis.distribution import Distribution, Histogram
 from ..core.errors import BenchmarkError
 from ..core.metrics import Block
 from ..core.tensors import to_array
 from ..core.text import printable
 from ..models.decoders import tokenizer
 from ..models.decoders.files import TOKENIZER
-from ..records import GenerationFigures, MetricValue, Notice, Result, StepTime
+from ..results.records import GenerationFigures, MetricValue, Result, StepTime
+from ..results.warnings import warning
+from ..stats import generation
+from ..stats.distribution import Distribution, Histogram
 from ..workers.worker import Worker
 from ..workloads.program import GenerationPlan
 from .meters import Meter
 from .output_check import OutputCheck
 from .side import Side
 
-_NOT_FINITE = Notice(
-    "non_finite_output",
-    "NaN or infinity in the logits, so its tokens mean nothing; check the export and its precision",
-)
+_NOT_FINITE = warning("non_finite_output", outputs="the logits", is_generated=False)
 
 
 class GenerationCheck(OutputCheck):
@@ -30,7 +28,8 @@ class GenerationCheck(OutputCheck):
         super().check_outputs(worker)
         plan = self.program.generation
         assert plan is not None
-        # The last call took one token. A cache that has only that is not the whole cache.
+        # The last call processed one token. If the cache holds only that token, the model does not
+        # return its whole cache.
         has_steps = plan.request.tokens > 1 and plan.token_bytes
         if has_steps and self.facts["growing_cache_bytes"] == plan.token_bytes:
             raise BenchmarkError(
@@ -76,13 +75,13 @@ class GenerationMeter(Meter):
             )
             for n, (source, calls) in enumerate(zip(side.program.sources, plan.calls, strict=True))
         )
-        request, asked = plan.request, side.case.workload.generation
-        assert asked is not None
-        known = int(request.ids.shape[1])
+        request, options = plan.request, side.case.workload.generation
+        assert options is not None
+        input_tokens = int(request.ids.shape[1])
         if side.case.workload.reads_data:
             ids = ()  # a transcript or an answer would give the data away
         has_text = (
-            ids and TOKENIZER in asked.companions and (asked.text or result.workload.overrides)
+            ids and TOKENIZER in options.companions and (options.text or result.workload.overrides)
         )
         figures = GenerationFigures(
             prompt=request.prompt_tokens,
@@ -93,12 +92,14 @@ class GenerationMeter(Meter):
             cache_bytes=facts["cache_bytes"],
             fixed_cache_bytes=facts["cache_bytes"] - facts["growing_cache_bytes"],
             context=plan.context,
-            all_logits=facts["first_logit_rows"] > 1 if known - request.depth > 1 else None,
+            all_logits=facts["first_logit_rows"] > 1 if input_tokens - request.depth > 1 else None,
             weight_bytes=plan.weight_bytes,
-            step_curve=generation.step_curve([ns / self._runs for ns in self._by_position], known),
+            step_curve=generation.step_curve(
+                [ns / self._runs for ns in self._by_position], input_tokens
+            ),
             steps_timed=self._steps.count,
             own_share=max(1 - sum(step.ns for step in steps) / result.latency_ns.mean, 0),
-            text=tokenizer.decode(asked.companions, ids) if has_text else None,
+            text=tokenizer.decode(options.companions, ids) if has_text else None,
         )
         metrics = result.metrics | self._metrics(result, plan)
         size = sum(source.byte_size for source in side.program.sources)
@@ -106,21 +107,23 @@ class GenerationMeter(Meter):
         return replace(result, generation=figures, metrics=metrics, **fields)
 
     def _metrics(self, result: Result, plan: GenerationPlan) -> dict[str, MetricValue]:
-        request, found = plan.request, {}
+        request, metrics = plan.request, {}
         if prompt := request.prompt_tokens:
             first = result.metrics["ttft_ns"]
-            found["prefill_tokens_per_s"] = generation.rate_of(
+            metrics["prefill_tokens_per_s"] = generation.rate_of(
                 request.batch * prompt, first, "tokens/s"
             )
         if step := result.metrics.get("decode_step_ns"):
-            found["decode_tokens_per_s"] = generation.rate_of(request.batch, step, "tokens/s")
+            metrics["decode_tokens_per_s"] = generation.rate_of(request.batch, step, "tokens/s")
             intervals = self._steps.percentile_intervals(self._processes)
             for name, share in (("p50", 0.5), ("p99", 0.99)):
                 value, interval = self._steps.percentile(share), intervals.get(name)
-                found[f"decode_step_{name}_ns"] = MetricValue(
+                metrics[f"decode_step_{name}_ns"] = MetricValue(
                     value=value, unit="ns", interval=interval
                 )
         if seconds := request.audio_seconds:
             means = [process.mean_ns or 0 for process in result.processes]
-            found["real_time_factor"] = generation.real_time_factor(means, request.batch * seconds)
-        return found
+            metrics["real_time_factor"] = generation.real_time_factor(
+                means, request.batch * seconds
+            )
+        return metrics

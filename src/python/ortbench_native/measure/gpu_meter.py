@@ -4,13 +4,16 @@ from msgspec.structs import replace
 
 from .. import engines
 from ..core.text import printable
-from ..records import Gpu, MetricValue, Result
+from ..results.records import Gpu, MetricValue, Result
 from ..workers.protocol import Message
 from .meters import Meter
 from .side import Side
 
-# The energy counter may move only ten times a second. A case of a few runs does not wait for it.
-_ENERGY_WINDOW_NS, _BRIEF_WINDOW_NS, _BRIEF_PROCESS_NS = 600_000_000, 20_000_000, 100_000_000
+# The energy counter may update only ten times a second, so it needs a long window. A case with only
+# a few runs gets a brief window instead.
+_ENERGY_WINDOW_NS = 600_000_000
+_BRIEF_WINDOW_NS = 20_000_000
+_BRIEF_PROCESS_NS = 100_000_000
 _THROTTLE_REASONS = {
     0x4: "its power cap",
     0x8: "a hardware slowdown",
@@ -27,36 +30,44 @@ class GpuMeter(Meter):
 
     def after_timing(self, side: Side) -> None:
         settings = side.case.settings
-        device = side.resolver.providers(settings).nvidia_device
-        if device is None or self._gpu or engines.find(settings.engine).imports_runtime:
+        accelerator = side.loader.accelerator(settings)
+        device = accelerator.nvidia_device if accelerator else None
+        if device is None or self._gpu or not engines.find(settings.engine).has_native_worker:
             return
         is_brief = side.case.plan.runs and side.tally.timed_ns < _BRIEF_PROCESS_NS
         ns = _BRIEF_WINDOW_NS if is_brief or settings.streams > 1 else _ENERGY_WINDOW_NS
         request = {"op": "watch_gpu", "device": device, "ns": ns}
         reply = side.worker.ask(request, "watching the GPU", side.worker.block_timeout_s(ns))
-        used = {each.integer("pid"): each.integer("bytes") for each in reply.messages("process")}
-        own, others = reply.integer("pid"), None
-        if own in used:  # in a container, NVML may know processes by other numbers
-            self._memory_bytes = used[own] if used[own] >= 0 else None
-            others = sum(_parent_of(pid, side) != _parent_of(own, side) for pid in used)
+        bytes_by_pid = {
+            each.integer("pid"): each.integer("bytes") for each in reply.messages("process")
+        }
+        worker_pid, others = reply.integer("pid"), None
+        if worker_pid in bytes_by_pid:  # inside a container, NVML may report different process ids
+            self._memory_bytes = bytes_by_pid[worker_pid] if bytes_by_pid[worker_pid] >= 0 else None
+            others = sum(
+                _parent_of(pid, side) != _parent_of(worker_pid, side) for pid in bytes_by_pid
+            )
         self._gpu = replace(_gpu_of(reply), other_processes=others)
 
     def annotate(self, result: Result, side: Side) -> Result:
-        found = {}
+        metrics = {}
         if self._memory_bytes:
-            found["gpu_memory_bytes"] = MetricValue(value=self._memory_bytes, unit="bytes")
+            metrics["gpu_memory_bytes"] = MetricValue(value=self._memory_bytes, unit="bytes")
         if self._gpu and self._gpu.power_w and result.latency_ns and result.settings.streams == 1:
             run_ns = result.load.service_mean_ns if result.load else result.latency_ns.mean
             joules = self._gpu.power_w * run_ns / 1e9
-            found["energy_j"] = MetricValue(value=joules, unit="J")
+            metrics["energy_j"] = MetricValue(value=joules, unit="J")
             if plan := side.program.generation:
                 tokens = plan.request.tokens * plan.request.batch
-                found["energy_per_token_j"] = MetricValue(value=joules / tokens, unit="J")
-        return replace(result, gpu=self._gpu, metrics=result.metrics | found)
+                metrics["energy_per_token_j"] = MetricValue(value=joules / tokens, unit="J")
+        return replace(result, gpu=self._gpu, metrics=result.metrics | metrics)
 
 
 def _parent_of(pid: int, side: Side) -> list[str]:
-    """The other sides of a comparison are on the GPU too, and have the same parent."""
+    """Returns the id of a process's parent as a list of one item, or empty if it is unknown.
+
+    The other sides of a comparison use the GPU too, and are recognised by having the same parent.
+    """
     return side.target.read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1:2]
 
 

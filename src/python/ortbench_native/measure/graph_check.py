@@ -1,6 +1,7 @@
-"""Proves that a captured graph's replay really reads its inputs.
+"""Checks that the replay of a captured graph really reads its inputs.
 
-A replay checks nothing, so a wrong binding gives the first answer for ever, and very quickly.
+A replay validates nothing. With a wrong binding it returns the first answer every time, and looks
+very fast.
 """
 
 from collections.abc import Sequence
@@ -13,39 +14,35 @@ from ..core.dtypes import DTYPES
 from ..core.errors import BenchmarkError
 from ..core.tensors import InputSet, Tensor, Value, from_array, to_array
 from ..quality.judge import agreement
-from ..records import Notice
+from ..results.warnings import warning
 from ..workers.worker import Worker
 from ..workloads.program import Program
 from .output_check import OutputCheck
 
-_MOST_SHAPES = 16
-_LOOSE_RTOL = 0.02  # two sessions may choose other kernels
-_FEWEST_TO_SHIFT = 9  # fewer integers may be a shape or a count
-_UNPROVEN = Notice(
-    "replay_unproven",
-    "no other input changed the outputs, so a stale replay could not be told from a true one; "
-    "compare with --graph off",
-)
+_MAX_SHAPES = 16
+_LOOSE_RTOL = 0.02  # two sessions may choose different kernels
+_MIN_ELEMENTS_TO_ROLL = 9  # a smaller integer tensor may hold a shape or a count
+_UNPROVEN = warning("replay_unproven")
 
 
 class GraphCheck(OutputCheck):
-    """Each process changes the inputs in place, and must then give an uncaptured run's outputs."""
+    """Changes the inputs in place in each process, and compares with an uncaptured run."""
 
     def __init__(self, case: Case, program: Program, keep_values: bool = False) -> None:
-        self._proven = program.first_of_each_shape()[:_MOST_SHAPES]
-        spares = tuple(_altered(program.sets[index]) for index in self._proven)
-        steps = (program.steps[0]._replace(spare_sets=spares),)
-        super().__init__(case, program._replace(steps=steps), keep_values)
+        self._checked_sets = program.first_of_each_shape()[:_MAX_SHAPES]
+        spares = tuple(_altered(program.sets[index]) for index in self._checked_sets)
+        super().__init__(case, program._replace(spare_sets=spares), keep_values)
         self._uncaptured: list[Sequence[Value]] = []
 
     def start(self, worker: Worker) -> int:
-        first_run_ns, step, count = super().start(worker), self.program.steps[0], len(self._proven)
+        first_run_ns = super().start(worker)
+        program, count = self.program, len(self._checked_sets)
         if not self._uncaptured:
-            sets = [step.sets[index] for index in self._proven]
-            self._uncaptured = self.run_plainly([*sets, *step.spare_sets], {})
-        for place, index in enumerate(self._proven):
+            sets = [program.sets[index] for index in self._checked_sets]
+            self._uncaptured = self.run_untimed([*sets, *program.spare_sets], {})
+        for place, index in enumerate(self._checked_sets):
             before = worker.probe(self._places[index], contents=True).outputs
-            after = worker.probe(len(step.sets) + place, contents=True).outputs
+            after = worker.probe(len(program.sets) + place, contents=True).outputs
             self._judge((before, after), (self._uncaptured[place], self._uncaptured[count + place]))
         return first_run_ns
 
@@ -58,10 +55,12 @@ class GraphCheck(OutputCheck):
                 "changed, so its time would mean nothing; give --graph off"
             )
         names = [port.name for port in self.program.outputs]
-        one, other = (
+        expected, actual = (
             [dict(zip(names, v, strict=True)) for v in side] for side in (plain, replayed)
         )
-        found = agreement(one, other, max(self.tolerances[0], _LOOSE_RTOL), self.tolerances[1])
+        found = agreement(
+            expected, actual, max(self.tolerances[0], _LOOSE_RTOL), self.tolerances[1]
+        )
         if found.differs and not (found.likeness == "similar" or self.program.source.may_be_random):
             raise BenchmarkError(
                 "the captured graph's outputs are not those of an uncaptured run; give --graph off"
@@ -69,13 +68,15 @@ class GraphCheck(OutputCheck):
 
 
 def _altered(feeds: InputSet) -> InputSet:
-    return tuple(replace(feed, tensors=tuple(map(_other_values, feed.tensors))) for feed in feeds)
+    return tuple(
+        replace(feed, tensors=tuple(map(_with_other_values, feed.tensors))) for feed in feeds
+    )
 
 
-def _other_values(tensor: Tensor) -> Tensor:
-    """They have the same shape, and are as valid as the first ones."""
+def _with_other_values(tensor: Tensor) -> Tensor:
+    """Returns a tensor of the same shape with different, equally valid values, if that is safe."""
     if tensor.bounds is not None:
         return replace(tensor, seed=tensor.seed ^ 1)
-    if DTYPES[tensor.dtype].family != "float" and tensor.count < _FEWEST_TO_SHIFT:
+    if DTYPES[tensor.dtype].family != "float" and tensor.count < _MIN_ELEMENTS_TO_ROLL:
         return tensor
     return from_array(np.roll(to_array(tensor), 1))

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from ..core.errors import TargetLost
 from ..core.metrics import Block
-from ..records import Result
+from ..results.records import Result
 from ..targets.sensors import Reading, conditions_of
+from ..targets.throttling import Throttling
 from ..workers.protocol import Fields
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _SHORTEST_BUSY_READING_S = 0.4  # the system counts CPU time in ticks of 10 ms
 
 
 class Meter:
-    """None of these methods is called while a block is being timed."""
+    """Hooks that collect extra figures. None of them is called while a block is being timed."""
 
     def variables(self) -> dict[str, str]:
         """Returns further environment variables for a new process."""
@@ -33,10 +34,10 @@ class Meter:
         return {}
 
     def add(self, block: Block, lead_in: int) -> None:
-        """Takes each timed block, with the number of untimed runs that came before it."""
+        """Receives each timed block, and the number of untimed runs that preceded it."""
 
     def after_timing(self, side: Side) -> None:
-        """The process's worker is still alive."""
+        """Is called when a process has finished its timed runs, while its worker is still alive."""
 
     def annotate(self, result: Result, side: Side) -> Result:
         return result
@@ -63,14 +64,16 @@ class SensorMeter(Meter):
 
 
 class BusyMeter:
-    """Measures how many cores other programs used while a group was being timed."""
+    """Measures other programs' CPU use, and any throttling, while a group is being timed."""
 
     def __init__(self) -> None:
         self._others_s = self._wall_s = 0.0
         self._start = (0.0, 0.0)
+        self.throttling = self._throttling_at_start = Throttling()
 
     def start(self, sides: Sequence[Side]) -> None:
-        with suppress(TargetLost):  # the next block reports it
+        with suppress(TargetLost):  # the next block reports the lost link
+            self._throttling_at_start = sides[0].target.throttling.read()
             self._start = self._read(sides)
 
     def stop(self, sides: Sequence[Side]) -> None:
@@ -78,6 +81,9 @@ class BusyMeter:
             others_s, wall_s = self._read(sides)
             self._others_s += others_s - self._start[0]
             self._wall_s += wall_s - self._start[1]
+            now = sides[0].target.throttling.read()
+            readings = zip(self.throttling, self._throttling_at_start, now, strict=True)
+            self.throttling = Throttling(*(total + end - start for total, start, end in readings))
 
     @property
     def other_cores(self) -> float | None:
@@ -87,5 +93,6 @@ class BusyMeter:
 
     @staticmethod
     def _read(sides: Sequence[Side]) -> tuple[float, float]:
+        """Returns the CPU seconds used by other programs so far, and the wall-clock time."""
         ours = sum(side.worker.process.cpu_seconds() for side in sides)
         return sides[0].target.others_cpu_seconds() - ours, time.monotonic()

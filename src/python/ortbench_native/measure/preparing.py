@@ -1,4 +1,4 @@
-"""Gives a side its program, with the check and the meter that go with it."""
+"""Assigns a program to a side, with the matching output check and meter."""
 
 from ..workloads.program import Program
 from .binding import binding_for, replay_binding
@@ -6,12 +6,12 @@ from .output_check import OutputCheck
 from .side import Side
 
 
-def give_program(side: Side, program: Program, keep_values: bool = False) -> None:
+def assign_program(side: Side, program: Program, keep_values: bool = False) -> None:
     if program.replay:
-        _give_replay(side, program)
+        _assign_replay(side, program)
         return
     check: type[OutputCheck] = OutputCheck
-    side.binding = binding_for(side.case, program, side.resolver.providers(side.case.settings))
+    side.binding = binding_for(side.case, program, side.resolver.accelerator(side.case.settings))
     if side.binding.captures:
         from .graph_check import GraphCheck  # it imports NumPy, which is slow
 
@@ -19,7 +19,7 @@ def give_program(side: Side, program: Program, keep_values: bool = False) -> Non
     side.prepare(check(side.case, program, keep_values))
 
 
-def _give_replay(side: Side, program: Program) -> None:
+def _assign_replay(side: Side, program: Program) -> None:
     from .replay import ReplayCheck, ReplayMeter  # it imports NumPy, which is slow
 
     assert program.replay is not None
@@ -27,7 +27,7 @@ def _give_replay(side: Side, program: Program) -> None:
     captured = tuple(n for n, each in enumerate(settings) if each.graph and each.provider != "cpu")
     if captured:
         first = settings[captured[0]]
-        side.binding = replay_binding(first, side.resolver.providers(first))
+        side.binding = replay_binding(first, side.resolver.accelerator(first))
     plan = program.replay._replace(captured=captured)
     side.meters.append(ReplayMeter(plan))
     side.prepare(ReplayCheck(side.case, program._replace(replay=plan)))

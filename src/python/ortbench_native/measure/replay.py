@@ -1,20 +1,22 @@
 """Checks a replay's outputs, and adds each model's share to its result."""
 
+import math
 from collections import Counter
 from statistics import median
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..analysis.distribution import Distribution
 from ..core.errors import BenchmarkError
 from ..core.metrics import Block
 from ..core.tensors import Value
 from ..core.text import difference, listing, printable
 from ..quality.judge import agreement
 from ..recording.entries import program_of
-from ..records import Input, Notice, RecordingFigures, Result, StepTime
-from ..workers.process import WorkerRefusal
+from ..results.records import Input, RecordingFigures, Result, StepTime
+from ..results.warnings import warning
+from ..stats.distribution import Distribution
+from ..workers.process import WorkerError
 from ..workers.worker import Worker
 from ..workloads.program import ReplayPlan
 from .inputs import describe_input
@@ -23,8 +25,10 @@ from .output_check import OutputCheck
 from .side import Side
 
 _WHOLE_PASS, _MODELS_APART, FIRST_CALL = range(3)  # what the worker's probe is to run
-_MOST_CHECKED_CALLS = 200  # of each model
-_CONTENDING_FROM, _MOST_CONTENTION_CHECKS, _CONTENTION_CHECK_NS = 1.15, 5, 2_000_000_000
+_MAX_CHECKED_CALLS = 200  # of each model
+_CONTENTION_RATIO = 1.15  # a whole pass's time, over the time of the models run one by one
+_MAX_CONTENTION_CHECKS = 5
+_CONTENTION_CHECK_NS = 2_000_000_000
 
 
 def _plan_of(check: OutputCheck) -> ReplayPlan:
@@ -38,7 +42,7 @@ class ReplayCheck(OutputCheck):
         try:
             self.mean_ns = max(worker.probe(_WHOLE_PASS).ns, 1)
             statuses = {name: self._status(worker, n) for n, name in enumerate(plan.names)}
-        except WorkerRefusal as error:
+        except WorkerError as error:
             advice = "check --replace and the session settings"
             raise BenchmarkError(f"a recorded call failed: {error}; {advice}") from error
         differing = [name for name, status in statuses.items() if status == "different"]
@@ -49,14 +53,13 @@ class ReplayCheck(OutputCheck):
                 "a captured graph's outputs are not the recorded ones; give --graph off"
             )
         if differing:
-            self.notices["replay_differs"] = Notice(
-                "replay_differs",
-                f"the outputs of {listing(differing)} differ from the recorded ones; check "
-                "whether a flag, the runtime or the machine has changed their precision",
-            )
+            self.notices["replay_differs"] = warning("replay_differs", models=listing(differing))
 
     def _status(self, worker: Worker, model: int) -> str:
-        """Returns same, different, random, or unknown where no output was recorded."""
+        """Compares a model's outputs with the recorded ones.
+
+        Returns "same", "different", "random", or "unknown" if no output was recorded.
+        """
         calls = _plan_of(self).calls
         places = [n for n, call in enumerate(calls) if call.model == model and call.recorded]
 
@@ -64,7 +67,8 @@ class ReplayCheck(OutputCheck):
             outputs = worker.probe(FIRST_CALL + place, contents=True).outputs
             return dict(zip(calls[place].outputs, outputs, strict=True))
 
-        for place in places[:: -(-len(places) // _MOST_CHECKED_CALLS) or 1]:
+        stride = max(math.ceil(len(places) / _MAX_CHECKED_CALLS), 1)
+        for place in places[::stride]:
             values = outputs_of(place)
             if agreement([calls[place].recorded], [values], *self.tolerances).differs:
                 is_random = agreement([values], [outputs_of(place)], *self.tolerances).differs
@@ -75,7 +79,7 @@ class ReplayCheck(OutputCheck):
 class ReplayMeter(Meter):
     def __init__(self, plan: ReplayPlan) -> None:
         models = np.array([plan.calls[place].model for place in plan.order])
-        self._turns = [np.flatnonzero(models == n) for n in range(len(plan.names))]
+        self._call_positions = [np.flatnonzero(models == n) for n in range(len(plan.names))]
         self._calls = [Distribution() for _ in plan.names]
         self._parts_ns, self._runs = Counter[str](), 0
         self._together_over_apart: list[float] = []
@@ -85,17 +89,22 @@ class ReplayMeter(Meter):
         self._runs += block.runs
         self._parts_ns.update({name: sum(part) for name, part in block.parts.items()})
         if "call" in block.parts:
-            by_run = np.asarray(block.parts["call"]).reshape(-1, sum(map(len, self._turns)))
-            for calls, turns in zip(self._calls, self._turns, strict=True):
-                calls.add(memoryview(by_run[:, turns].tobytes()).cast("q"))
+            by_run = np.asarray(block.parts["call"]).reshape(
+                -1, sum(map(len, self._call_positions))
+            )
+            for calls, positions in zip(self._calls, self._call_positions, strict=True):
+                calls.add(memoryview(by_run[:, positions].tobytes()).cast("q"))
 
     def after_timing(self, side: Side) -> None:
-        """A pool that spins after its own call takes the cores from the next model's."""
+        """Measures contention, by timing the models together and then one by one.
+
+        A thread pool that spins after its own call takes cores away from the next model's pool.
+        """
         pools = [each for each in side.sessions if each.threads > 1]
         settings, ratios = side.case.settings, self._together_over_apart
         may_contend = len(pools) > 1 and settings.pool == "own" and settings.spinning is not False
         has_time = len(ratios) < 2 or self._checking_ns < _CONTENTION_CHECK_NS
-        is_due = side.checks_contention and len(ratios) < _MOST_CONTENTION_CHECKS
+        is_due = side.checks_contention and len(ratios) < _MAX_CONTENTION_CHECKS
         if is_due and may_contend and has_time:
             together, apart = (side.worker.probe(n).ns for n in (_WHOLE_PASS, _MODELS_APART))
             ratios.append(together / max(apart, 1))
@@ -124,11 +133,9 @@ class ReplayMeter(Meter):
             for n, name in enumerate(plan.names)
         )
         ratios = self._together_over_apart
-        if ratios and median(ratios) > _CONTENDING_FROM and min(ratios) > 1:
-            side.check.notices["pools_contend"] = Notice(
-                "pools_contend",
-                f"the models are {difference(median(ratios))} together than apart, because their "
-                "thread pools contend; try --spinning off or --pool shared, or run 'ortbench tune'",
+        if ratios and median(ratios) > _CONTENTION_RATIO and min(ratios) > 1:
+            side.check.notices["pools_contend"] = warning(
+                "pools_contend", difference=difference(median(ratios))
             )
         figures = RecordingFigures(
             command=printable(program_of(recording.header)),
@@ -155,7 +162,7 @@ class ReplayMeter(Meter):
 
 
 def _is_changed(side: Side) -> bool:
-    """Whether the user asked for anything else than what was recorded."""
+    """Returns whether the user asked for anything different from what was recorded."""
     program, case = side.program, side.case
     assert program.replay is not None
     asked = (program.case_of(source, case).settings for source in program.sources)
@@ -167,7 +174,7 @@ def _is_changed(side: Side) -> bool:
 
 
 def _inputs(plan: ReplayPlan) -> list[Input]:
-    """Those of each model's first stored call."""
+    """Describes the inputs of each model's first stored call."""
     found = []
     for model, name in enumerate(plan.names):
         calls = [call for call in plan.calls if call.model == model]

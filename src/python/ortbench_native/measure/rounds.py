@@ -1,11 +1,11 @@
-"""The one schedule. Each round starts a fresh process for every side, and times them in turn."""
+"""Runs rounds. Each round starts a fresh process for every side, and times them in turn."""
 
 import random
 import time
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from .events import Advanced, Sink, ignore
+from ..results.events import Advanced, Sink, ignore
 from .group import Group, Turn
 from .side import Side
 from .stopping import Quota, StoppingRule
@@ -20,7 +20,7 @@ def measure(group: Group, rule: StoppingRule, sink: Sink = ignore) -> None:
 
 
 def measure_series(rules: Mapping[Group, StoppingRule], sink: Sink = ignore) -> None:
-    """The groups differ only in their inputs, so each round's processes serve them all in turn."""
+    """Measures groups that differ only in their inputs, reusing each round's processes for all."""
     groups = list(rules)
     try:
         for group, rule in rules.items():
@@ -41,13 +41,16 @@ def measure_series(rules: Mapping[Group, StoppingRule], sink: Sink = ignore) -> 
                 side.close()
 
 
-def _heir(side: Side, group: Group, later: Sequence[Group]) -> Side | None:
-    heirs = (each.sides[group.sides.index(side)] for each in later if group.fits_in_memory)
-    return next((each for each in heirs if each.is_running), None)
+def _next_side(side: Side, group: Group, later: Sequence[Group]) -> Side | None:
+    """Returns the matching side of a later group that can take over this side's process."""
+    if not group.fits_in_memory:
+        return None
+    candidates = (each.sides[group.sides.index(side)] for each in later)
+    return next((each for each in candidates if each.is_running), None)
 
 
 def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Group]) -> list[Turn]:
-    def timed(sides: Sequence[Side], quota: Quota) -> list[Turn]:
+    def time_sides(sides: Sequence[Side], quota: Quota) -> list[Turn]:
         group.busy.start(sides)
         turns = take_turns(group, sides, quota, lambda: sink(Advanced(rule.progress(group))))
         if all(side.is_running for side in sides):
@@ -56,14 +59,15 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Gro
             if side.is_running:
                 with side.guarded():
                     side.worker.process.set_suspended(False)
-                    side.end_process(_heir(side, group, later))
+                    side.end_process(_next_side(side, group, later))
         return turns
 
     began_ns = time.monotonic_ns()
     if group.fits_in_memory and _start_together(group):
         group.start_ns = time.monotonic_ns() - began_ns
-        return timed(group.running, rule.quota(group)) if group.running else []
-    # Whole processes take turns instead, and each counts as one block.
+        return time_sides(group.running, rule.quota(group)) if group.running else []
+    # The sides do not fit in memory together, so their processes run one after another, and each
+    # process counts as one block.
     turns: list[Turn] = []
     quota = None
     for side in _shuffled(group.running):
@@ -72,7 +76,7 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Gro
         if side.is_running:
             group.start_ns = side.setup_ns * len(group.sides)
             quota = quota or rule.quota(group)
-            if blocks := timed([side], quota):
+            if blocks := time_sides([side], quota):
                 turns.append(_as_one_turn(blocks))
     return turns
 
@@ -86,8 +90,11 @@ def _as_one_turn(turns: Sequence[Turn]) -> Turn:
 
 
 def _start_together(group: Group) -> bool:
-    """Returns False, with no process left, where the sides do not fit in memory together."""
-    # Workers start side by side, to save time. Models load one by one, since that is timed.
+    """Starts a process for every side.
+
+    If the sides do not fit in memory together, closes all the processes and returns False.
+    """
+    # Workers start in parallel to save time. Models load one by one, because loading is timed.
     layout = random.getrandbits(63) if len(group.sides) > 1 else None
     for side in group.running:
         with side.guarded():
@@ -98,7 +105,7 @@ def _start_together(group: Group) -> bool:
     started: list[Side] = []
     for side in _shuffled(group.running):
         must_load = started and not side.is_open
-        needed = _MEMORY_HEADROOM * _likely_memory(side, started) if must_load else 0
+        needed = _MEMORY_HEADROOM * _estimated_memory(side, started) if must_load else 0
         if needed and needed > side.target.available_memory():
             group.fits_in_memory = False
             for each in group.sides:
@@ -107,7 +114,7 @@ def _start_together(group: Group) -> bool:
         with side.guarded():
             side.start_process()
             started.append(side)
-            # Its idle pool would otherwise spin into the others' loads and blocks.
+            # Otherwise its idle thread pool would spin while the other sides load and run.
             side.worker.process.set_suspended(len(group.running) > 1)
     return True
 
@@ -116,7 +123,7 @@ def _shuffled(sides: Sequence[Side]) -> list[Side]:
     return random.sample(sides, len(sides))
 
 
-def _likely_memory(side: Side, started: Sequence[Side]) -> int:
+def _estimated_memory(side: Side, started: Sequence[Side]) -> int:
     if side.tally.processes:
         return side.tally.processes[-1].peak_memory_bytes
     files = sum(source.byte_size for source in side.program.sources)

@@ -1,4 +1,4 @@
-"""A side is one case of a group, with its present process and all that has been measured of it."""
+"""A side is one case of a group, with its current process and its measurements so far."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -8,20 +8,22 @@ from functools import partial
 from msgspec.structs import replace
 
 from .. import engines
-from ..analysis import machine_speed, notices
 from ..core.case import Case
-from ..core.errors import BenchmarkError, TargetLost
+from ..core.errors import BenchmarkError, TargetLost, UsageError
+from ..models.pretrained import PretrainedSource
 from ..models.source import Source
-from ..targets.speed_history import SpeedHistory
-from ..workers.process import WorkerRefusal
+from ..stats import machine_speed
+from ..workers.process import WorkerError
 from ..workers.protocol import Fields, bind_request
 from ..workers.worker import Session, Worker
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
+from . import diagnosis, worker_reuse
 from .binding import Binding
 from .meters import Meter, SensorMeter
 from .output_check import OutputCheck
 from .resolve import Resolver
+from .speed_history import SpeedHistory
 from .tally import ProcessTally, Tally
 from .warmup import warm_up
 
@@ -31,7 +33,7 @@ class ModelReplaced(BenchmarkError):
 
 
 class LateFailure(BenchmarkError):
-    def __init__(self, refusal: WorkerRefusal) -> None:
+    def __init__(self, refusal: WorkerError) -> None:
         super().__init__(
             f"a run failed after earlier ones had passed: {refusal}; "
             "check the model for state or randomness"
@@ -43,20 +45,20 @@ class Side:
     def __init__(self, case: Case, resolver: Resolver, is_alone: bool = False) -> None:
         self.case, self.resolver, self.target = case, resolver, resolver.target
         self.is_alone = self.checks_contention = is_alone
-        # A fork shares its memory layout with the others, so it must be its case's only process.
-        self.may_fork = is_alone and resolver.is_brief(case)
+        self.loader = resolver.loader(case.settings)
+        self.is_brief = is_alone and worker_reuse.is_brief(case, resolver)
         self.meters: list[Meter] = [SensorMeter()]
         self.tally, self.binding = Tally(), Binding()
         self.cores = case.settings.cores
         self.arrival_seed = case.workload.seed
         self.error: BenchmarkError | None = None
         self.stop_reason: str | None = None
-        self.check: OutputCheck | None = None  # from when it has a program
+        self.check: OutputCheck | None = None  # set once the side has a program
         self.session: Session | None = None  # of the latest process
         self.sessions: list[Session] = []  # one for each of its models
         self.is_steady = True
         self.setup_ns = 0  # of the latest process, from loading the model to the end of warm-up
-        self.run_ns = 1  # the latest guess at a run's time
+        self.run_ns = 1  # the latest estimate of one run's time
         self._worker: Worker | None = None
         self._is_open = False
         self._speed_history: SpeedHistory | None = None
@@ -85,7 +87,7 @@ class Side:
 
     @property
     def speed_history(self) -> SpeedHistory | None:
-        """It is None until the side has been timed for long enough to know the machine's speed."""
+        """The machine's speed history, or None until the side has been timed for long enough."""
         is_long_enough = self.tally.timed_ns >= machine_speed.SHORTEST_JUDGED_NS
         if self.session and is_long_enough and not self._speed_history:
             settings = self.case.settings
@@ -94,7 +96,7 @@ class Side:
         return self._speed_history
 
     def slowdown(self) -> float | None:
-        """How much slower than usual the machine has been, if it is in a slow spell."""
+        """Returns how much slower than usual the machine has been, or None if it has not."""
         history = self.speed_history
         return machine_speed.slowdown(self.tally.processes, history.earlier_ns) if history else None
 
@@ -104,7 +106,10 @@ class Side:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """A failure costs this side its row, and the command goes on. A lost link ends it."""
+        """Records an exception as this side's failure, so that the command can continue.
+
+        A lost link is raised again, and ends the command.
+        """
         try:
             yield
         except (TargetLost, BrokenPipeError):
@@ -114,53 +119,57 @@ class Side:
 
     def fail(self, error: Exception) -> None:
         self.close()
-        self.target.raise_if_lost()  # that is no fault of the model's
+        self.target.raise_if_lost()  # a lost link is not the model's fault
         if not isinstance(error, BenchmarkError):
             error = BenchmarkError(f"ortbench itself failed on it ({error!r}); please report this")
         self.error = error
 
     def own_program(self) -> Program:
         """Finds the case's inputs. A brief case probes them in the process that will be timed."""
-        self.launch()  # any other case's worker starts while a second one probes
-        if not self.may_fork:
+        self.launch()  # unless the case is brief, this worker starts while another one probes
+        if not self.is_brief:
             return self.resolver.program(self.case)
 
-        def lend() -> tuple[Worker, Session]:
+        def timed_worker() -> tuple[Worker, Session]:
             return self.worker, self.open([self.resolver.source(self.case.workload.model)])
 
-        program, worker = self.resolver.program(self.case, lend=lend), self.worker
-        # One probe that passed was the process's first run. Anything more would distort it.
+        program, worker = self.resolver.program(self.case, timed_worker=timed_worker), self.worker
+        # A single successful probe counts as the process's first run. Any more would distort that
+        # figure, so the process is then replaced.
         is_first_run = worker.probes == 1 and worker.first_run_ns and self.case.plan.warmup is None
         if worker.probes and not is_first_run:
             self.close()
         return program
 
     def prepare(self, check: OutputCheck) -> None:
-        """Takes the program to run, with the check of its outputs."""
-        for step in check.program.steps:
-            check_memory(step.sets, self.target, self.case.settings.streams)
-            self.target.receive(step.source.file)
-        self.check, check.run_plainly = check, partial(self.resolver.plain_outputs, self.case)
-        self.resolver.placement(self.case)
+        """Sets the program to run and the check of its outputs, and prepares its models."""
+        check_memory(check.program.sets, self.target, self.case.settings.streams)
         for source in check.program.sources:
-            self.resolver.file_to_time(source, self.case)
+            _check_readable(source, self.case.settings.engine)
+            self.target.send_model(source.file)
+        self.check, check.run_untimed = check, partial(self.resolver.untimed_outputs, self.case)
+        # The case's own model comes first, since the result describes where its nodes run.
+        own = self.resolver.source(self.case.workload.model)
+        for source in (own, *check.program.sources):
+            self.loader.prepare(source, self.case)
         if self.resolver.is_constant(check.program, self.case):
-            check.notices[notices.CONSTANT.code] = notices.CONSTANT
+            check.notices[diagnosis.CONSTANT.code] = diagnosis.CONSTANT
 
     def launch(self, layout: int | None = None, shows_log: bool = False) -> None:
         """Starts a worker unless there is one, and does not wait for it."""
-        if self._worker is None:
-            settings, runtime = self.case.settings, self.resolver.runtime(self.case.settings)
-            variables = self.resolver.providers(settings).variables()
-            for meter in self.meters:
-                variables |= meter.variables()
-            # A GPU's driver does not work in a fork, if an import has touched it.
-            saves_imports = (
-                engines.find(settings.engine).slow_imports and settings.provider == "cpu"
-            )
-            manner = settings.engine, self.may_fork or bool(saves_imports), shows_log
-            self._worker = self.target.start(runtime, self.case.plan.timeout, variables, *manner)
-            self._worker.preload(runtime.library, layout, self.binding.stream_fields())
+        if self._worker is not None:
+            return
+        variables: dict[str, str] = {}
+        for meter in self.meters:
+            variables |= meter.variables()
+        preload = self.binding.stream_fields()
+        # Workers with the same `layout` get the same stack layout.
+        if layout is not None:
+            preload["layout"] = layout
+        may_reuse = self.is_brief or worker_reuse.has_slow_imports(self.case, self.resolver)
+        self._worker = self.loader.start(
+            self.case.settings, self.case.plan.timeout, variables, preload, may_reuse, shows_log
+        )
 
     def open(self, sources: Sequence[Source]) -> Session:
         """Loads the models into the worker. The session's load time covers them all."""
@@ -172,16 +181,14 @@ class Side:
         for source in sources:
             case = self.program.case_of(source, self.case) if self.check else self.case
             settings = replace(case.settings, cores=self.cores)
-            path = self.resolver.file_to_time(source, self.case)
-            own = settings if path == source.file.path else replace(settings, optimization="none")
-            plan = self.resolver.providers_for(source, settings)
-            library = self.resolver.runtime(own).library
             captures = self.binding.captures and self.program.captures(source)
-            fields = plan.fields(captures) | {"further": bool(sessions)}
+            fields: Fields = {"further": bool(sessions)}
             if self.keeps_default_threads and not settings.threads:
                 fields["threads"] = 0
             try:
-                sessions.append(self.worker.open(path, library, own, extra=fields | extra))
+                sessions.append(
+                    self.loader.open(self.worker, source, settings, fields | extra, captures)
+                )
             finally:
                 _check_unchanged(source)
         self.session = sessions[0]._replace(load_ns=sum(each.load_ns for each in sessions))
@@ -191,18 +198,21 @@ class Side:
     def bind(self, program_fields: Fields, streams: int = 1, refill: bool = False) -> None:
         settings = self.case.settings
         is_resident = settings.tensors == "resident"
-        request = bind_request([], streams, refill, is_resident)
-        request |= program_fields | self.binding.bind_fields(settings)
+        fields = program_fields | self.binding.bind_fields(settings)
+        request = bind_request(fields, streams, refill, is_resident)
         try:
             self.worker.ask(request, "making the inputs")
-        except WorkerRefusal as error:
+        except WorkerError as error:
             if not is_resident:
                 raise
             message = f"tensors cannot stay on the device: {error}; use --tensors copied"
             raise BenchmarkError(message) from error
 
     def untimed_copy(self) -> "Side":
-        """It runs the same program in the same way, in a process of its own that no meter sees."""
+        """Returns a side that runs the same program in the same way, with no meters.
+
+        The copy has a process of its own.
+        """
         copy = Side(self.case, self.resolver)
         copy.check, copy.binding, copy.meters = self.check, self.binding, []
         return copy
@@ -216,10 +226,11 @@ class Side:
         session = self.session if self._is_open else self.open(self.program.sources)
         assert session is not None
         self.bind(self.program.bind_fields(), settings.streams, self.case.plan.refill)
-        process = self.tally.current = ProcessTally(session.load_ns, self.check.start(self.worker))
+        first_run_ns = self.check.start(self.worker)
+        process = self.tally.current = ProcessTally(session.load_ns, first_run_ns)
         try:
             self.is_steady &= warm_up(self.worker, self.case, len(self.program.sets), self.tally)
-        except WorkerRefusal as error:
+        except WorkerError as error:
             raise LateFailure(error) from error
         timeline = process.warmup_timeline
         self.run_ns = timeline[-1][1] if timeline else max(process.first_run_ns, 1)
@@ -227,24 +238,30 @@ class Side:
         self.setup_ns = time.monotonic_ns() - began_ns
 
     def mean_run_ns(self) -> float:
-        """The mean over all sets. Until the timed runs cover them, it is that of the check."""
+        """Returns the mean time of a run over all the input sets.
+
+        Until the timed runs have covered every set, the times come from the output check.
+        """
         assert self.check is not None
         samples = self.tally.samples
         covered = samples.count >= len(self.program.sets)
         return max(samples.total / samples.count if covered else self.check.mean_ns, 1)
 
-    def end_process(self, heir: "Side | None" = None) -> None:
-        """With an heir, the process lives on to time that side's inputs."""
+    def end_process(self, next_side: "Side | None" = None) -> None:
+        """Ends the current process, or hands it to `next_side` to time that side's inputs."""
         self.tally.current.peak_memory = self.worker.peak_memory()
         for meter in self.meters:
             meter.after_timing(self)
-        if heir and not self.binding.captures:
-            heir._worker, heir._is_open, self._worker = self.worker, True, None
-            heir.session, heir.sessions, heir.worker.first_run_ns = self.session, self.sessions, 0
-            heir.worker.process.set_suspended(True)
+        if next_side and not self.binding.captures:
+            next_side._worker, self._worker = self.worker, None
+            next_side._is_open = True
+            next_side.session, next_side.sessions = self.session, self.sessions
+            next_side.worker.first_run_ns = 0
+            next_side.worker.process.set_suspended(True)
         self.close()
         for source in self.program.sources:
-            if source.file.side_files:  # ONNX Runtime maps these, so a change reaches the session
+            # ONNX Runtime memory-maps these files, so a change affects the open session.
+            if source.file.side_files:
                 _check_unchanged(source)
 
     def close(self) -> None:
@@ -252,6 +269,17 @@ class Side:
         if worker:
             worker.close()
         self.tally.end_process()
+
+
+def _check_readable(source: Source, name: str) -> None:
+    engine = engines.find(name)
+    if isinstance(source, PretrainedSource):
+        is_readable = engine.reads_pretrained
+    else:
+        kinds = engines.for_suffix(source.file.path.name).suffixes
+        is_readable = not set(kinds).isdisjoint(engine.suffixes)
+    if not is_readable:
+        raise UsageError(f"the {name} engine cannot read this kind of model; give another --engine")
 
 
 def _check_unchanged(source: Source) -> None:

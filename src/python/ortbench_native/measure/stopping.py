@@ -1,32 +1,35 @@
-"""A stopping rule gives each round its quota, and says when a side has had enough."""
+"""A stopping rule gives each round its quota, and decides when to stop measuring a side."""
 
 import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from ..analysis import stopping
 from ..core.case import Plan
+from ..stats import stopping
 from .group import Group
 
-_MOST_PACED_PROCESSES = 5  # a queue needs time to build
+_MAX_PACED_PROCESSES = 5  # with --rate, each process needs time for a queue to build up
 
 
 class Quota(NamedTuple):
-    """What each side is to time in one round: `runs` if that is given, and otherwise `ns`."""
+    """How much each side is timed in one round: `runs` if that is given, and otherwise `ns`."""
 
     runs: int | None
     ns: int
-    counts_samples: bool = False  # `ns` is of the samples alone, not of the loop's wall time
+    counts_samples: bool = False  # if True, `ns` limits the samples' sum, not the wall time
 
 
 class StoppingRule(ABC):
     @abstractmethod
     def review(self, group: Group) -> None:
-        """Stops the sides that have had enough. It is called before each round."""
+        """Stops the sides that have been measured enough. It is called before each round."""
 
     @abstractmethod
     def quota(self, group: Group) -> Quota:
-        """It is called once the round's processes are ready, so that it knows what they cost."""
+        """Returns the next round's quota.
+
+        It is called once the round's processes are ready, so it knows how long they took to start.
+        """
 
     def progress(self, group: Group) -> float:
         plan, tally = group.cases[0].plan, group.sides[0].tally
@@ -46,7 +49,7 @@ def end_reason(plan: Plan) -> str:
 
 
 class UntilPrecise(StoppingRule):
-    """For a lone case. It follows the plan, and without one stops when the median is precise."""
+    """Follows a lone case's plan or, without a plan, stops when the median is precise."""
 
     _processes: int | None = None
 
@@ -61,7 +64,8 @@ class UntilPrecise(StoppingRule):
 
     def is_settled(self, group: Group) -> bool:
         (side,) = group.sides
-        # In a slow spell, processes can agree closely on a time that is too high.
+        # While the machine is unusually slow, processes can agree closely on a time that is too
+        # high.
         return stopping.is_precise(side.tally.medians()) and not side.slowdown()
 
     def quota(self, group: Group) -> Quota:
@@ -71,7 +75,7 @@ class UntilPrecise(StoppingRule):
             self._processes = stopping.processes_for_runs(side.case)
         elif self._processes is None:
             count = stopping.processes_for_time(budget_ns(plan), side.setup_ns)
-            most = _MOST_PACED_PROCESSES if settings.rate else count
+            most = _MAX_PACED_PROCESSES if settings.rate else count
             self._processes = plan.processes or min(count, most)
         left = self._processes - len(tally.processes)
         runs = math.ceil((plan.runs - tally.samples.count) / left) if plan.runs else None

@@ -1,4 +1,4 @@
-"""Turns what was measured of a side into its result."""
+"""Turns a side's measurements into its result."""
 
 from datetime import datetime, timezone
 from statistics import median
@@ -7,25 +7,25 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from .. import engines
-from ..analysis import notices
-from ..analysis.distribution import unsupported_percentiles
-from ..analysis.generation import rate_of, real_time_factor
-from ..analysis.intervals import mean_interval, median_precision
 from ..core import metrics
 from ..core.case import Case
 from ..core.errors import BenchmarkError
 from ..core.keys import case_key
 from ..core.text import printable
-from ..records import Load, MetricValue, Result, Runtime, SuiteWorkload
+from ..results.records import Conditions, Load, MetricValue, Result, Runtime, SuiteWorkload
+from ..stats.distribution import unsupported_percentiles
+from ..stats.generation import rate_of, real_time_factor
+from ..stats.intervals import mean_interval, median_precision
+from . import diagnosis
 from .group import Group
 from .inputs import describe_inputs
 from .side import ModelReplaced, Side
 
-_OVERLOADED_FROM = 0.98
+_OVERLOAD_UTILISATION = 0.98
 
 
 def bare_result(row_id: str, case: Case, error: BenchmarkError | None) -> Result:
-    """A row that says what was asked for, and nothing that was measured."""
+    """Returns a row that describes the case, and has no measurements."""
     model, data = printable(case.workload.model), case.workload.data
     workload = SuiteWorkload(**asdict(case.workload))
     if workload.generation:
@@ -46,18 +46,18 @@ def bare_result(row_id: str, case: Case, error: BenchmarkError | None) -> Result
 
 
 def results_of(group: Group) -> dict[Side, Result]:
-    """A side that was stopped before it was timed has no row."""
+    """Returns each side's result. A side that was stopped before it was timed has none."""
     sides = (side for side in group.sides if side.error or side.tally.samples.count)
     return {side: _result_of(side, group) for side in sides}
 
 
 def _result_of(side: Side, group: Group) -> Result:
-    case, resolver, environment = side.case, side.resolver, side.target.environment
-    package, other_cores = engines.find(case.settings.engine).package, group.busy.other_cores
+    case, loader, environment = side.case, side.loader, side.target.environment
+    other_cores = group.busy.other_cores
     result = replace(
         bare_result(group.id_of(side), case, side.error),
         host=environment.host if environment.target else None,
-        provider=None if package else resolver.known_placement(case),
+        provider=loader.provider(case),
         cores=side.cores or side.target.inherited_cores,
         stop_reason=side.stop_reason,
         other_cores=other_cores and min(other_cores, environment.logical_cores),
@@ -65,29 +65,36 @@ def _result_of(side: Side, group: Group) -> Result:
     if result.provider and side.binding.captures:
         result = replace(result, provider=replace(result.provider, replays_graph=True))
     if side.session:
-        library = package or printable(str(resolver.runtime(case.settings).library))
+        library = printable(loader.library(case.settings))
         result = replace(
             result,
             runtime=Runtime(side.session.version, library),
-            threads=resolver.provider_threads(case.settings) or side.session.threads,
+            threads=loader.threads(case.settings) or side.session.threads,
             clock_ns=side.session.clock_ns,
         )
     if side.check:
         result = replace(
-            result, **_program_fields(side), **_figures(side, _most_cores(result, side))
+            result, **_program_fields(side), **_figures(side, _max_busy_cores(result, side))
         )
     if case.workload.chunk and result.latency_ns:
         result = replace(
-            result, metrics=result.metrics | _live_metrics(result, case.workload.chunk)
+            result, metrics=result.metrics | _real_time_metrics(result, case.workload.chunk)
         )
     for meter in side.meters:
         result = meter.annotate(result, side)
+    if any(throttling := group.busy.throttling):
+        conditions = replace(
+            result.conditions or Conditions(),
+            quota_throttled_ns=throttling.quota_ns,
+            thermal_throttle_events=throttling.thermal_events,
+        )
+        result = replace(result, conditions=conditions)
     warnings = list(side.check.notices.values()) if side.check else []
     if not side.is_steady:
-        warnings.append(notices.NOT_STEADY)
+        warnings.append(diagnosis.NOT_STEADY)
     if not side.error:
-        warnings += notices.about_result(result, environment, result.other_cores)
-        warnings += notices.about_slow_spell(side.slowdown())
+        warnings += diagnosis.about_result(result, environment, result.other_cores)
+        warnings += diagnosis.about_slow_spell(side.slowdown())
     return replace(result, warnings=tuple(warnings))
 
 
@@ -111,26 +118,26 @@ def _program_fields(side: Side) -> dict[str, Any]:
         "new_shape_ns": round(median(first_times)) if first_times else None,
         "verified": side.check.verified,
         "decoder_call": program.decoder_call,
-        "feedback": dict(program.steps[0].feedback),
+        "feedback": dict(program.feedback),
     }
 
 
-def _most_cores(result: Result, side: Side) -> int:
-    """How many cores its work can have kept busy at once."""
+def _max_busy_cores(result: Result, side: Side) -> int:
+    """Returns the largest number of cores that the side can have kept busy at once."""
     settings = result.settings
     pinned = () if settings.affinity else result.cores
     cores = len(pinned or side.target.environment.available_cores)
-    if side.keeps_default_threads:  # the runtime pins those to cores of its own choice
+    if side.keeps_default_threads:  # the runtime pins its default threads to cores that it chooses
         cores = side.target.environment.logical_cores
     # Other providers, libraries and engines may start threads that are not counted.
     is_counted = settings.provider == "cpu" and settings.execution_mode == "sequential"
     is_counted = is_counted and len(side.program.sources) == 1  # each session has its own pool
-    if is_counted and not settings.custom_ops and not engines.find(settings.engine).package:
-        return min(cores, notices.threads_at_once(result))
+    if is_counted and not settings.custom_ops and engines.find(settings.engine).counts_all_threads:
+        return min(cores, diagnosis.threads_at_once(result))
     return cores
 
 
-def _figures(side: Side, most_cores: int) -> dict[str, Any]:
+def _figures(side: Side, max_cores: int) -> dict[str, Any]:
     tally, runs, processes = side.tally, side.tally.samples.count, side.tally.processes
     if not processes:
         return {}
@@ -138,10 +145,11 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
     cycles, rest = divmod(runs, len(sizes))
     items_per_run = (cycles * sum(sizes) + sum(sizes[:rest])) / runs
     latency, throughput = tally.samples.latency(), runs / tally.busy_s
-    # The system counts CPU time late or in whole ticks, so a short case can read too high.
-    cpu_share = min(most_cores * tally.timed_ns / max(tally.cpu_ns, 1), 1)
+    # The system counts CPU time late or in whole ticks, so a short case's reading can be too high.
+    # It is scaled down to what the cores could have done.
+    cpu_scale = min(max_cores * tally.timed_ns / max(tally.cpu_ns, 1), 1)
     by_process = dict(tally.metrics)
-    by_process["cpu_ns"] = [ns * cpu_share for ns in by_process["cpu_ns"]]
+    by_process["cpu_ns"] = [ns * cpu_scale for ns in by_process["cpu_ns"]]
     units = {metric.name: metric.unit for metric in metrics.METRICS}
     return {
         "runs": runs,
@@ -153,7 +161,7 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
         "per_item_ns": latency.mean / items_per_run,
         "throughput_per_s": throughput,
         "items_per_s": throughput * items_per_run,
-        "cpu_cores": min(tally.cpu_ns / tally.timed_ns, float(most_cores)),
+        "cpu_cores": min(tally.cpu_ns / tally.timed_ns, float(max_cores)),
         # The first process also held copies of the outputs, for checking them.
         "peak_memory_bytes": max(each.peak_memory_bytes for each in processes[1:] or processes),
         "load_ns": _low_median([each.load_ns for each in processes]),
@@ -170,8 +178,11 @@ def _figures(side: Side, most_cores: int) -> dict[str, Any]:
     }
 
 
-def _live_metrics(result: Result, chunk_seconds: float) -> dict[str, MetricValue]:
-    """Each item of a batch is a live stream. The wait in a queue is no part of the work."""
+def _real_time_metrics(result: Result, chunk_seconds: float) -> dict[str, MetricValue]:
+    """Returns the real-time factor and the number of live streams that one core can serve.
+
+    Each item of a batch counts as one live stream. Time spent waiting in a queue is not counted.
+    """
     means = [process.mean_ns or 0 for process in result.processes]
     found = {
         "real_time_factor": real_time_factor(
@@ -197,5 +208,5 @@ def load_of(side: Side) -> Load | None:
         service_mean_ns=service_ns,
         utilisation=utilisation,
         unserved=tally.unserved,
-        overloaded=utilisation >= _OVERLOADED_FROM or tally.unserved > 0,
+        overloaded=utilisation >= _OVERLOAD_UTILISATION or tally.unserved > 0,
     )

@@ -1,13 +1,14 @@
 """Adds up a side's blocks, process by process."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from statistics import median_low
 
-from ..analysis.distribution import Distribution, Histogram
 from ..core import metrics
 from ..core.metrics import Block
-from ..records import Process
+from ..results.records import Process
+from ..stats.distribution import Distribution, Histogram
 
 _TIMELINE_POINTS = 24
 
@@ -22,7 +23,7 @@ class ProcessTally:
         self.warmup_timeline: list[Point] = []
         self.timeline: list[Point] = []
         self.references_ns: list[int] = []
-        self.metric_sums: dict[str, float] = defaultdict(float)  # each block weighs by its runs
+        self.metric_sums: dict[str, float] = defaultdict(float)  # blocks are weighted by their runs
         self.metric_runs = Counter[str]()
 
     def record(self) -> Process:
@@ -35,13 +36,14 @@ class ProcessTally:
             mean_ns=self.samples.total / self.samples.count,
             reference_ns=median_low(self.references_ns) if self.references_ns else None,
             peak_memory_bytes=self.peak_memory,
-            warmup_timeline=_thinned(self.warmup_timeline),
-            timeline=_thinned(self.timeline),
+            warmup_timeline=_downsampled(self.warmup_timeline),
+            timeline=_downsampled(self.timeline),
         )
 
 
-def _thinned(points: list[Point]) -> tuple[Point, ...]:
-    return tuple(points[:: -(-len(points) // _TIMELINE_POINTS) or 1])
+def _downsampled(points: list[Point]) -> tuple[Point, ...]:
+    stride = max(math.ceil(len(points) / _TIMELINE_POINTS), 1)
+    return tuple(points[::stride])
 
 
 class Tally:
@@ -60,7 +62,7 @@ class Tally:
         self.current.warmup_timeline.append(self._point(block, time.monotonic_ns()))
 
     def add(self, block: Block, ended_ns: int) -> None:
-        """`ended_ns` is on the monotonic clock."""
+        """Adds a timed block. `ended_ns` is a reading of the monotonic clock."""
         process, runs = self.current, block.runs
         process.timeline.append(self._point(block, ended_ns))
         process.samples.add(block.samples)

@@ -18,17 +18,19 @@ from .stopping import Quota
 from .warmup import MOST_BLOCK_RUNS
 
 _LONE_BLOCK_NS = 50_000_000
-# A shared core changes speed within milliseconds, so paired blocks are as short as they can be
-# while the hand-over and the lead-in add under a tenth to them.
-_HAND_OVER_NS, _BLOCK_OVER_COST, _LONGEST_SHORT_BLOCK_NS = 200_000, 15, 15_000_000
+# A shared core changes speed within milliseconds, so paired blocks are kept as short as possible.
+# The limit is that the hand-over between sides and the lead-in must add less than 10% to a block.
+_HAND_OVER_NS = 200_000
+_BLOCK_TO_OVERHEAD_RATIO = 15
+_MAX_SHORT_BLOCK_NS = 15_000_000
 _RUNS_PER_BLOCK = 3
-_LONGEST_PAIRED_CYCLE_NS = 60_000_000
-_LONGEST_LEAD_IN_NS = 100_000_000  # a slower run warms its own caches
+_MAX_PAIRED_CYCLE_NS = 60_000_000
+_MAX_LEAD_IN_NS = 100_000_000  # a slower run needs no lead-in, as it warms its own caches
 # Streams start together and drift apart at the end, so their blocks are long.
 _LONE_STREAMS_BLOCK_NS, _PAIRED_STREAMS_BLOCK_NS = 500_000_000, 100_000_000
-_PACED_BLOCK_NS, _MOST_PACED_RUNS = 2_000_000_000, 1 << 20
-# A long round goes to the supervisor in parts, so that memory is bounded and progress shows.
-_LONGEST_ORDER_NS, _MOST_ORDER_SAMPLES = 1_000_000_000, 1 << 20
+_PACED_BLOCK_NS, _MAX_PACED_RUNS = 2_000_000_000, 1 << 20
+# A long round is sent to the supervisor in parts, to bound memory and to report progress.
+_MAX_ORDER_NS, _MAX_ORDER_SAMPLES = 1_000_000_000, 1 << 20
 
 
 class BlockSize(NamedTuple):
@@ -36,16 +38,16 @@ class BlockSize(NamedTuple):
 
     runs: int
     ns: int
-    lead_in: int = 0  # untimed runs, which bring the side's caches and threads back
-    is_whole: bool = False  # it is not cut short where the quota's time ends
+    lead_in: int = 0  # untimed runs that warm the side's caches and wake its threads
+    is_whole: bool = False  # if True, the block is not cut short when the quota's time is up
 
 
 def take_turns(
     group: Group, sides: Sequence[Side], quota: Quota, on_progress: Callable[[], None]
 ) -> list[Turn]:
-    """Times the sides until the quota is met. One that fails drops out."""
+    """Times the sides until the quota is met. A side that fails drops out."""
     turns: list[Turn] = []
-    sizes = {side: _block_size(side, sides, quota, group.most_sets) for side in sides}
+    sizes = {side: _block_size(side, sides, quota, group.max_input_sets) for side in sides}
     while running := [side for side in sides if side.is_running]:
         replies: list[bytes] = []
         request, began_ns = _request(group, running, sizes, quota), time.monotonic_ns()
@@ -72,13 +74,14 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
     settings = side.case.settings
     if settings.rate:
         ns = max(_PACED_BLOCK_NS, round(50e9 / settings.rate))
-        ns = ns if quota.runs else min(ns, quota.ns)
-        return BlockSize(min(round(2 * settings.rate * ns / 1e9) + 100, _MOST_PACED_RUNS), ns)
+        if not quota.runs:
+            ns = min(ns, quota.ns)
+        return BlockSize(min(round(2 * settings.rate * ns / 1e9) + 100, _MAX_PACED_RUNS), ns)
     if len(sides) == 1 and settings.streams > 1:
         return BlockSize(MOST_BLOCK_RUNS, max(_LONE_STREAMS_BLOCK_NS, 50 * side.run_ns))
     cycle_ns = sets * side.mean_run_ns()
     if len(sides) == 1 and sets > 1 and not quota.runs and cycle_ns <= quota.ns:
-        # The user gave no count, so the data sets can be weighed evenly.
+        # The user gave no number of runs, so whole cycles can give every input set equal weight.
         ns = min(_LONE_BLOCK_NS, quota.ns // 10)
         cycles = max(min(int(ns / cycle_ns), MOST_BLOCK_RUNS // sets), 1)
         return BlockSize(cycles * sets, 20 * max(_LONE_BLOCK_NS, round(cycle_ns)), is_whole=True)
@@ -86,10 +89,10 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
         return BlockSize(MOST_BLOCK_RUNS, _LONE_BLOCK_NS)
     slowest_ns = max(each.run_ns for each in sides)
     fastest_ns = min(each.run_ns for each in sides)
-    has_lead_ins = fastest_ns < _LONGEST_LEAD_IN_NS
-    # A lead-in favours the side that has it, so only one that is far slower may go without.
-    lead_in = int(has_lead_ins and side.run_ns < max(2 * fastest_ns, _LONGEST_LEAD_IN_NS))
-    ns = min(_BLOCK_OVER_COST * (_HAND_OVER_NS + slowest_ns), _LONGEST_SHORT_BLOCK_NS)
+    has_lead_ins = fastest_ns < _MAX_LEAD_IN_NS
+    # A lead-in favours the side that has it, so only a side that is far slower may skip it.
+    lead_in = int(has_lead_ins and side.run_ns < max(2 * fastest_ns, _MAX_LEAD_IN_NS))
+    ns = min(_BLOCK_TO_OVERHEAD_RATIO * (_HAND_OVER_NS + slowest_ns), _MAX_SHORT_BLOCK_NS)
     ns = max(ns, (_RUNS_PER_BLOCK if has_lead_ins else 1) * slowest_ns * 9 // 10)
     if settings.streams > 1:
         lead_in = 1
@@ -97,15 +100,16 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
         # All sides run the same sets in a block: whole cycles, if those keep the blocks short.
         mean_ns = max(each.mean_run_ns() for each in sides)
         runs = min(math.ceil(ns / mean_ns), MOST_BLOCK_RUNS // 2)
-        if sets * mean_ns <= min(quota.ns, _LONGEST_PAIRED_CYCLE_NS):
+        if sets * mean_ns <= min(quota.ns, _MAX_PAIRED_CYCLE_NS):
             runs = math.ceil(runs / sets) * sets
     elif quota.runs:
         runs = max(ns // slowest_ns, _RUNS_PER_BLOCK if has_lead_ins else 1)
     else:
         has_streams = any(each.case.settings.streams > 1 for each in sides)
-        ns = max(ns, _PAIRED_STREAMS_BLOCK_NS) if has_streams else ns
+        if has_streams:
+            ns = max(ns, _PAIRED_STREAMS_BLOCK_NS)
         return BlockSize(MOST_BLOCK_RUNS, ns, lead_in)
-    # The count must be the same on every side, so the time is only a guard.
+    # The number of runs must be the same on every side, so the time limit is only a safeguard.
     return BlockSize(runs, 20 * max(ns, round(runs * side.mean_run_ns())), lead_in)
 
 
@@ -119,17 +123,20 @@ def _request(
         run_ns = round(1e9 / rate) if rate else side.run_ns // side.case.settings.streams
         runs = min(size.ns // max(run_ns, 1) + 1, size.runs)
         pass_ns, pass_runs = pass_ns + runs * run_ns, pass_runs + runs
-    passes = max(min(_LONGEST_ORDER_NS // max(pass_ns, 1), _MOST_ORDER_SAMPLES // pass_runs), 1)
+    passes = max(min(_MAX_ORDER_NS // max(pass_ns, 1), _MAX_ORDER_SAMPLES // pass_runs), 1)
     order: list[int] = []
     for _ in range(passes):
         places = random.sample(range(len(sides)), len(sides))
-        # Two turns of one side in a row would make no pair. Sides in step pair within a pass.
-        order += places[::-1] if order[-1:] == places[:1] and group.most_sets == 1 else places
+        # Two turns of one side in a row would not form a pair. That does not matter with several
+        # input sets, since blocks are then only paired within a pass.
+        if order and order[-1] == places[0] and group.max_input_sets == 1:
+            places.reverse()
+        order += places
     return {
         "side": [_side_fields(side, sizes[side], quota) for side in sides],
         "order": tuple(order),
-        # Sides that keep in step through data sets are paced by the slowest.
-        "ends_with_first": group.most_sets > 1 and not quota.runs,
+        # With several input sets the sides run in step, so the slowest one ends the round.
+        "ends_with_first": group.max_input_sets > 1 and not quota.runs,
         "counts_samples": quota.counts_samples,
         "cores": tuple({core for side in sides for core in side.cores}),
     }
@@ -156,8 +163,9 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
 
 def _turn(group: Group, side: Side, block: Block) -> Turn:
     values = {}
-    for metric in filter(None, map(metrics.named, group.metrics)):
-        if value := metric.of_block(block):
+    for name in group.metrics:
+        metric = metrics.named(name)
+        if metric and (value := metric.of_block(block)):
             if metric is metrics.TIME_PER_ITEM:
                 value /= side.program.batches[0] or 1
             values[metric.name] = value

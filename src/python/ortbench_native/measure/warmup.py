@@ -1,18 +1,18 @@
-"""Warms a fresh process up."""
+"""Warms up a fresh process."""
 
-from ..analysis.stopping import is_steady, is_still_speeding_up
 from ..core.case import Case
+from ..stats.stopping import is_steady, is_still_speeding_up
 from ..workers.worker import Worker
 from .tally import Tally
 
 MOST_BLOCK_RUNS = 1 << 16
 _BLOCK_NS = 2_000_000
 _LATER_BLOCK_NS = 500_000  # a later process of the case finds the files and caches warm
-_LONGEST_NS = 1_000_000_000
+_MAX_WARMUP_NS = 1_000_000_000
 
 
 def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
-    """Returns False where runs were still getting faster when the time for it ended."""
+    """Runs the warm-up. Returns False if runs were still getting faster when its time ran out."""
     process, plan = tally.current, case.plan
     medians, spent_ns = list[int](), 0
 
@@ -31,7 +31,7 @@ def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
     runs = max(plan.runs or MOST_BLOCK_RUNS, 20) * case.settings.streams
     known_ns = tally.processes[-1].median_ns if tally.processes else 0
     while not (is_steady(medians, known_ns) and process.warmup_runs >= sets):
-        if spent_ns >= _LONGEST_NS:
+        if spent_ns >= _MAX_WARMUP_NS:
             return not is_still_speeding_up(medians)
         spent_ns += run_block(runs, _LATER_BLOCK_NS if tally.processes else _BLOCK_NS)
     return True

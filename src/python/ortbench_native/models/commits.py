@@ -1,6 +1,6 @@
-"""A model as it was at a git commit, and the commits that changed it.
+"""Reads a model as it was at a git commit, and finds the commits that changed it.
 
-Files are read from git's own store into the cache, so the work tree is never touched.
+Files are copied from git's object store into the cache, so the work tree is never touched.
 """
 
 import os
@@ -18,7 +18,7 @@ _LARGEST_CONFIG_BYTES = 20_000_000
 
 
 def split(name: str) -> tuple[str, Path]:
-    """Returns the revision and the path."""
+    """Splits `git:REVISION:PATH` into the revision and the path."""
     revision, _, path = name.removeprefix(PREFIX).partition(":")
     if not revision or not path:
         raise UsageError(f"'{name}' lacks a revision or a path; write git:HEAD~1:model.onnx")
@@ -27,7 +27,7 @@ def split(name: str) -> tuple[str, Path]:
 
 class Repository:
     def __init__(self, file: Path) -> None:
-        """It is the one that holds this file, which need not exist any more."""
+        """Finds the repository that contains `file`. The file need not exist any more."""
         self.root = next(each for each in file.absolute().parents if each.is_dir())
         top = self.run("rev-parse", "--show-toplevel", problem=f"{file} is in no git repository")
         self.root = Path(os.fsdecode(top.rstrip(b"\r\n"))).resolve()
@@ -49,7 +49,7 @@ class Repository:
             raise UsageError(f"{problem} ({cause}); check the path and the revision") from error
 
     def words(self, *words: str) -> list[str]:
-        """Runs a command whose output is separated by zero bytes."""
+        """Runs a git command with NUL-separated output, and returns the fields."""
         return [each for each in os.fsdecode(self.run(*words)).split("\0") if each]
 
     def commit(self, revision: str) -> str:
@@ -57,13 +57,19 @@ class Repository:
         return self.run(*words, problem=f"there is no commit '{revision}'").decode().strip()
 
     def copy(self, commit: str, path: PurePosixPath, folder: Path, name: str) -> None:
-        """Filters are applied, so a file in Git LFS arrives whole."""
+        """Writes a file as it was at `commit` to `folder / name`.
+
+        Git's filters are applied, so a file in Git LFS is copied with its real contents.
+        """
         problem = f"commit {commit[:12]} has no file {path}"
         self.run("cat-file", "--filters", f"{commit}:{path}", problem=problem, into=folder / name)
 
 
 def checked_out(name: str) -> Path:
-    """Copies the model, its external data and the configuration beside it."""
+    """Copies a model at a commit into the cache, and returns the path of the copy.
+
+    Its external data and the configuration files beside it are copied too.
+    """
     revision, file = split(name)
     repository = Repository(file)
     commit, path = repository.commit(revision), PurePosixPath(repository.path)
@@ -71,7 +77,8 @@ def checked_out(name: str) -> Path:
     if not folder.exists():
         with drafted_folder(folder) as draft:
             repository.copy(commit, path, draft, path.name)
-            for other in _external_files(draft / path.name) + _configs(repository, commit, path):
+            external = _external_files(draft / path.name)
+            for other in external + _config_files(repository, commit, path):
                 repository.copy(commit, path.parent / other, draft, other)
     return folder / path.name
 
@@ -79,18 +86,18 @@ def checked_out(name: str) -> Path:
 def _external_files(model: Path) -> list[str]:
     skeleton = read_skeleton(model)
     locations = map(PurePosixPath, skeleton.external_files() if skeleton else ())
-    # Opening the model refuses those that lie outside its folder.
+    # Locations outside the model's folder are skipped here, and `open_model` rejects them.
     return [str(each) for each in locations if not each.is_absolute() and ".." not in each.parts]
 
 
-def _configs(repository: Repository, commit: str, model: PurePosixPath) -> list[str]:
+def _config_files(repository: Repository, commit: str, model: PurePosixPath) -> list[str]:
     entries = repository.words("ls-tree", "-z", "--long", commit, "--", f"{model.parent}/")
     return [
         PurePosixPath(path).name
-        for facts, _, path in (entry.partition("\t") for entry in entries)
+        for metadata, _, path in (entry.partition("\t") for entry in entries)
         if path.endswith(("config.json", "tokenizer.json"))
-        and facts.split()[1] == "blob"
-        and int(facts.split()[3]) <= _LARGEST_CONFIG_BYTES
+        and metadata.split()[1] == "blob"
+        and int(metadata.split()[3]) <= _LARGEST_CONFIG_BYTES
     ]
 
 
@@ -106,17 +113,21 @@ def versions_between(model: str, first: str, last: str) -> dict[str, str]:
     span = "--first-parent", f"{start}..{end}"
     edits, path = _edits(repository, span)
     paths, current = {}, repository.path
-    data_commits = _data_commits(repository, span, f"{PREFIX}{end}:{model}")
+    data_commits = _external_data_commits(repository, span, f"{PREFIX}{end}:{model}")
     for commit in repository.run("rev-list", *span).decode().split():
         if commit in edits or commit in data_commits:
             paths[commit] = edits.get(commit, (current, current))[1]
         current = edits.get(commit, (current, current))[0]
     paths[start] = path
     names = {}
-    for commit, then in reversed(paths.items()):
-        if repository.words("ls-tree", "-z", commit, "--", then):
+    for commit, old_path in reversed(paths.items()):
+        if repository.words("ls-tree", "-z", commit, "--", old_path):
             short = repository.run("rev-parse", "--short", commit).decode().strip()
-            spelling = model if then == repository.path else os.path.relpath(repository.root / then)
+            spelling = (
+                model
+                if old_path == repository.path
+                else os.path.relpath(repository.root / old_path)
+            )
             names[short] = f"{PREFIX}{short}:{spelling}"
     return names
 
@@ -128,16 +139,20 @@ def _edits(repository: Repository, span: tuple[str, str]) -> tuple[dict[str, tup
     edits, path = {}, repository.path
     for commit in words:
         status, before = next(words).strip(), next(words)
-        edits[commit] = before, next(words) if status[0] in "RC" else before
+        after = next(words) if status[0] in "RC" else before  # a rename or a copy lists two paths
+        edits[commit] = before, after
         path = before
     return edits, path
 
 
-def _data_commits(repository: Repository, span: tuple[str, str], newest: str) -> set[str]:
-    """Those that changed the model's external data, which may leave its own file as it was."""
+def _external_data_commits(repository: Repository, span: tuple[str, str], newest: str) -> set[str]:
+    """Returns the commits that changed the model's external data.
+
+    Such a commit may leave the model's own file unchanged.
+    """
     try:
         external = _external_files(checked_out(newest))
-    except BenchmarkError:  # it becomes a failed row
+    except BenchmarkError:  # the error is reported later, as a failed row of the results
         return set()
     paths = [str(PurePosixPath(repository.path).parent / each) for each in external]
     return set(repository.run("rev-list", *span, "--", *paths).decode().split()) if paths else set()

@@ -1,4 +1,4 @@
-"""From what a user names to model files."""
+"""Resolves the names that a user gives to model files."""
 
 import glob
 import os
@@ -12,21 +12,21 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import check_input, user_path
 from ..core.text import natural_key, printable
 from ..recording.entries import is_recording
-from . import commits, conv_model, examples, given, hub
-from .paddle_models import layouts
+from . import commits, examples, hub, in_memory
+from .paddle import layouts
 from .skeleton import Skeleton, read_skeleton
 
 SUFFIXES = (".onnx", ".ort")
-_BESIDE_A_MODEL = re.compile(r"([._]data|\.bin|\.pdiparams(\.info)?)$|^test_data_set", re.I)
+_SIDE_FILE_NAME = re.compile(r"([._]data|\.bin|\.pdiparams(\.info)?)$|^test_data_set", re.I)
 
 
 class ModelFile(NamedTuple):
     name: str  # as given, with the file that was chosen for a bare hub name
-    path: Path  # links are not resolved: external data lies beside the link
+    path: Path  # symlinks are not resolved, since external data lies beside the link
     skeleton: Skeleton | None  # None for the .ort format
     side_files: tuple[Path, ...]
-    paddle: layouts.Layout | None = None  # what it was converted from
-    recording: Path | None = None  # of which it is the busiest model
+    paddle: layouts.Layout | None = None  # the Paddle model that it was converted from
+    recording: Path | None = None  # the recording in which this is the busiest model
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -51,7 +51,7 @@ def _expand(name: str) -> list[str]:
     if name.startswith(examples.PREFIX):
         examples.check_name(name)
         return [name]
-    if name.startswith(given.PREFIX):
+    if name.startswith(in_memory.PREFIX):
         return [name]
     if name.startswith(commits.PREFIX):
         commits.split(name)
@@ -72,7 +72,11 @@ def _expand(name: str) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    """Brackets are plain text in a folder that exists, and where they would match nothing."""
+    """Expands a glob pattern.
+
+    Brackets are literal in the leading folders that exist. In the rest of the pattern, they are
+    taken literally if the pattern would otherwise match nothing.
+    """
     ends = (match.end() for match in re.finditer(r"[/\\]", pattern))
     split = max((end for end in ends if os.path.isdir(pattern[:end])), default=0)  # noqa: PTH112
     folder, rest = glob.escape(pattern[:split]), pattern[split:]
@@ -100,14 +104,18 @@ def _models_at(place: str) -> Iterator[str]:
         visible = sorted(str(Path(folder, file)) for file in files if not file.startswith("."))
         programs = [str(path) for path in layouts.programs_in(Path(folder))]
         yield from (file for file in visible if file.lower().endswith(SUFFIXES))
-        yield from [str(Path(folder))] if len(programs) == 1 else programs
-        # Paddle Lite files are listed only to be refused. An old export's two files are one model.
+        if len(programs) == 1:
+            yield str(Path(folder))
+        else:
+            yield from programs
+        # Paddle Lite files are listed so that opening them reports a clear error. An old export has
+        # a second file, param.nb, which is not a model of its own.
         lite = [file for file in visible if file.lower().endswith(layouts.LITE_SUFFIX)]
         yield from (file for file in lite if len(lite) == 1 or Path(file).name != "param.nb")
 
 
 def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
-    """Each model with the name of its entry in the folder, and the entries that hold none."""
+    """Returns the folder's models, each mapped to its entry's name, and the entries with none."""
     root = user_path(folder)
     if not root.is_dir():
         raise UsageError(f"'{folder}' is not a folder; give one whose entries are models")
@@ -121,7 +129,7 @@ def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
         for model in models:
             relative = Path(model).relative_to(root).as_posix()
             names[model] = entry.name if len(models) == 1 else relative
-        if not (models or _BESIDE_A_MODEL.search(entry.name)):
+        if not (models or _SIDE_FILE_NAME.search(entry.name)):
             others.append(printable(entry.name))
     if not names:
         raise UsageError(f"there is no .onnx, .ort or Paddle model in '{folder}'; check the path")
@@ -129,7 +137,7 @@ def entries_of(folder: str) -> tuple[dict[str, str], list[str]]:
 
 
 def open_model(name: str) -> ModelFile:
-    """Downloads or builds the model if need be, and checks that its files are whole."""
+    """Downloads or builds the model if necessary, and checks that its files are complete."""
     paddle = None
     if is_recording(folder := Path(name).absolute()):
         from ..recording.reading import read_recording
@@ -141,16 +149,14 @@ def open_model(name: str) -> ModelFile:
         path = hub.download(name)
     elif name.startswith(examples.PREFIX):
         path = examples.build(name)
-    elif name.startswith(given.PREFIX):
-        path = given.path_of(name)
+    elif name.startswith(in_memory.PREFIX):
+        path = in_memory.path_of(name)
     elif name.startswith(commits.PREFIX):
         path = commits.checked_out(name)
-    elif name.startswith(conv_model.PREFIX + "Rank:"):
-        path = conv_model.build(name)
     elif name.lower().endswith(layouts.LITE_SUFFIX):
         raise BenchmarkError(layouts.NOT_CONVERTIBLE)
     elif paddle := layouts.layout_of(path := Path(name).absolute()):
-        from .paddle_models.conversion import converted
+        from .paddle.conversion import converted
 
         for file in paddle.files():
             check_input(file)
@@ -166,23 +172,23 @@ def open_model(name: str) -> ModelFile:
     if external and name.startswith(hub.PREFIX):
         path = hub.staged(name, path, list(external))
     for location, needed in external.items():
-        if not (side := path.parent / location).is_file():
+        if not (data_file := path.parent / location).is_file():
             raise BenchmarkError(
                 f"its external data file '{location}' is missing; copy it beside the model"
             )
-        check_input(side)
-        if side.stat().st_size < needed:
+        check_input(data_file)
+        if data_file.stat().st_size < needed:
             raise BenchmarkError(f"its external data file '{location}' is truncated; copy it again")
     return ModelFile(name, path, skeleton, tuple(path.parent / each for each in external), paddle)
 
 
-def files_behind(name: str) -> list[Path]:
-    """The local files that a name stands for, as far as they can be found without fetching any."""
+def local_files_of(name: str) -> list[Path]:
+    """Returns the local files that a name refers to, as far as is known without fetching any."""
     files, models = [user_path(name)], []
     with suppress(BenchmarkError):
         models = _expand(name)
     for path in map(Path, models):
-        with suppress(BenchmarkError, OSError):  # opening the model reports it
+        with suppress(BenchmarkError, OSError):  # `open_model` reports these errors
             files.append(path)
             if is_recording(path):
                 files += path.rglob("*")

@@ -90,8 +90,8 @@ def build(name: str) -> Path:
 
 
 def build_graph(example: str, text: str, weights: dict[str, tuple[int, ...]]) -> Path:
-    edition = short_hash((text, weights))[:8]
-    path = cache_entry("examples", f"{example}-{edition}.onnx")
+    digest = short_hash((text, weights))[:8]
+    path = cache_entry("examples", f"{example}-{digest}.onnx")
     if not path.exists():
         from onnx import helper, numpy_helper, parser
 

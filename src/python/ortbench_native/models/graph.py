@@ -1,5 +1,6 @@
-"""A model's graph as one flat list of nodes: subgraphs and local functions are opened up."""
+"""A model's graph as one flat list of nodes, with subgraphs and local functions inlined."""
 
+import graphlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,10 +18,11 @@ from onnx import helper, numpy_helper
 from ..core.tensors import Array
 from .skeleton import KEPT_TENSOR_BYTES, Skeleton
 
-# Our own nodes, which carry a value into or out of a subgraph, with or without its shape.
+# Synthetic nodes that carry a value into or out of a subgraph. LINK keeps the value's shape, and
+# LOOSE_LINK does not.
 LINK, LOOSE_LINK = "Link", "LooseLink"
-COUNTER = "LoopCounter"  # from a Loop's trip count to its iteration number
-OUR_OWN = (LINK, LOOSE_LINK, COUNTER)
+COUNTER = "LoopCounter"  # a synthetic node from a Loop's trip count to its iteration number
+SYNTHETIC_OPS = (LINK, LOOSE_LINK, COUNTER)
 SEARCHES = ("GreedySearch", "Sampling", "BeamSearch", "WhisperBeamSearch")
 
 
@@ -44,7 +46,7 @@ class Node:
 
     @cached_property
     def signature(self) -> tuple[object, ...]:
-        """Equal for nodes that do the same to the same inputs."""
+        """A key that is equal for nodes that compute the same outputs from the same inputs."""
         attributes = tuple(attribute.SerializeToString() for attribute in self.proto.attribute)
         return self.proto.domain, self.op, attributes, tuple(map(bool, self.outputs))
 
@@ -56,7 +58,8 @@ class Graph:
         self.ir_version = model.ir_version
         self.opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
         if model.functions:
-            with suppress(Exception):  # a function that stays closed only hides its constraints
+            # If inlining fails, only the constraints inside the functions are missed.
+            with suppress(Exception):
                 model = onnx.inliner.inline_local_functions(model)
         self.nodes: list[Node] = []
         self.weights: dict[str, onnx.TypeProto] = {}
@@ -65,7 +68,8 @@ class Graph:
         self.producers: dict[str, list[Node]] = defaultdict(list)
         self.declared = {info.name: info.type for info in (*model.graph.input, *model.graph.output)}
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
-        self.loop_conditions: dict[int, tuple[str]] = {}  # by a Loop's index, its body's own
+        # Maps a Loop node's index to the name of the condition that its body outputs.
+        self.loop_conditions: dict[int, tuple[str]] = {}
         self._scopes = 0
         self._add_graph(model.graph, {}, conditional=False)
         self.overridable = [info.name for info in model.graph.input if info.name in self.weights]
@@ -77,7 +81,7 @@ class Graph:
         return Counter(
             f"{node.proto.domain}.{node.op}" if node.proto.domain else node.op
             for node in self.nodes
-            if node.op not in OUR_OWN
+            if node.op not in SYNTHETIC_OPS
         )
 
     def ancestors(self, nodes: Iterable[Node]) -> set[str]:
@@ -108,15 +112,17 @@ class Graph:
 
     def _add_subgraph(self, owner: Node, graph: onnx.GraphProto, outer: Mapping[str, str]) -> None:
         self._scopes += 1
-        own = [info.name for info in graph.input] + [tensor.name for tensor in graph.initializer]
-        own += [name for node in graph.node for name in node.output if name]
-        names = {**outer, **{name: f"{name}@{self._scopes}" for name in own}}
+        local_names = [info.name for info in graph.input]
+        local_names += [tensor.name for tensor in graph.initializer]
+        local_names += [name for node in graph.node for name in node.output if name]
+        names = {**outer, **{name: f"{name}@{self._scopes}" for name in local_names}}
         conditional = owner.conditional or owner.op == "If"
         skipped = 2 if owner.op == "Loop" else 0  # the trip count and the condition
         link = onnx.NodeProto(op_type=LINK if owner.op == "Loop" else LOOSE_LINK)
-        # A token search hands its body only the first input; the others are its own settings.
-        handed = owner.inputs[:1] if owner.op in SEARCHES else owner.inputs
-        for actual, formal in list(zip(handed, graph.input, strict=False))[skipped:]:
+        # A search operator passes only its first input to its body. The others configure the
+        # search.
+        passed = owner.inputs[:1] if owner.op in SEARCHES else owner.inputs
+        for actual, formal in list(zip(passed, graph.input, strict=False))[skipped:]:
             self._add_node(link, [actual], [names[formal.name]], conditional)
         if owner.op == "Loop" and owner.input(0) and graph.input:
             counter = onnx.NodeProto(op_type=COUNTER)
@@ -152,7 +158,7 @@ class Graph:
         self.weights[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
         if math.prod(tensor.dims) > KEPT_TENSOR_BYTES // 8:
             return
-        with suppress(Exception):  # ONNX Runtime is the judge of a malformed tensor
+        with suppress(Exception):  # a malformed tensor is left for ONNX Runtime to report
             if tensor.data_location == tensor.EXTERNAL:
                 tensor = self._read_external(tensor)
             values = numpy_helper.to_array(tensor)
@@ -171,17 +177,19 @@ class Graph:
 
 
 def _in_dependency_order(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """ONNX demands this order, but ONNX Runtime does not, and optimisers save others."""
-    pending = list(nodes)[::-1]
-    unplaced = {name: node for node in pending for name in node.output if name}
-    ordered, entered, placed = [], set(), set()
-    while pending:
-        node = pending[-1]
-        if id(node) not in entered:
-            entered.add(id(node))
-            sources = (unplaced[name] for name in node.input if name in unplaced)
-            pending += [source for source in sources if id(source) not in entered]
-        elif id(pending.pop()) not in placed:
-            placed.add(id(node))
-            ordered.append(node)
-    return ordered
+    """Sorts nodes topologically.
+
+    ONNX requires this order, but ONNX Runtime does not, and some optimisers save other orders.
+    """
+    listed = list(nodes)
+    producers = {name: index for index, node in enumerate(listed) for name in node.output if name}
+    needs = {
+        index: [producers[name] for name in node.input if name in producers]
+        for index, node in enumerate(listed)
+    }
+    if all(producer < index for index, needed in needs.items() for producer in needed):
+        return listed
+    try:
+        return [listed[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError:
+        return listed  # the engine rejects the cycle with an error of its own

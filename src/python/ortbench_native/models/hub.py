@@ -23,23 +23,29 @@ _log = logging.getLogger(__name__)
 
 class Place(NamedTuple):
     repository: str
-    file: str  # or a folder, or nothing
+    file: str  # a file, a folder, or empty for the whole repository
     revision: str | None
 
 
 def split(name: str) -> Place:
-    """The revision may follow the repository or the file."""
-    text, last = name.removeprefix(PREFIX).rstrip("/"), None
+    """Parses a hub name. The revision may follow either the repository or the file."""
+    text, trailing_revision = name.removeprefix(PREFIX).rstrip("/"), None
     if not text.lower().endswith(_SUFFIXES) and (
         found := re.fullmatch(r"(.+?/.+?/.+?)@(.*)", text)
     ):
-        text, last = found.groups()
+        text, trailing_revision = found.groups()
     match, parts = _NAME.fullmatch(text), text.split("/")
-    if not match or not all(parts) or ".." in parts or last == "" or (last and match[2]):
+    if (
+        not match
+        or not all(parts)
+        or ".." in parts
+        or trailing_revision == ""
+        or (trailing_revision and match[2])
+    ):
         raise UsageError(
             f"'{name}' is not a hub model's name; write hf:OWNER/REPO[/FILE][@REVISION]"
         )
-    return Place(match[1], match[3] or "", last or match[2])
+    return Place(match[1], match[3] or "", trailing_revision or match[2])
 
 
 def _status_of(error: BaseException | None) -> int | None:
@@ -119,12 +125,13 @@ def download(name: str, beside: str | None = None) -> Path:
 
 
 def staged(name: str, model: Path, locations: Sequence[str]) -> Path:
-    """Gets the model's external data, and puts real files of both in one folder.
+    """Downloads the model's external data, and returns the model's path in a folder with it.
 
-    The hub's cache holds links to another folder, which runtimes 1.24 to 1.31 do not follow.
+    The folder holds real files. The hub's cache holds symlinks to another folder, which ONNX
+    Runtime 1.24 to 1.31 does not follow.
     """
     files = {model.name: model} | {each: download(name, each) for each in locations}
-    # The files that the links point to are named by their contents.
+    # The symlinks' targets are named by a hash of their contents, so their paths serve as a key.
     folder = cache_entry("hub", short_hash({k: path.resolve() for k, path in files.items()}))
     if not folder.exists():
         with drafted_folder(folder) as draft:
@@ -134,7 +141,7 @@ def staged(name: str, model: Path, locations: Sequence[str]) -> Path:
 
 
 def commit_of(repository: str, revision: str | None, folder: str | None) -> str:
-    """The head of that branch or, without a network, the commit that is in the cache."""
+    """Returns the commit that a revision points to. Without a network, it is the cached one."""
     from huggingface_hub import hf_hub_download
 
     with _explaining_failure():

@@ -1,12 +1,18 @@
-"""Names a Hugging Face model exactly, without importing PyTorch."""
+"""Identifies an exact version of a Hugging Face model, without importing PyTorch."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..core.errors import BenchmarkError
 from ..core.files import check_input, sha256_of, user_path
 from . import hub
+from .discovery import ModelFile
+from .source import Source
 
 _OWNERS = {
     "bert-base-cased": "google-bert",
@@ -30,21 +36,30 @@ class Pretrained(Struct, frozen=True, kw_only=True):
     trust_remote_code: bool = False
 
 
-class TorchForm(Struct, frozen=True):
-    """What a PyTorch engine is given in place of a model's file."""
+class PretrainedSource(Source):
+    """A model that an engine loads in its published form, which is not a single file."""
 
-    pretrained: Pretrained
-    precision: str
-    device: str
+    def __init__(self, name: str, pretrained: Pretrained, precision: str, byte_size: int) -> None:
+        self.file = ModelFile(name, Path(pretrained.place), None, ())
+        self.pretrained, self.precision, self.byte_size = pretrained, precision, byte_size
+
+    @cached_property
+    def sha256(self) -> str:
+        """A hash of the model's identity, whose revision is a commit or a hash of local files."""
+        identity = replace(self.pretrained, cache=None), self.precision
+        return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
+
+    def is_replaced(self) -> bool:
+        return False
 
 
 class Facts(Struct, frozen=True, kw_only=True):
     architecture: str
-    inputs: tuple[str, ...]  # all that it can take, in order
-    outputs: tuple[tuple[int | str, ...], ...]  # an axis that varies is its name
-    image: tuple[int, ...] | None  # of one item, for a vision model
+    inputs: tuple[str, ...]  # every input that the model accepts, in order
+    outputs: tuple[tuple[int | str, ...], ...]  # their shapes, with a name for each dynamic axis
+    image: tuple[int, ...] | None  # the shape of one image, for a vision model
     vocabulary: int
-    longest: int | None
+    longest: int | None  # the maximum sequence length
     layers: int
     heads: int
     width: int
@@ -53,7 +68,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Those that may be read of a model's folder."""
+    """Returns the files in a model's folder that loading it may read."""
     return sorted(p for p in folder.iterdir() if p.suffix in _READ_SUFFIXES and p.is_file())
 
 
@@ -61,7 +76,7 @@ def locate(name: str, cache: str | None) -> Pretrained:
     folder = user_path(name)
     if (folder / "config.json").is_file():
         files = files_in(folder)
-        # A repository often has its weights in two formats, and only the newer is read.
+        # A repository often has its weights in both formats, and then only safetensors is read.
         has_safetensors = any(path.suffix == ".safetensors" for path in files)
         for path in files:
             if path.suffix == (".safetensors" if has_safetensors else ".bin"):
@@ -78,7 +93,10 @@ def locate(name: str, cache: str | None) -> Pretrained:
 
 
 def check_converted(converted: int, total: int, precision: str) -> None:
-    """Counts the weights of products. Most must be converted, or the precision would mislead."""
+    """Raises unless most weights were converted, since the precision's name would then mislead.
+
+    Both counts cover only the weights of matrix products and convolutions.
+    """
     if converted <= total / 2:
         raise BenchmarkError(
             f"only {converted / (total or 1):.0%} of its weights can be converted to {precision}, "

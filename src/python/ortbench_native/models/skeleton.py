@@ -29,7 +29,7 @@ _OTHER_FORMATS = {
 
 
 class Skeleton:
-    """A model's bytes, less the data of every tensor over KEPT_TENSOR_BYTES."""
+    """A model's bytes, without the data of any tensor larger than KEPT_TENSOR_BYTES."""
 
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -45,15 +45,15 @@ class Skeleton:
             raise BenchmarkError(_NOT_ONNX) from error
 
     def inputs(self) -> list[Port]:
-        """As the graph lists them, so weights may be among them."""
+        """Returns the inputs as the graph lists them, which may include weights."""
         return _ports(_core.model_inputs(self.content))
 
     def outputs(self) -> list[Port]:
         return _ports(_core.model_outputs(self.content))
 
     def external_files(self) -> dict[str, int]:
-        """Each external data file, with the least size that it can have."""
-        if b"location" not in self.content:  # which is quicker than walking a large graph
+        """Maps each external data file to the minimum size that it must have."""
+        if b"location" not in self.content:  # this test is quicker than walking a large graph
             return {}
         files: dict[str, int] = {}
         try:
@@ -73,7 +73,7 @@ def _ports(declared: Iterable["_core.PortFields"]) -> list[Port]:
 
 
 def read_skeleton(path: Path) -> Skeleton | None:
-    """None for ONNX Runtime's own .ort format, whose graph we do not read."""
+    """Reads a model's skeleton. Returns None for the .ort format, whose graph we do not read."""
     try:
         with path.open("rb") as file:
             head = file.read(64)

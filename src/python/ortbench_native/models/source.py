@@ -1,4 +1,4 @@
-"""A model on disk, of which no more is read than is asked for."""
+"""A model on disk, whose graph and hash are read only when they are needed."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from .. import _core
 from ..core.files import sha256_of, stamp_of
 from ..core.tensors import InputSet, Port, Value
+from .data_flow import ignores_inputs, unconstrained_inputs
 from .discovery import ModelFile
-from .planning.shortcut import ignores_inputs, unconstrained_inputs
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -22,8 +22,8 @@ class Source:
         self.file = file
         self.byte_size = sum(path.stat().st_size for path in self.file.files)
 
-    def twin(self) -> "Source":
-        """The same model, for a second session."""
+    def copy_for_session(self) -> "Source":
+        """Returns a copy for a second session. The hash is computed first, so both share it."""
         _ = self.sha256
         return copy(self)
 
@@ -33,7 +33,7 @@ class Source:
         return sha256_of(self.file.files)
 
     def is_replaced(self) -> bool:
-        """True where the files no longer have the contents that were hashed."""
+        """Returns whether the files' contents have changed since they were hashed."""
         if "sha256" not in vars(self) or (stamp := stamp_of(self.file.files)) == self._stamp:
             return False
         if len(stamp) < len(self.file.files) or sha256_of(self.file.files) != self.sha256:
@@ -49,7 +49,7 @@ class Source:
 
     @cached_property
     def unconstrained_inputs(self) -> frozenset[Port] | None:
-        """None unless the file leaves nothing to plan."""
+        """The model's inputs if they need no planning, and otherwise None."""
         return unconstrained_inputs(self.file.skeleton) if self.file.skeleton else None
 
     @cached_property
@@ -66,15 +66,15 @@ class Source:
         return bool(self.file.skeleton and ignores_inputs(self.file.skeleton))
 
     def paddle_outputs(self, sets: Sequence[InputSet]) -> list[list[Value]]:
-        """Paddle's own outputs for each set, if the model was converted from Paddle."""
+        """Returns Paddle's outputs for each set, or [] unless the model came from Paddle."""
         if self.file.paddle is None:
             return []
-        from .paddle_models.conversion import own_outputs
+        from .paddle.conversion import own_outputs
 
         return [own_outputs(self.file.paddle, self.file.path, feeds) for feeds in sets]
 
     def read(self) -> None:
-        """Reads now what will be needed, for a caller that would otherwise be waiting."""
+        """Reads the hash and any graph that planning needs, while the caller would be idle."""
         if self.unconstrained_inputs is None:
             _ = self.graph
         _ = self.sha256

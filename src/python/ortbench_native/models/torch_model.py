@@ -22,8 +22,9 @@ def hub_options(pretrained: Pretrained) -> dict[str, Any]:
 
 
 def load(pretrained: Pretrained, attention: str | None = None) -> Any:
-    """In float32. `attention` replaces the model's default implementation."""
-    # Otherwise a thread asks the hub to convert an old checkpoint, and downloads it again.
+    """Loads the model in float32. `attention` replaces its default attention implementation."""
+    # Without this, a background thread asks the hub to convert an old checkpoint to safetensors,
+    # and downloads the weights again.
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     options = hub_options(pretrained)
     try:
@@ -45,15 +46,17 @@ def load(pretrained: Pretrained, attention: str | None = None) -> Any:
             config.layer_types = (kinds * pretrained.layers)[: pretrained.layers]
     name = _class_name(pretrained, config)
     if name.endswith("SequenceClassification") and getattr(config, "pad_token_id", 0) is None:
-        config.pad_token_id = config.vocab_size - 1  # a decoder's head needs one, for batches
-    options |= {"attn_implementation": attention} if attention else {}
+        # A decoder's classification head needs a padding token to run on batches.
+        config.pad_token_id = config.vocab_size - 1
+    if attention:
+        options["attn_implementation"] = attention
     torch.manual_seed(0)  # weights that the checkpoint lacks must be the same in every process
     model = getattr(transformers, name).from_pretrained(pretrained.place, config=config, **options)
     return model.float().eval()
 
 
 def _class_name(pretrained: Pretrained, config: Any) -> str:
-    if pretrained.model_class == "AutoModelWithLMHead":  # transformers 5 has only its two halves
+    if pretrained.model_class == "AutoModelWithLMHead":  # transformers 5 splits this class in two
         is_masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
         return "AutoModelForMaskedLM" if is_masked else "AutoModelForCausalLM"
     if pretrained.model_class:
@@ -64,7 +67,7 @@ def _class_name(pretrained: Pretrained, config: Any) -> str:
 
 
 class Positional(torch.nn.Module):  # type: ignore[misc]
-    """Tensors in and tensors out, which is all that tracing and exporting can follow."""
+    """Wraps a model to take and return only tensors, as tracing and exporting require."""
 
     def __init__(self, model: Any, names: Sequence[str]) -> None:
         super().__init__()
@@ -79,7 +82,7 @@ class Positional(torch.nn.Module):  # type: ignore[misc]
 
 
 def quantized(model: Any, per_channel: bool) -> Any:
-    """With dynamic int8 in every linear layer."""
+    """Returns the model with dynamic int8 quantisation in every linear layer."""
     # GPT-2's linear layers are a class of their own, which PyTorch would leave in float32.
     for parent in list(model.modules()):
         for name, child in parent.named_children():
@@ -94,6 +97,10 @@ def quantized(model: Any, per_channel: bool) -> Any:
     ]
     linear_weights = sum(each.weight.numel() for each in layers if type(each) is nn.Linear)
     check_converted(linear_weights, sum(each.weight.numel() for each in layers), "int8")
-    recipes = torch.ao.quantization
-    recipe = recipes.per_channel_dynamic_qconfig if per_channel else recipes.default_dynamic_qconfig
-    return recipes.quantize_dynamic(model, {torch.nn.Linear: recipe}, inplace=True)
+    quantization = torch.ao.quantization
+    qconfig = (
+        quantization.per_channel_dynamic_qconfig
+        if per_channel
+        else quantization.default_dynamic_qconfig
+    )
+    return quantization.quantize_dynamic(model, {torch.nn.Linear: qconfig}, inplace=True)

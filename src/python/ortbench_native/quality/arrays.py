@@ -1,18 +1,18 @@
-"""Reads a side's outputs as arrays that can be held against another's."""
+"""Converts a side's outputs to arrays that can be compared with another side's."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..analysis.agreement import Form
 from ..core.dtypes import DTYPES
 from ..core.tensors import Array, Tensor, Value, from_array, to_array
+from .pairing import Form
 
 Outputs = Mapping[str, Value]
 
 
 def array_of(tensor: Tensor) -> Array:
-    """Narrow types are widened, and a complex number becomes its two parts."""
+    """Returns an array, in which narrow types are widened and complex numbers are pairs."""
     array, dtype = to_array(tensor), DTYPES[tensor.dtype]
     if array.dtype.kind == "c":
         return np.stack([array.real, array.imag], axis=-1)
@@ -27,7 +27,7 @@ def form_of(value: Value) -> Form:
 
 
 def is_zip_map(value: Value) -> bool:
-    """Such an output gives each sample's class scores as a map."""
+    """Returns whether this is a ZipMap's output, which maps classes to scores for each sample."""
     return bool(value.items) and all(item.kind == "map" for item in value.items)
 
 
@@ -38,7 +38,10 @@ def keys_of(value: Value) -> list[object]:
 
 
 def as_table(value: Value, classes: Sequence[object] | None) -> Value:
-    """The columns follow `classes`, or else the keys' sorted order."""
+    """Converts a ZipMap's output to a tensor with a row for each sample.
+
+    The columns follow `classes`, or else the sorted keys.
+    """
     rows, classes = [], classes or keys_of(value)
     for item in value.items:
         keys, scores = (to_array(each.tensor) for each in item.items if each.tensor)
@@ -48,7 +51,10 @@ def as_table(value: Value, classes: Sequence[object] | None) -> Value:
 
 
 def comparable(one: Value, other: Value) -> tuple[Value, Value]:
-    """A model may give its scores with or without their classes' names."""
+    """Converts ZipMap outputs to tensors, so that scores compare with or without class names.
+
+    Two ZipMap outputs with different classes are returned unchanged.
+    """
     if is_zip_map(one) and is_zip_map(other) and keys_of(one) != keys_of(other):
         return one, other
     ours, theirs = (as_table(v, v.classes) if is_zip_map(v) else v for v in (one, other))
@@ -58,7 +64,7 @@ def comparable(one: Value, other: Value) -> tuple[Value, Value]:
 
 
 def structural_problem(one: Value, other: Value) -> str | None:
-    """Takes what `comparable` returned."""
+    """Returns why two values from `comparable` differ in structure, or None if they do not."""
     if one.kind != other.kind:
         return f"is of the kind '{other.kind}', not '{one.kind}'"
     if is_zip_map(one) and is_zip_map(other):

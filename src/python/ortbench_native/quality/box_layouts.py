@@ -12,10 +12,10 @@ import numpy as np
 from ..core.tensors import Array
 from .subject import Subject
 
-_BOXES = re.compile(r"box|det(?!er|ail)|nms|rect|(^|_)loc", re.I)
-_LEAST_ANCHORS = 100  # with this many, a layout may have them along its last axis
-_MOST_FINAL_ROWS = 1000  # more rows than this are anchors, which still need suppression
-_FEWEST_UNNAMED_ROWS = 8
+_BOX_NAME = re.compile(r"box|det(?!er|ail)|nms|rect|(^|_)loc", re.I)
+_MIN_TRANSPOSED_ROWS = 100  # with this many boxes, an output may list them along its last axis
+_MAX_FINAL_ROWS = 1000  # more rows than this are anchors, which still need suppression
+_MIN_UNNAMED_ROWS = 8
 
 
 class Part(NamedTuple):
@@ -49,29 +49,37 @@ class Layout(NamedTuple):
         return table[:used].astype(np.float32)
 
     def samples(self, arrays: Mapping[str, Array], batch: int) -> list[Mapping[str, Array]]:
-        """Detections with no batch axis are one sample, whatever the batch."""
-        own = {name: arrays[name] for name in self.names}
-        has_axis = own[self.parts[0].name].ndim > 2
-        if batch == 1 or not has_axis or any(a.shape[:1] != (batch,) for a in own.values()):
-            return [own]
-        return [{name: array[place] for name, array in own.items()} for place in range(batch)]
+        """Splits a call's outputs into samples. Without a batch axis, they count as one sample."""
+        outputs = {name: arrays[name] for name in self.names}
+        has_batch_axis = outputs[self.parts[0].name].ndim > 2
+        if (
+            batch == 1
+            or not has_batch_axis
+            or any(a.shape[:1] != (batch,) for a in outputs.values())
+        ):
+            return [outputs]
+        return [{name: array[place] for name, array in outputs.items()} for place in range(batch)]
 
 
 class Columns(NamedTuple):
-    """Where a table has what. A score and class scores multiply."""
+    """The column indices in a table of detections.
+
+    If there are both a score and class scores, a box's score is their product.
+    """
 
     box: int
     score: int | None = None
     label: int | None = None
     image: int | None = None
-    classes: tuple[int, int] | None = None  # from one column up to another
-    activation: str | None = None  # that the class scores still need
+    # The class scores' first column and the one after their last.
+    classes: tuple[int, int] | None = None
+    activation: str | None = None  # softmax or sigmoid, if the class scores are logits
     background: int | None = None  # the class that means no object
     is_centred: bool = False  # a box is its centre and its size, and not two corners
     needs_suppression: bool = False
 
 
-# What detectors give after non-maximum suppression, by the number of columns.
+# The column orders that detectors use after non-maximum suppression, by the number of columns.
 _FINAL_ORDERS = {
     5: [Columns(0, score=4)],
     6: [Columns(0, score=4, label=5), Columns(0, score=5, label=4), Columns(2, score=1, label=0)],
@@ -87,12 +95,15 @@ _FINAL_ORDERS = {
 def find_layout(
     calls: Sequence[tuple[Mapping[str, Array], int]], subject: Subject, is_asked: bool
 ) -> Layout | None:
-    """`calls` are the baseline's first outputs, each with its batch size."""
-    # The scores of four classes look like boxes too, so an output that is named so goes first.
-    for name in sorted(calls[0][0], key=lambda each: not _BOXES.search(each)):
+    """Returns the layout of the outputs that hold detections, or None if there are none.
+
+    `calls` holds the baseline's first outputs, each with its batch size.
+    """
+    # Scores for four classes also look like boxes, so outputs with box-like names are tried first.
+    for name in sorted(calls[0][0], key=lambda each: not _BOX_NAME.search(each)):
         arrays, batch = max(calls, key=lambda call: call[0][name].size)
         is_likely = (
-            is_asked or bool(_BOXES.search(name)) or "NonMaxSuppression" in subject.operators
+            is_asked or bool(_BOX_NAME.search(name)) or "NonMaxSuppression" in subject.operators
         )
         layout = _layout_around(name, arrays, batch, is_likely)
         if layout is None:
@@ -105,14 +116,14 @@ def find_layout(
         elif columns := find_columns(found, layout):
             coordinates = found[0][:, columns.box : columns.box + 4]
             is_in_pixels = np.nanmax(coordinates) > 2 and np.mean(coordinates[:, 2:] >= 0) > 0.9
-            has_rows = len(found[0]) >= _FEWEST_UNNAMED_ROWS and not columns.activation
+            has_rows = len(found[0]) >= _MIN_UNNAMED_ROWS and not columns.activation
             if is_likely or (has_rows and (is_in_pixels or len(layout.parts) > 2)):
                 return layout
     return None
 
 
-def _plane(array: Array, batch: int) -> tuple[int, int] | None:
-    """The two axes of one sample that hold its rows and columns."""
+def _table_shape(array: Array, batch: int) -> tuple[int, int] | None:
+    """Returns the rows and columns of one sample, or None if the sample is not two-dimensional."""
     shape = list(array.shape[1:] if array.ndim > 2 and len(array) == batch else array.shape)
     while len(shape) > 2 and 1 in shape:
         shape.remove(1)
@@ -123,26 +134,26 @@ def _layout_around(
     name: str, arrays: Mapping[str, Array], batch: int, is_likely: bool
 ) -> Layout | None:
     array = arrays[name]
-    if array.dtype.kind != "f" or (plane := _plane(array, batch)) is None:
+    if array.dtype.kind != "f" or (table_shape := _table_shape(array, batch)) is None:
         return None
     if array.ndim == 2 and len(array) == batch and (batch > 1 or not is_likely):
-        return None  # it has one row for each sample, as a table's answers do
-    is_transposed = plane[1] >= _LEAST_ANCHORS and 4 <= plane[0] < plane[1]
-    rows, width = plane[::-1] if is_transposed else plane
+        return None  # one row for each sample suggests a tabular model, not a detector
+    is_transposed = table_shape[1] >= _MIN_TRANSPOSED_ROWS and 4 <= table_shape[0] < table_shape[1]
+    rows, width = table_shape[::-1] if is_transposed else table_shape
     samples = batch if array.ndim > 2 and len(array) == batch else 1
     others = {n: a for n, a in arrays.items() if n != name and a.dtype.kind in "fiu"}
     # Floats come first, so that a score precedes a label.
-    single = sorted(
+    one_per_box = sorted(
         (n for n, a in others.items() if a.size == samples * rows and a.ndim >= array.ndim - 1),
         key=lambda n: others[n].dtype.kind != "f",
     )
     counts = [n for n, a in others.items() if a.size == samples and re.search("num|count|valid", n)]
     parts = [Part(name, width, is_transposed)]
     if width in (4, 5):
-        parts += [Part(each, 1) for each in single if each not in counts][: 6 - width]
+        parts += [Part(each, 1) for each in one_per_box if each not in counts][: 6 - width]
     if width == 4 and len(parts) == 1:
         for other, values in others.items():
-            shape = _plane(values, batch)
+            shape = _table_shape(values, batch)
             if values.dtype.kind == "f" and shape and rows in shape and math.prod(shape):
                 parts.append(Part(other, math.prod(shape) // rows, shape[0] != rows))
                 break
@@ -156,25 +167,26 @@ def find_columns(tables: Sequence[Array], layout: Layout) -> Columns | None:
     table = table[np.isfinite(table).all(1) & (table[:, 0] != -1)]  # -1 marks an unused row
     if not len(table):
         return None
-    is_unit = ((table >= 0) & (table <= 1)).all(0)
-    is_whole = (table == np.round(table)).all(0)
-    are_anchors = max(map(len, tables)) > _MOST_FINAL_ROWS
+    is_in_unit_range = ((table >= 0) & (table <= 1)).all(0)
+    is_integer = (table == np.round(table)).all(0)
+    are_anchors = max(map(len, tables)) > _MAX_FINAL_ROWS
 
     def fits(order: Columns) -> bool:
         assert order.score is not None
-        wholes = [place for place in (order.label, order.image) if place is not None]
-        is_score = is_unit[order.score] and not (
-            is_whole[order.score] and table[:, order.score].any()
+        integer_columns = [place for place in (order.label, order.image) if place is not None]
+        is_score = is_in_unit_range[order.score] and not (
+            is_integer[order.score] and table[:, order.score].any()
         )
-        return bool(is_score and is_whole[wholes].all())
+        return bool(is_score and is_integer[integer_columns].all())
 
     columns: Columns | None
     if len(layout.parts) == 2 and layout.parts[1].width > 1:
-        columns = _with_class_scores(table[:, 4:])
+        columns = _class_score_columns(table[:, 4:])
     else:
-        # Masks or key points may follow the usual six columns.
-        orders = [*_FINAL_ORDERS.get(table.shape[1], ()), *_FINAL_ORDERS[6][: table.shape[1] > 6]]
-        columns = next(filter(fits, orders), None) or _of_anchors(table, is_unit)
+        orders = list(_FINAL_ORDERS.get(table.shape[1], ()))
+        if table.shape[1] > 6:  # masks or key points may follow the usual six columns
+            orders.append(_FINAL_ORDERS[6][0])
+        columns = next(filter(fits, orders), None) or _anchor_columns(table, is_in_unit_range)
     if columns is None:
         return None
     boxes = table[:, columns.box : columns.box + 4]
@@ -184,33 +196,36 @@ def find_columns(tables: Sequence[Array], layout: Layout) -> Columns | None:
     )
 
 
-def _of_anchors(table: Array, is_unit: Array) -> Columns | None:
-    """As YOLO gives them: a box, perhaps the chance of any object, and each class's score."""
-    end = 4 + int(np.argmin([*is_unit[4:], False]))
+def _anchor_columns(table: Array, is_in_unit_range: Array) -> Columns | None:
+    """Returns the columns of YOLO's raw output: a box, optional objectness, and class scores."""
+    end = 4 + int(np.argmin([*is_in_unit_range[4:], False]))
     if end == 4:
         return None
-    # After such a chance, some class scores highly even where there is no object.
+    # If there is an objectness column, some class scores highly even where there is no object.
     if end > 5 and np.median(table[:, 5:end].max(1)) > max(0.1, 2 * np.median(table[:, 4])):
         return Columns(0, score=4, classes=(5, end), needs_suppression=True)
     return Columns(0, classes=(4, end), needs_suppression=True)
 
 
-def _with_class_scores(scores: Array) -> Columns:
-    """SSD's first class is the background, and DETR's last. DETR needs no suppression."""
+def _class_score_columns(scores: Array) -> Columns:
+    """Returns the columns for boxes whose class scores are in a separate output.
+
+    The background is the first class in SSD, and the last in DETR. DETR needs no suppression.
+    """
     are_logits = scores.min() < 0 or scores.max() > 1
-    shares = softmax(scores) if are_logits else scores
-    usual = int(shares.mean(0).argmax())
+    probabilities = softmax(scores) if are_logits else scores
+    top_class = int(probabilities.mean(0).argmax())
     has_background = (
-        usual in (0, scores.shape[1] - 1)
-        and shares[:, usual].mean() > 0.3
-        and np.allclose(shares.sum(1), 1, atol=0.01)
+        top_class in (0, scores.shape[1] - 1)
+        and probabilities[:, top_class].mean() > 0.3
+        and np.allclose(probabilities.sum(1), 1, atol=0.01)
     )
     activation = "softmax" if has_background else "sigmoid"
     return Columns(
         0,
         classes=(4, 4 + scores.shape[1]),
         activation=activation if are_logits else None,
-        background=usual if has_background else None,
+        background=top_class if has_background else None,
         needs_suppression=not are_logits,
     )
 

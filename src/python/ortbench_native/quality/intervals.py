@@ -6,22 +6,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..analysis.intervals import t_critical
 from ..core.tensors import Array
 from ..core.text import printable
-from ..records import WorstSample
+from ..results.records import WorstSample
+from ..stats.intervals import t_critical
 
 Interval = tuple[float, float]
 _Z = 1.959964
-_NORMAL_FROM = 200  # degrees of freedom, beyond which Student's value changes by under 1%
-# The items of one sample go together. With fewer samples than this, there is no telling how
-# much, so the items count as independent.
-_FEWEST_CLUSTERS = 8
+_MAX_DEGREES_OF_FREEDOM = (
+    200  # degrees of freedom, beyond which the t critical value changes by under 1%
+)
+# The items within one sample are correlated. With fewer samples than this, the correlation cannot
+# be estimated, so the items are treated as independent.
+_MIN_CLUSTERS = 8
 _WORST_KEPT = 5
 
 
 def critical(count: int) -> float:
-    return t_critical(0.05, min(count - 1, _NORMAL_FROM))
+    return t_critical(0.05, min(count - 1, _MAX_DEGREES_OF_FREEDOM))
 
 
 def wilson(share: float, count: float) -> Interval:
@@ -32,7 +34,7 @@ def wilson(share: float, count: float) -> Interval:
 
 
 class Ratio:
-    """The sum of the samples' amounts over the sum of their weights."""
+    """A ratio estimator: the sum of the samples' amounts divided by the sum of their weights."""
 
     def __init__(self) -> None:
         self.count, self.amount, self.weight = 0, 0.0, 0.0
@@ -53,10 +55,10 @@ class Ratio:
 
     @property
     def has_clusters(self) -> bool:
-        return self.count >= _FEWEST_CLUSTERS
+        return self.count >= _MIN_CLUSTERS
 
     def variance(self) -> float:
-        """Of the value, across at least two samples."""
+        """Returns the variance of `value`. It needs at least two samples."""
         value = self.value
         squares = self._amount_squares - 2 * value * self._products
         squares += value**2 * self._weight_squares
@@ -69,7 +71,10 @@ class Ratio:
         return self.value - width, self.value + width
 
     def share_interval(self) -> Interval:
-        """Wilson's, on as many independent items as would vary as much as these do."""
+        """Returns Wilson's interval for the effective sample size.
+
+        That is the number of independent items which would have the observed variance.
+        """
         share, items = self.value, self.weight
         if self.has_clusters and items > self.count and 0 < share < 1 and self.variance():
             items = min(items, share * (1 - share) / self.variance())
@@ -77,16 +82,16 @@ class Ratio:
 
 
 class Worst:
-    """The few samples that lost the most."""
+    """Keeps the few samples with the highest loss."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[float, int, str]] = []
         self._seen = 0
 
     def add(self, names: Sequence[str], losses: Array) -> None:
-        least = self._heap[0][0] if len(self._heap) == _WORST_KEPT else 0
-        for place in map(int, np.flatnonzero(losses > least)):
-            entry = float(losses[place]), -self._seen - place, names[place]  # the first wins a tie
+        threshold = self._heap[0][0] if len(self._heap) == _WORST_KEPT else 0
+        for index in map(int, np.flatnonzero(losses > threshold)):
+            entry = float(losses[index]), -self._seen - index, names[index]  # the first wins a tie
             push = heapq.heappush if len(self._heap) < _WORST_KEPT else heapq.heappushpop
             push(self._heap, entry)
         self._seen += len(names)

@@ -1,4 +1,4 @@
-"""Holds one side's answers against the baseline's, call by call."""
+"""Compares one side's answers with the baseline's, call by call."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,22 +8,23 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ..analysis.agreement import other_shape, overall, partners
 from ..core.errors import UsageError
 from ..core.samples import DataSet, SampleFacts
 from ..core.tensors import Array, Value, to_array
 from ..core.text import printable
-from ..records import Agreement, Loss, OutputAgreement
+from ..results.records import Agreement, Loss, OutputAgreement
 from .arrays import Outputs, array_of, comparable, form_of, structural_problem
 from .box_layouts import find_layout
 from .boxes import Boxes
 from .kinds import Kind, kind_of
 from .output import OutputTally
 from .padding import Splitter
+from .pairing import other_shape, overall, partners
 from .scoring import ScoreFall
 from .subject import Measure, Scorer, Subject
 
-# An output's kind is found from its first samples, which are held back until then.
+# An output's kind is detected from its first samples. Calls are buffered until either of these
+# limits is reached.
 _FIRST_SAMPLES, _FIRST_BYTES = 32, 32_000_000
 
 
@@ -35,8 +36,8 @@ class _Call(NamedTuple):
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """NaN and overflow are findings here, not accidents."""
+def _without_float_warnings() -> Iterator[None]:
+    """Silences NumPy's warnings, since NaN and overflow are expected here and are reported."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         yield
@@ -45,12 +46,13 @@ def _quietly() -> Iterator[None]:
 class Judge:
     def __init__(self, subject: Subject, rtol: float, atol: float, measure: Measure = None) -> None:
         self._subject, self._tolerances, self._measure = subject, (rtol, atol), measure
-        self._waiting: list[_Call] | None = []
+        self._buffered: list[_Call] | None = []
         self._partners: dict[str, str] = {}
         self._added: tuple[str, ...] = ()
         self._tallies: dict[str, OutputTally] = {}
-        self._repeats: dict[str, OutputTally] = {}  # of the baseline against itself
-        self._counted: set[str] = set()
+        # The baseline compared with its own second session.
+        self._repeat_tallies: dict[str, OutputTally] = {}
+        self._counted_outputs: set[str] = set()
         self._problems: dict[str, str] = {}
         self._boxes: Boxes | None = None
         self._scores = ScoreFall(measure) if isinstance(measure, Scorer) else None
@@ -58,20 +60,24 @@ class Judge:
     def add(
         self, data: DataSet, baseline: Outputs, candidate: Outputs, again: Outputs | None = None
     ) -> None:
-        """`again` is from a second session of the baseline, which shows what is random in it."""
+        """Adds one call's outputs.
+
+        `again` holds the outputs of a second session of the baseline, which reveal any random
+        outputs.
+        """
         call = _Call(data, baseline, candidate, again)
-        with _quietly():
-            if self._waiting is None:
+        with _without_float_warnings():
+            if self._buffered is None:
                 self._add(call)
                 return
-            self._waiting.append(call)
-            samples = sum(len(each.data.samples) for each in self._waiting)
-            size = sum(v.byte_size for each in self._waiting for v in each.baseline.values())
+            self._buffered.append(call)
+            samples = sum(len(each.data.samples) for each in self._buffered)
+            size = sum(v.byte_size for each in self._buffered for v in each.baseline.values())
             if samples >= _FIRST_SAMPLES or size >= _FIRST_BYTES:
-                self._begin()
+                self._start_tallies()
 
-    def _begin(self) -> None:
-        calls, self._waiting = self._waiting or [], None
+    def _start_tallies(self) -> None:
+        calls, self._buffered = self._buffered or [], None
         sides = calls[0].baseline, calls[0].candidate
         self._partners = partners(*({n: form_of(v) for n, v in side.items()} for side in sides))
         self._added = tuple(printable(n) for n in sides[1] if n not in self._partners.values())
@@ -80,12 +86,12 @@ class Judge:
         if self._boxes:
             kinds |= dict.fromkeys(self._boxes.layout.names, Kind("boxes"))
         measures = self._measures(kinds)
-        self._counted = set(measures)
+        self._counted_outputs = set(measures)
         for name, kind in kinds.items():
             measure = measures.get(name, "boxes")
             loss = None if measure == "boxes" else kind.new_loss(measure)
             self._tallies[name] = OutputTally(kind, loss, *self._tolerances)
-            self._repeats[name] = OutputTally(Kind("error"), None, *self._tolerances)
+            self._repeat_tallies[name] = OutputTally(Kind("error"), None, *self._tolerances)
             if name not in self._partners:
                 self._problems[name] = "is missing"
         for call in calls:
@@ -96,7 +102,7 @@ class Judge:
         for call in calls:
             value, _ = comparable(call.baseline[name], call.baseline[name])
             splitter = Splitter(call.data, self._subject)
-            seen += [array for _, array in _pieces(name, value, splitter, call.data)]
+            seen += [array for _, array in _split_samples(name, value, splitter, call.data)]
         return kind_of(name, seen, self._subject)
 
     def _find_boxes(self, calls: Sequence[_Call]) -> Boxes | None:
@@ -109,20 +115,20 @@ class Judge:
         return Boxes(layout, [t for t in tables if t is not None and len(t)], *self._tolerances)
 
     def _measures(self, kinds: dict[str, Kind]) -> dict[str, str]:
-        """Returns the loss of each output that counts towards the side's."""
+        """Returns the name of the loss for each output that counts towards the side's loss."""
         if self._scores:
             return {}
         own = {n: kind.name for n, kind in kinds.items() if n not in self._subject.uncounted}
         own = own or {name: kind.name for name, kind in kinds.items()}
         if not isinstance(asked := self._measure, str):
             return own
-        floats = [name for name, kind in own.items() if kind != "equal"]
-        alike = ("top1", "kl") if asked in ("top1", "kl") else (asked,)
-        matching = [name for name, kind in own.items() if kind in alike]
+        float_outputs = [name for name, kind in own.items() if kind != "equal"]
+        compatible_kinds = ("top1", "kl") if asked in ("top1", "kl") else (asked,)
+        matching = [name for name, kind in own.items() if kind in compatible_kinds]
         if asked in ("cosine", "error"):
-            matching = floats
+            matching = float_outputs
         elif asked != "boxes":
-            matching = matching or (list(own) if asked == "equal" else floats)
+            matching = matching or (list(own) if asked == "equal" else float_outputs)
         if not matching:
             what = "detections in a known layout" if asked == "boxes" else "floats"
             raise UsageError(
@@ -134,8 +140,8 @@ class Judge:
     def _add(self, call: _Call) -> None:
         splitter = Splitter(call.data, self._subject)
         for name, value in call.baseline.items():
-            if call.again is not None and self._repeats[name].status != "different":
-                repeats = self._repeats[name]
+            if call.again is not None and self._repeat_tallies[name].status != "different":
+                repeats = self._repeat_tallies[name]
                 if self._compare(name, value, call.again[name], repeats, splitter, call.data):
                     repeats.status = "different"
             if name in self._problems:
@@ -143,7 +149,7 @@ class Judge:
             other, tally = call.candidate[self._partners[name]], self._tallies[name]
             if problem := self._compare(name, value, other, tally, splitter, call.data):
                 if self._boxes and name in self._boxes.layout.names and other.tensor:
-                    tally.status = "different"  # it has found another number of boxes
+                    tally.status = "different"  # the candidate found a different number of boxes
                 else:
                     self._problems[name] = problem
         if self._boxes:
@@ -160,7 +166,7 @@ class Judge:
         splitter: Splitter,
         data: DataSet,
     ) -> str | None:
-        """Returns why the two cannot be compared, if so."""
+        """Adds both values to the tally. Returns why they cannot be compared, or else None."""
         one, other = comparable(one, other)
         if problem := structural_problem(one, other):
             return problem
@@ -169,7 +175,7 @@ class Judge:
             if ours.tensor.shape != theirs.tensor.shape:
                 return other_shape(ours.tensor.shape, theirs.tensor.shape)
         tokens = self._tokens(splitter, data)
-        sides = (_pieces(name, value, splitter, data) for value in (one, other))
+        sides = (_split_samples(name, value, splitter, data) for value in (one, other))
         for (names, left), (_, right) in zip(*sides, strict=True):
             if left.shape != right.shape:
                 return "holds numbers of another kind"
@@ -182,7 +188,7 @@ class Judge:
                 yield from (ids for _, ids in splitter.split(feed.name, to_array(feed.tensors[0])))
 
     def _renamed(self, candidate: Outputs) -> Outputs:
-        """The candidate's outputs, under the baseline's names too."""
+        """Returns the candidate's outputs, under both their own names and the baseline's."""
         return {**candidate, **{ours: candidate[theirs] for ours, theirs in self._partners.items()}}
 
     def _add_boxes(self, boxes: Boxes, call: _Call) -> None:
@@ -190,7 +196,7 @@ class Judge:
             return
         sides = (_tensors(side) for side in (call.baseline, self._renamed(call.candidate)))
         ours, theirs = (boxes.layout.samples(side, call.data.batch) for side in sides)
-        names = [sample.name for sample in call.data.samples] if ours[1:] else [call.data.name]
+        names = [sample.name for sample in call.data.samples] if len(ours) > 1 else [call.data.name]
         if len(ours) != len(theirs):
             boxes.problem, boxes.has_same_rows = "has its detections in another layout", False
             return
@@ -213,13 +219,13 @@ class Judge:
             scores.add(*each)
 
     def result(self) -> Agreement:
-        with _quietly():
-            if self._waiting:
-                self._begin()
-            whole = overall([self._result_of(name) for name in self._tallies], self._added)
+        with _without_float_warnings():
+            if self._buffered:
+                self._start_tallies()
+            summary = overall([self._result_of(name) for name in self._tallies], self._added)
             if self._scores:
-                return replace(whole, loss=self._finished(self._scores.result(), None))
-        return whole
+                return replace(summary, loss=self._finished_loss(self._scores.result(), None))
+        return summary
 
     def _result_of(self, name: str) -> OutputAgreement:
         found, boxes = self._tallies[name].result(printable(name)), self._boxes
@@ -229,24 +235,27 @@ class Judge:
             found = OutputAgreement(
                 name=found.name, status="incomparable", problem=self._problems[name]
             )
-        elif self._repeats[name].status == "different":
+        elif self._repeat_tallies[name].status == "different":
             found = OutputAgreement(name=found.name, status="random")
-        partner, counts = self._partners.get(name, name), name in self._counted
+        partner, counts = self._partners.get(name, name), name in self._counted_outputs
         return replace(
             found,
             paired_with=printable(partner) if partner != name else None,
             counts=counts,
-            loss=self._finished(found.loss, found.name) if counts else None,
+            loss=self._finished_loss(found.loss, found.name) if counts else None,
         )
 
-    def _finished(self, loss: Loss | None, output: str | None) -> Loss | None:
+    def _finished_loss(self, loss: Loss | None, output: str | None) -> Loss | None:
         if loss is None or self._subject.is_on_data:
             return loss and replace(loss, output=output)
         return replace(loss, output=output, is_on_data=False, interval=None, worst=())
 
 
 def _with_boxes(found: OutputAgreement, boxes: Boxes) -> OutputAgreement:
-    """Figures that go value by value mean nothing for detections, whose order is free."""
+    """Returns the output's agreement with the boxes loss added.
+
+    Detections may come in any order, so element-wise figures are dropped if the outputs differ.
+    """
     if boxes.problem:
         return OutputAgreement(name=found.name, status="incomparable", problem=boxes.problem)
     loss, is_reordered = boxes.result(), found.status == "different" and boxes.has_same_rows
@@ -262,10 +271,10 @@ def _tensors(outputs: Outputs) -> dict[str, Array]:
     return {name: array_of(value.tensor) for name, value in values.items() if value.tensor}
 
 
-def _pieces(
+def _split_samples(
     name: str, value: Value, splitter: Splitter, data: DataSet
 ) -> Iterator[tuple[Sequence[str], Array]]:
-    """Each tensor of a sequence or a map counts as a sample."""
+    """Yields an output's samples with their names. Each tensor in a sequence or map is a sample."""
     if value.tensor:
         yield from splitter.split(name, array_of(value.tensor))
     else:
@@ -275,7 +284,7 @@ def _pieces(
 def agreement(
     baseline: Sequence[Outputs], candidate: Sequence[Outputs], rtol: float, atol: float
 ) -> Agreement:
-    """For a few calls that are at hand, of which nothing more is known."""
+    """Compares a few calls' outputs that are already in memory, with no facts about the model."""
     judge = Judge(Subject(is_on_data=False), rtol, atol)
     for one, other in zip(baseline, candidate, strict=True):
         judge.add(DataSet("", (), samples=[SampleFacts("")]), one, other)

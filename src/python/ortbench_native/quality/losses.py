@@ -1,4 +1,4 @@
-"""The losses of one output. Each adds up its samples as they come."""
+"""The losses of one output. Each accumulates its samples incrementally."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..core.tensors import Array
-from ..records import Loss
+from ..results.records import Loss
 from .intervals import Interval, Ratio, Worst, critical
 
 _KL_BLOCK_VALUES = 1 << 19  # bounds the memory of the float64 copies
@@ -19,18 +19,20 @@ _ERROR_GROUPS = 32
 
 
 class Pair(NamedTuple):
-    """Samples of one shape from both sides, along the first axis, with no padding."""
+    """Both sides' values for samples of one shape, stacked on the first axis, without padding."""
 
     names: Sequence[str]
     baseline: Array
     candidate: Array
-    is_lost: Array  # for each sample
+    is_lost: Array  # for each sample, whether it has a NaN or an infinity that the baseline lacks
     cosines: Array
-    is_finite: Array | None = None  # where both are; None if everywhere. The rest holds zeros
-    tokens: Array | None = None  # that a language model was fed, one for each row of logits
+    # A mask of the values that are finite on both sides, or None if all are. The other values are
+    # set to zero.
+    is_finite: Array | None = None
+    tokens: Array | None = None  # a language model's input tokens, one for each row of logits
 
     def as_scores(self) -> tuple[Array, Array]:
-        """A class whose score is not a number can never be chosen."""
+        """Returns both sides with non-finite scores as -inf, so that such a class never wins."""
         if self.is_finite is None:
             return self.baseline, self.candidate
         return (
@@ -87,7 +89,7 @@ class Top1(OutputLoss):
 
     def add(self, pair: Pair) -> None:
         one, other = pair.as_scores()
-        if one.ndim == 1 or one.shape[self._axis] == 1:  # one score says yes or no
+        if one.ndim == 1 or one.shape[self._axis] == 1:  # a single score is a binary classifier's
             threshold = 0.5 if ((pair.baseline >= 0) & (pair.baseline <= 1)).all() else 0
             changed, is_item = (one > threshold) != (other > threshold), np.isfinite(one)
         else:
@@ -119,7 +121,10 @@ class Cosine(OutputLoss):
 
 
 class Divergence(OutputLoss):
-    """A lost token counts as one of which the model knows nothing: the log of the vocabulary."""
+    """The mean KL divergence per token.
+
+    Each token of a lost sample counts as log(vocabulary size), the cost of a uniform guess.
+    """
 
     name = "kl"
 
@@ -127,35 +132,41 @@ class Divergence(OutputLoss):
         super().__init__()
         self._axis = axis
         self._squares, self._changed = 0.0, 0
-        self._surprise_gap, self._predicted = 0.0, 0  # over the tokens whose successor is known
+        # The summed difference in negative log-likelihood, and the number of tokens in that sum:
+        # those whose next token is known.
+        self._nll_difference, self._predicted = 0.0, 0
 
     def add(self, pair: Pair) -> None:
         one, other = (np.moveaxis(np.atleast_2d(a.T).T, self._axis, -1) for a in pair.as_scores())
         amounts, items = np.zeros(len(one)), np.zeros(len(one))
-        for place, is_lost in enumerate(pair.is_lost):
-            rows = one[place].reshape(-1, one.shape[-1]), other[place].reshape(-1, one.shape[-1])
+        for index, is_lost in enumerate(pair.is_lost):
+            rows = one[index].reshape(-1, one.shape[-1]), other[index].reshape(-1, one.shape[-1])
             if is_lost:
                 divergences = np.full(len(rows[0]), math.log(one.shape[-1]))
                 self._changed += len(divergences)
             else:
-                tokens = None if pair.tokens is None else pair.tokens[place].ravel()
-                has_targets = tokens is not None and len(tokens) == len(rows[0])
-                targets = tokens[1:] if tokens is not None and has_targets else np.zeros(0, int)
-                divergences = self._of_rows(*rows, targets)
-            amounts[place], items[place] = divergences.sum(), len(divergences)
+                tokens = None if pair.tokens is None else pair.tokens[index].ravel()
+                if tokens is not None and len(tokens) == len(rows[0]):
+                    targets = tokens[1:]
+                else:
+                    targets = np.zeros(0, int)
+                divergences = self._row_divergences(*rows, targets)
+            amounts[index], items[index] = divergences.sum(), len(divergences)
             self._squares += float(divergences @ divergences)
         self.count(pair.names, amounts, items, pair.is_lost)
 
-    def _of_rows(self, one: Array, other: Array, targets: Array) -> Array:
+    def _row_divergences(self, one: Array, other: Array, targets: Array) -> Array:
         found, block = [], max(_KL_BLOCK_VALUES // one.shape[1], 1)
         for start in range(0, len(one), block):
-            ours, theirs = (_log_shares(side[start : start + block]) for side in (one, other))
+            ours, theirs = (
+                _log_probabilities(side[start : start + block]) for side in (one, other)
+            )
             is_row = np.isfinite(ours).any(1)
             gaps = np.where(np.isfinite(ours), ours - theirs, 0)
             found.append(np.maximum(np.nansum(np.exp(ours) * gaps, axis=1), 0)[is_row])
             self._changed += int((ours.argmax(1) != theirs.argmax(1)).sum())
             wanted = targets[start : start + block]
-            self._surprise_gap += float(gaps[np.arange(len(wanted)), wanted].sum())
+            self._nll_difference += float(gaps[np.arange(len(wanted)), wanted].sum())
             self._predicted += len(wanted)
         return np.concatenate(found)
 
@@ -175,13 +186,13 @@ class Divergence(OutputLoss):
             return None
         perplexity = None
         if self._predicted and not self._lost:
-            perplexity = math.exp(min(self._surprise_gap / self._predicted, 700))
+            perplexity = math.exp(min(self._nll_difference / self._predicted, 700))
         changes = self._changed / self._ratio.weight
         return replace(loss, top_token_changes=changes, perplexity_ratio=perplexity)
 
 
-def _log_shares(rows: Array) -> Array:
-    """Takes logits, or probabilities."""
+def _log_probabilities(rows: Array) -> Array:
+    """Converts rows of logits or of probabilities to log-probabilities."""
     rows = rows.astype(np.float64)
     if rows.min() >= 0 and np.allclose(rows.sum(1), 1, atol=0.01):
         rows = np.log(np.maximum(rows, np.finfo(np.float32).tiny))
@@ -190,7 +201,10 @@ def _log_shares(rows: Array) -> Array:
 
 
 class Error(OutputLoss):
-    """Its interval is a jackknife over groups, among which the samples are dealt in turn."""
+    """The RMS error relative to the baseline's RMS, with each column on its own scale.
+
+    The interval is a jackknife over groups, to which the samples are assigned round-robin.
+    """
 
     name = "error"
 
@@ -201,13 +215,13 @@ class Error(OutputLoss):
         self._samples, self._lost_samples = np.zeros((2, _ERROR_GROUPS))
 
     def _squares(self, array: Array) -> Array:
-        """Sums each sample's, column by column."""
+        """Returns the sum of squares for each sample and column."""
         if self._axis is not None and array.shape[self._axis] == self._columns:
             table = np.moveaxis(array, self._axis, -1).reshape(len(array), -1, self._columns)
             return np.asarray(np.einsum("src,src->sc", table, table, dtype=np.float64))
         flat = by_sample(array)
-        whole = np.einsum("sv,sv->s", flat, flat, dtype=np.float64)
-        return np.repeat(whole[:, None] / self._columns, self._columns, axis=1)
+        totals = np.einsum("sv,sv->s", flat, flat, dtype=np.float64)
+        return np.repeat(totals[:, None] / self._columns, self._columns, axis=1)
 
     def add(self, pair: Pair) -> None:
         baseline = pair.baseline.astype(np.float64)
@@ -215,21 +229,22 @@ class Error(OutputLoss):
         errors = self._squares(pair.candidate - baseline) * is_kept
         sizes = self._squares(baseline) * is_kept
         groups = (int(self._samples.sum()) + np.arange(len(errors))) % _ERROR_GROUPS
-        for sums, more in (
+        for sums, addend in (
             (self._errors, errors),
             (self._sizes, sizes),
             (self._samples, np.ones(len(errors))),
             (self._lost_samples, pair.is_lost),
         ):
-            np.add.at(sums, groups, more)
-        # A sample is held against the usual size so far, so that one near zero does not stand out.
-        usual = self._sizes.sum(0) / max(self._samples.sum() - self._lost_samples.sum(), 1)
-        own = np.sqrt(_shares(errors, usual).mean(1))
-        self._worst.add(pair.names, np.where(pair.is_lost, 1, own))
+            np.add.at(sums, groups, addend)
+        # Each sample's error is relative to the mean magnitude so far, and not to its own, so that
+        # a sample near zero does not rank among the worst.
+        mean_sizes = self._sizes.sum(0) / max(self._samples.sum() - self._lost_samples.sum(), 1)
+        sample_errors = np.sqrt(_relative_errors(errors, mean_sizes).mean(1))
+        self._worst.add(pair.names, np.where(pair.is_lost, 1, sample_errors))
 
     def _value(self, groups: Array) -> float:
         lost = self._lost_samples[groups].sum() / self._samples[groups].sum()
-        squared = _shares(self._errors[groups].sum(0), self._sizes[groups].sum(0)).mean()
+        squared = _relative_errors(self._errors[groups].sum(0), self._sizes[groups].sum(0)).mean()
         return math.sqrt((1 - lost) * squared + lost)
 
     def result(self) -> Loss | None:
@@ -238,7 +253,7 @@ class Error(OutputLoss):
             return None
         value, interval = self._value(groups), None
         if count > 1:
-            left_out = [self._value(np.delete(groups, place)) for place in range(count)]
+            left_out = [self._value(np.delete(groups, index)) for index in range(count)]
             width = critical(count) * math.sqrt((count - 1) * np.var(left_out))
             interval = max(value - width, 0), value + width
         return Loss(
@@ -251,6 +266,6 @@ class Error(OutputLoss):
         )
 
 
-def _shares(errors: Array, sizes: Array) -> Array:
-    """Any error in a column of zeros is a whole one."""
+def _relative_errors(errors: Array, sizes: Array) -> Array:
+    """Returns `errors / sizes`. Any error in a column of zeros counts as 1."""
     return np.nan_to_num(np.where(sizes > 0, errors / sizes, errors > 0), nan=1, posinf=1)

@@ -1,4 +1,4 @@
-"""All that is found of one output, over the samples."""
+"""Accumulates the comparison of one output over all the samples."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ import numpy as np
 
 from .. import _core
 from ..core.tensors import Array
-from ..records import OutputAgreement
+from ..results.records import OutputAgreement
 from .closeness import is_close
 from .kinds import Kind
 from .losses import OutputLoss, Pair, Top1, by_sample
 
 _SIMILAR_COSINE, _UNRELATED_COSINE = 0.9, 0.5
-_COSINE_STEPS = 10**12  # the histogram that gives the median counts whole numbers
+# The histogram that gives the median holds integers, so cosine distances are scaled by this.
+_COSINE_STEPS = 10**12
 _MASKED_BELOW = -6e4  # in half precision, a lower score becomes minus infinity
-_MOST_MIXED_COLUMNS = 16
+_MAX_MIXED_COLUMNS = 16
 
 
 class OutputTally:
@@ -28,7 +29,7 @@ class OutputTally:
         )
         self.status, self.problem = "identical", None
         self._samples = self._equal_samples = 0
-        self._is_exact, self._keeps_size = kind.name == "equal", True
+        self._is_exact, self._keeps_magnitude = kind.name == "equal", True
         self._max_error: float | None = 0.0
         self._distances = _core.Distribution()
 
@@ -36,10 +37,15 @@ class OutputTally:
         """The arrays have the same shape, with the samples along the first axis."""
         if not one.size:
             return
-        if one.dtype != other.dtype or not _are_same_bytes(one, other):
-            self.status = "close" if self.status == "identical" else self.status
+        is_identical = one.dtype == other.dtype and _are_same_bytes(one, other)
+        if not is_identical and self.status == "identical":
+            self.status = "close"
         is_float = one.dtype.kind == "f" and other.dtype.kind != "O"
-        pair = self._of_floats(names, one, other) if is_float else self._of_exact(names, one, other)
+        pair = (
+            self._compare_floats(names, one, other)
+            if is_float
+            else self._compare_exact(names, one, other)
+        )
         if not len(pair.names):
             return
         self._samples += len(pair.names)
@@ -51,9 +57,9 @@ class OutputTally:
             if loss:
                 loss.add(pair)
 
-    def _of_exact(self, names: Sequence[str], one: Array, other: Array) -> Pair:
+    def _compare_exact(self, names: Sequence[str], one: Array, other: Array) -> Pair:
         is_equal = np.asarray(by_sample(one == other).all(1))
-        self._is_exact, self._keeps_size = True, False
+        self._is_exact, self._keeps_magnitude = True, False
         self._equal_samples += int(is_equal.sum())
         if not is_equal.all():
             self.status = "different"
@@ -66,32 +72,32 @@ class OutputTally:
             self._max_error = None
         return Pair(names, one, other, np.zeros(len(names), bool), cosines)
 
-    def _of_floats(self, names: Sequence[str], one: Array, other: Array) -> Pair:
+    def _compare_floats(self, names: Sequence[str], one: Array, other: Array) -> Pair:
         other = other if other.dtype.kind == "f" else other.astype(np.float64)
         is_lost, is_finite = np.zeros(len(names), bool), None
-        is_ours, is_theirs = np.isfinite(one), np.isfinite(other)
-        if not (is_ours.all() and is_theirs.all()):
-            is_finite = is_ours & is_theirs
+        is_baseline_finite, is_candidate_finite = np.isfinite(one), np.isfinite(other)
+        if not (is_baseline_finite.all() and is_candidate_finite.all()):
+            is_finite = is_baseline_finite & is_candidate_finite
             is_alike = is_finite | (one == other) | (np.isnan(one) & np.isnan(other))
             is_alike |= (one < _MASKED_BELOW) & (other == -np.inf)
             if not is_alike.all():
                 self.status, self._max_error = "different", None
-            is_lost = np.asarray(by_sample(~is_alike & ~is_theirs & ~np.isnan(one)).any(1))
-            # Where the baseline has no number, there is no answer to hold the other against.
-            kept = np.flatnonzero(by_sample(is_ours).any(1))
-            names, is_lost, is_finite = (
-                [names[int(n)] for n in kept],
-                is_lost[kept],
-                is_finite[kept],
+            is_lost = np.asarray(
+                by_sample(~is_alike & ~is_candidate_finite & ~np.isnan(one)).any(1)
             )
+            # Skip samples for which the baseline has no finite value, as there is nothing to
+            # compare with.
+            kept = np.flatnonzero(by_sample(is_baseline_finite).any(1))
+            names = [names[int(n)] for n in kept]
+            is_lost, is_finite = is_lost[kept], is_finite[kept]
             one, other = np.where(is_finite, one[kept], 0), np.where(is_finite, other[kept], 0)
             if not len(kept):
                 return Pair(names, one, other, is_lost, np.zeros(0))
         self._note_error(float(np.abs(one - other).max()))
         if self.status == "close" and not is_close(one, other, *self._tolerances):
             self.status = "different"
-        if self.status == "different" and self._keeps_size:
-            self._keeps_size = _keeps_size(one, other)
+        if self.status == "different" and self._keeps_magnitude:
+            self._keeps_magnitude = _keeps_magnitude(one, other)
         cosines = np.where(is_lost, 0, _cosines(one, other))
         return Pair(names, one, other, is_lost, cosines, is_finite)
 
@@ -110,10 +116,12 @@ class OutputTally:
         if self.status == "different" and not self._is_exact:
             if median < _UNRELATED_COSINE:
                 likeness = "unrelated"
-            elif worst >= _SIMILAR_COSINE and self._keeps_size:
+            elif worst >= _SIMILAR_COSINE and self._keeps_magnitude:
                 likeness = "similar"
         loss = self._loss.result() if self._loss else None
-        top1 = self._top1.result() if self._top1 else loss if isinstance(self._loss, Top1) else None
+        top1 = loss if isinstance(self._loss, Top1) else None
+        if self._top1:
+            top1 = self._top1.result()
         return OutputAgreement(
             name=name,
             status=self.status,
@@ -136,7 +144,7 @@ def _are_same_bytes(one: Array, other: Array) -> bool:
 
 
 def _cosines(one: Array, other: Array) -> Array:
-    """Zeros agree with zeros, and have nothing in common with anything else."""
+    """Returns each sample's cosine similarity: 1 if both are all zeros, and 0 if only one is."""
     one, other = by_sample(one), by_sample(other)
     ours, theirs, both = (
         np.einsum("sv,sv->s", a, b, dtype=np.float64)
@@ -147,10 +155,13 @@ def _cosines(one: Array, other: Array) -> Array:
     return np.where(is_same, 1, np.clip(np.nan_to_num(cosines), -1, 1))
 
 
-def _keeps_size(one: Array, other: Array) -> bool:
-    """A cosine notices neither a change of scale nor the loss of a small column."""
+def _keeps_magnitude(one: Array, other: Array) -> bool:
+    """Returns whether each column's RMS error is at most half of the baseline's RMS.
+
+    A cosine detects neither a change of scale nor the loss of a column of small values.
+    """
     columns = one.shape[-1] if one.ndim > 1 else 1
-    if columns > _MOST_MIXED_COLUMNS or one.size < 8 * columns:
+    if columns > _MAX_MIXED_COLUMNS or one.size < 8 * columns:
         columns = 1
     tables = (each.reshape(-1, columns) for each in (one, one - other))
     sizes, errors = (np.einsum("rc,rc->c", table, table) for table in tables)

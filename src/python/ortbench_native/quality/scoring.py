@@ -1,4 +1,4 @@
-"""The loss by the user's own function: the relative fall in its mean score."""
+"""The loss from the user's scoring function: the relative decrease in its mean score."""
 
 import math
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 from ..core.errors import UsageError
 from ..core.samples import SampleFacts
 from ..core.tensors import Array
-from ..records import Loss
+from ..results.records import Loss
 from .intervals import Ratio, Worst, wilson
 from .subject import Scorer
 
@@ -62,11 +62,13 @@ class ScoreFall:
         ratio = self._ratio
         if not ratio.weight:
             return None
-        sign = math.copysign(1, ratio.weight)  # a score may be an error with a minus sign
+        # Scores may be negative, as when the function negates an error.
+        sign = math.copysign(1, ratio.weight)
         interval = None
         if ends := ratio.mean_interval():
             interval = min(sign * end for end in ends), max(sign * end for end in ends)
-        if interval and not self._has_changed:  # the next sample's score may still change
+        # The interval would have no width, but a further sample's score might still change.
+        if interval and not self._has_changed:
             interval = wilson(0, ratio.count)
         return Loss(
             name=self._scorer.name,

@@ -27,13 +27,17 @@ _BOOT = str(Path(__file__).with_name("boot"))
 
 @contextmanager
 def _recording(folder: Path, command: Sequence[str], limit: int) -> Iterator[dict[str, str]]:
-    """Gives the environment variables that make a Python process record itself."""
+    """Sets up a recording's folder, and finishes and checks the recording afterwards.
+
+    Yields the environment variables that make a Python process record itself.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists and is not an empty folder; name a new one")
     is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with suppress(PermissionError):  # the folder may be another user's, but these are ours
+        # The folder may belong to another user. The subfolders are ours, and are private anyway.
+        with suppress(PermissionError):
             folder.chmod(0o700)
         for name in ("models", "processes"):
             (folder / name).mkdir(mode=0o700)
@@ -48,7 +52,7 @@ def _recording(folder: Path, command: Sequence[str], limit: int) -> Iterator[dic
         yield {"PYTHONPATH": path, FOLDER_VARIABLE: str(folder), LIMIT_VARIABLE: str(limit)}
     finally:
         header = replace(header, wall_ns=time.perf_counter_ns() - began_ns)
-        with suppress(BenchmarkError, OSError):  # reading it below reports what is wrong
+        with suppress(BenchmarkError, OSError):  # read_recording reports the problem below
             _keep_within_limit(folder, limit)
             write_atomically(folder / HEADER, msgspec.json.encode(header))
     recording = read_recording(folder)
@@ -58,7 +62,7 @@ def _recording(folder: Path, command: Sequence[str], limit: int) -> Iterator[dic
 
 
 def _remove(folder: Path, is_new: bool) -> None:
-    """The application may have put files of its own there, which stay."""
+    """Deletes the recording's files, but keeps any that the application put in the folder."""
     for name in ("models", "processes"):
         shutil.rmtree(folder / name, ignore_errors=True)
     for name in (HEADER, NOTHING_LOST):
@@ -69,7 +73,11 @@ def _remove(folder: Path, is_new: bool) -> None:
 
 
 def _keep_within_limit(folder: Path, limit: int) -> None:
-    """Each process kept to the limit alone. The same order of priorities now holds for them all."""
+    """Deletes stored calls until all the processes together are within the size limit.
+
+    While recording, each process applied the limit only to its own calls. As there, the calls with
+    the lowest priority values are kept. Every model keeps at least one call.
+    """
     stored, total, seen = read_recording(folder).stored, 0, set()
     for call in sorted(stored, key=lambda call: call.priority):
         assert call.file is not None
@@ -82,7 +90,10 @@ def _keep_within_limit(folder: Path, limit: int) -> None:
 def record_command(
     folder: Path, command: Sequence[str], limit: int
 ) -> tuple[int, BenchmarkError | None]:
-    """Returns the command's exit status as a shell would give it, and why any recording failed."""
+    """Runs and records a command.
+
+    Returns its exit status as a shell would report it, and the error if the recording failed.
+    """
     status = None
     try:
         with _recording(folder.absolute(), command, limit) as variables:
@@ -118,7 +129,8 @@ def record(
     """
     if _BOOT not in sys.path:
         sys.path.append(_BOOT)
-    recorder = import_module("ortbench_recorder")  # the one module that a child would load too
+    # Import it by its top-level name, as sitecustomize does, so that a process has only one copy.
+    recorder = import_module("ortbench_recorder")
     if recorder.is_recording():
         raise UsageError("a recording is already being made; end that one first")
     path = user_path(os.fspath(folder)).absolute()

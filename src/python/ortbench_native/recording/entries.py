@@ -22,7 +22,10 @@ class Header(Struct, frozen=True, kw_only=True):
 
 
 def program_name(command: Sequence[str]) -> str:
-    """Its script or module, where it is Python. Any other argument may be a secret."""
+    """Returns the program's name or, for Python, the name of its script or module.
+
+    All other arguments are left out, since they may hold secrets.
+    """
     program, *rest = command or [""]
     if Path(program).name.lower().startswith("python"):
         first = next((word for word in rest if word not in ("-m", "-u", "-B", "-O", "-OO")), "-")
@@ -36,8 +39,8 @@ def program_of(header: Header) -> str:
 
 class SessionEntry(Struct, frozen=True, tag="session"):
     number: int
-    model: str  # its place in the recording
-    original: str | None  # None where it was loaded from bytes
+    model: str  # the model's path, relative to the recording's folder
+    original: str | None  # the path that the application used; None if loaded from bytes
     version: str
     threads: int
     inter_threads: int
@@ -51,18 +54,20 @@ class SessionEntry(Struct, frozen=True, tag="session"):
     free_denotations: dict[str, int]
     custom_ops: tuple[str, ...]
     provider: str
-    provider_options: dict[str, str]  # as they were passed; in format 1, with the defaults
+    provider_options: dict[str, str]  # as passed; format 1 also includes the defaults
     started_threads: int | None = None
     weights: tuple[str, ...] = ()  # the initializers that the application replaced
-    not_followed: tuple[str, ...] = ()  # settings that a replay cannot make
+    not_followed: tuple[str, ...] = ()  # settings that a replay cannot reproduce
 
 
 class Adapter(Struct, frozen=True):
-    file: str  # beside the journal
+    file: str  # a file name in the journal's folder
     inputs: tuple[str, ...]
 
 
 class KindEntry(Struct, frozen=True, tag="kind"):
+    """Describes a group of calls that differ only in the values of their inputs."""
+
     number: int
     session: int
     inputs: tuple[tuple[str, str, tuple[tuple[int, ...], ...]], ...]  # a name, a form and shapes
@@ -74,13 +79,13 @@ class KindEntry(Struct, frozen=True, tag="kind"):
 class LoadEntry(Struct, frozen=True, tag="load"):
     start: int
     ns: int
-    own_ns: int  # what recording it cost
+    own_ns: int  # the recorder's own overhead
 
 
 class MissedEntry(Struct, frozen=True, tag="missed"):
     cause: str
 
 
-# A call's kind, start, time, the cost of recording it, its priority, and its file if it had one.
+# A call's kind, start time, duration, recording overhead, priority, and file name ("" for none).
 CallEntry = tuple[int, int, int, int, float, str]
 Entry = SessionEntry | KindEntry | LoadEntry | MissedEntry | CallEntry

@@ -23,19 +23,19 @@ _LONGEST_CALL_LINE = 100
 
 
 class Model(NamedTuple):
-    """Sessions of one model on the same settings count as one, in whichever process."""
+    """A recorded model. Sessions with the same model and settings share one, in any process."""
 
     name: str
     path: Path
     original: str | None
     settings: Settings
-    threads: int | None  # that really ran, where that is known
+    threads: int | None  # how many threads really ran, if that is known
     weights: tuple[str, ...]  # the initializers that the application replaced
 
     def loadable_path(self) -> Path:
         if not self.weights:
             return self.path
-        from .weights import with_given_weights  # it imports onnx, which is slow
+        from .weights import with_given_weights  # imported late, since importing onnx is slow
 
         return with_given_weights(self.path, self.weights)
 
@@ -101,13 +101,13 @@ class Recording:
             raise _too_long()
         self.calls.sort(key=lambda call: call.start)
         self._leave_out_unusable()
-        self.models = _named_apart(self.models)
+        self.models = _with_unique_names(self.models)
 
     def _read_journal(self, path: Path) -> None:
         sessions, kinds = dict[int, SessionEntry](), dict[int, tuple[int, KindEntry]]()
         kept = {file.name: file for file in path.parent.iterdir()}
         decode = msgspec.json.Decoder(entries.Entry).decode
-        # A line with no end was cut off by a crash or a full disk.
+        # The last item is empty, or is a line that a crash or a full disk cut short.
         for entry in map(decode, path.read_bytes().split(b"\n")[:-1]):
             if isinstance(entry, tuple):
                 kind, start, ns, own_ns, priority, name = entry
@@ -115,13 +115,14 @@ class Recording:
             elif isinstance(entry, SessionEntry):
                 sessions[entry.number] = entry
             elif isinstance(entry, KindEntry):
-                kinds[entry.number] = self._place_of(sessions[entry.session]), entry
+                kinds[entry.number] = self._model_index(sessions[entry.session]), entry
             elif isinstance(entry, MissedEntry):
                 self.missed[entry.cause] += 1
             else:
                 self.loads.append(entry)
 
-    def _place_of(self, session: SessionEntry) -> int:
+    def _model_index(self, session: SessionEntry) -> int:
+        """Returns the index of the session's model in `models`, and adds the model if it is new."""
         path = self.folder / session.model
         if Path(session.model).is_absolute() or ".." in path.parts[len(self.folder.parts) :]:
             raise LookupError("a model lies outside it")
@@ -139,13 +140,18 @@ class Recording:
         return self._identities[identity]
 
     def _leave_out_unusable(self) -> None:
-        """A model with no stored call cannot be replayed. The rest go by their first call."""
+        """Drops the models that have no stored call, since they cannot be replayed.
+
+        The remaining models are ordered by their first stored call.
+        """
         usable = dict.fromkeys(call.model for call in self.calls if call.file)
-        places = {old: new for new, old in enumerate(usable)}
-        if lost := sum(call.model not in places for call in self.calls):
+        new_indices = {old: new for new, old in enumerate(usable)}
+        if lost := sum(call.model not in new_indices for call in self.calls):
             self.missed["their inputs could not be stored"] += lost
-        self.models = [self.models[old] for old in places]
-        self.calls = [c._replace(model=places[c.model]) for c in self.calls if c.model in places]
+        self.models = [self.models[old] for old in new_indices]
+        self.calls = [
+            c._replace(model=new_indices[c.model]) for c in self.calls if c.model in new_indices
+        ]
 
     def check_usable(self) -> None:
         if self._has_lost_calls:
@@ -178,32 +184,37 @@ class Recording:
 
     @property
     def calls_wall_ns(self) -> int:
-        """Calls that ran at once count once."""
-        return _covered(self.calls)
+        """The wall time in which any call was running. Overlapping calls count once."""
+        return _covered_ns(self.calls)
 
     @property
     def load_ns(self) -> int:
-        return _covered(self.loads)
+        return _covered_ns(self.loads)
 
     @property
     def runtime_ns(self) -> int:
         """The wall time in which any call or load was under way."""
-        return _covered([*self.calls, *self.loads])
+        return _covered_ns([*self.calls, *self.loads])
 
     @property
     def application_ns(self) -> int:
-        """Its wall time, less what recording it cost."""
+        """The application's wall time, minus the recorder's overhead."""
         spans: list[Call | LoadEntry] = [*self.calls, *self.loads]
-        seen = max(each.start + each.ns for each in spans) - min(each.start for each in spans)
-        # Threads that called at once also paid for recording at once.
+        first_to_last_ns = max(each.start + each.ns for each in spans) - min(
+            each.start for each in spans
+        )
+        # When calls overlap, so does the overhead of recording them.
         overlap = max(self.inside_ns / max(self.calls_wall_ns, 1), 1)
         own_ns = round(sum(each.own_ns for each in spans) / overlap)
-        return max((self.header.wall_ns or seen) - own_ns, self.runtime_ns, 1)
+        return max((self.header.wall_ns or first_to_last_ns) - own_ns, self.runtime_ns, 1)
 
     def models_called(self, name: str) -> list[int]:
-        """By the name that we show, the application's own path, or the end of that path."""
-        whole, parts = str(Path(name).absolute()), Path(name).parts
-        found = [n for n, m in enumerate(self.models) if name == m.name or whole == m.original]
+        """Returns the indices of the models that `name` refers to.
+
+        `name` is the name shown in reports, the path that the application used, or that path's end.
+        """
+        absolute, parts = str(Path(name).absolute()), Path(name).parts
+        found = [n for n, m in enumerate(self.models) if name == m.name or absolute == m.original]
         found = found or [
             place
             for place, model in enumerate(self.models)
@@ -220,7 +231,8 @@ def _too_long() -> UsageError:
     return UsageError(f"the recording has over {MOST_CALLS:,} calls; record a shorter run")
 
 
-def _covered(spans: Iterable[Call | LoadEntry]) -> int:
+def _covered_ns(spans: Iterable[Call | LoadEntry]) -> int:
+    """Returns the length of the union of the time spans."""
     total, reached = 0, -math.inf
     for span in sorted(spans, key=lambda each: each.start):
         total += int(max(span.start + span.ns - max(span.start, reached), 0))
@@ -228,8 +240,8 @@ def _covered(spans: Iterable[Call | LoadEntry]) -> int:
     return total
 
 
-def _named_apart(models: Sequence[Model]) -> list[Model]:
-    """Models with one file name are told apart by their folders, and failing that by a number."""
+def _with_unique_names(models: Sequence[Model]) -> list[Model]:
+    """Renames models that share a file name, by adding their folder and, if needed, a number."""
 
     def with_folder(model: Model) -> str:
         return "/".join(Path(model.original).parts[-2:]) if model.original else model.name

@@ -1,4 +1,4 @@
-"""A recorded session's options, as our settings."""
+"""Converts a recorded session's options to our Settings."""
 
 import re
 from collections.abc import Mapping
@@ -10,9 +10,9 @@ from ..core.provider_names import GRAPH_OPTIONS, is_off, short_name
 from ..core.schema import OPTIMIZATION_LEVELS
 from .entries import SessionEntry
 
-_SPINNING = tuple(f"session.{pool}_op.allow_spinning" for pool in ("intra", "inter"))
-_WRITING = ("ep.context_enable", "session.collect_node_memory_stats_to_file")
-_RUNTIMES_OWN = ("session.", "optimization.", "mlas.", "ep.")
+_SPINNING_KEYS = tuple(f"session.{pool}_op.allow_spinning" for pool in ("intra", "inter"))
+_FILE_WRITING_KEYS = ("ep.context_enable", "session.collect_node_memory_stats_to_file")
+_RUNTIME_KEY_PREFIXES = ("session.", "optimization.", "mlas.", "ep.")
 _SWITCH_OR_COUNT = re.compile(r"\d{1,3}|true|false", re.I)
 _PUBLIC_KEYS = (
     "optimization.disable_specified_optimizers", "arena_extend_strategy", "backend_type",
@@ -23,9 +23,14 @@ _PUBLIC_KEYS = (
 def settings_of(session: SessionEntry) -> Settings:
     levels = {level: name for name, level in OPTIMIZATION_LEVELS.items()}
     is_parallel, provider = "PARALLEL" in session.execution_mode, short_name(session.provider)
-    # Our own setting stands for spinning, so that a flag can change it. A replay writes no files.
-    config = {k: value for k, value in session.config.items() if k not in (*_SPINNING, *_WRITING)}
-    spins = session.config.get(_SPINNING[0])
+    # The spinning keys become our `spinning` setting, so that a flag can override them. The keys
+    # that make a session write files are dropped, since a replay must not write any.
+    config = {
+        k: value
+        for k, value in session.config.items()
+        if k not in (*_SPINNING_KEYS, *_FILE_WRITING_KEYS)
+    }
+    spins = session.config.get(_SPINNING_KEYS[0])
     flushes = config.pop("session.set_denormal_as_zero", "0") == "1"
     settings = Settings(
         threads=max(session.threads, 0),
@@ -44,24 +49,28 @@ def settings_of(session: SessionEntry) -> Settings:
     )
     if provider == "cpu":
         return settings
-    # A pointer means nothing in another process.
+    # Options that hold pointers are dropped, since those are invalid in another process.
     options = {
         key: value
         for key, value in session.provider_options.items()
         if value and not re.search("user_compute_stream|external_(alloc|free|empty)", key)
     }
-    captures = not is_off(options.pop(GRAPH_OPTIONS.get(provider, ""), "0"))
+    captures_graph = not is_off(options.pop(GRAPH_OPTIONS.get(provider, ""), "0"))
     return replace(
         settings,
         provider=provider,
         provider_options=options,
         tensors="copied",
-        graph=captures or None,
+        graph=captures_graph or None,
     )
 
 
 def threads_of(session: SessionEntry) -> int | None:
-    """How many really ran. Those of a provider or of parallel mode cannot be told apart."""
+    """Returns how many intra-op threads the session really had, or None if that is unknown.
+
+    With the default setting, this comes from the number of threads that the session started. That
+    fails with another provider or in parallel mode, which start threads of their own.
+    """
     if session.threads > 0:
         return session.threads
     is_plain = short_name(session.provider) == "cpu" and "PARALLEL" not in session.execution_mode
@@ -71,7 +80,10 @@ def threads_of(session: SessionEntry) -> int | None:
 
 
 def without_secrets(settings: Settings) -> Settings:
-    """An application may keep anything in these entries, so a result shows only the harmless."""
+    """Keeps only the config entries and provider options that are safe to show in a result.
+
+    An application may store anything in these entries, including secrets.
+    """
 
     def harmless(entries: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
         return {
@@ -83,6 +95,6 @@ def without_secrets(settings: Settings) -> Settings:
 
     return replace(
         settings,
-        config=harmless(settings.config, _RUNTIMES_OWN),
+        config=harmless(settings.config, _RUNTIME_KEY_PREFIXES),
         provider_options=harmless(settings.provider_options, ("",)),
     )

@@ -18,13 +18,15 @@ def _tensors(file: Path) -> Iterator[Tensor]:
 
 
 def read_call(call: Call) -> tuple[InputSet, dict[str, Value]]:
-    """Returns its inputs, and those of its outputs that were kept."""
+    """Returns a call's inputs, and those of its outputs that were stored."""
     assert call.file is not None
     tensors, feeds, outputs = _tensors(call.file), [], {}
     try:
         for name, form, shapes in call.kind.inputs:
-            own = tuple([next(tensors) for _ in shapes])
-            feeds.append(Feed(name, own, form == "sequence", "recorded", is_map=form == "map"))
+            input_tensors = tuple([next(tensors) for _ in shapes])
+            feeds.append(
+                Feed(name, input_tensors, form == "sequence", "recorded", is_map=form == "map")
+            )
     except (OSError, EOFError, ValueError) as error:
         raise BenchmarkError(f"{call.file} is damaged ({error}); record again") from error
     with suppress(EOFError, ValueError):

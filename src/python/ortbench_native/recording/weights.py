@@ -11,7 +11,7 @@ from ..core.errors import BenchmarkError
 from ..core.files import drafted_folder, link_or_copy, sha256_of
 from .boot.ortbench_models import GIVEN_WEIGHTS
 
-_LARGEST_INLINE_BYTES = 1024  # shape inference must be able to read the small ones
+_LARGEST_INLINE_BYTES = 1024  # small tensors stay inline, where shape inference can read them
 
 
 def with_given_weights(model: Path, names: tuple[str, ...]) -> Path:

@@ -32,7 +32,10 @@ Part = Line | Table | Pairs | Histogram | Code
 
 
 def table_of(rows: Sequence[Mapping[str, str]], figures_from: int | None = None) -> Table:
-    """Columns follow the order of the fullest row. Those that are empty are left out."""
+    """Builds a table from rows that map column titles to cells.
+
+    The columns follow the order of the row with the most cells. Empty columns are left out.
+    """
     titles = dict.fromkeys(title for row in sorted(rows, key=len, reverse=True) for title in row)
     header = [title for title in titles if any(row.get(title) for row in rows)]
     return Table(header, [[row.get(title, "") for title in header] for row in rows], figures_from)

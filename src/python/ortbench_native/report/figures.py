@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..analysis.distribution import SAMPLES_BEYOND_A_PERCENTILE
-from ..analysis.intervals import FEWEST_PROCESSES, WIDEST_SHARE
 from ..core.metrics import METRICS
 from ..core.text import duration, figure, size
-from ..records import PERCENTILES, Latency, MetricValue, Result
+from ..results.records import PERCENTILES, Latency, MetricValue, Result
+from ..stats.distribution import SAMPLES_BEYOND_A_PERCENTILE
+from ..stats.intervals import FEWEST_PROCESSES, WIDEST_SHARE
 from .document import Line
 
 NO_INTERVAL = "too few processes for an interval"
@@ -26,7 +26,11 @@ def percentile_title(name: str) -> str:
 
 
 def precision_of(result: Result) -> float | None:
-    """An older file may hold a figure from too few processes, which is not shown."""
+    """Returns the median's relative precision, or None if it should not be shown.
+
+    It is not shown if the interval is too wide, or if it comes from too few processes, as it may in
+    an older result file.
+    """
     precision = result.median_precision
     if precision is None or precision > WIDEST_SHARE or len(result.processes) < FEWEST_PROCESSES:
         return None
@@ -40,7 +44,7 @@ def percentile_text(result: Result, name: str) -> str:
 
 def tail_text(result: Result, name: str) -> str:
     text = f"{percentile_title(name)} is {percentile_text(result, name)}"
-    # With few runs beyond the percentile, the slowest one seen is no upper end for it.
+    # If few runs lie beyond the percentile, even the slowest run is not a valid upper bound.
     ends = result.percentile_intervals.get(name)
     if ends and name not in result.unsupported_percentiles:
         text += f" (95% interval {duration(ends[0])} to {duration(ends[1])})"
@@ -65,7 +69,7 @@ def no_interval_note(results: Iterable[Result]) -> Iterator[Line]:
 
 
 def fallback_text(result: Result) -> str:
-    """How many nodes a provider left to the CPU."""
+    """Says how many of the model's nodes fell back to the CPU, as in "3 of 120"."""
     provider = result.provider
     if provider is None or provider.cpu_nodes is None:
         return ""
@@ -93,7 +97,7 @@ def figure_cells(result: Result, *titles: str) -> dict[str, str]:
 
 
 def rate_titles(results: Iterable[Result]) -> list[str]:
-    """Items differ from runs only where a batch holds several."""
+    """Returns the throughput columns. Items/s is added only if some batch size is above 1."""
     return ["runs/s", "items/s"] if any((each.batch or 1) > 1 for each in results) else ["runs/s"]
 
 
@@ -102,7 +106,7 @@ def metric_title(name: str) -> str:
 
 
 def metric_unit(name: str) -> str:
-    """The median, the mean and the percentiles are times."""
+    """Returns a metric's unit. The median, mean and percentiles are not listed, and are in ns."""
     return next((metric.unit for metric in METRICS if metric.name == name), "ns")
 
 
@@ -112,7 +116,10 @@ def amount(value: float, unit: str) -> str:
 
 
 def metric_text(metric: MetricValue, with_unit: bool = True) -> str:
-    """± is the interval's wider half. A time always has its unit."""
+    """Formats a metric with its interval. A time keeps its unit even if `with_unit` is false.
+
+    The ± is the wider half of the interval. A very wide interval is shown by its two ends instead.
+    """
     text = amount(metric.value, metric.unit if with_unit or metric.unit == "ns" else "")
     if metric.interval and metric.value:
         share = max(abs(end / metric.value - 1) for end in metric.interval)
@@ -122,7 +129,7 @@ def metric_text(metric: MetricValue, with_unit: bool = True) -> str:
 
 
 def metric_cells(result: Result, every: bool = False) -> dict[str, str]:
-    """By default, only the metrics that a sweep shows."""
+    """Maps metric titles to text. Unless `every` is set, only a sweep's metrics are included."""
     hidden = {metric.name for metric in METRICS if not metric.in_sweeps}
     shown = {name: each for name, each in result.metrics.items() if every or name not in hidden}
     return {metric_title(name): metric_text(each) for name, each in shown.items()}

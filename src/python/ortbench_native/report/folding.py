@@ -3,24 +3,27 @@
 import re
 from collections.abc import Sequence
 
-_FEWEST_FOLDED = 3
+_MIN_ROWS_TO_FOLD = 3
 
 
-def folded(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """Rows fold where they differ only in one number of their name, which is the first cell."""
-    groups: dict[tuple[str, ...], dict[int, int]] = {}  # from each row's place to its number
-    for place, (name, *cells, last) in enumerate(rows):
+def fold_rows(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """Merges rows whose names (their first cells) differ only in the first number.
+
+    The other cells must match too. The merged row has a name such as `past.{0..11}.key`.
+    """
+    groups: dict[tuple[str, ...], dict[int, int]] = {}  # row index -> number in its name
+    for index, (name, *cells, last) in enumerate(rows):
         if match := re.fullmatch(r"(\D*)(\d{1,9})(.*)", name, re.S):
-            # A state's reason names its output, which has the same number.
+            # For a state input, the last cell names the matching output, which has the same number.
             last = re.sub(rf"(?<=[._]){match[2]}\b", "N", last)
-            groups.setdefault((match[1], match[3], *cells, last), {})[place] = int(match[2])
+            groups.setdefault((match[1], match[3], *cells, last), {})[index] = int(match[2])
     found = dict(enumerate(rows))
     for (before, after, *cells), numbers in groups.items():
-        if len(numbers) >= _FEWEST_FOLDED:
+        if len(numbers) >= _MIN_ROWS_TO_FOLD:
             first, *others = numbers
             found[first] = f"{before}{{{_ranges(list(numbers.values()))}}}{after}", *cells
-            for place in others:
-                del found[place]
+            for index in others:
+                del found[index]
     return list(found.values())
 
 

@@ -7,10 +7,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from msgspec.structs import asdict
 
 from .. import engines
-from ..analysis.gpu_notices import has_idle_pool
 from ..core.case import Case, Settings, Workload
 from ..core.text import plural, shape_text
-from ..records import Environment, Result
+from ..results.placement import has_idle_pool
+from ..results.records import Environment, Result
 from .document import Table, table_of
 
 Row = Result | Case
@@ -24,7 +24,9 @@ def setting_text(value: object) -> str:
         return " ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, tuple):
         return ",".join(map(str, value))
-    return "default" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "default" if value is None else str(value)
 
 
 def labels_of(row: Row) -> dict[str, str]:
@@ -57,14 +59,14 @@ def labels_of(row: Row) -> dict[str, str]:
 
 def varying(rows: Sequence[Row], without: Container[str] = ()) -> list[str]:
     """The names of the labels whose requested values differ between rows."""
-    asked = [labels_of(Case(row.workload, row.settings)) for row in rows]
-    for labels, row in zip(asked, rows, strict=True):
+    requested = [labels_of(Case(row.workload, row.settings)) for row in rows]
+    for labels, row in zip(requested, rows, strict=True):
         if isinstance(row, Result) and row.file:
             labels |= labels_of(row)
         elif isinstance(row, Result) and row.host:
             labels["host"] = row.host
-    names = dict.fromkeys(name for labels in asked for name in labels if name not in without)
-    return [name for name in names if len({labels.get(name) for labels in asked}) > 1]
+    names = dict.fromkeys(name for labels in requested for name in labels if name not in without)
+    return [name for name in names if len({labels.get(name) for labels in requested}) > 1]
 
 
 def column_title(name: str) -> str:
@@ -102,10 +104,10 @@ def shared_conditions(results: Sequence[Result]) -> str:
         parts.append(plural(threads.pop(), "thread"))
     if first.cores and all(result.cores == first.cores for result in results):
         parts.append(f"{'cores' if len(first.cores) > 1 else 'core'} {setting_text(first.cores)}")
-    usual = labels_of(Case(Workload(model=""), Settings()))
-    said = {"phase", "model", "runtime", "engine", "threads", "cores", *differing}
+    defaults = labels_of(Case(Workload(model=""), Settings()))
+    handled = {"phase", "model", "runtime", "engine", "threads", "cores", *differing}
     for name, value in labels_of(first).items():
-        if name not in said and value != usual.get(name):
+        if name not in handled and value != defaults.get(name):
             parts.append(f"{column_title(name)} {value}")
     if len(gpus := {result.gpu.name for result in results if result.gpu and result.gpu.name}) == 1:
         parts.append(gpus.pop())
@@ -133,7 +135,7 @@ def _decoder_calls_text(results: Sequence[Result]) -> str:
 
 
 def shared_folder(rows: Sequence[Row]) -> str:
-    """The folder that holds all the models, if there are several. Names leave it out."""
+    """Returns the folder that holds all the models, if there are several. Case names omit it."""
     models = {labels_of(row)["model"] for row in rows}
     folders = zip(*(re.findall(r"[^/\\]*[/\\]", model) for model in models), strict=False)
     shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, folders)
@@ -149,7 +151,7 @@ def _cells(row: Row, names: Sequence[str], folder: str) -> dict[str, str]:
 def labelled_table(
     rows: Sequence[Row], names: Sequence[str], figures: Iterable[Mapping[str, str]]
 ) -> Table:
-    """Shows each row's labels of these names, and then its figures."""
+    """Builds a table with a column for each label in `names`, followed by the figures."""
     table, folder = table_of(list(figures)), shared_folder(rows)
     cells = [
         [*_cells(row, names, folder).values(), *rest]
@@ -175,6 +177,6 @@ def case_names(results: Sequence[Result], among: Sequence[str] | None = None) ->
 
 
 def full_names(results: Sequence[Result]) -> list[str]:
-    """Names each result for a message that stands alone, so always with its model."""
+    """Names each result, always including its model, for messages that appear out of context."""
     names = ["model", *varying(results, without=["model"])]
     return [name_of(result, names) for result in results]

@@ -15,16 +15,20 @@ from .document import Code, Histogram, Line, Pairs, Part, Table
 
 _STYLES = {"title": "bold", "note": "dim", "advice": "green", "warning": "yellow", "error": "red"}
 _BAR_WIDTH = 40
-_ENDLESS, _PIPED_INPUTS_WIDTH = 1_000_000, 120
+_NO_LIMIT = 1_000_000
+_PIPED_INPUTS_WIDTH = 120
 _ASCII = str.maketrans({
     "µ": "u", "±": "+-", "≥": ">=", "≤": "<=", "×": "x", "█": "#", "▏": "|", "°": "", "→": "->",
     "─": "-",
 })  # fmt: skip
-Styled = tuple[str, str]  # a line, and its style in rich's words
+Styled = tuple[str, str]  # a line of text, and the name of its style in rich
 
 
 def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> None:
-    """Tables are fitted to the terminal. A pipe has no edge, unless COLUMNS gives it one."""
+    """Writes the parts to the stream, fitting tables to the terminal's width.
+
+    A pipe has no width limit, unless `width` or the COLUMNS variable sets one.
+    """
     if stream.isatty() or "COLUMNS" in os.environ:
         width = width or shutil.get_terminal_size().columns
     lines, previous = list[Styled](), None
@@ -39,26 +43,26 @@ def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> Non
     if stream.isatty() or os.environ.get("FORCE_COLOR"):
         _write_in_colour(lines, stream)
     else:
-        stream.writelines(f"{_for(stream, text)}\n" for text, _ in lines)
+        stream.writelines(f"{_text_for_stream(stream, text)}\n" for text, _ in lines)
     stream.flush()
 
 
-def _for(stream: TextIO, text: str) -> str:
+def _text_for_stream(stream: TextIO, text: str) -> str:
     return text if (stream.encoding or "utf").lower().startswith("utf") else text.translate(_ASCII)
 
 
 def _encodable(part: Part, stream: TextIO) -> Part:
-    """Cells get their final text before their widths are measured."""
+    """Converts a part's cells to their final text, so that their widths are measured correctly."""
 
     def cells(row: Sequence[str]) -> list[str]:
-        return [_for(stream, printable(cell)) for cell in row]
+        return [_text_for_stream(stream, printable(cell)) for cell in row]
 
     if isinstance(part, Table):
         return part._replace(header=cells(part.header), rows=list(map(cells, part.rows)))
     if isinstance(part, Pairs):
         return Pairs([(name, value) for name, value in map(cells, part.rows)])
     if isinstance(part, Histogram):
-        return Histogram([(_for(stream, label), count) for label, count in part.bars])
+        return Histogram([(_text_for_stream(stream, label), count) for label, count in part.bars])
     return part
 
 
@@ -68,7 +72,7 @@ def _write_in_colour(lines: Sequence[Styled], stream: TextIO) -> None:
 
     console = Console(file=stream)
     for text, style in lines:
-        console.print(Text(_for(stream, text), style), soft_wrap=True)
+        console.print(Text(_text_for_stream(stream, text), style), soft_wrap=True)
 
 
 def _lines(part: Part, width: int | None) -> Iterator[Styled]:
@@ -79,42 +83,48 @@ def _lines(part: Part, width: int | None) -> Iterator[Styled]:
     elif isinstance(part, Table):
         yield from _table_lines(part, width)
     elif isinstance(part, Pairs):
-        widths = fitting.column_widths(Table(("", ""), part.rows), width or _ENDLESS, cell_len)
+        widths = fitting.column_widths(Table(("", ""), part.rows), width or _NO_LIMIT, cell_len)
         yield from ((line, "") for row in part.rows for line in _row_lines(row, widths, "<<"))
     else:
-        yield from _histogram_lines(part, width or _ENDLESS)
+        yield from _histogram_lines(part, width or _NO_LIMIT)
 
 
 def _table_lines(table: Table, width: int | None) -> Iterator[Styled]:
-    # In a pipe, one row stays one line for grep. Only the reasons for inputs are too long for that.
-    room = width or (_PIPED_INPUTS_WIDTH if "why" in table.header else _ENDLESS)
-    for number, piece in enumerate(fitting.pieces(table, room, cell_len) if width else [table]):
+    # In a pipe, each row stays on one line, for grep. The exception is the inputs table, whose
+    # "why" column is too long for that.
+    room = width or (_PIPED_INPUTS_WIDTH if "why" in table.header else _NO_LIMIT)
+    for number, piece in enumerate(
+        fitting.split_table(table, room, cell_len) if width else [table]
+    ):
         widths = fitting.column_widths(piece, room, cell_len)
-        sides = ("<" * (len(widths) if piece.figures_from is None else piece.figures_from)).ljust(
-            len(widths), ">"
-        )
+        left_aligned = len(widths) if piece.figures_from is None else piece.figures_from
+        alignments = ("<" * left_aligned).ljust(len(widths), ">")
         if number:
             yield "", ""
-        yield from ((line, "bold") for line in _row_lines(piece.header, widths, sides))
+        yield from ((line, "bold") for line in _row_lines(piece.header, widths, alignments))
         yield "─" * (sum(widths) + fitting.GAP * (len(widths) - 1)), ""
-        yield from ((line, "") for row in piece.rows for line in _row_lines(row, widths, sides))
+        yield from (
+            (line, "") for row in piece.rows for line in _row_lines(row, widths, alignments)
+        )
 
 
 def _histogram_lines(histogram: Histogram, room: int) -> Iterator[Styled]:
     tallest = max(count for _, count in histogram.bars)
-    ends = max(cell_len(label) for label, _ in histogram.bars), len(f"{tallest:,}")
-    longest = max(min(_BAR_WIDTH, room - sum(ends) - 2 * fitting.GAP), 1)
+    label_width = max(cell_len(label) for label, _ in histogram.bars)
+    count_width = len(f"{tallest:,}")
+    bar_width = max(min(_BAR_WIDTH, room - label_width - count_width - 2 * fitting.GAP), 1)
+    widths = label_width, bar_width, count_width
     for label, count in histogram.bars:
-        bar = "█" * round(longest * count / tallest) or ("▏" if count else "")
-        yield next(_row_lines((label, bar, f"{count:,}"), (ends[0], longest, ends[1]), "><>")), ""
+        bar = "█" * round(bar_width * count / tallest) or ("▏" if count else "")
+        yield next(_row_lines((label, bar, f"{count:,}"), widths, "><>")), ""
 
 
-def _row_lines(row: Sequence[str], widths: Sequence[int], sides: str) -> Iterator[str]:
+def _row_lines(row: Sequence[str], widths: Sequence[int], alignments: str) -> Iterator[str]:
     for line in itertools.zip_longest(*map(_wrapped, row, widths), fillvalue=""):
         cells = []
-        for text, width, side in zip(line, widths, sides, strict=False):
+        for text, width, alignment in zip(line, widths, alignments, strict=False):
             gap = " " * (width - cell_len(text))
-            cells.append(text + gap if side == "<" else gap + text)
+            cells.append(text + gap if alignment == "<" else gap + text)
         yield (" " * fitting.GAP).join(cells).rstrip()
 
 

@@ -1,20 +1,19 @@
-"""The plain view of a report, and how a kind of report finds a view of its own."""
+"""The default view of a report. Each format renders a view's parts in its own way."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from ..core.case import Case
 from ..core.text import duration, figure, listing, plural
-from ..records import Comparison, Report, Result
+from ..results.records import Comparison, Report, Result
 from .document import Line, Part, Table
 from .figures import is_measured, latency_of, percentile_text, precision_of
 from .labels import case_names, labels_of, name_of, varying
 from .sections.bound import bound_summary, bound_verdicts
 from .sections.detail import detail
-from .sections.results import sweep
+from .sections.results import planned, sweep
 from .sections.shapes import guess_note, shapes
 
 if TYPE_CHECKING:
@@ -24,21 +23,28 @@ if TYPE_CHECKING:
 class View:
     """Shows one result in detail, or many in a table. A subclass overrides what differs."""
 
-    needs = "results"  # a report in which this field is empty gets a plainer view
+    needs = "results"  # if this field of the report is empty, a more general view is used
     shows_scaling = shows_ratios = True
-    shows_shapes = True  # a suite's own table may say them already
-    names_warnings = True
-    csv_columns: Sequence[str] = ()  # of `csv_rows`, which replace the usual row per case
+    shows_shapes = True  # false where the view's own tables already show the input shapes
+    names_warnings = True  # whether each warning starts with the name of its case
+    csv_columns: Sequence[str] = ()  # if set, `csv_rows` replaces the usual row per case
 
     def __init__(self, report: Report, kind: str) -> None:
         self.report, self.kind, self.results = report, kind, report.results
+        self.related: list[View] = []  # other views whose charts are shown too
         self.measured = list(filter(is_measured, report.results))
         self.by_id = {result.id: result for result in report.results}
         self.baselines = {each.baseline for each in report.comparisons}
         self.by_candidate = {each.candidate: each for each in report.comparisons}
-        self.comparisons_of: dict[str, list[Comparison]] = {}  # a generation has one for each phase
+        # By the candidate's id. A generation has one comparison for each phase.
+        self.comparisons_of: dict[str, list[Comparison]] = {}
         for each in report.comparisons:
             self.comparisons_of.setdefault(each.candidate, []).append(each)
+
+    @staticmethod
+    def planned(cases: Sequence[Case]) -> Iterator[Part]:
+        """Yields what --dry-run shows."""
+        return planned(cases)
 
     def parts(self) -> Iterator[Part]:
         if len(self.results) > 1:
@@ -47,7 +53,10 @@ class View:
             yield from detail(self.measured[0])
 
     def answer(self) -> Iterator[Part]:
-        """The parts, with the shapes that their times are of."""
+        """Yields the verdicts on latency bounds, the view's parts, and the timed input shapes.
+
+        The shapes are left out if the parts already include a table of inputs.
+        """
         parts = list(self.parts())
         yield from bound_verdicts(self.results)
         yield from parts
@@ -60,11 +69,11 @@ class View:
             yield from guess_note(self.measured)
 
     def details(self) -> Iterable[Part]:
-        """The parts for the page, which has a title of its own."""
+        """Returns the parts for the HTML page, without the title, since the page has its own."""
         return list(self.parts())[1:]
 
     def charts(self) -> Iterable[Panel]:
-        """The page shows these before the charts that every report has."""
+        """Returns this view's own charts, which the HTML page shows before the standard ones."""
         return ()
 
     def advice(self) -> Iterable[Line]:
@@ -86,10 +95,12 @@ class View:
         return self.summary() + (f"; {plural(failed, 'case')} failed." if failed else ".")
 
     def summary(self) -> str:
-        """What the headline says about the measured cases, of which there is at least one."""
+        """Summarises the measured cases for the headline. At least one must have been measured."""
         if self.measured[0].bound:
             return bound_summary(self.measured)
-        return _one(self.measured[0]) if len(self.measured) == 1 else _sweep(self.measured)
+        if len(self.measured) == 1:
+            return _single_summary(self.measured[0])
+        return _sweep_summary(self.measured)
 
     def failures(self) -> Iterator[tuple[str, str | None]]:
         for name, result in zip(self.case_names(), self.results, strict=True):
@@ -124,7 +135,7 @@ class View:
                 yield Line(f"error: {name_of(result, names)}: {result.error}", "error")
 
 
-def _one(result: Result) -> str:
+def _single_summary(result: Result) -> str:
     name, median = labels_of(result)["model"], duration(latency_of(result).p50)
     if (precision := precision_of(result)) is not None:
         median += f" ± {precision:.1%}"
@@ -136,23 +147,8 @@ def _one(result: Result) -> str:
     return f"{name} takes {median} per run (median), at {throughput} runs/s"
 
 
-def _sweep(results: Sequence[Result]) -> str:
+def _sweep_summary(results: Sequence[Result]) -> str:
     named = sorted(zip((latency_of(r).p50 for r in results), case_names(results), strict=True))
     span = " to ".join(f"{duration(median)} ({name})" for median, name in (named[0], named[-1]))
     subject = "" if "model" in varying(results) else f" of {results[0].workload.label}"
     return f"Over {plural(len(results), 'case')}{subject}, the median runs from {span}"
-
-
-def section_view(name: str) -> type[View] | None:
-    module = f"{__package__}.sections.{name}"
-    is_known = name.isidentifier() and find_spec(module)
-    return getattr(import_module(module), f"{name.capitalize()}View", None) if is_known else None
-
-
-def view_of(report: Report) -> View:
-    """A kind that has no view of its own is shown as a comparison, or as plain results."""
-    kind = report.kind
-    for name in (kind, "compare") if report.comparisons else (kind,):
-        if (view := section_view(name)) and getattr(report, view.needs):
-            return view(report, kind)
-    return View(report, kind)

@@ -1,48 +1,48 @@
-"""The most that ONNX Runtime's CPU kernels get out of a machine."""
+"""Measures the peak arithmetic rate and memory bandwidth of ONNX Runtime's CPU kernels."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 
 from ..core.case import Case, Plan, Settings, Workload
 from ..core.errors import BenchmarkError
-from ..models import yardsticks
-from ..models.yardsticks import Yardstick
-from ..providers.placement import default_threads
-from ..records import Peak
+from ..measure.resolve import Resolver
+from ..measure.scheduler import Scheduler
+from ..models import peak_models
+from ..models.peak_models import PeakModel
+from ..results.records import Peak
+from ..targets.cluster import Cluster
 from ..targets.target import Target
-from .study import Study
 
 _PLAN = Plan(duration=0.1, processes=1, warmup=1)
-_ROWS_A_THREAD = 256
+_ROWS_PER_THREAD = 256
 
 
 def measure_peaks(target: Target, settings: Iterable[Settings]) -> tuple[Peak, ...]:
-    """The best of any runtime, for each number of threads that can run the yardsticks."""
-    if target.is_cluster:
-        return ()  # no one host's would hold for the rest
+    """Returns one peak for each thread count, which is the best over all the given runtimes.
+
+    Settings with which the peak models fail to run are skipped.
+    """
+    if isinstance(target, Cluster):
+        return ()  # one host's peaks would not apply to the other hosts
     rates: dict[int, list[list[float]]] = {}
     for runtime, asked, cores in dict.fromkeys((s.runtime, s.threads, s.cores) for s in settings):
         plain = Settings(runtime=runtime, threads=asked, cores=cores)
         with suppress(BenchmarkError):
-            threads = asked or default_threads(target, target.runtime(runtime), plain)
-            used = [yardsticks.product(_ROWS_A_THREAD * threads), yardsticks.stream()]
-            found = [_best_rate(target, plain, yardstick) for yardstick in used]
+            threads = asked or Resolver(target).loader(plain).default_threads(plain)
+            models = [peak_models.product(_ROWS_PER_THREAD * threads), peak_models.stream()]
+            found = [_best_rate(target, plain, model) for model in models]
             rates.setdefault(threads, []).append(found)
-    return tuple(
-        Peak(
-            threads=threads,
-            gflops_per_s=best[0],
-            gigabytes_per_s=best[1],
-        )
-        for threads, rows in rates.items()
-        for best in [list(map(max, zip(*rows, strict=True)))]
-    )
+    peaks = []
+    for threads, rows in rates.items():
+        gflops, gigabytes = map(max, zip(*rows, strict=True))
+        peaks.append(Peak(threads=threads, gflops_per_s=gflops, gigabytes_per_s=gigabytes))
+    return tuple(peaks)
 
 
-def _best_rate(target: Target, settings: Settings, yardstick: Yardstick) -> float:
-    """Units of work per nanosecond, in the fastest run: noise only ever slows one."""
-    workload = Workload(model=str(yardstick.path), shapes={"x": yardstick.shape})
-    result = Study(target).run_alone(Case(workload, settings, _PLAN))
+def _best_rate(target: Target, settings: Settings, model: PeakModel) -> float:
+    """Returns the work per nanosecond of the fastest run, since noise can only slow a run down."""
+    workload = Workload(model=str(model.path), shapes={"x": model.shape})
+    result = Scheduler(target).run_alone(Case(workload, settings, _PLAN))
     if result.error or result.latency_ns is None:
         raise BenchmarkError(result.error or "")
-    return yardstick.work / result.latency_ns.min
+    return model.work / result.latency_ns.min

@@ -1,4 +1,4 @@
-"""What this machine is, what we may use of it, and what else it is doing."""
+"""Describes this machine: its hardware, the limits on our use of it, and its load."""
 
 import os
 import platform
@@ -13,13 +13,16 @@ from pathlib import Path, PurePosixPath
 from .. import _core
 from ..core.errors import UsageError
 from ..core.text import listing, printable
-from ..records import Environment
+from ..results.records import Environment
 from ..workers.usage import HAS_PROC, Read, bytes_in, control, read_local
 from .cores import CPU_FOLDER, core_list, physical_cores
 
 
-def _cgroup_folders(controller: str, read: Read) -> Iterator[PurePosixPath]:
-    """Ours and its ancestors, since any of them may hold the limit; versions 1 and 2."""
+def cgroup_folders(controller: str, read: Read) -> Iterator[PurePosixPath]:
+    """Yields the folders of our cgroup and its ancestors, any of which may hold a limit.
+
+    Both cgroup v1 and v2 are supported.
+    """
     for line in read("/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -30,9 +33,9 @@ def _cgroup_folders(controller: str, read: Read) -> Iterator[PurePosixPath]:
 
 def cpu_quota(read: Read = read_local) -> float | None:
     quotas = []
-    for folder in _cgroup_folders("cpu", read):
-        old = (read(f"{folder}/cpu.cfs_{name}_us") for name in ("quota", "period"))
-        quota, _, period = (read(f"{folder}/cpu.max") or " ".join(old)).partition(" ")
+    for folder in cgroup_folders("cpu", read):
+        v1_values = (read(f"{folder}/cpu.cfs_{name}_us") for name in ("quota", "period"))
+        quota, _, period = (read(f"{folder}/cpu.max") or " ".join(v1_values)).partition(" ")
         if quota.isdigit() and period.isdigit():
             quotas.append(int(quota) / int(period))
     return min(quotas, default=None)
@@ -40,10 +43,10 @@ def cpu_quota(read: Read = read_local) -> float | None:
 
 def memory_within_cgroups(free: int, read: Read) -> int:
     room = [free]
-    for folder in _cgroup_folders("memory", read):
+    for folder in cgroup_folders("memory", read):
         limit = read(f"{folder}/memory.max") or read(f"{folder}/memory.limit_in_bytes")
         if limit.isdigit() and int(limit) < 1 << 60:
-            # Only anonymous memory counts: the page cache gives way.
+            # Only anonymous memory counts, because the page cache can be reclaimed.
             stat = dict(line.split()[:2] for line in read(f"{folder}/memory.stat").splitlines())
             room.append(int(limit) - int(stat.get("anon") or stat.get("total_rss") or 0))
     return max(0, min(room))
@@ -65,11 +68,13 @@ def available_cores() -> tuple[int, ...]:
 
 
 def check_affinity(flag: str, groups: str, cores: Sequence[int] = ()) -> None:
-    """ONNX Runtime only logs that it could not pin a thread."""
-    ours = [core + 1 for core in cores or available_cores()]
+    """Refuses processors that are unavailable. ONNX Runtime would only log its failure to pin."""
+    processors = [core + 1 for core in cores or available_cores()]
     for number in re.findall("[0-9]{1,9}", groups):
-        if int(number) not in ours:
-            raise UsageError(f"{flag} names processor {number}; use some of {listing(ours, 64)}")
+        if int(number) not in processors:
+            raise UsageError(
+                f"{flag} names processor {number}; use some of {listing(processors, 64)}"
+            )
 
 
 def _cpu_name() -> str:
@@ -85,7 +90,10 @@ def tool_versions() -> dict[str, str]:
 
 
 def command_line() -> str:
-    """Another program that calls us gives only its name, since its arguments may hold secrets."""
+    """Returns the command line to record.
+
+    If another program calls us, only its name is returned, since its arguments may hold secrets.
+    """
     program = Path(sys.argv[0])
     if program.stem == "ortbench" or program.parts[-2:] == ("ortbench_native", "__main__.py"):
         return printable(shlex.join(["ortbench", *sys.argv[1:]]))
@@ -97,7 +105,10 @@ def now() -> str:
 
 
 def _load_average() -> float | None:
-    """Windows has none. psutil would make one up from counters that may be turned off."""
+    """Returns the one-minute load average, or None on Windows, which has none.
+
+    psutil would emulate one from performance counters, but those may be turned off.
+    """
     with suppress(AttributeError, OSError):
         return round(os.getloadavg()[0], 2)
     return None

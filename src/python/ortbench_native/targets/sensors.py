@@ -1,10 +1,10 @@
-"""A Linux device's temperature and frequencies, where it lets them be read."""
+"""Reads a Linux device's temperature and frequencies, if the device allows it."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..records import Conditions
+from ..results.records import Conditions
 from .cores import CPU_FOLDER
 
 ReadAll = Callable[[Sequence[str]], list[str]]
@@ -12,7 +12,7 @@ ReadAll = Callable[[Sequence[str]], list[str]]
 THERMAL_FOLDER = "/sys/class/thermal"
 _CPU_ZONE = re.compile("cpu|soc|pkg|core|big|mid|little|cluster|tsens", re.I)
 # Phones also list battery levels and fixed thresholds as zones.
-_NO_TEMPERATURE = re.compile("trip|vbat|ibat|bcl|lmh|limit|^soc$", re.I)
+_NOT_A_TEMPERATURE = re.compile("trip|vbat|ibat|bcl|lmh|limit|^soc$", re.I)
 
 
 class Reading(NamedTuple):
@@ -24,8 +24,13 @@ class Reading(NamedTuple):
 
 def _celsius(text: str) -> float | None:
     value = int(text) if text.isdigit() else 0
-    # Kernels count in thousandths, tenths or whole degrees.
-    degrees = value / 1000 if value >= 1500 else value / 10 if value >= 150 else value
+    # Kernels report thousandths of a degree, tenths, or whole degrees.
+    if value >= 1500:
+        degrees = value / 1000
+    elif value >= 150:
+        degrees = value / 10
+    else:
+        degrees = value
     return degrees if 0 < degrees < 150 else None
 
 
@@ -38,7 +43,7 @@ class Sensors:
         zones = [
             folder
             for folder, kind in kinds.items()
-            if "/thermal_zone" in folder and not _NO_TEMPERATURE.search(kind)
+            if "/thermal_zone" in folder and not _NOT_A_TEMPERATURE.search(kind)
         ]
         zones = [zone for zone in zones if _CPU_ZONE.search(kinds[zone])] or zones
         self._temperatures = [f"{zone}/temp" for zone in zones]
@@ -53,7 +58,7 @@ class Sensors:
         return {core: int(t) for core, t in zip(self._cores, texts, strict=True) if t.isdigit()}
 
     def read(self) -> Reading:
-        current = self.frequencies("scaling_cur_freq")  # first, before the cores slow down
+        current = self.frequencies("scaling_cur_freq")  # read first, before idle cores slow down
         degrees = filter(None, map(_celsius, self._read_all(self._temperatures)))
         is_cooling = any(state not in ("", "0") for state in self._read_all(self._coolers))
         limits = self.frequencies("scaling_max_freq")
@@ -61,7 +66,10 @@ class Sensors:
 
 
 def conditions_of(readings: Sequence[Reading], cores: Sequence[int]) -> Conditions | None:
-    """The first reading comes before any work, and each other one after a process's timing."""
+    """Summarises the readings, or returns None if they hold no information.
+
+    The first reading was taken before any work, and each later one after a process was timed.
+    """
     degrees = [each.celsius for each in readings if each.celsius is not None]
 
     def lowest(series: Sequence[dict[int, int]]) -> dict[int, int]:

@@ -1,1 +1,1 @@
-"""The parent's side of a worker process, and the protocol that they speak."""
+"""The parent's end of a worker process, and the protocol between the two."""

@@ -21,8 +21,8 @@ _CHUNK_BYTES = 1 << 16
 
 
 def worker_environment(variables: Mapping[str, str]) -> dict[str, str]:
-    # NumPy's own pool would spin beside the Python engines.
-    return {**os.environ, **variables, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+    # NumPy's own thread pool would otherwise spin while a Python engine is being timed.
+    return {**os.environ, "OPENBLAS_NUM_THREADS": "1", **variables, "ORT_DISABLE_TELEMETRY": "1"}
 
 
 class LocalProcess(WorkerProcess):
@@ -48,7 +48,8 @@ class LocalProcess(WorkerProcess):
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment)
 
     def _on_greeting(self, greeting: Message) -> None:
-        # It may be a fork, or on Windows the child of a virtual environment's launcher.
+        # The worker's pid may differ from our child's. It may be a fork or, on Windows, the child
+        # of a virtual environment's launcher.
         self.number = greeting.integer("pid")
 
     def write(self, request: bytes) -> None:
@@ -82,7 +83,7 @@ class LocalProcess(WorkerProcess):
         return usage.cpu_seconds(self.number)
 
     def log(self) -> str:
-        """On Windows, the runtime writes UTF-16."""
+        """Returns the worker's log. NUL bytes are removed, since on Windows it may be UTF-16."""
         self._log.seek(0)
         return self._log.read().replace(b"\0", b"").decode(errors="replace")
 
@@ -103,49 +104,8 @@ class LocalProcess(WorkerProcess):
         return self._child.returncode
 
 
-class ForkingProcess(LocalProcess):
-    """A runner that holds the runtime, and serves one forked worker after another."""
-
-    is_in_use = True
-    _unanswered = 0
-
-    @property
-    def is_alive(self) -> bool:
-        return self._child.poll() is None
-
-    def write(self, request: bytes) -> None:
-        self._unanswered += 1
-        super().write(request)
-
-    def receive(self, doing: str, timeout_s: float, memory_cap: int | None = None) -> Message:
-        reply = super().receive(doing, timeout_s, memory_cap)
-        self._unanswered -= 1
-        return reply
-
-    def supervise(
-        self, request: Fields, processes: Sequence[WorkerProcess], blocks: list[bytes]
-    ) -> Message:
-        self._unanswered += 1
-        reply = super().supervise(request, processes, blocks)
-        if reply.text("ended") not in ("lost", "hung"):
-            self._unanswered -= 1
-        return reply
-
-    def close(self) -> None:
-        """An idle fork makes way for the next. A busy one can only be killed, with its runner."""
-        if self._unanswered or not self.is_alive:
-            self.kill()
-        elif self.is_in_use:
-            super().write(encode({"op": "retire"}))
-            self._has_greeted = self.is_in_use = False
-            self._log.truncate(0)
-
-    def kill(self) -> None:
-        super().close()
-
-
 class ThreadedProcess(LocalProcess):
-    """For Windows, where a pipe cannot be polled, so a thread reads it."""
+    """A process whose replies are read by a thread, because Windows cannot poll a pipe."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

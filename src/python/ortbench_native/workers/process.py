@@ -1,4 +1,4 @@
-"""A worker's process, wherever it runs: requests with a deadline, and a cause when it dies."""
+"""A worker's process on any target: sends requests, enforces deadlines and explains crashes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..core.text import size
 from .protocol import FRAME_HEADER, MAGIC, Fields, Message, encode
 
 _WATCH_INTERVAL_S = 0.05
-_KILLS = {9: "SIGKILL", 15: "SIGTERM"}
+_KILL_SIGNALS = {9: "SIGKILL", 15: "SIGTERM"}
 _FIRST_WINDOWS_CRASH = 0xC0000000
 _WINDOWS_CRASHES = {
     0xC0000005: "an access violation",
@@ -22,11 +22,11 @@ _WINDOWS_CRASHES = {
     0xC00000FD: "a stack overflow",
     0xC0000409: "an abort",
 }
-_AFTER_A_CRASH = "try another --runtime or --optimization none"
+_CRASH_ADVICE = "try another --runtime or --optimization none"
 
 
-class WorkerRefusal(BenchmarkError):
-    """The worker answered with an error, and still lives. Its code says whose error it is."""
+class WorkerError(BenchmarkError):
+    """The worker replied with an error, and is still alive. `code` gives the error's source."""
 
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
@@ -43,21 +43,21 @@ class WorkerTimeout(WorkerLost):
 
 class WorkerProcess(ABC):
     def __init__(self, number: int) -> None:
-        self.number = number  # by which the supervisor knows it
+        self.number = number  # identifies the process to the supervisor
         self._received = bytearray()
         self._has_greeted = False
 
     @abstractmethod
     def write(self, request: bytes) -> None:
-        """A worker that has died is reported by the next `receive`."""
+        """Sends an encoded request. If the worker has died, the next `receive` reports it."""
 
     @abstractmethod
     def _read(self, timeout_s: float) -> bytes:
-        """Returns nothing after the timeout, and raises EOFError once the worker has ended."""
+        """Returns the next bytes, or b"" on timeout. Raises EOFError if the worker has ended."""
 
     @abstractmethod
     def log(self) -> str:
-        """What the worker has written to standard error."""
+        """Returns what the worker has written to standard error."""
 
     @abstractmethod
     def resident_bytes(self) -> int: ...
@@ -70,20 +70,20 @@ class WorkerProcess(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """A worker holds nothing worth saving, so it is killed: that is quick and certain."""
+        """Kills the worker. That is quick and reliable, and it holds nothing worth saving."""
 
     @abstractmethod
     def _exit_status(self) -> int | None:
-        """The status of a worker that has stopped answering. Below zero, it is a signal."""
+        """Returns the exit status of a worker that stopped answering. A signal is negative."""
 
     def _on_greeting(self, greeting: Message) -> None:  # noqa: B027
         pass
 
     def _check_link(self) -> None:  # noqa: B027
-        """Raises where the silence is not the worker's."""
+        """Raises if a missing reply is caused by the link, and not by the worker."""
 
     def with_local_paths(self, message: str) -> str:
-        """Names files as the user knows them."""
+        """Replaces the target's paths in a message with the user's own paths."""
         return message
 
     def send(self, fields: Fields) -> None:
@@ -92,7 +92,7 @@ class WorkerProcess(ABC):
     def receive(self, doing: str, timeout_s: float, memory_cap: int | None = None) -> Message:
         """Returns the next reply, which may be an error."""
         deadline = time.monotonic() + timeout_s
-        # Waking often would disturb the worker; waking never would hide Ctrl-C on Windows.
+        # Waking often would disturb the worker, but on Windows an endless wait would block Ctrl-C.
         step_s = min(timeout_s, _WATCH_INTERVAL_S if memory_cap else 0.5)
         try:
             while (reply := self._next_reply(step_s)) is None:
@@ -104,7 +104,7 @@ class WorkerProcess(ABC):
                     )
                 if time.monotonic() > deadline:
                     self._check_link()
-                    # One more wait covers a parent that was itself suspended past the deadline.
+                    # Wait once more, in case this process was itself suspended past the deadline.
                     if reply := self._next_reply(_WATCH_INTERVAL_S):
                         return reply
                     raise self.hung(doing, timeout_s)
@@ -135,7 +135,8 @@ class WorkerProcess(ABC):
     ) -> Message:
         """Has the supervisor give these processes their turns, and appends each block's reply.
 
-        Here it calls back into Python for each turn, which works for any kind of process.
+        This default implementation calls back into Python for each turn, which works for any kind
+        of process.
         """
         by_number = {process.number: process for process in processes}
 
@@ -153,6 +154,7 @@ class WorkerProcess(ABC):
         return Message(_core.supervise_calls(encode(request), take_turn, blocks))
 
     def hung(self, doing: str, timeout_s: float) -> WorkerTimeout:
+        """Kills a worker that has not answered in time, and returns the error to raise."""
         self.close()
         return WorkerTimeout(
             f"the worker hung: no answer in {timeout_s:.3g} s while {doing}; "
@@ -160,21 +162,22 @@ class WorkerProcess(ABC):
         )
 
     def lost(self, doing: str) -> WorkerLost:
+        """Closes a worker that has died or broken the protocol, and returns the error to raise."""
         status, lines = self._exit_status(), self.log()[-400:].strip().splitlines()
         self.close()
         if status is None:
             cause, advice = "stopped following the protocol", "reinstall"
         elif status >= _FIRST_WINDOWS_CRASH:
             cause = f"crashed ({_WINDOWS_CRASHES.get(status, f'status 0x{status:X}')})"
-            advice = _AFTER_A_CRASH
+            advice = _CRASH_ADVICE
         elif status >= 0:
             cause, advice = f"exited with status {status}", "run again"
-        elif -status in _KILLS:
-            cause = f"was killed ({_KILLS[-status]})"
+        elif -status in _KILL_SIGNALS:
+            cause = f"was killed ({_KILL_SIGNALS[-status]})"
             advice = "if memory ran out, use smaller inputs"
         else:
             names = {-each.value: each.name for each in signal.Signals}
             cause = f"crashed ({names.get(status, f'signal {-status}')})"
-            advice = _AFTER_A_CRASH
-        said = f" (it said: {lines[-1]})" if lines else ""
-        return WorkerLost(f"the worker {cause} while {doing}{said}; {advice}")
+            advice = _CRASH_ADVICE
+        last_line = f" (it said: {lines[-1]})" if lines else ""
+        return WorkerLost(f"the worker {cause} while {doing}{last_line}; {advice}")

@@ -2,20 +2,18 @@
 
 import struct
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import IO, Any
 
 from .._core import Message as Message
 from .._core import encode as encode
-from ..core.case import Settings
 from ..core.dtypes import DTYPES, dtype_numbered
 from ..core.tensors import Feed, InputSet, Port, Tensor, Value
 
 MAGIC = b"OBN1"
 FRAME_HEADER = struct.Struct("<4sQ")
 
-# A list repeats its key, a tuple is an array of integers and a dict is a nested message.
-# A Path is a file of this machine, which a link first pushes to its device.
+# In a message, a list is encoded by repeating its key, a tuple as an array of integers, and a dict
+# as a nested message. A Path names a local file, which is first pushed if the target is a device.
 Fields = dict[str, Any]
 
 
@@ -24,7 +22,7 @@ def framed(message: bytes) -> bytes:
 
 
 def read_frame(stream: IO[bytes]) -> Message:
-    """Raises struct.error or EOFError where the stream ends or holds something else."""
+    """Reads one message. Raises struct.error or EOFError if the stream ends or is not a frame."""
     magic, length = FRAME_HEADER.unpack(stream.read(FRAME_HEADER.size))
     if magic != MAGIC or len(content := stream.read(length)) < length:
         raise EOFError
@@ -39,51 +37,20 @@ def read_pairs(message: Message, key: str) -> dict[str, str]:
     return {entry.text("key"): entry.text("value") for entry in message.messages(key)}
 
 
-def session_fields(model: Path | str, library: Path, settings: Settings) -> Fields:
-    return {
-        "library": library,
-        "model": model,
-        "cores": settings.cores,
-        # By default ONNX Runtime pins a thread to every core of the machine, ours or not.
-        "threads": settings.threads or len(settings.cores),
-        "inter_threads": settings.inter_threads,
-        "parallel": settings.execution_mode == "parallel",
-        "optimization": settings.optimization,
-        "arena": settings.arena,
-        "memory_pattern": settings.memory_pattern,
-        "shared_pool": settings.pool == "shared",
-        "config": pairs(settings.implied_config() | settings.config),
-        "run_config": pairs(settings.run_config),
-        "dim_name": pairs(settings.free_dims),
-        "dim_denotation": pairs(settings.free_denotations),
-        "custom_ops": [Path(library).absolute() for library in settings.custom_ops],
-    }
-
-
-def step_fields(
-    sets: Iterable[InputSet],
-    session: int = 0,
-    repeat: int = 1,
-    phase: str = "",
-    links: Iterable[tuple[int, str, str]] = (),
-) -> Fields:
-    """One step of a `bind` request. A link is a step's number, its output, and our input."""
+def call_fields(sets: Iterable[InputSet]) -> Fields:
+    """Returns the `bind` fields for a single call, whose runs cycle through the sets."""
     return {
         "set": [
             {"feed": [feed_fields(feed) for feed in feeds if feed.tensors or feed.sequence]}
             for feeds in sets
-        ],
-        "session": session,
-        "repeat": repeat,
-        "phase": phase,
-        "link": [{"step": step, "output": output, "input": name} for step, output, name in links],
+        ]
     }
 
 
 def bind_request(
-    steps: list[Fields], streams: int = 1, refill: bool = False, resident: bool = False
+    program: Fields, streams: int = 1, refill: bool = False, resident: bool = False
 ) -> Fields:
-    return {"op": "bind", "step": steps, "streams": streams, "refill": refill, "resident": resident}
+    return {"op": "bind", **program, "streams": streams, "refill": refill, "resident": resident}
 
 
 def tensor_fields(tensor: Tensor) -> Fields:
@@ -135,6 +102,18 @@ def read_value(message: Message) -> Value:
     if kind == "tensor":
         return Value(kind, read_tensor(message), non_finite=message.integer("non_finite"))
     return Value(kind, items=tuple(map(read_value, message.messages("item"))))
+
+
+def port_fields(port: Port) -> Fields:
+    axes = port.shape or ()
+    return {
+        "name": port.name,
+        "kind": port.kind,
+        "type": DTYPES[port.dtype].number if port.dtype else 0,
+        "shape": tuple(axis if isinstance(axis, int) else -1 for axis in axes),
+        "axis": [axis if isinstance(axis, str) else "" for axis in axes],
+        "optional": port.optional,
+    }
 
 
 def read_port(message: Message) -> Port:

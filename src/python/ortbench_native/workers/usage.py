@@ -1,4 +1,7 @@
-"""What processes use. On Linux this reads /proc, as on a device: psutil is slow to import."""
+"""Reads the memory and CPU time that processes use.
+
+On Linux this reads /proc directly, as it does on a device, because psutil is slow to import.
+"""
 
 import re
 import sys
@@ -6,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-Read = Callable[[str], str]  # returns a file of the system, or nothing where it cannot be read
+Read = Callable[[str], str]  # returns a system file's text, or "" if it cannot be read
 HAS_PROC = sys.platform == "linux"
 _TICKS_PER_SECOND = 100
 
@@ -38,7 +41,7 @@ def cpu_seconds(pid: int | str, read: Read = read_local) -> float:
 
 
 def busy_seconds(read: Read = read_local) -> float:
-    """The whole machine's user, nice, system and stolen time. User time includes guests'."""
+    """Returns the machine's total user, nice, system and steal time. User time includes guests."""
     if HAS_PROC or read is not read_local:
         ticks = read("/proc/stat").partition("\n")[0].split()[1:]
         return sum(map(int, ticks[:3] + ticks[7:8])) / _TICKS_PER_SECOND
@@ -51,7 +54,7 @@ def busy_seconds(read: Read = read_local) -> float:
 
 
 def control(pid: int, method: str) -> tuple[float, ...] | None:
-    """Calls a method of psutil's Process, unless that process has ended or the system lacks it."""
+    """Calls a method of psutil's Process. Returns None if the process or the method is missing."""
     import psutil
 
     with suppress(psutil.Error, AttributeError, OSError):

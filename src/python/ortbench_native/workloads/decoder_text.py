@@ -1,4 +1,4 @@
-"""The prefill of a decoder on the user's running text, chunk by chunk."""
+"""Builds a program that runs a decoder's prefill on chunks of the user's text."""
 
 from functools import cache
 from pathlib import Path
@@ -9,18 +9,19 @@ from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.samples import AllData
 from ..core.tensors import InputSet, Port, from_array, numpy_dtype
+from ..inputs import passages
 from ..models.decoders import tokenizer
 from ..models.decoders.decoder import Decoder
 from ..models.decoders.files import config_beside, tokenizer_for
-from ..models.samples import passages
 from ..models.source import Source
 from ..workers.worker import Session
 from .decoder_call import Call, dims_of
 from .probe import Prober
-from .program import Program, Step
+from .program import Program
 from .sampling import timed_sets, timing_order
 
-_MOST_TIMED_CHUNKS = 4  # they are alike in size, and each keeps its own logits allocated
+# Chunks are similar in size, and each timed chunk keeps its own logits allocated.
+_MOST_TIMED_CHUNKS = 4
 
 
 def _decoder(source: Source, session: Session) -> tuple[Decoder, Port]:
@@ -36,8 +37,8 @@ def text_program(
     if workload.shapes_its_inputs:
         raise UsageError("--data fixes a decoder's inputs; leave out the flags that set them")
     decoder, _ = _decoder(source, session)
-    words = tokenizer.load(tokenizer_for(source.file.name, workload.tokenizer))
-    data = passages.chunks(path, words, decoder.vocabulary, decoder.context)
+    text_tokenizer = tokenizer.load(tokenizer_for(source.file.name, workload.tokenizer))
+    data = passages.chunks(path, text_tokenizer, decoder.vocabulary, decoder.context)
     return text_program_like(source, session, workload, prober, data)
 
 
@@ -45,8 +46,9 @@ def text_program_like(
     source: Source, session: Session, workload: Workload, prober: Prober, data: AllData
 ) -> Program:
     decoder, port = _decoder(source, session)
-    # With 0, an export that could leave out the earlier positions' logits keeps them all.
-    overrides = {each.name: "0" for each in filter(None, [decoder.port("logits_to_keep")])}
+    # Setting logits_to_keep to 0 makes the model return the logits of every position.
+    logits_to_keep = decoder.port("logits_to_keep")
+    overrides = {logits_to_keep.name: "0"} if logits_to_keep else {}
 
     @cache
     def call_of(length: int) -> tuple[Call, InputSet]:
@@ -65,7 +67,8 @@ def text_program_like(
     if (outcome := prober.attempt(sets[0])).error and not outcome.timed_out:
         raise BenchmarkError(f"it fails on the text ({outcome.error}); check its tokenizer")
     return Program(
-        (Step(source, sets),),
+        (source,),
+        sets,
         session.inputs,
         session.outputs,
         tuple(dims_of(session.inputs, feeds) for feeds in sets),

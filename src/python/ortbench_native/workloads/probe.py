@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,17 +12,17 @@ from ..core.case import Settings
 from ..core.errors import BenchmarkError, UsageError
 from ..core.tensors import InputSet, Shape, Value
 from ..core.text import shape_text, size
+from ..engines.loader import Loader
+from ..inputs.planning.outcome import Outcome
 from ..models.discovery import ModelFile
-from ..models.planning.outcome import Outcome
 from ..models.source import Source
-from ..providers.placement import SessionSetup
 from ..targets.target import Target
-from ..workers.process import WorkerLost, WorkerRefusal, WorkerTimeout
+from ..workers.process import WorkerError, WorkerLost, WorkerTimeout
 from ..workers.worker import Session, Worker
 
 _PROBE_SECONDS, _TRACING_SECONDS = 5.0, 10.0
-_PROBE_LOADS = 30  # a large model may take this many times its load time
-# Page faults are half of a large model's load time, and nothing here is measured.
+_PROBE_LOADS = 30  # a probe may also take this multiple of the model's load time
+# Page faults are half of a large model's load time. Nothing is measured here, so use huge pages.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
@@ -39,7 +39,7 @@ def check_memory(sets: Sequence[InputSet], target: Target, copies: int = 1) -> N
 
 
 def unknown_free_dims(settings: Settings, model: ModelFile) -> list[str]:
-    """ONNX Runtime passes over an override that matches no input, without a word."""
+    """Returns the dimension overrides that match no input, which ONNX Runtime silently ignores."""
     if not (settings.free_dims or settings.free_denotations) or model.skeleton is None:
         return []
     inputs = model.skeleton.model.graph.input
@@ -48,13 +48,24 @@ def unknown_free_dims(settings: Settings, model: ModelFile) -> list[str]:
     return sorted(names | (settings.free_denotations.keys() - {axis.denotation for axis in axes}))
 
 
-Lend = Callable[[], tuple[Worker, Session]]  # gives a worker that has the model open
+# Returns the worker that will be timed, with the model already open.
+TimedWorker = Callable[[], tuple[Worker, Session]]
+
+
+class ProbeSetup(NamedTuple):
+    """A loader and the settings with which candidate inputs can be tried."""
+
+    loader: Loader
+    settings: Settings
+    timeout_s: float | None
 
 
 class Prober:
-    def __init__(self, source: Source, setups: Sequence[SessionSetup], lend: Lend | None = None):
-        """The first setup that can load the model is used. A lent worker is left open."""
-        self._source, self._setups, self._lend = source, list(setups), lend
+    def __init__(
+        self, source: Source, setups: Sequence[ProbeSetup], timed_worker: TimedWorker | None = None
+    ):
+        """Uses the first setup that can load the model. A `timed_worker` is never closed here."""
+        self._source, self._setups, self._timed_worker = source, list(setups), timed_worker
         self._worker: Worker | None = None
         self._limit_s = _PROBE_SECONDS
         self._is_closed = False
@@ -68,30 +79,29 @@ class Prober:
                 del self._setups[0]
         return self._open_on(self._setups[0], meanwhile)
 
-    def _open_on(self, setup: SessionSetup, meanwhile: Callable[[], object]) -> Session:
-        target, runtime, settings, plan, timeout_s = setup
-        if self._lend:
-            meanwhile()  # this load is timed, so nothing may run beside it
-            self._worker, session = self._lend()
+    def _open_on(self, setup: ProbeSetup, meanwhile: Callable[[], object]) -> Session:
+        loader, settings, timeout_s = setup
+        if self._timed_worker:
+            meanwhile()  # this load is timed, so nothing may run at the same time
+            self._worker, session = self._timed_worker()
         else:
-            self._worker = target.start(runtime, timeout_s, _HUGE_PAGES | plan.variables())
-            # Packing weights only pays over many runs, and is much of a large model's load time.
-            unpacked = replace(
-                settings, config={"session.disable_prepacking": "1"} | settings.config
-            )
-            path = self._source.file.path
-            session = self._worker.open(path, runtime.library, unpacked, meanwhile, plan.fields())
+            self._worker = loader.start(settings, timeout_s, _HUGE_PAGES)
+            session = loader.open(self._worker, self._source, settings, meanwhile=meanwhile)
         self._limit_s = timeout_s or _PROBE_SECONDS + _PROBE_LOADS * session.load_ns / 1e9
         return session
 
     @cached_property
     def _memory_cap(self) -> int:
         assert self._worker is not None
-        room = int(0.8 * self._setups[0].target.available_memory())
+        room = int(0.8 * self._setups[0].loader.target.available_memory())
         return self._worker.process.resident_bytes() + room
 
     def attempt(self, feeds: InputSet) -> Outcome:
-        """Data that is read later may need one more trial, which then has a worker of its own."""
+        """Runs the model once on these inputs.
+
+        Data that is read lazily may need an attempt after `close`. Such an attempt starts a worker
+        of its own, and ends it.
+        """
         try:
             return self._run(feeds)[0]
         finally:
@@ -99,7 +109,7 @@ class Prober:
                 self._end_worker()
 
     def output_shapes(self, feeds: InputSet) -> list[Shape] | None:
-        """Returns None where the run fails."""
+        """Runs the model once, and returns the shapes of its outputs, or None if the run fails."""
         outcome, outputs = self._run(feeds)
         shapes = [value.tensor.shape if value.tensor else () for value in outputs]
         return None if outcome.error else shapes
@@ -107,24 +117,29 @@ class Prober:
     def traces(
         self, candidates: Sequence[InputSet]
     ) -> list[tuple[InputSet, list[tuple[str, Any]]]]:
-        """For each candidate that runs well, every kernel's operator and its outputs' shapes."""
-        from ..analysis.profiles.trace import read_runs
+        """Profiles the candidates, and returns each with its kernels' operators and output shapes.
+
+        A candidate is left out if it fails, or has more empty or non-finite outputs than the first.
+        So are those that remain when the time for tracing runs out.
+        """
+        from ..workers.trace import read_runs
 
         began, working = time.monotonic(), list[InputSet]()
         flaws = self.attempt(candidates[0]).flaws
         for feeds in candidates:
             if time.monotonic() - began < _TRACING_SECONDS:
                 outcome = self.attempt(feeds)
-                working += [feeds] if not outcome.error and outcome.flaws <= flaws else []
-        setup = self._setups[0]
-        setup = setup._replace(settings=replace(setup.settings, optimization="none"))
-        with suppress(BenchmarkError, OSError), setup.target.scratch() as folder:
-            with setup.start() as worker:
-                setup.open(worker, self._source.file.path, {}, {"profile": f"{folder}/trace"})
+                if not outcome.error and outcome.flaws <= flaws:
+                    working.append(feeds)
+        loader, settings, timeout_s = self._setups[0]
+        settings = replace(settings, optimization="none")
+        with suppress(BenchmarkError, OSError), loader.target.scratch() as folder:
+            with closing(loader.start(settings, timeout_s)) as worker:
+                loader.open(worker, self._source, settings, {"profile": f"{folder}/trace"})
                 for feeds in working:
                     worker.bind([feeds])
                     worker.probe()
-                with setup.target.fetched(worker.end_profile()) as file:
+                with loader.target.fetched(worker.end_profile()) as file:
                     runs = read_runs(file.read_bytes())
             return [
                 (
@@ -140,7 +155,7 @@ class Prober:
         return []
 
     def _run(self, feeds: InputSet) -> tuple[Outcome, Sequence[Value]]:
-        check_memory([feeds], self._setups[0].target)
+        check_memory([feeds], self._setups[0].loader.target)
         if self._worker is None:
             self.open()
         assert self._worker is not None
@@ -148,18 +163,18 @@ class Prober:
             memory_cap = self._memory_cap
             self._worker.bind([feeds])
             outputs = self._worker.probe(0, False, self._limit_s, memory_cap).outputs
-        except (WorkerLost, WorkerRefusal) as error:
+        except (WorkerLost, WorkerError) as error:
             if isinstance(error, WorkerLost):
-                self._worker = self._lend = None  # it has been ended
+                self._worker = self._timed_worker = None  # the worker's process has ended
             return Outcome(str(error), timed_out=isinstance(error, WorkerTimeout)), ()
         flaws = sum(value.is_empty or value.non_finite_count > 0 for value in outputs)
         return Outcome(flaws=flaws), outputs
 
     def close(self) -> None:
         self._end_worker()
-        self._lend, self._is_closed = None, True
+        self._timed_worker, self._is_closed = None, True
 
     def _end_worker(self) -> None:
-        if self._worker and not self._lend:
+        if self._worker and not self._timed_worker:
             self._worker.close()
         self._worker = None

@@ -11,15 +11,16 @@ from ..core.case import Case
 from ..core.errors import BenchmarkError, UsageError, errors_about
 from ..core.tensors import InputSet, Value
 from ..core.text import listing, plural, printable
-from ..models.sharing import shared_feeds
+from ..inputs.sharing import shared_feeds
 from ..models.source import Source
 from ..recording.reading import Call, Model, Recording, read_recording
 from ..recording.tensors import read_adapter, read_call
-from ..records import Notice
-from .program import Program, ReplayedCall, ReplayPlan, Step
+from ..results.records import Notice
+from ..results.warnings import warning
+from .program import Program, ReplayedCall, ReplayPlan
 
-_LONGEST_PAUSE_NS = 100_000_000  # by then, every idle pool has stopped spinning
-_OVERLAPPED_FROM = 1.1
+_LONGEST_PAUSE_NS = 100_000_000  # by then, every idle thread pool has stopped spinning
+_OVERLAP_WARNING_RATIO = 1.1
 
 
 def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source]) -> Program:
@@ -27,8 +28,8 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
     recording = read_recording(folder)
     replacements = _replacements(recording, case.workload.replacements)
     sources = [
-        _source(replacements.get(place), model, source_of)
-        for place, model in enumerate(recording.models)
+        _source(replacements.get(index), model, source_of)
+        for index, model in enumerate(recording.models)
     ]
     calls, adapters = [], dict[tuple[Path, tuple[str, ...]], int]()
     for call in recording.stored:
@@ -36,7 +37,7 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
         outputs = call.kind.outputs
         if call.model in replacements:
             with errors_about(replacements[call.model], UsageError):
-                feeds, outputs = _fitted(sources[call.model], feeds, outputs)
+                feeds, outputs = _fit_to_replacement(sources[call.model], feeds, outputs)
             recorded = dict[str, Value]()
         assert call.file is not None
         files = ((call.file.with_name(Path(a.file).name), a.inputs) for a in call.kind.adapters)
@@ -44,19 +45,19 @@ def replay_program(case: Case, folder: Path, source_of: Callable[[str], Source])
         calls.append(
             ReplayedCall(call.model, feeds, outputs, recorded, call.kind.run_config, active)
         )
-    # Several callers, or arrivals, stand for an application that is kept busy.
+    # Several streams or an arrival rate simulate a busy application, so they get no pauses.
     pauses = _pauses(recording) if case.settings.streams == 1 and not case.settings.rate else None
     plan = ReplayPlan(
         recording,
         tuple(printable(replacements.get(n, m.name)) for n, m in enumerate(recording.models)),
         tuple(calls),
-        tuple(_stand_ins(recording)),
+        tuple(_stored_call_indices(recording)),
         pauses or (0,) * len(recording.calls),
         tuple(read_adapter(*each) for each in adapters),
     )
-    firsts = {call.model: call.feeds for call in reversed(calls)}
-    steps = tuple(Step(source, (firsts[place],)) for place, source in enumerate(sources))
-    program = Program(steps, (), (), ({},), (None,), notices=tuple(_notices(recording)))
+    first_feeds = next(call.feeds for call in calls if call.model == 0)
+    notices = tuple(_notices(recording))
+    program = Program(tuple(sources), (first_feeds,), (), (), ({},), (None,), notices=notices)
     return program._replace(replay=plan, keeps_default_threads=True)
 
 
@@ -66,24 +67,27 @@ def _check_request(case: Case) -> None:
         raise UsageError(
             "a recording has its own inputs; leave out the flags that set them, or name one model"
         )
-    if not engines.find(settings.engine).is_native or settings.tensors == "resident":
+    if not engines.find(settings.engine).has_native_loop or settings.tensors == "resident":
         raise UsageError("a recording is replayed natively from host memory; leave out that flag")
 
 
 def _replacements(recording: Recording, asked: Mapping[str, str]) -> dict[int, str]:
-    return {place: new for old, new in asked.items() for place in recording.models_called(old)}
+    return {index: new for old, new in asked.items() for index in recording.models_called(old)}
 
 
 def _source(new: str | None, recorded: Model, source_of: Callable[[str], Source]) -> Source:
-    """Each model gets a source of its own, since two may share a file but not their settings."""
+    """Returns a separate source for each model, since two may share a file but not settings."""
     with errors_about(new or recorded.name, UsageError if new else None):
-        return source_of(new or str(recorded.loadable_path())).twin()
+        return source_of(new or str(recorded.loadable_path())).copy_for_session()
 
 
-def _fitted(
+def _fit_to_replacement(
     source: Source, feeds: InputSet, outputs: Sequence[str]
 ) -> tuple[InputSet, tuple[str, ...]]:
-    """Inputs match by name and then by position, as in any comparison."""
+    """Fits a recorded call's inputs and output names to a replacement model.
+
+    Inputs are matched by name and then by position, as in any comparison.
+    """
     if (skeleton := source.file.skeleton) is None:
         return feeds, tuple(outputs)
     weights = set(_core.weight_names(skeleton.content))
@@ -97,32 +101,39 @@ def _fitted(
     return tuple(shared.values()), tuple(outputs) if set(outputs) <= set(names) else names
 
 
-def _stand_ins(recording: Recording) -> Iterator[int]:
-    """For each call, a stored one: itself, one of its shapes, or its model's nearest in size."""
-    own = {call.file: place for place, call in enumerate(recording.stored)}
-    alike: dict[object, list[int]] = defaultdict(list)
+def _stored_call_indices(recording: Recording) -> Iterator[int]:
+    """Yields, for each recorded call, the index of the stored call that is replayed for it.
+
+    That is the call itself if its tensors were stored. Otherwise it is a stored call with the same
+    shapes and options, or else the same model's stored call that is nearest in size.
+    """
+    by_file = {call.file: index for index, call in enumerate(recording.stored)}
+    by_kind: dict[object, list[int]] = defaultdict(list)
     by_size: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def kind_of(call: Call) -> object:
         kind = call.kind
         return call.model, kind.inputs, kind.outputs, tuple(kind.run_config.items()), kind.adapters
 
-    for place, call in enumerate(recording.stored):
-        alike[kind_of(call)].append(place)
-        bisect.insort(by_size[call.model], (call.elements, place))
+    for index, call in enumerate(recording.stored):
+        by_kind[kind_of(call)].append(index)
+        bisect.insort(by_size[call.model], (call.elements, index))
     for number, call in enumerate(recording.calls):
         if call.file:
-            yield own[call.file]
-        elif places := alike.get(kind_of(call)):
-            yield places[number % len(places)]
+            yield by_file[call.file]
+        elif indices := by_kind.get(kind_of(call)):
+            yield indices[number % len(indices)]
         else:
             sizes, elements = by_size[call.model], call.elements
             at = bisect.bisect(sizes, (elements, 0))
-            yield min((abs(n - elements), place) for n, place in sizes[max(at - 1, 0) : at + 1])[1]
+            yield min((abs(n - elements), index) for n, index in sizes[max(at - 1, 0) : at + 1])[1]
 
 
 def _pauses(recording: Recording) -> tuple[int, ...]:
-    """The application's time between its calls, cut so that it at most doubles a replay."""
+    """Returns the application's pause before each call.
+
+    The longest pauses are shortened until the pauses at most double the time of a replay.
+    """
     calls = recording.calls
     gaps = [_LONGEST_PAUSE_NS if len(recording.models) > 1 else 0]
     gaps += (max(b.start - a.start - a.ns - a.own_ns, 0) for a, b in itertools.pairwise(calls))
@@ -134,20 +145,10 @@ def _pauses(recording: Recording) -> tuple[int, ...]:
 
 def _notices(recording: Recording) -> Iterator[Notice]:
     if names := sorted(recording.not_followed):
-        yield Notice(
-            "settings_not_followed",
-            f"the application used {printable(listing(names))}, which a replay cannot, so the time "
-            "is without that; hold it against the recorded time",
-        )
+        yield warning("settings_not_followed", settings=listing(names))
     if missed := recording.missed:
-        yield Notice(
-            "calls_missed",
-            f"{plural(missed.total(), 'call')} could not be recorded ({listing(missed, 2)}), so "
-            "the total leaves them out; make them with session.run and NumPy arrays",
+        yield warning(
+            "calls_missed", calls=plural(missed.total(), "call"), causes=listing(missed, 2)
         )
-    if (overlap := recording.inside_ns / max(recording.calls_wall_ns, 1)) > _OVERLAPPED_FROM:
-        yield Notice(
-            "calls_overlapped",
-            f"the application made about {overlap:.1f} calls at once, and the replay makes one "
-            "at a time; add --streams to see the effect of that load",
-        )
+    if (overlap := recording.inside_ns / max(recording.calls_wall_ns, 1)) > _OVERLAP_WARNING_RATIO:
+        yield warning("calls_overlapped", overlap=f"{overlap:.1f}")

@@ -1,4 +1,7 @@
-"""Which of the user's sets are timed, and in which order. Answers are judged on all of them."""
+"""Chooses which of the user's sets are timed, and in which order.
+
+Answers are still judged on all the sets.
+"""
 
 import random
 from collections.abc import Sequence
@@ -7,21 +10,22 @@ from ..core.samples import AllData, DataSet
 from ..core.tensors import InputSet, byte_size_of
 
 _MOST_SETS, _MOST_BYTES = 1000, 500_000_000
-_GOLDEN_SHARE = 0.6180339887498949
+_INVERSE_GOLDEN_RATIO = 0.6180339887498949
 
 
 def timed_sets(data: AllData, seed: int, most: int = _MOST_SETS) -> list[DataSet]:
-    """Beyond the limits, this takes one set at random from each stretch of the data.
+    """Returns the sets to time: all of them, or a stratified random sample beyond the limits.
 
-    A fixed stride would miss whatever repeats at another place, such as every second row.
+    The sample takes one set at random from each equal part of the data. A fixed stride would miss
+    periodic patterns, such as a difference in every second row.
     """
-    chance, count = random.Random(seed), min(data.total, most)
-    edges = [place * data.total // count for place in range(count + 1)]
-    numbers = [chance.randrange(edges[place], edges[place + 1]) for place in range(count)]
-    kept: dict[float, DataSet] = {}  # by a random priority, in the data's order
+    rng, count = random.Random(seed), min(data.total, most)
+    edges = [index * data.total // count for index in range(count + 1)]
+    numbers = [rng.randrange(edges[index], edges[index + 1]) for index in range(count)]
+    kept: dict[float, DataSet] = {}  # keyed by a random priority, and in the data's order
     total_bytes, lowest_dropped = 0, 1.0
     for number in numbers:
-        if (priority := chance.random()) >= lowest_dropped:
+        if (priority := rng.random()) >= lowest_dropped:
             continue
         kept[priority] = data.read(number)
         total_bytes += byte_size_of(kept[priority].feeds)
@@ -32,11 +36,11 @@ def timed_sets(data: AllData, seed: int, most: int = _MOST_SETS) -> list[DataSet
 
 
 def timing_order(sets: Sequence[InputSet], seed: int) -> tuple[int, ...]:
-    """A random order, any stretch of which holds its share of the small sets and of the large."""
-    chance = random.Random(seed)
-    places = chance.sample(range(len(sets)), len(sets))
-    by_size = sorted(places, key=lambda place: byte_size_of(sets[place]))
+    """Returns a random order in which any run of consecutive sets mixes small and large evenly."""
+    rng = random.Random(seed)
+    shuffled = rng.sample(range(len(sets)), len(sets))
+    by_size = sorted(shuffled, key=lambda index: byte_size_of(sets[index]))
     # Multiples of the golden ratio fill an interval evenly, however many of them are taken.
-    start = chance.random()
-    turns = sorted(range(len(sets)), key=lambda turn: (start + turn * _GOLDEN_SHARE) % 1)
-    return tuple(place for _, place in sorted(zip(turns, by_size, strict=True)))
+    start = rng.random()
+    turns = sorted(range(len(sets)), key=lambda turn: (start + turn * _INVERSE_GOLDEN_RATIO) % 1)
+    return tuple(index for _, index in sorted(zip(turns, by_size, strict=True)))

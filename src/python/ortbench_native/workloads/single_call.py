@@ -10,17 +10,17 @@ from ..core.case import Workload
 from ..core.errors import BenchmarkError, UsageError
 from ..core.samples import AllData, DataSet
 from ..core.tensors import InputSet, Port, Value
-from ..models.data_places import find_data, kind_of
+from ..inputs.data_places import find_data, kind_of
+from ..inputs.planning.outcome import Outcome
+from ..inputs.planning.shortcut import usual_feeds
+from ..inputs.sharing import shared_feeds
 from ..models.decoders.ports import is_decoder
-from ..models.planning.operators import RECURRENCES
-from ..models.planning.outcome import Outcome
-from ..models.planning.shortcut import usual_feeds
-from ..models.sharing import shared_feeds
+from ..models.operators import RECURRENCES
 from ..models.source import Source
-from ..models.states import given_partners
+from ..models.states import feedback_pairs
 from ..workers.worker import Session
 from .probe import Prober
-from .program import Program, Step
+from .program import Program
 from .sampling import timing_order
 from .stream import states_of, stream_program
 
@@ -28,17 +28,17 @@ _MOST_TRIED_SHAPES = 16
 
 
 def _open(source: Source, prober: Prober) -> tuple[Session, bool]:
-    """Also says whether the model leaves nothing to plan."""
+    """Opens the model, and returns its session and whether its inputs need no planning."""
     try:
         session = prober.open(meanwhile=source.read)
     except BenchmarkError:
-        _ = source.graph  # for a corrupt file, this raises a plainer error than the runtime's
+        _ = source.graph  # for a corrupt file, this raises a clearer error than the runtime's
         raise
     return session, source.unconstrained_inputs == frozenset(session.inputs)
 
 
 def _fixed_batch(inputs: Sequence[Port], outputs: Sequence[Port]) -> int | None:
-    """A fixed first axis counts as the batch where all inputs and outputs share it."""
+    """Returns the size of a fixed first axis that all inputs and outputs share, as the batch."""
     shapes = [port.shape for port in inputs if port.shape and len(port.shape) > 1]
     leading = {shape[0] for shape in shapes} | {port.shape[0] for port in outputs if port.shape}
     # A colour image may have no batch axis, with its channels first or last.
@@ -55,16 +55,19 @@ def _is_time_first(source: Source, inputs: Sequence[Port]) -> bool:
 
 
 def _is_attention_cache(source: Source, states: Mapping[str, str]) -> bool:
-    """This operator keeps a cache's shape while other inputs say how much of it is in use."""
+    """Returns whether GroupQueryAttention reads one of these states.
+
+    Its cache can keep one shape, like a stream's state, while other inputs say how much is in use.
+    """
     consumers = source.graph.consumers if source.graph else {}
     readers = [node for name in states for node, _ in consumers.get(name, ())]
     return any(node.op == "GroupQueryAttention" for node in readers)
 
 
-def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Program:
+def plan_program(source: Source, workload: Workload, prober: Prober) -> Program:
     places = find_data(workload, source.file.path)
     session, is_unconstrained = _open(source, prober)
-    if not places and (program := _as_decoder(source, session, workload, prober)):
+    if not places and (program := _try_decoder_program(source, session, workload, prober)):
         return program
     if places and kind_of(places) == "texts" and is_decoder(session.inputs, session.outputs, {}):
         from .decoder_text import text_program  # it imports onnx, which is slow
@@ -72,7 +75,7 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         return text_program(source, session, workload, prober, places[0])
 
     def plan(ports: tuple[Port, ...], asked: Workload) -> Program:
-        return _planned(
+        return _planned_program(
             source, session._replace(inputs=ports), asked, prober, places, is_stream=True
         )
 
@@ -82,10 +85,10 @@ def with_own_inputs(source: Source, workload: Workload, prober: Prober) -> Progr
         program = stream_program(session, workload, states, plan, prober, has_tensors)
         if program:
             return program
-    return _planned(source, session, workload, prober, places, is_unconstrained)
+    return _planned_program(source, session, workload, prober, places, is_unconstrained)
 
 
-def _as_decoder(
+def _try_decoder_program(
     source: Source,
     session: Session,
     workload: Workload,
@@ -103,7 +106,7 @@ def _as_decoder(
     return decoder_program(source, session, workload, prober, like)
 
 
-def _planned(
+def _planned_program(
     source: Source,
     session: Session,
     workload: Workload,
@@ -112,17 +115,15 @@ def _planned(
     is_unconstrained: bool = False,
     is_stream: bool = False,
 ) -> Program:
-    attempt = cache(prober.attempt)  # the search begins with the same inputs
+    attempt = cache(prober.attempt)  # cached, since the search below starts with the same inputs
     if is_unconstrained and not places and not workload.shapes_its_inputs:
         feeds = usual_feeds(session.inputs, workload)
         if attempt(feeds) == Outcome():
             batch = _fixed_batch(session.inputs, session.outputs)
-            return Program(
-                (Step(source, (feeds,)),), session.inputs, session.outputs, ({},), (batch,)
-            )
-    from ..models.planning.planner import Planner, with_unknown_ranks
-    from ..models.planning.search import search
-    from .real_work import with_real_work
+            return Program((source,), (feeds,), session.inputs, session.outputs, ({},), (batch,))
+    from ..inputs.planning.planner import Planner, with_unknown_ranks
+    from ..inputs.planning.search import search
+    from .data_dependent import activate_dependent_nodes
 
     inputs = tuple(with_unknown_ranks(session.inputs, source.graph))
     planner = Planner(inputs, source.graph, workload)
@@ -138,15 +139,17 @@ def _planned(
     else:
         (feeds, layout), notices = search(planner, attempt), ()
         if source.graph:
-            feeds, notices = with_real_work(source.graph, feeds, set(workload.overrides), prober)
+            feeds, notices = activate_dependent_nodes(
+                source.graph, feeds, set(workload.overrides), prober
+            )
         sets, axes, batch_axes = (feeds,), layout.axes, layout.batch_axes
 
     def batch_in(sizes: dict[str, int]) -> int | None:
         return axes.batch_in(sizes, set(batch_axes)) or fixed
 
     dims = tuple(axes.sizes_in(feeds) for feeds in sets)
-    steps, batches = (Step(source, sets),), tuple(map(batch_in, dims))
-    program = Program(steps, inputs, session.outputs, dims, batches, notices=notices)
+    batches = tuple(map(batch_in, dims))
+    program = Program((source,), sets, inputs, session.outputs, dims, batches, notices=notices)
     if not places:
         return program
 
@@ -164,29 +167,27 @@ def _planned(
     )
 
 
-def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
+def program_like(source: Source, donor: Program, workload: Workload, prober: Prober) -> Program:
     session, is_unconstrained = _open(source, prober)
     if donor.decoder_call and donor.all_data:
         from .decoder_text import text_program_like  # it imports onnx, which is slow
 
         return text_program_like(source, session, workload, prober, donor.all_data)
-    if donor.decoder_call and (program := _as_decoder(source, session, workload, prober, donor)):
-        return _with_donors_values(program, donor, prober)
-    if (
-        donor.steps[0].feedback
-        and not donor.data
-        and (states := states_of(session, workload, False))
+    if donor.decoder_call and (
+        program := _try_decoder_program(source, session, workload, prober, donor)
     ):
+        return _with_donors_values(program, donor, prober)
+    if donor.feedback and not donor.data and (states := states_of(session, workload, False)):
         return _stream_like(source, session, donor, workload, prober, states)
     inputs = session.inputs
     if not is_unconstrained:
-        from ..models.planning.planner import Decisions, Planner, with_unknown_ranks
+        from ..inputs.planning.planner import Decisions, Planner, with_unknown_ranks
 
         inputs = tuple(with_unknown_ranks(inputs, source.graph))
     proposals = {}
 
     def fitted(given: InputSet) -> tuple[InputSet, dict[str, int]]:
-        """Returns this model's inputs for a set of the donor's, and the sizes of their axes."""
+        """Fits one of the donor's sets to this model, and returns it with the sizes of its axes."""
         shared = shared_feeds(given, inputs)
         if is_unconstrained:
             own, axes = usual_feeds(inputs, workload), None
@@ -206,24 +207,36 @@ def with_inputs_of(source: Source, donor: Program, workload: Workload, prober: P
         return tuple(shared.values()) if len(shared) == len(inputs) else fitted(given)[0]
 
     sets, dims = zip(*map(fitted, donor.sets), strict=True)
-    # Every set is run before it is timed, so these few only show whether the donor's inputs suit.
-    for place in donor.first_of_each_shape()[:_MOST_TRIED_SHAPES]:
-        _check_runs(sets[place], donor, prober)
-    # The expected outputs are the donor's own; a comparison reports agreement instead.
+    # Every set is run before it is timed anyway, so a few are enough to show that the inputs fit.
+    for index in donor.first_of_each_shape()[:_MOST_TRIED_SHAPES]:
+        _check_runs(sets[index], donor, prober)
+    # The expected outputs apply only to the donor. A comparison reports agreement instead.
     data = tuple((name, dict[str, Value]()) for name, _ in donor.data)
     feedback = tuple(workload.feedback.items()) if donor.data else ()
-    given_partners(dict(feedback), inputs, session.outputs)
-    if donor.data and donor.steps[0].feedback:
+    feedback_pairs(dict(feedback), inputs, session.outputs)
+    if donor.data and donor.feedback:
         states = states_of(session, workload, has_data=False)
         feedback = tuple((output, name) for name, output in states.items())
     notices = donor.notices
     if not (donor.data or is_unconstrained) and source.graph:
-        from .real_work import with_real_work
+        from .data_dependent import activate_dependent_nodes
 
-        # The inputs must stay the donor's, so this only checks whether they make this model work.
-        notices += with_real_work(source.graph, sets[0], {p.name for p in inputs}, prober)[1]
-    steps = (Step(source, tuple(sets), feedback=feedback),)
-    program = Program(steps, inputs, session.outputs, dims, donor.batches, data, notices=notices)
+        # The inputs must stay the donor's, so this only warns if they leave data-dependent nodes
+        # idle.
+        notices += activate_dependent_nodes(
+            source.graph, sets[0], {p.name for p in inputs}, prober
+        )[1]
+    program = Program(
+        (source,),
+        sets,
+        inputs,
+        session.outputs,
+        dims,
+        donor.batches,
+        data,
+        feedback,
+        notices=notices,
+    )
     return program._replace(order=donor.order, all_data=donor.all_data, adapt=adapt)
 
 
@@ -236,14 +249,18 @@ def _check_runs(feeds: InputSet, donor: Program, prober: Prober) -> None:
 
 
 def _with_donors_values(program: Program, donor: Program, prober: Prober) -> Program:
-    """Takes each input that has the same name and shape in the donor."""
-    theirs, feeds = {feed.name: feed for feed in donor.sets[0]}, []
+    """Replaces each input with the donor's, if the donor has one of the same name and shape."""
+    donor_feeds, feeds = {feed.name: feed for feed in donor.sets[0]}, []
     for port, feed in zip(program.inputs, program.sets[0], strict=True):
-        given = theirs.get(feed.name)
-        is_alike = given and [t.shape for t in given.tensors] == [t.shape for t in feed.tensors]
-        feeds.append(shared_feeds((given,), [port])[port.name] if given and is_alike else feed)
+        given = donor_feeds.get(feed.name)
+        has_same_shapes = given and [t.shape for t in given.tensors] == [
+            t.shape for t in feed.tensors
+        ]
+        feeds.append(
+            shared_feeds((given,), [port])[port.name] if given and has_same_shapes else feed
+        )
     _check_runs(tuple(feeds), donor, prober)
-    return program._replace(steps=(program.steps[0]._replace(sets=(tuple(feeds),)),))
+    return program._replace(sets=(tuple(feeds),))
 
 
 def _stream_like(
@@ -254,17 +271,17 @@ def _stream_like(
     prober: Prober,
     states: Mapping[str, str],
 ) -> Program:
-    """Two streaming models share their chunks, but each has a state of its own."""
-    their_states = {name for _, name in donor.steps[0].feedback}
-    chunks = tuple(feed for feed in donor.sets[0] if feed.name not in their_states)
+    """Builds a streaming program that takes the donor's input chunks, but has its own state."""
+    donor_states = {name for _, name in donor.feedback}
+    chunks = tuple(feed for feed in donor.sets[0] if feed.name not in donor_states)
     shared = shared_feeds(chunks, [port for port in session.inputs if port.name not in states])
     shapes = {name: feed.tensors[0].shape for name, feed in shared.items() if feed.tensors}
     asked = replace(workload, batch=None, dims={}, shapes=shapes, overrides={})
 
     def plan(ports: tuple[Port, ...], started: Workload) -> Program:
-        own = _planned(source, session._replace(inputs=ports), started, prober, ())
+        own = _planned_program(source, session._replace(inputs=ports), started, prober, ())
         feeds = tuple(shared.get(feed.name, feed) for feed in own.sets[0])
-        return own._replace(steps=(Step(source, (feeds,)),), batches=donor.batches)
+        return own._replace(sets=(feeds,), batches=donor.batches)
 
     if program := stream_program(session, asked, states, plan, prober):
         return program

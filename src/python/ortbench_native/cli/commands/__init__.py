@@ -1,1 +1,1 @@
-"""Each file here is one command, and is found by its name."""
+"""The commands other than studies. Each has `add_arguments(parser)` and `execute(arguments)`."""

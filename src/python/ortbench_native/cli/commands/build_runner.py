@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from ...core.errors import UsageError
 from ...core.files import is_stream, write_atomically
-from ...targets.abi import parse_abi
-from ...targets.runners import build_runner, find_compiler
-from ..protection import check_writable
+from ...studies.protection import check_writable
+from ...workers.abi import parse_abi
+from ...workers.runners import build_runner, find_compiler
 from ..status import OK
 
 

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ..parser import build_parser
 from ..status import OK
 
 
@@ -13,9 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     import shtab
 
-    from ..main import build_parser
-
-    parser, commands = build_parser()
+    parser, commands = build_parser(arguments.commands)
     for action in (action for each in commands.values() for action in each._actions):
         metavar = str(action.metavar)
         if any(word in metavar for word in ("MODEL", "RESULT", "FILE", "PATH", "FOLDER", "DIR")):

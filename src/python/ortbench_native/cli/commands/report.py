@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ...core.errors import BenchmarkError, UsageError
 from ...core.text import listing
-from ...store.result_file import load_results
+from ...results.result_file import load_results
 from .. import flags
 from ..outputs import Outputs
 
@@ -23,7 +23,8 @@ def execute(arguments: Namespace) -> int:
     try:
         shown = reports
         if len(reports) > 1:
-            from ...analysis.trends import with_trend  # one file needs none of the statistics
+            # Imported late, because showing a single file needs no statistics.
+            from ...studies.trend.series import with_trend
 
             shown = with_trend(list(zip(arguments.files, reports, strict=True)))
         if len(shown) > 1 and arguments.json is not None:
@@ -32,7 +33,7 @@ def execute(arguments: Namespace) -> int:
             )
         return outputs.deliver(*shown, sources=reports)
     except (ArithmeticError, AssertionError, AttributeError, LookupError, ValueError) as error:
-        # Each field has its type, but an edit has made them contradict each other.
+        # The fields have valid types, but the file was edited so that they contradict each other.
         raise UsageError(
             f"{listing(arguments.files)} cannot be shown ({error!r}), so it may be damaged; "
             "restore it, or report this"

@@ -1,4 +1,4 @@
-"""What the sides are asked, for any kind of program."""
+"""The interface for the calls on which answers are compared, for any kind of program."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
@@ -8,13 +8,13 @@ from ...core.samples import DataSet
 from ...core.tensors import Value
 from ...quality.arrays import Outputs
 from ...quality.subject import Measure, Subject
-from ...records import Agreement
-from ...workers.process import WorkerRefusal
+from ...results.records import Agreement
+from ...workers.process import WorkerError
 from ..side import Side
 
 
 class Calls(ABC):
-    """A `side` here is an untimed copy whose models are open."""
+    """The calls that every side answers. Each `side` is an untimed copy with its models open."""
 
     total: int
 
@@ -23,17 +23,23 @@ class Calls(ABC):
 
     @abstractmethod
     def answers(self, side: Side, chunk: Sequence[DataSet]) -> list[Outputs]:
-        """Chunks come in their order, and the baseline answers each before any other side."""
+        """Returns the side's outputs for each set in the chunk.
+
+        Chunks arrive in order, and the baseline answers each one before any other side does.
+        """
 
     @abstractmethod
     def subject(self, part: Hashable) -> Subject: ...
 
     def part_of(self, data: DataSet) -> Hashable:
-        """Calls of different models, or for different outputs, are judged apart."""
+        """Returns the key of the part that this call is judged in.
+
+        Calls to different models, or for different outputs, are judged separately.
+        """
         return None
 
     def as_fed(self, data: DataSet) -> DataSet:
-        """With the inputs that the baseline got for it."""
+        """Returns the data set with the inputs that the baseline was actually fed."""
         return data
 
     def measure(self, asked: Measure) -> Measure:
@@ -46,6 +52,6 @@ class Calls(ABC):
 def outputs_of(side: Side, place: int, data: DataSet) -> tuple[Value, ...]:
     try:
         return side.worker.probe(place, contents=True).outputs
-    except WorkerRefusal as error:
+    except WorkerError as error:
         advice = f"check data set {data.name}" if data.name else "try other inputs or settings"
         raise BenchmarkError(f"the run failed: {error}; {advice}") from error

@@ -1,4 +1,4 @@
-"""The logits of language models that are all fed the same tokens."""
+"""Collects the logits of language models that are all fed the same tokens."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from ...core.samples import AllData, DataSet, SampleFacts
 from ...core.tensors import Array, Feed, Port, Value, from_array, to_array
-from ...models.samples.passages import tokens_of
+from ...inputs.passages import tokens_of
 from ...quality.arrays import Outputs
 from ...quality.subject import Measure, Subject
-from ...records import Agreement
+from ...results.records import Agreement
 from ...workers.protocol import Fields
 from ...workloads.generation.build import Passages
 from ...workloads.program import GenerationPlan, Program
@@ -17,7 +17,8 @@ from ..side import Side
 from .calls import Calls, outputs_of
 
 _TRIAL_TOKENS = 48
-_STEPS_LOSE_MORE_FROM = 3  # times the divergence of the same tokens in one call
+# Feeding token by token counts as worse if its loss is over this many times the loss in one call.
+_STEPPED_LOSS_RATIO = 3
 
 
 def plan_of(program: Program) -> GenerationPlan:
@@ -27,7 +28,7 @@ def plan_of(program: Program) -> GenerationPlan:
 
 class _Generations(Calls):
     def __init__(self, is_on_data: bool, next_token_input: str | None = None) -> None:
-        # Only its being a number matters of the last axis's size.
+        # The last axis must have a fixed size, but its value does not matter.
         logits = Port("logits", "tensor", "float32", ("batch", "tokens", 0))
         self._subject = Subject(
             outputs=[logits], next_token_input=next_token_input, is_on_data=is_on_data
@@ -48,7 +49,7 @@ class _Generations(Calls):
 
     @staticmethod
     def run(side: Side, fields: Fields, data: DataSet) -> tuple[Array, Outputs]:
-        """Returns the side's own choice at each step, and its logits."""
+        """Returns the token that the side itself chose at each step, and its logits."""
         side.bind({"generation": fields | {"returns_logits": True}})
         tokens, *steps = (to_array(v.tensor) for v in outputs_of(side, 0, data) if v.tensor)
         # Exporters pad the same vocabulary to different widths.
@@ -75,7 +76,11 @@ class TimedRequest(_Generations):
 
 
 class RunningText(_Generations):
-    """Each chunk goes in one call, or token by token where a model gives only its last logits."""
+    """Feeds each passage of a text in one call, or else token by token.
+
+    It goes token by token if `is_stepped` is set, or if a model returns only its last token's
+    logits.
+    """
 
     def __init__(self, data: AllData, is_stepped: bool) -> None:
         super().__init__(is_on_data=True, next_token_input="input_ids")
@@ -101,15 +106,18 @@ class RunningText(_Generations):
         return self.run(side, passages.token_by_token(ids), data)[1]
 
 
-class CacheTrial(RunningText):
-    """Feeds the start of the text both ways, since one call reads no cache."""
+class CacheLossCheck(RunningText):
+    """Feeds the start of the text both in one call and token by token.
+
+    A single call never reads the cache, so it cannot show a loss that the cache causes.
+    """
 
     def __init__(self, data: AllData) -> None:
         first = data.read(0)
         start = Feed("input_ids", (from_array(tokens_of(first.feeds)[:, :_TRIAL_TOKENS]),))
         names = "in one call", "token by token"
         super().__init__(AllData(2, lambda n: first._replace(name=names[n], feeds=(start,))), False)
-        self.needs_steps = False  # some side loses much more in its steps
+        self.needs_steps = False  # True if some side's loss is much higher token by token
 
     def is_stepped(self, data: DataSet) -> bool:
         return data.name == "token by token"
@@ -120,7 +128,7 @@ class CacheTrial(RunningText):
     def conclude(self, candidate: Side, parts: dict[Hashable, Agreement]) -> Agreement:
         whole, steps = parts[False], parts[True]
         if whole.loss and steps.loss and not steps.agrees:
-            loses_more = steps.loss.value > _STEPS_LOSE_MORE_FROM * whole.loss.value
+            loses_more = steps.loss.value > _STEPPED_LOSS_RATIO * whole.loss.value
             self.needs_steps |= whole.agrees or loses_more
         return steps
 

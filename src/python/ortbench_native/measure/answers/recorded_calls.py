@@ -1,13 +1,16 @@
-"""The stored calls of a recording. Each model gets its recorded inputs, whatever came before."""
+"""The stored calls of a recording.
+
+Each model gets its recorded inputs, regardless of what the models before it returned.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from ...analysis.agreement import combined
 from ...core.samples import DataSet
 from ...core.tensors import InputSet
 from ...quality.arrays import Outputs
+from ...quality.pairing import combined
 from ...quality.subject import Subject
-from ...records import Agreement
+from ...results.records import Agreement
 from ...workloads.program import Program, ReplayPlan
 from ..replay import FIRST_CALL
 from ..side import Side
@@ -43,7 +46,7 @@ class RecordedCalls(Calls):
         self._bound: set[Side] = set()
 
     def _judged_models(self, candidate: Program) -> Sequence[int]:
-        """Those that were replaced, or all where only the settings differ."""
+        """Returns the models that were replaced, or all models if only the settings differ."""
         ours, theirs = _plan(self._baseline).names, _plan(candidate).names
         return [n for n, name in enumerate(theirs) if name != ours[n]] or range(len(ours))
 

@@ -9,22 +9,26 @@ from ...core.samples import DataSet
 from ...core.tensors import InputSet
 from ...quality.arrays import Outputs
 from ...quality.subject import Subject
-from ...workers.protocol import step_fields
+from ...workers.protocol import call_fields
 from ...workloads.program import Program
 from ..side import Side
 from .calls import Calls, outputs_of
 from .subjects import subject_of, with_classes
 
-# One generated set shows whether the numbers are the same. A share of changed predictions needs
-# more, and so does a state, which only later calls read.
+# One generated set is enough to show whether the numbers are the same. More are needed to measure
+# the share of changed predictions, and to check a state, which only later calls read.
 _GENERATED_SETS = 32
 
 
 class SingleCalls(Calls):
     def __init__(self, baseline: Program, has_limit: bool) -> None:
         self._baseline, self._data = baseline, baseline.all_data
-        needs_several = has_limit or baseline.steps[0].feedback
-        self.total = self._data.total if self._data else _GENERATED_SETS if needs_several else 1
+        if self._data:
+            self.total = self._data.total
+        elif has_limit or baseline.feedback:
+            self.total = _GENERATED_SETS
+        else:
+            self.total = 1
         self._states: dict[Side, InputSet] = {}
         self._answered: dict[Side, int] = {}
 
@@ -48,12 +52,12 @@ class SingleCalls(Calls):
         if self._data:
             sets = [program.adapt(each.feeds) if program.adapt else each.feeds for each in chunk]
         else:
-            sets = [_redrawn(program.sets[0], done + place) for place in range(len(chunk))]
-        if program.steps[0].feedback:
-            return [self._next_of_stream(side, *each) for each in zip(sets, chunk, strict=True)]
+            sets = [_reseeded(program.sets[0], done + place) for place in range(len(chunk))]
+        if program.feedback:
+            return [self._call_with_state(side, *each) for each in zip(sets, chunk, strict=True)]
         if done and side.binding.captures:
             side.open(program.sources)  # a session that has captured a graph keeps its inputs
-        side.bind({"step": [step_fields(sets)]})
+        side.bind(call_fields(sets))
         return [self._outputs(side, place, data) for place, data in enumerate(chunk)]
 
     @staticmethod
@@ -65,12 +69,15 @@ class SingleCalls(Calls):
         }
         return with_classes(program.source, used)
 
-    def _next_of_stream(self, side: Side, feeds: InputSet, data: DataSet) -> Outputs:
-        """Each side carries a state of its own, which shows in its later answers."""
-        inputs = dict(side.program.steps[0].feedback)  # by the output that feeds each
+    def _call_with_state(self, side: Side, feeds: InputSet, data: DataSet) -> Outputs:
+        """Makes one call with the side's own state, and keeps the new state for the next call.
+
+        The state is not compared unless it is the only output, since it shows in later answers.
+        """
+        inputs = dict(side.program.feedback)  # maps each output to the input that it feeds
         first = tuple(feed for feed in side.program.sets[0] if feed.name in inputs.values())
         state = {feed.name: feed for feed in self._states.get(side, first)}
-        side.bind({"step": [step_fields([tuple(state.get(feed.name, feed) for feed in feeds)])]})
+        side.bind(call_fields([tuple(state.get(feed.name, feed) for feed in feeds)]))
         outputs = self._outputs(side, 0, data)
         self._states[side] = tuple(
             replace(state[name], tensors=(tensor,))
@@ -80,8 +87,8 @@ class SingleCalls(Calls):
         return {name: value for name, value in outputs.items() if name not in inputs} or outputs
 
 
-def _redrawn(feeds: InputSet, number: int) -> InputSet:
-    """The first draw is the one that is timed."""
+def _reseeded(feeds: InputSet, number: int) -> InputSet:
+    """Returns the inputs with seeds derived from `number`. Number 0 is the set that is timed."""
     if not number:
         return feeds
     return tuple(

@@ -1,4 +1,4 @@
-"""Gathers what a model's file says of its outputs."""
+"""Collects what a model's file says about its outputs."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,8 +13,9 @@ from ...quality.arrays import is_zip_map
 from ...quality.subject import Head, Subject
 
 _REARRANGING = ("Transpose", "Reshape", "Flatten")
-# These change an output's form or scale, and not what it holds. Add and Mul finish a dense layer.
-_PASSING = (
+# These operators change an output's form or scale, but not its meaning. Add and Mul are included
+# because they finish a dense layer.
+_PASS_THROUGH = (
     *_REARRANGING, "Add", "Cast", "DequantizeLinear", "Div", "GlobalAveragePool", "Identity", "Mul",
     "QuantizeLinear", "Resize", "Squeeze", "Unsqueeze", "Upsample",
 )  # fmt: skip
@@ -44,13 +45,17 @@ def subject_of(
 
 
 def _heads(content: bytes, outputs: Sequence[str]) -> dict[str, Head]:
+    """Finds the last operator that does real work for each output.
+
+    A node is a tuple of its operator, its inputs and its outputs.
+    """
     nodes = _core.flat_nodes(content) or ()
-    makers = {name: node for node in nodes if node[0] != "Constant" for name in node[2]}
+    producers = {name: node for node in nodes if node[0] != "Constant" for name in node[2]}
     heads = {}
     for output in outputs:
-        node, is_rearranged = makers.get(output), False
-        while node and node[0] in _PASSING:
-            earlier = next((makers[name] for name in node[1] if name in makers), None)
+        node, is_rearranged = producers.get(output), False
+        while node and node[0] in _PASS_THROUGH:
+            earlier = next((producers[name] for name in node[1] if name in producers), None)
             if earlier is None:
                 break
             node, is_rearranged = earlier, is_rearranged or node[0] in _REARRANGING
@@ -60,7 +65,10 @@ def _heads(content: bytes, outputs: Sequence[str]) -> dict[str, Head]:
 
 
 def with_classes(source: Source, outputs: Mapping[str, Value]) -> Mapping[str, Value]:
-    """A map is sorted by its keys, so only the graph knows the order of a ZipMap's scores."""
+    """Adds the class labels, in the graph's order, to each ZipMap output.
+
+    A map is sorted by its keys, so only the graph has the original order of the scores.
+    """
     if not any(map(is_zip_map, outputs.values())) or source.graph is None:
         return outputs
     classes: list[int | str] = []

@@ -1,1 +1,1 @@
-"""What a decoder's files say of how to drive it."""
+"""Works out how to call a decoder from its graphs and configuration files."""

@@ -1,4 +1,4 @@
-"""The facts that `config.json`, `generation_config.json` and `genai_config.json` give."""
+"""Reads a model's `config.json`, `generation_config.json` and `genai_config.json`."""
 
 import json
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ from ...core.errors import BenchmarkError
 from ...core.files import check_input
 
 NAMES = ("genai_config.json", "generation_config.json", "config.json")
-_CONTEXTS = (
+_CONTEXT_LENGTH_KEYS = (
     "context_length", "max_target_positions", "max_position_embeddings", "n_positions", "n_ctx",
     "max_seq_len",
 )  # fmt: skip
 
 
 def section(parent: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    """A nested object, or an empty one where the file has anything else there."""
+    """Returns the nested JSON object at these keys, or {} if it is missing or not an object."""
     found: Any = parent
     for key in keys:
         found = found.get(key) if isinstance(found, Mapping) else None
@@ -40,22 +40,22 @@ def read_json(path: Path | None) -> dict[str, Any]:
 
 class Config:
     def __init__(self, files: Mapping[str, Path]) -> None:
-        """`files` are under their usual names, and any may be missing."""
+        """`files` maps each name in NAMES to a path. Any of them may be missing."""
         self.genai, self._generation, self._model = (read_json(files.get(name)) for name in NAMES)
         self.genai_decoder = section(self.genai, "model", "decoder")
         nested = (section(self._model, name) for name in ("text_config", "decoder"))
         self._sections = self.genai_decoder, section(self.genai, "model"), *nested, self._model
 
     def number(self, *keys: str) -> int | None:
-        """The first of these keys that is a positive number, in the most specific section."""
+        """Returns the first positive integer under these keys, most specific section first."""
         values = (each.get(key) for each in self._sections for key in keys)
         return next((value for value in values if type(value) is int and value > 0), None)
 
     @property
     def context(self) -> int | None:
         if "relative_attention_num_buckets" in self._model and self._model.get("d_kv"):
-            return None  # T5's positions are relative, and its n_positions is no limit
-        return self.number(*_CONTEXTS)
+            return None  # T5 uses relative positions, so its n_positions is not a limit
+        return self.number(*_CONTEXT_LENGTH_KEYS)
 
     @property
     def heads(self) -> int | None:
@@ -81,19 +81,22 @@ class Config:
         return section(self.genai, "search").get("past_present_share_buffer") is True
 
     def input_roles(self) -> dict[str, str]:
-        """The usual name for each input that `genai_config.json` has renamed."""
+        """Maps each input name in `genai_config.json` to the standard name of that input."""
         names = section(self.genai_decoder, "inputs").items()
-        return {name: usual for usual, name in names if isinstance(name, str)}
+        return {name: standard for standard, name in names if isinstance(name, str)}
 
     def cache_names(self) -> dict[str, str]:
-        """From each cache's input to its output, by the patterns in `genai_config.json`."""
-        inputs, outputs = (section(self.genai_decoder, side) for side in ("inputs", "outputs"))
+        """Maps each cache input to its output, using the name patterns in `genai_config.json`."""
+        inputs = section(self.genai_decoder, "inputs")
+        outputs = section(self.genai_decoder, "outputs")
         found = {}
-        for role, before in inputs.items():
-            after = outputs.get(role.replace("past", "present"))
-            if role.startswith("past") and isinstance(before, str) and isinstance(after, str):
+        for role, input_pattern in inputs.items():
+            output_pattern = outputs.get(role.replace("past", "present"))
+            if not role.startswith("past"):
+                continue
+            if isinstance(input_pattern, str) and isinstance(output_pattern, str):
                 for layer in map(str, range(min(self.number("num_hidden_layers") or 0, 4096))):
-                    found[before.replace("%d", layer)] = after.replace("%d", layer)
+                    found[input_pattern.replace("%d", layer)] = output_pattern.replace("%d", layer)
         return found
 
     def image_shape(self) -> tuple[int, ...]:
@@ -103,7 +106,10 @@ class Config:
         return (encoder.get("num_channels", 3), *sides) if side else ()
 
     def start_tokens(self) -> list[int]:
-        """What an encoder-decoder's decoder begins with. Whisper's say: transcribe English."""
+        """Returns the tokens with which the decoder of an encoder-decoder model starts.
+
+        For Whisper, these are the tokens that ask for a transcription in English.
+        """
         generation = self._generation
         starts = (
             each.get(key)

@@ -11,7 +11,7 @@ from .ports import CacheSizes, axes_of, roles_of
 
 
 class Decoder:
-    """It also serves for an encoder or an embedding model, whose inputs have the same roles."""
+    """A decoder graph, or an encoder or embedding graph, whose inputs have the same roles."""
 
     def __init__(
         self, source: Source, inputs: Sequence[Port], outputs: Sequence[Port], config: Config
@@ -20,23 +20,26 @@ class Decoder:
         self.roles = roles_of(inputs, config.input_roles())
 
     def port(self, *roles: str) -> Port | None:
-        """The input with the first of these roles that the graph has."""
+        """Returns the input with the first of these roles that the graph has, or None."""
         found = (p for role in roles for p in self.inputs if self.roles.get(p.name) == role)
         return next(found, None)
 
     @property
     def token_axes(self) -> list[int | str]:
-        """The batch's axis and the new tokens'."""
+        """The first two axes of the token input: the batch axis and the sequence axis."""
         port = self.port("ids", "embeds")
         return [*(axes_of(port) if port else ()), "batch", "sequence"][:2]
 
-    def partners(self, outputs: Sequence[Port], feedback: Mapping[str, str]) -> dict[str, str]:
-        """For each of our inputs that carries state, the one of these outputs that feeds it."""
+    def state_pairs(self, outputs: Sequence[Port], feedback: Mapping[str, str]) -> dict[str, str]:
+        """Maps each of this graph's state inputs to the one of `outputs` that feeds it."""
         others = [port for port in self.inputs if port.name not in self.roles]
         named = self.config.cache_names() | {name: output for output, name in feedback.items()}
-        ours, theirs = {port.name for port in others}, {port.name for port in outputs}
-        given = {name: out for name, out in named.items() if name in ours and out in theirs}
-        return states.partners(others, outputs) | given
+        input_names = {port.name for port in others}
+        output_names = {port.name for port in outputs}
+        explicit = {
+            name: out for name, out in named.items() if name in input_names and out in output_names
+        }
+        return states.state_pairs(others, outputs) | explicit
 
     def cache_sizes(self, batch: int, dims: Mapping[str, int]) -> CacheSizes:
         graph, config = self.source.graph, self.config
@@ -58,7 +61,7 @@ class Decoder:
         wanted = self.config.genai_decoder.get("outputs", {}).get("logits", "logits")
         if named := [p for p in self.outputs if p.name == wanted or "logits" in p.name.lower()]:
             return named[0]
-        states_out = set(self.partners(self.outputs, {}).values())
+        states_out = set(self.state_pairs(self.outputs, {}).values())
         rest = [p for p in self.outputs if p.name not in states_out and "float" in p.dtype]
         rest = [p for p in rest if len(p.shape or ()) in (2, 3) and "hidden" not in p.name]
         return rest[0] if rest else None
@@ -71,7 +74,7 @@ class Decoder:
 
     @property
     def context(self) -> int | None:
-        """The most tokens that it can hold."""
+        """The context length: the most tokens that the model can hold."""
         graph = self.source.graph
         limits = self.config.context, self.table_rows("positions")
         rotary = weights.rotary_positions(graph) if graph else None

@@ -1,4 +1,4 @@
-"""What each of a decoder's inputs is for, and which shape it needs."""
+"""Finds the role of each of a decoder's inputs, and the shape that it needs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ...core.errors import BenchmarkError
 from ...core.tensors import Port, Shape
 from ...core.text import axes_text
-from ..states import partners
+from ..states import state_pairs
 
-_NAMES = {
+_INPUT_NAMES_BY_ROLE = {
     "ids": "input_ids decoder_input_ids ids token_ids tokens idx",
     "embeds": "inputs_embeds input_embeds",
     "mask": "attention_mask decoder_attention_mask mask",
@@ -24,9 +24,11 @@ _NAMES = {
     "encoded": "encoder_hidden_states encoder_outputs",
     "encoder_mask": "encoder_attention_mask",
 }
-_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+_ROLE_BY_INPUT_NAME = {
+    name: role for role, names in _INPUT_NAMES_BY_ROLE.items() for name in names.split()
+}
 LENGTH_ROLES = ("past_length", "total_length", "last_position")
-# The native loop makes these anew for every call.
+# The native loop rebuilds the inputs with these roles for every call.
 STEPPED_ROLES = ("ids", "mask", "positions", "cache_position", "types", *LENGTH_ROLES)
 _LENGTH_AXIS = re.compile(r"past|seq|len|token|time|cache|position|^[pstl]$|\[\d+\]$", re.I)
 _HEAD_SIZE_AXIS = re.compile(r"head_?(size|dim)|kv_cache_dim|per_head", re.I)
@@ -34,12 +36,12 @@ _CROSS = re.compile("encoder|cross", re.I)
 
 
 def roles_of(inputs: Sequence[Port], usual_names: Mapping[str, str]) -> dict[str, str]:
-    """By input. Those that are no known part of a decoder's call are left out."""
+    """Maps each input's name to its role. Inputs with no known role are left out."""
     roles = {}
     for port in inputs:
-        if role := _ROLES.get(usual_names.get(port.name, port.name).lower()):
-            is_encoders = role == "mask" and any(_CROSS.search(str(a)) for a in port.shape or ())
-            roles[port.name] = "encoder_mask" if is_encoders else role
+        if role := _ROLE_BY_INPUT_NAME.get(usual_names.get(port.name, port.name).lower()):
+            has_encoder_axis = any(_CROSS.search(str(axis)) for axis in port.shape or ())
+            roles[port.name] = "encoder_mask" if role == "mask" and has_encoder_axis else role
     unknown = [p for p in inputs if p.name not in roles and p.dtype in ("int32", "int64")]
     if not {"ids", "embeds"} & set(roles.values()) and len(unknown) == 1:
         roles |= {port.name: "ids" for port in unknown if len(port.shape or ()) == 2}
@@ -49,12 +51,15 @@ def roles_of(inputs: Sequence[Port], usual_names: Mapping[str, str]) -> dict[str
 def is_decoder(
     inputs: Sequence[Port], outputs: Sequence[Port], feedback: Mapping[str, str]
 ) -> bool:
-    """It takes tokens, and either takes a cache back or, as a first decoder, only gives one."""
+    """Returns whether a graph with these inputs and outputs is a decoder.
+
+    A decoder takes tokens and has a cache. A graph for the first call may only output the cache.
+    """
     roles = roles_of(inputs, {})
     if not {"ids", "embeds"} & set(roles.values()):
         return False
     others = [port for port in inputs if port.name not in roles]
-    caches = {*partners(others, outputs), *feedback.values()}
+    caches = {*state_pairs(others, outputs), *feedback.values()}
     sizes = CacheSizes(1, "batch", 1, 1, {})
     grows = any(sizes.length_axis(port) is not None for port in others if port.name in caches)
     has_history = grows or any(name.startswith("past") for name in caches)
@@ -62,84 +67,94 @@ def is_decoder(
 
 
 def is_cross(port: Port) -> bool:
-    """A cache of the encoder's output is made once, and then only read."""
+    """Whether this is a cross-attention cache, which is computed once and then only read."""
     return bool(_CROSS.search(port.name))
 
 
 def axes_of(port: Port) -> list[int | str]:
-    """An axis with no name is called as --dim would call it."""
+    """Returns the port's axes. An unnamed axis is called `NAME[INDEX]`, as in --dim."""
     return [
-        f"{port.name}[{place}]" if axis in ("", "?") else axis
-        for place, axis in enumerate(port.shape or ())
+        f"{port.name}[{index}]" if axis in ("", "?") else axis
+        for index, axis in enumerate(port.shape or ())
     ]
 
 
-def cannot_drive(port: Port, cause: str) -> BenchmarkError:
+def unsupported_input(port: Port, cause: str) -> BenchmarkError:
     declared = f"{port.dtype} {axes_text(port.shape or ())}"
     return BenchmarkError(f"input '{port.name}' ({declared}) {cause}")
 
 
 def stepped_shape(port: Port, role: str, batch: int, count: int, total: int) -> Shape:
-    """For a call of `count` new tokens, which makes `total` in all."""
+    """Returns an input's shape for a call with `count` new tokens, and `total` with the cache."""
     axes = axes_of(port)
     if role in LENGTH_ROLES:
         return tuple(axis if isinstance(axis, int) else batch for axis in axes)
     wanted = [batch, total if role in ("mask", "encoder_mask") else count]
-    if role == "positions" and len(axes) == 3:  # one row for time, height and width; equal for text
+    # These positions have one row each for time, height and width. For text, the rows are equal.
+    if role == "positions" and len(axes) == 3:
         wanted.insert(0, axes[0] if isinstance(axes[0], int) else 3)
     elif role == "cache_position" or (role == "positions" and len(axes) == 1):
         del wanted[0]
     if axes and len(axes) != len(wanted):
-        raise cannot_drive(port, f"should have {len(wanted)} axes; export the model another way")
+        raise unsupported_input(
+            port, f"should have {len(wanted)} axes; export the model another way"
+        )
     return tuple(wanted)
 
 
 class CacheSizes(NamedTuple):
-    """What is known of the axes that a graph leaves open."""
+    """The known sizes of the dynamic axes of a decoder's caches."""
 
     batch: int
     batch_axis: int | str
     head_size: int | None
     heads: int | None
     dims: Mapping[str, int]
-    appended: Mapping[str, int] = {}  # by input, the axis along which the graph appends to it
+    appended: Mapping[str, int] = {}  # for each input, the axis along which the graph appends
 
-    def _known(self, axis: str, place: int) -> int | None:
+    def _known_size(self, axis: str, index: int) -> int | None:
         name = axis.lower()
-        if "batch" in name and "head" in name:  # old BLOOM and Falcon fold them into one axis
+        # Old exports of BLOOM and Falcon merge the batch and the heads into one axis.
+        if "batch" in name and "head" in name:
             return self.heads and self.batch * self.heads
-        if axis == self.batch_axis or "batch" in name or (place == 0 and axis.endswith("[0]")):
+        if axis == self.batch_axis or "batch" in name or (index == 0 and axis.endswith("[0]")):
             return self.batch
         if _HEAD_SIZE_AXIS.search(axis):
             return self.dims.get(axis) or self.head_size
-        return self.dims.get(axis) or self.heads if "head" in name else None
+        if "head" in name:
+            return self.dims.get(axis) or self.heads
+        return None
 
     def length_axis(self, port: Port) -> int | None:
-        """The axis along which the cache grows. A state of fixed size has none."""
-        places = [
-            place
-            for place, axis in enumerate(axes_of(port))
+        """Returns the axis along which the cache grows, or None for a state of fixed size."""
+        indices = [
+            index
+            for index, axis in enumerate(axes_of(port))
             if isinstance(axis, str)
-            and not self._known(axis, place)
+            and not self._known_size(axis, index)
             and _LENGTH_AXIS.search(axis)
             and not _HEAD_SIZE_AXIS.search(axis)
         ]
-        if len(places) > 1:
-            places = [place for place in places if axes_of(port)[place] not in self.dims] or places
-        if not places and port.name in self.appended:
-            place = self.appended[port.name] % len(port.shape or (0,))
-            is_open = isinstance(axis := axes_of(port)[place], str) and not self._known(axis, place)
-            return place if is_open else None
-        return places[0] if places else None
+        if len(indices) > 1:
+            not_given = [index for index in indices if axes_of(port)[index] not in self.dims]
+            indices = not_given or indices
+        if not indices and port.name in self.appended:
+            index = self.appended[port.name] % len(port.shape or (0,))
+            axis = axes_of(port)[index]
+            is_unknown = isinstance(axis, str) and not self._known_size(axis, index)
+            return index if is_unknown else None
+        return indices[0] if indices else None
 
     def shape(self, port: Port, length: int) -> Shape:
         sizes, growing = [], self.length_axis(port)
-        for place, axis in enumerate(axes_of(port)):
-            if isinstance(axis, int) or place == growing:
-                sizes.append(axis if isinstance(axis, int) else length)
-            elif size := self._known(axis, place) or self.dims.get(axis):
+        for index, axis in enumerate(axes_of(port)):
+            if isinstance(axis, int):
+                sizes.append(axis)
+            elif index == growing:
+                sizes.append(length)
+            elif size := self._known_size(axis, index) or self.dims.get(axis):
                 sizes.append(size)
             else:
                 advice = f"put config.json beside the model, or give --dim '{axis}=N'"
-                raise cannot_drive(port, f"has an axis '{axis}' of unknown size; {advice}")
+                raise unsupported_input(port, f"has an axis '{axis}' of unknown size; {advice}")
         return tuple(sizes)

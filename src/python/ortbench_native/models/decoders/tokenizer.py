@@ -1,4 +1,4 @@
-"""Text to tokens and back, through the model's own `tokenizer.json`."""
+"""Converts text to tokens and back, using the model's own `tokenizer.json`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from ...core.text_files import read_text
 from .config import read_json
 from .files import TOKENIZER, TOKENIZER_CONFIG, local_file
 
-_NO_LIMIT_FROM = 10**9  # transformers saves a huge number where there is none
+_NO_LIMIT_FROM = 10**9  # transformers saves a huge number to mean "no limit"
 
 
 def _tokenizer(companions: Mapping[str, str]) -> Any:
@@ -23,7 +23,7 @@ def load(path: Path) -> Any:
 
 
 def load_with_limit(path: Path) -> tuple[Any, int | None]:
-    """Also returns the most tokens that the tokenizer's files allow, if they say."""
+    """Returns the tokenizer, and the maximum length in tokens if its files give one."""
     from tokenizers import Tokenizer
 
     text = read_text(path)
@@ -35,7 +35,7 @@ def load_with_limit(path: Path) -> tuple[Any, int | None]:
     limit = read_json(config if config.is_file() else None).get("model_max_length")
     if type(limit) is not int or not 0 < limit < _NO_LIMIT_FROM:
         limit = (tokenizer.truncation or {}).get("max_length")
-    # A saved tokenizer may pad or cut every text to one length.
+    # A saved tokenizer may be set to pad or truncate every text to one length.
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer, limit
@@ -48,5 +48,5 @@ def encode(companions: Mapping[str, str], text: str) -> list[int]:
 
 
 def decode(companions: Mapping[str, str], ids: Sequence[int]) -> str:
-    """It keeps special tokens, so that an early end of the text shows."""
+    """Returns the text with its special tokens, so that an early end-of-text token is visible."""
     return str(_tokenizer(companions).decode(list(ids), skip_special_tokens=False))

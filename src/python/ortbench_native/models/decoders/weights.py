@@ -1,13 +1,14 @@
-"""What a decoder's graph and the shapes of its weights say of it."""
+"""Infers a decoder's properties from its graph and the shapes of its weights."""
 
 import math
 from collections.abc import Iterable
 
 from ...core.dtypes import DTYPES, NAMES_IN_ONNX
-from ..graph import OUR_OWN, Graph, Node
-from ..planning.operators import CARRIERS
+from ..graph import SYNTHETIC_OPS, Graph, Node
+from ..operators import VALUE_PRESERVING
 
-_SHARING_ATTENTION = "GroupQueryAttention"  # it writes only the new positions of a shared cache
+# This operator can use one buffer as both past and present cache, writing only the new positions.
+_GROUP_QUERY_ATTENTION = "GroupQueryAttention"
 _LOOKUPS = ("Gather", "GatherBlockQuantized")
 
 
@@ -17,17 +18,21 @@ def _shape(graph: Graph, name: str) -> list[int]:
 
 
 def _attentions(graph: Graph) -> Iterable[Node]:
-    return (node for node in graph.nodes if node.op == _SHARING_ATTENTION)
+    return (node for node in graph.nodes if node.op == _GROUP_QUERY_ATTENTION)
 
 
 def table_rows(graph: Graph, input_name: str) -> int | None:
-    """The rows of the smallest table that an input picks from."""
+    """Returns the number of rows in the smallest embedding table that an input indexes."""
     pending, rows = [input_name], []
     for name in pending:
         for node, position in graph.consumers.get(name, ()):
             if node.op in _LOOKUPS and position == 1 and len(_shape(graph, node.input(0))) > 1:
                 rows.append(_shape(graph, node.input(0))[0])
-            elif position == 0 and node.op in (*CARRIERS, *OUR_OWN) and len(pending) < 64:
+            elif (
+                position == 0
+                and node.op in (*VALUE_PRESERVING, *SYNTHETIC_OPS)
+                and len(pending) < 64
+            ):
                 pending += node.outputs[:1]
     return min(rows, default=None)
 
@@ -38,7 +43,7 @@ def rotary_positions(graph: Graph) -> int | None:
 
 
 def head_size(graph: Graph) -> int | None:
-    """From the width of the product that makes the first attention's queries."""
+    """Infers the head size from the width of the first attention layer's query projection."""
     if (attention := next(iter(_attentions(graph)), None)) is None:
         return None
     heads = attention.attribute("num_heads", 1)
@@ -56,15 +61,18 @@ def head_size(graph: Graph) -> int | None:
 
 def can_share(graph: Graph, caches: Iterable[str]) -> bool:
     readers = [node for name in caches for node, _ in graph.consumers.get(name, ())]
-    return bool(readers) and all(node.op == _SHARING_ATTENTION for node in readers)
+    return bool(readers) and all(node.op == _GROUP_QUERY_ATTENTION for node in readers)
 
 
 def bytes_read(graph: Graph) -> int:
-    """Of the weights, in one step. Of a table that is only looked up, a step reads one row."""
+    """Returns the bytes of weights that one step reads.
+
+    Lookup tables and rotary tables are not counted, since a step reads only one row of each.
+    """
     total = 0
     for name, weight in graph.weights.items():
         readers = graph.consumers.get(name, ())
-        is_rotary = all(node.op == _SHARING_ATTENTION for node, _ in readers)
+        is_rotary = all(node.op == _GROUP_QUERY_ATTENTION for node, _ in readers)
         if not is_rotary and any(node.op not in _LOOKUPS for node, _ in readers):
             dtype = DTYPES.get(NAMES_IN_ONNX.get(weight.tensor_type.elem_type, ""))
             total += dtype.byte_size(math.prod(_shape(graph, name))) if dtype else 0

@@ -1,6 +1,6 @@
 """Writes one process's part of a recording, which docs/record.md describes.
 
-It runs inside the application, in any Python from 3.8, so it uses nothing else of ours.
+This runs inside the application, on any Python from 3.8, so it must not import ortbench_native.
 """
 
 from __future__ import annotations
@@ -43,21 +43,24 @@ def journal_of(folder: str, limit: int, pid: int) -> Journal:
 
 
 class Journal:
-    """Every call gets a line, and a random priority. The tensors of the lowest ones are kept."""
+    """Logs every call as one line, and stores the tensors of a random sample of the calls.
+
+    Each call gets a random priority value, and the calls with the lowest values are stored.
+    """
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.pid, self._root, self._limit = os.getpid(), folder, limit
         self._folder = Path(tempfile.mkdtemp(prefix=f"{self.pid}-", dir=folder / "processes"))
-        # It has no buffer, so that every line survives a crash.
+        # The file is unbuffered, so that every line survives a crash.
         self._file = (self._folder / "journal.jsonl").open("ab", buffering=0)
         self._lock = threading.RLock()
-        self._random = random.Random()  # the application's own sequence must not move
+        self._random = random.Random()  # leaves the application's random sequence untouched
         self._sessions: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._kinds: dict[object, int] = {}
         self._adapters: dict[str, dict[str, Any]] = {}
         self._called: set[int] = set()
         self._stored: list[tuple[float, int, Path]] = []  # a heap, highest priority first
-        self._numbers = self._bytes = 0
+        self._last_number = self._stored_bytes = 0
         self._threshold = 1.0
 
     def close(self) -> None:
@@ -73,8 +76,8 @@ class Journal:
             raise OSError("the disk is full")
 
     def _next_number(self) -> int:
-        self._numbers += 1
-        return self._numbers
+        self._last_number += 1
+        return self._last_number
 
     def add_load(self, session: Any, notes: dict[str, Any], start: int, end: int) -> None:
         with self._lock:
@@ -96,7 +99,7 @@ class Journal:
         return self._sessions[session]
 
     def _adapter_of(self, path: str) -> dict[str, Any]:
-        """An adapter's parameters are further inputs of a call, and are stored once."""
+        """Returns an adapter's journal entry. Its parameters are extra inputs, stored once."""
         if not path:
             raise Unreadable("their adapter was loaded before the recording began")
         if path not in self._adapters:
@@ -115,13 +118,17 @@ class Journal:
         notes: dict[str, Any],
         run_notes: Mapping[str, Any],
     ) -> Call | None:
-        """Inputs are stored before the run, which may write over them."""
+        """Stores a call's inputs before the run, which may overwrite them.
+
+        Returns None if the call cannot be recorded.
+        """
         try:
             forms = {name: _arrays_of(value, name, session) for name, value in inputs.items()}
             with self._lock:
                 number = self._number_of(session, notes)
                 kind = self._kind_of(session, number, names, forms, run_notes)
-                # A session's first call is always kept, so that the others have a stand-in.
+                # A session's first call is always stored, so that a replay can use it in place of
+                # calls that were not.
                 priority = self._random.random() if number in self._called else 0.0
                 if priority >= self._threshold:
                     return Call(kind, priority, None)
@@ -129,7 +136,7 @@ class Journal:
         except Exception as error:
             if is_write_failure(error):
                 raise
-            # Another error's message might quote the data.
+            # Other errors are logged by their type only, since a message might quote the data.
             self.add_missed(str(error) if isinstance(error, Unreadable) else type(error).__name__)
             return None
         try:
@@ -147,7 +154,7 @@ class Journal:
         forms: Mapping[str, tuple[str, list[Any]]],
         run_notes: Mapping[str, Any],
     ) -> int:
-        """Calls of one kind differ only in their inputs' values."""
+        """Returns the number of the call's kind. Calls of one kind differ only in input values."""
         inputs = tuple((k, form, tuple(a.shape for a in each)) for k, (form, each) in forms.items())
         run_config, adapters = run_notes.get("run_config", {}), tuple(run_notes.get("adapters", ()))
         key = number, tuple(names or ()), inputs, tuple(run_config.items()), adapters
@@ -169,17 +176,20 @@ class Journal:
 
     def _keep_within_limit(self, priority: float, file: Path) -> None:
         heapq.heappush(self._stored, (-priority, size := file.stat().st_size, file))
-        self._bytes += size
-        while self._bytes > self._limit or len(self._stored) > MOST_STORED_CALLS:
+        self._stored_bytes += size
+        while self._stored_bytes > self._limit or len(self._stored) > MOST_STORED_CALLS:
             if not self._stored[0][0]:
                 return
             negated, size, dropped = heapq.heappop(self._stored)
-            self._threshold, self._bytes = -negated, self._bytes - size
+            self._threshold, self._stored_bytes = -negated, self._stored_bytes - size
             dropped.unlink()
 
 
 def _kept_outputs(outputs: Callable[[], Any], is_first: bool) -> Iterator[Any]:
-    """They are kept up to the first that is no plain tensor, or that would be slow to write."""
+    """Yields the outputs to store, stopping at the first that is not a plain tensor.
+
+    After a session's first call, it also stops at an output that would be slow to write.
+    """
     with suppress(Exception):
         for array in map(_tensor_of, outputs()):
             if array.nbytes > LARGEST_LATER_OUTPUT_BYTES and not is_first:

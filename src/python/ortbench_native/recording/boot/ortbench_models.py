@@ -1,6 +1,6 @@
 """Copies a session's model into a recording, with the weights that the application gave it.
 
-It runs inside the application, in any Python from 3.8, so it uses nothing else of ours.
+This runs inside the application, on any Python from 3.8, so it must not import ortbench_native.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 
 GIVEN_WEIGHTS = "given-weights.arrays"
-# How protobuf stores the entry that names a tensor's external file, up to that name's length.
+# The protobuf bytes that precede the name of a tensor's external file. The group is the name's
+# length, as a varint.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
@@ -39,13 +40,14 @@ def keep_model(
     files: Mapping[str, Any],
     weights: Mapping[str, Any],
 ) -> str:
-    """Copies the model once for all processes, and returns its place in the recording.
+    """Copies the model once for all processes, and returns its path within the recording.
 
-    `files` are its external files as buffers, and `weights` replace single initializers.
+    `files` holds the model's external data files as buffers, and `weights` holds the arrays that
+    replace individual initializers.
     """
     if isinstance(model, Path):
-        facts, name = model.stat(), model.name
-        digest = hashlib.sha256(ascii((model, facts.st_size, facts.st_mtime_ns)).encode())
+        stat, name = model.stat(), model.name
+        digest = hashlib.sha256(ascii((model, stat.st_size, stat.st_mtime_ns)).encode())
         weights_folder = weights_folder or str(model.parent)
     else:
         digest, name = hashlib.sha256(model), "model.ort" if model[4:8] == b"ORTM" else "model.onnx"
@@ -81,12 +83,12 @@ def _copy(source: Any, target: Path) -> None:
 
 def _external_files(model: Path) -> Iterator[str]:
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        place = content.find(b"\x0a\x08location\x12")
-        while place >= 0:
-            if match := _LOCATION.match(content[place : place + 13]):
+        offset = content.find(b"\x0a\x08location\x12")
+        while offset >= 0:
+            if match := _LOCATION.match(content[offset : offset + 13]):
                 length = sum((byte & 127) << 7 * n for n, byte in enumerate(match[1]))
-                start = place + match.end()
+                start = offset + match.end()
                 location = content[start : start + length].decode(errors="replace")
                 if not Path(location).is_absolute() and ".." not in Path(location).parts:
                     yield os.path.normpath(location)
-            place = content.find(b"\x0a\x08location\x12", place + 1)
+            offset = content.find(b"\x0a\x08location\x12", offset + 1)

@@ -1,6 +1,6 @@
 """Wraps ONNX Runtime's Python package, so that its calls go to a journal.
 
-It runs inside the application, in any Python from 3.8, so it uses nothing else of ours.
+This runs inside the application, on any Python from 3.8, so it must not import ortbench_native.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "ORTBENCH_RECORDING", "ORTBENCH_RECORDING_LIMIT"
-# This file goes when a write fails, since deleting a file works on a full disk too.
+# This marker file is deleted when a write fails, because deleting works even on a full disk.
 NOTHING_LOST = "nothing-lost"
-_WRAPPED = "onnxruntime.capi.onnxruntime_inference_collection"
+_WRAPPED_MODULE = "onnxruntime.capi.onnxruntime_inference_collection"
+# Split at spaces, this is indexed by ONNX's element type number, which starts at 1.
 _NUMPY_TYPES = (
     " float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64"
 )
@@ -32,10 +33,10 @@ _NOTED_SETTERS = {
 }
 _HARMLESS_METHODS = ("get_", "has_", "clear_", "set_load_cancellation_flag")
 
-_place: tuple[str, int] | None = None  # the folder and the limit, while recording
+_destination: tuple[str, int] | None = None  # the folder and the size limit, while recording
 _journal: Any = None
 _is_wrapped = False
-# What ONNX Runtime's objects cannot be asked for afterwards.
+# For each ONNX Runtime object, what was set on it and cannot be read back from it later.
 _notes: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -48,15 +49,15 @@ def is_write_failure(error: BaseException | None) -> bool:
 
 
 class _Guard:
-    """Keeps a fault of ours from the application, and marks the recording if it lost something."""
+    """Hides the recorder's exceptions from the application, and marks a failed write."""
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if _place and is_write_failure(error):
+        if _destination and is_write_failure(error):
             with suppress(OSError):
-                os.unlink(os.path.join(_place[0], NOTHING_LOST))  # noqa: PTH108, PTH118
+                os.unlink(os.path.join(_destination[0], NOTHING_LOST))  # noqa: PTH108, PTH118
         return isinstance(error, Exception)
 
 
@@ -69,18 +70,18 @@ def start_from_environment() -> None:
 
 
 def start(folder: str, limit: int) -> None:
-    global _place
-    _place = folder, limit
-    if _WRAPPED in sys.modules:
-        _wrap(sys.modules[_WRAPPED])
+    global _destination
+    _destination = folder, limit
+    if _WRAPPED_MODULE in sys.modules:
+        _wrap(sys.modules[_WRAPPED_MODULE])
     elif not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
 
 
 def stop() -> None:
-    """The wrappers stay, and from now on only pass the calls through."""
-    global _place, _journal
-    journal, _place, _journal = _journal, None, None
+    """Ends the recording. The wrappers stay installed, but from now on only forward the calls."""
+    global _destination, _journal
+    journal, _destination, _journal = _journal, None, None
     for notes in _notes.values():
         notes.pop("stored", None)  # a later recording needs its own copy of each model
     if journal:
@@ -88,24 +89,24 @@ def stop() -> None:
 
 
 def is_recording() -> bool:
-    return _place is not None
+    return _destination is not None
 
 
-def _current() -> Any:
-    """Each process has a journal of its own, which a fork must not share."""
+def _current_journal() -> Any:
+    """Returns this process's journal, or None if not recording. A forked child gets a new one."""
     global _journal
-    if _place and (_journal is None or _journal.pid != os.getpid()):
+    if _destination and (_journal is None or _journal.pid != os.getpid()):
         from ortbench_journal import journal_of  # type: ignore[import-not-found]
 
-        _journal = journal_of(*_place, os.getpid())
-    return _journal if _place else None
+        _journal = journal_of(*_destination, os.getpid())
+    return _journal if _destination else None
 
 
 class _Finder:
-    """Waits for the application to import ONNX Runtime."""
+    """An import hook that wraps ONNX Runtime when the application imports it."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != _WRAPPED:
+        if name != _WRAPPED_MODULE:
             return None
         others = (each for each in sys.meta_path if not isinstance(each, _Finder))
         spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
@@ -114,7 +115,7 @@ class _Finder:
 
             def execute_and_wrap(module: Any) -> None:
                 execute(module)
-                if module.__name__ == _WRAPPED:
+                if module.__name__ == _WRAPPED_MODULE:
                     _wrap(module)
 
             spec.loader.exec_module = execute_and_wrap
@@ -126,8 +127,8 @@ def _notes_of(owner: Any, kind: str) -> dict[str, Any]:
     return notes
 
 
-def _after(owner: type, method: str, note: Callable[..., object]) -> None:
-    """Calls `note` with the same arguments, each time that the method has succeeded."""
+def _call_after(owner: type, method: str, note: Callable[..., object]) -> None:
+    """Wraps a method, so that `note` is called with the same arguments whenever it succeeds."""
     with suppress(Exception):  # another release may lack the method
         original = getattr(owner, method)
 
@@ -141,15 +142,17 @@ def _after(owner: type, method: str, note: Callable[..., object]) -> None:
         setattr(owner, method, wrapper)
 
 
-def _keeper(kind: str) -> Callable[..., None]:
-    def keep(owner: Any, *arguments: Any, **keywords: Any) -> None:
+def _note_taker(kind: str) -> Callable[..., None]:
+    """Returns a hook that notes a setter's first two arguments as a key and value in `kind`."""
+
+    def note(owner: Any, *arguments: Any, **keywords: Any) -> None:
         key, *rest = *arguments, *keywords.values()
         _notes_of(owner, kind)[keywords.get("name", key)] = rest[0] if rest else None
 
-    return keep
+    return note
 
 
-def _keep_pointer(
+def _note_pointer(
     binding: Any,
     name: str,
     device_type: str,
@@ -171,41 +174,45 @@ def _keep_pointer(
     _notes_of(binding, "inputs")[name] = read
 
 
-def _keep_weights(options: Any, names: Any, values: Any) -> None:
+def _note_weights(options: Any, names: Any, values: Any) -> None:
     _notes_of(options, "weights").update(zip(names, values))
 
 
-def _keep_weight_files(options: Any, names: Any, buffers: Any, lengths: Any) -> None:
+def _note_weight_files(options: Any, names: Any, buffers: Any, lengths: Any) -> None:
     for name, buffer, length in zip(names, buffers, lengths):
         _notes_of(options, "weight_files")[name] = memoryview(buffer).cast("B")[:length]
 
 
-def _keep_devices(options: Any, devices: Any, provider_options: Any) -> None:
+def _note_devices(options: Any, devices: Any, provider_options: Any) -> None:
     _notes_of(options, "providers")[devices[0].ep_name] = dict(provider_options)
 
 
-def _keep_creation(
+def _note_creation(
     session: Any, providers: Any, provider_options: Any, disabled_optimizers: Any = None
 ) -> None:
-    """The session itself would report every default too, or no option at all."""
+    """Notes the provider options as the application passed them, and the disabled optimisers.
+
+    Asking the session later would return either all the defaults too, or no options at all.
+    """
     passed = dict(zip(providers or (), provider_options)) if provider_options else {}
     passed.update(each for each in providers or () if isinstance(each, tuple))
     _notes_of(session, "creation").update(providers=passed, disabled_optimizers=disabled_optimizers)
     if _journal:
-        _journal.forget(session)  # it may have been made anew, with other providers
+        _journal.forget(session)  # the session may have been recreated with other providers
 
 
-def _keep_adapter(options: Any, adapter: Any) -> None:
-    # One that was loaded before recording began has no known file, so its calls count as missed.
+def _note_adapter(options: Any, adapter: Any) -> None:
+    # An adapter that was loaded before the recording began has no known file, so the calls that use
+    # it count as missed.
     _notes_of(options, "adapters")[_notes_of(adapter, "file").get("path", "")] = None
 
 
-def _keep_adapter_file(adapter: Any, file_path: Any) -> None:
+def _note_adapter_file(adapter: Any, file_path: Any) -> None:
     _notes_of(adapter, "file")["path"] = os.path.abspath(file_path)  # noqa: PTH100
 
 
 def _not_followed(method: str) -> Callable[..., None]:
-    return lambda owner, *_, **__: _keeper("not_followed")(owner, method)
+    return lambda owner, *_, **__: _note_taker("not_followed")(owner, method)
 
 
 def _thread_ids() -> set[str] | None:
@@ -230,7 +237,7 @@ def _wrap_creation(session_type: Any) -> None:
             if threads and (now := _thread_ids()):
                 notes["started_threads"] = len(now - threads)
             # The model is copied at once, since the application may delete its file.
-            _current().add_load(session, notes, start, end)
+            _current_journal().add_load(session, notes, start, end)
 
     session_type.__init__ = create
 
@@ -239,11 +246,13 @@ class _Request(NamedTuple):
     output_names: Any
     inputs: Any
     options: Any
-    outputs: Callable[[Any], Any] = lambda result: result  # from what the call returned
-    uses_adapters: bool = True  # ONNX Runtime ignores them under I/O binding and with vectors
+    # Extracts the outputs from the call's return value.
+    outputs: Callable[[Any], Any] = lambda result: result
+    # ONNX Runtime ignores adapters in runs with I/O binding or with an OrtValue vector.
+    uses_adapters: bool = True
 
 
-# Each of these takes the arguments of the method that it stands for.
+# Each of these functions takes the same arguments as the run method that it describes.
 def _plain_request(output_names: Any, input_feed: Any, run_options: Any = None) -> _Request:
     return _Request(output_names, input_feed, run_options)
 
@@ -283,27 +292,30 @@ def _wrap_run(session_type: Any, method: str, request_of: Callable[..., _Request
             if not uses_adapters:
                 run_notes = {**run_notes, "adapters": ()}
             notes = _notes.setdefault(session, {})
-            call = _current().begin(session, names, inputs, notes, run_notes)
+            call = _current_journal().begin(session, names, inputs, notes, run_notes)
         start = perf_counter_ns()
         result = original(session, *arguments, **keywords)
         end = perf_counter_ns()
         if call:
             with _guard:
-                _current().end(call, lambda: outputs_of(result), began, start, end)
+                _current_journal().end(call, lambda: outputs_of(result), began, start, end)
         return result
 
     setattr(session_type, method, run)
 
 
 def _wrap_options(options: Any) -> None:
-    """A method that is not known here is noted by its name, so that no setting passes unseen."""
-    notes = {method: _keeper(kind) for method, kind in _NOTED_SETTERS.items()}
-    notes["add_external_initializers"] = _keep_weights
-    notes["add_external_initializers_from_files_in_memory"] = _keep_weight_files
-    notes["add_provider_for_devices"] = _keep_devices
+    """Hooks the methods of SessionOptions.
+
+    A call of an unknown method is noted by its name, so that no setting is lost without a warning.
+    """
+    notes = {method: _note_taker(kind) for method, kind in _NOTED_SETTERS.items()}
+    notes["add_external_initializers"] = _note_weights
+    notes["add_external_initializers_from_files_in_memory"] = _note_weight_files
+    notes["add_provider_for_devices"] = _note_devices
     for method in dir(options):
         if callable(getattr(options, method)) and not method.startswith(("_", *_HARMLESS_METHODS)):
-            _after(options, method, notes.get(method) or _not_followed(method))
+            _call_after(options, method, notes.get(method) or _not_followed(method))
 
 
 def _wrap(module: Any) -> None:
@@ -315,20 +327,28 @@ def _wrap(module: Any) -> None:
         session, binding, native = module.InferenceSession, module.IOBinding, module.C
         _wrap_creation(session)
         _wrap_options(native.SessionOptions)
-        _after(session, "_create_inference_session", _keep_creation)
-        _after(session, "run_async", lambda *_, **__: _current().add_missed("run_async"))
-        _after(binding, "bind_input", _keep_pointer)
+        _call_after(session, "_create_inference_session", _note_creation)
+        _call_after(
+            session, "run_async", lambda *_, **__: _current_journal().add_missed("run_async")
+        )
+        _call_after(binding, "bind_input", _note_pointer)
         for method in ("bind_cpu_input", "bind_ortvalue_input"):
-            _after(binding, method, _keeper("inputs"))
+            _call_after(binding, method, _note_taker("inputs"))
         for method in ("bind_output", "bind_ortvalue_output"):
-            _after(binding, method, lambda owner, name, *_, **__: _keeper("outputs")(owner, name))
-        _after(binding, "clear_binding_inputs", lambda owner: _notes_of(owner, "inputs").clear())
-        _after(binding, "clear_binding_outputs", lambda owner: _notes_of(owner, "outputs").clear())
-        _after(native.RunOptions, "add_run_config_entry", _keeper("run_config"))
+            _call_after(
+                binding, method, lambda owner, name, *_, **__: _note_taker("outputs")(owner, name)
+            )
+        _call_after(
+            binding, "clear_binding_inputs", lambda owner: _notes_of(owner, "inputs").clear()
+        )
+        _call_after(
+            binding, "clear_binding_outputs", lambda owner: _notes_of(owner, "outputs").clear()
+        )
+        _call_after(native.RunOptions, "add_run_config_entry", _note_taker("run_config"))
         _wrap_run(session, "run", _plain_request)
         _wrap_run(session, "run_with_ort_values", _ort_values_request)
         _wrap_run(session, "run_with_iobinding", _bound_request)
-        # Older releases lack these, so they come last.
+        # Older releases lack these, and the first failure skips the rest, so they come last.
         _wrap_run(session, "run_with_ortvaluevector", _vector_request)
-        _after(native.RunOptions, "add_active_adapter", _keep_adapter)
-        _after(native.LoraAdapter, "Load", _keep_adapter_file)
+        _call_after(native.RunOptions, "add_active_adapter", _note_adapter)
+        _call_after(native.LoraAdapter, "Load", _note_adapter_file)

@@ -1,6 +1,6 @@
 """Describes a session as the application set it up.
 
-It runs inside the application, in any Python from 3.8, so it uses nothing else of ours.
+This runs inside the application, on any Python from 3.8, so it must not import ortbench_native.
 """
 
 from __future__ import annotations
@@ -24,9 +24,10 @@ _KNOWN_PROPERTIES = {
 
 
 def describe(root: Path, session: Any, notes: dict[str, Any]) -> dict[str, Any]:
-    """`notes` holds what the session cannot be asked for afterwards."""
+    """Returns the session's journal entry. `notes` holds what cannot be read from the session."""
     options, config = session.get_session_options(), dict(notes.get("config", {}))
-    for pool in ("intra", "inter"):  # these matter most, and may have been set before we began
+    # The spinning keys matter most, and may have been set before the recording began.
+    for pool in ("intra", "inter"):
         with suppress(Exception):
             key = f"session.{pool}_op.allow_spinning"
             config[key] = options.get_session_config_entry(key)
@@ -70,14 +71,14 @@ def _store(root: Path, session: Any, folder: str | None, notes: dict[str, Any]) 
 def _not_followed(session: Any, providers: list[str], notes: Mapping[str, Any]) -> Iterator[str]:
     yield from notes.get("not_followed", ())
     options = session.get_session_options()
-    usual = type(options)()
+    defaults = type(options)()
     for name, member in vars(type(options)).items():
         is_unknown = isinstance(member, property) and name not in _KNOWN_PROPERTIES
-        if is_unknown and getattr(options, name) != getattr(usual, name):
+        if is_unknown and getattr(options, name) != getattr(defaults, name):
             yield name
     if getattr(session, "_read_config_from_model", False):
         yield "read_config_from_model"
-    # A replay has the first provider, the CPU, and CUDA behind TensorRT.
+    # A replay uses the first provider and the CPU, and also CUDA if the first is TensorRT.
     followed = {providers[0], "CPUExecutionProvider"}
     if providers[0] == "TensorrtExecutionProvider":
         followed.add("CUDAExecutionProvider")

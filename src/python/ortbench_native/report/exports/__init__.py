@@ -1,1 +1,1 @@
-"""Figures in the formats of services that track them. Each file has `render(*reports)`."""
+"""Exports for services that track benchmarks. Each module has `render(*reports)`."""

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...records import MetricValue, Report
+from ...results.records import MetricValue, Report
 from .figures import figures_of, named_rows
 
 

@@ -2,32 +2,34 @@
 
 from collections.abc import Iterable
 
-from ...analysis.ratios import usual_metric
 from ...core.case import Case, Settings, Workload
 from ...core.keys import plain_path, short_hash
 from ...core.text import printable
-from ...records import MetricValue, Report, Result, asked_settings
+from ...results.records import MetricValue, Report, Result, asked_settings
+from ...stats.ratios import usual_metric
 from ..figures import is_measured, latency_of
 from ..labels import column_title, labels_of
 
-_LONGEST_NAME = 1000  # Bencher takes 1,024 characters
+_MAX_NAME_LENGTH = 1000  # Bencher allows at most 1,024 characters
 
 
 def named_rows(reports: Iterable[Report]) -> dict[str, Result]:
-    """A case that was measured more than once is given by its last row."""
+    """Maps names to measured results. If a case was measured more than once, the last wins."""
     return {_name(row): row for report in reports for row in report.results if is_measured(row)}
 
 
 def _name(result: Result) -> str:
-    """It holds what was asked for, and nothing that was found, such as the runtime's version."""
-    workload, usual = result.workload, labels_of(Case(Workload(model=""), Settings()))
+    """Names a result by what was requested, never by what was found (such as a version)."""
+    workload, defaults = result.workload, labels_of(Case(Workload(model=""), Settings()))
     labels = labels_of(Case(workload, asked_settings(result)))
     words = [plain_path(labels.pop("model"))]
     labels |= {"data": plain_path(workload.data)} if workload.data else {}
     labels |= workload.overrides
-    changed = (f"{column_title(n)}={text}" for n, text in labels.items() if text != usual.get(n))
+    changed = (f"{column_title(n)}={text}" for n, text in labels.items() if text != defaults.get(n))
     name = printable(" ".join(words + sorted(changed)))
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]} {short_hash(name)}"
+    if len(name) <= _MAX_NAME_LENGTH:
+        return name
+    return f"{name[:_MAX_NAME_LENGTH]} {short_hash(name)}"
 
 
 def figures_of(result: Result) -> dict[str, MetricValue]:

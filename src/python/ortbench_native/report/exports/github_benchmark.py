@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import msgspec
 
 from ...core.metrics import is_higher_better
-from ...records import Report, Result
+from ...results.records import Report, Result
 from ..labels import shared_conditions
 from .figures import figures_of, named_rows
 
 
 def _entries(name: str, row: Result) -> Iterator[dict[str, object]]:
-    """A file has one direction, so rates are left out."""
+    """Yields a result's entries. Rates are left out, since smaller must be better for all."""
     for kind, figure in figures_of(row).items():
         if kind == "throughput" or is_higher_better(kind):
             continue

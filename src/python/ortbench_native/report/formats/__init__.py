@@ -1,4 +1,4 @@
-"""One file for each output format, which has `render(*reports) -> bytes`.
+"""The output formats. Each is one module with a function `render(*views) -> bytes`.
 
 The file's name is the format's flag, and the first line of its docstring is the flag's help.
 """
@@ -13,11 +13,16 @@ EXPORTS = ("bencher", "github-benchmark")  # these are in ../exports/, and share
 
 @cache
 def summaries() -> dict[str, str]:
-    """The files are read and not imported, so that `--help` stays quick."""
+    """Maps each format's name to its help text.
+
+    The files are read rather than imported, so that `--help` stays quick.
+    """
     files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
     return {file.stem: file.read_text("utf-8").partition("\n")[0].strip('".') for file in files}
 
 
-def render(name: str, *reports: Any) -> bytes:
-    module = f"..exports.{name.replace('-', '_')}" if name in EXPORTS else f".{name}"
-    return bytes(import_module(module, __name__).render(*reports))
+def render(name: str, *views: Any) -> bytes:
+    if name in EXPORTS:
+        export = import_module(f"..exports.{name.replace('-', '_')}", __name__)
+        return bytes(export.render(*(view.report for view in views)))
+    return bytes(import_module(f".{name}", __name__).render(*views))

@@ -11,43 +11,29 @@ from msgspec.structs import asdict
 from ...core.case import Settings
 from ...core.metrics import METRICS
 from ...core.text import printable, shape_text
-from ...records import Comparison, Report, Result
+from ...results.records import SUITE_FIGURES, Comparison, Latency, Report, Result, suite_figures
 from ..figures import is_measured, latency_of
 from ..labels import setting_text
-from ..views import view_of
+from ..views import View
 
 _FIGURES = (
     "median_precision", "per_item_ns", "throughput_per_s", "items_per_s", "cpu_cores",
     "peak_memory_bytes", "load_ns", "first_run_ns", "stop_reason",
 )  # fmt: skip
-# Columns are only ever added, at the end. A setting or a metric that is not listed comes last.
-_COLUMNS = (
-    "id", "model", "status", "error", "engine", "runtime", "threads", "cores", "batch", "inputs",
-    "data_sets", "verified", "runs", "min_ns", "mean_ns", "stddev_ns", "p50_ns", "p90_ns",
-    "p95_ns", "p99_ns", "p999_ns", "max_ns", *_FIGURES, "unsupported_percentiles", "warnings",
-    "inter_threads", "execution_mode", "optimization", "arena", "memory_pattern", "spinning",
-    "denormals", "affinity", "config", "custom_ops", "streams", "rate",
-    "baseline", "ratio", "ratio_low", "ratio_high", "verdict", "method",
-    "outputs_agreement", "max_abs_error", "cosine",
-    "provider", "provider_options", "tensors", "cpu_nodes",
-    "conv_table", "conv_row", "conv_count", "layout", "gflops_per_s", "flops_per_byte",
-    "reuse_outputs", "precision", "optimizer", "saved_optimized", "host", "hottest_celsius",
-    "run_config", "free_dims", "free_denotations", "key", "tags", "cpu_ns", "enqueue_ns",
-    "metric", "phase", "prompt", "tokens", "depth", "cache", "cache_bytes", "top_token_share",
-    "ttft_ns", "encoder_ns", "decode_step_ns", "decode_step_p50_ns", "decode_step_p99_ns",
-    "prefill_tokens_per_s", "decode_tokens_per_s", "real_time_factor", "streams_per_core",
-    "pool", "guessed", "replacements", "max_rate_per_s", "keeps_bound", "date", "label", "commit",
-    "graph", "flush_l2", "gpu", "h2d_ns", "compute_ns", "d2h_ns", "gpu_memory_bytes", "energy_j",
-    "energy_per_token_j", "new_shape_ns", "loss_name", "loss", "loss_low", "loss_high",
+_IDENTITY = ("id", "key", "model", "status", "error", "date", "label", "commit", "host", "tags")
+_INPUTS = ("batch", "inputs", "guessed", "data_sets", "replacements", "phase")
+_GENERATION = ("prompt", "tokens", "depth", "cache_bytes", "top_token_share")
+_CHECKS = ("verified", "keeps_bound", "cpu_nodes", "gpu", "hottest_celsius", "warnings")
+_VERDICT = (
+    "baseline", "metric", "ratio", "ratio_low", "ratio_high", "verdict", "method",
+    "outputs_agreement", "max_abs_error", "cosine", "loss_name", "loss", "loss_low", "loss_high",
 )  # fmt: skip
-# These fields lie within records that a result may lack.
-_NESTED = {
+# Columns that come from a result's optional sub-records, with the path of each attribute.
+_NESTED_COLUMNS = {
     "hottest_celsius": "conditions.hottest_celsius",
     "gpu": "gpu.name",
     "cpu_nodes": "provider.cpu_nodes",
     "phase": "decoder_call.phase",
-    **{f"conv_{name}": f"workload.conv.{name}" for name in ("table", "row", "count")},
-    **{name: f"workload.transformer.{name}" for name in ("precision", "optimizer")},
 }
 
 
@@ -76,7 +62,8 @@ def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> d
         "replacements": result.workload.replacements,
         "warnings": " ".join(notice.code for notice in result.warnings),
     }
-    for name, path in _NESTED.items():
+    row |= suite_figures(result)
+    for name, path in _NESTED_COLUMNS.items():
         with suppress(AttributeError):
             row[name] = attrgetter(path)(result)
     if is_measured(result):
@@ -84,11 +71,11 @@ def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> d
         row |= {f"{name}_ns": value for name, value in asdict(latency_of(result)).items()}
         row |= {name: getattr(result, name) for name in _FIGURES}
         row["unsupported_percentiles"] = " ".join(result.unsupported_percentiles)
-        row |= asdict(result.conv) if result.conv else {}
     if generation := result.generation:
         names = "prompt", "tokens", "depth", "cache", "cache_bytes"
         row |= {name: getattr(generation, name) for name in names}
-    # The plain columns hold the last verdict. Where there are several, each has columns too.
+    # The unprefixed columns hold the last comparison. If there are several, each also gets its own
+    # columns, prefixed with its metric.
     for comparison in comparisons:
         names = "baseline", "ratio", "verdict", "method", "metric"
         row |= {name: getattr(comparison, name) for name in names}
@@ -117,9 +104,21 @@ def safe_cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def table_of(reports: Sequence[Report]) -> tuple[Sequence[str], list[dict[str, object]]]:
-    """A view's own rows are used only if all the reports have the same columns."""
-    views = list(map(view_of, reports))
+def _columns() -> list[str]:
+    """Returns the standard columns, which are written even if they are empty."""
+    latencies = (f"{name}_ns" for name in Latency.__struct_fields__)
+    figures = ["runs", *latencies, *_FIGURES, "new_shape_ns", "unsupported_percentiles"]
+    figures += (metric.name for metric in METRICS)
+    asked = [*Settings.__struct_fields__, *_INPUTS, *_GENERATION]
+    return [*_IDENTITY, *figures, *_VERDICT, *asked, *_CHECKS, *SUITE_FIGURES]
+
+
+def table_of(views: Sequence[View]) -> tuple[Sequence[str], list[dict[str, object]]]:
+    """Returns the columns and the rows for these views.
+
+    Views' custom rows are used only if all the views have the same custom columns. Otherwise there
+    is one row per case.
+    """
     if (columns := views[0].csv_columns) and all(view.csv_columns == columns for view in views):
         rows = [row for view in views for row in view.csv_rows()]
     else:
@@ -128,13 +127,12 @@ def table_of(reports: Sequence[Report]) -> tuple[Sequence[str], list[dict[str, o
             for view in views
             for result in view.results
         ]
-        known = [*_COLUMNS, *Settings.__struct_fields__, *(metric.name for metric in METRICS)]
-        columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
+        columns = list(dict.fromkeys([*_columns(), *(name for row in rows for name in row)]))
     return columns, rows
 
 
-def render(*reports: Report) -> bytes:
-    (columns, rows), buffer = table_of(reports), io.StringIO()
+def render(*views: View) -> bytes:
+    (columns, rows), buffer = table_of(views), io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(safe_cell, columns))
     writer.writerows([safe_cell(row.get(name)) for name in columns] for row in rows)

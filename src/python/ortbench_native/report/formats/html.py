@@ -5,23 +5,22 @@ import gzip
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import msgspec
 
-from ...core.errors import BenchmarkError
+from ... import _core
 from ...core.text import printable
-from ...records import Report, machines_of
+from ...results.records import machines_of
 from ..document import Histogram, Line, Part
 from ..figures import few_runs_note
-from ..fitting import pieces
+from ..fitting import split_table
 from ..html import facts, latency_charts, ratio_charts, scaling_charts
 from ..html.plotting import Panel
 from ..labels import shared_conditions
-from ..views import View, view_of
+from ..views import View
 
 _FOLDER = Path(__file__).parents[1] / "html"
 _TABLE_CHARACTERS = 145  # what fits in a window of 1,300 pixels, in a wide font
@@ -41,28 +40,34 @@ def _panels(view: View, is_sweep: bool) -> Iterator[Panel]:
     )
 
 
-def _laid_out(panels: list[Panel]) -> list[tuple[Panel, bool]]:
-    """Says of each panel whether it takes the whole width. Single charts are placed in pairs."""
+def _with_full_width_flags(panels: list[Panel]) -> list[tuple[Panel, bool]]:
+    """Pairs each panel with whether it takes the page's full width.
+
+    Consecutive panels with one chart each are placed two to a row. If their number is odd, the
+    first takes the full width.
+    """
     placed = []
-    for is_lone, members in itertools.groupby(panels, lambda panel: len(panel.charts) == 1):
+    for has_one_chart, members in itertools.groupby(panels, lambda panel: len(panel.charts) == 1):
         run = list(members)
-        placed += [
-            (each, not is_lone or (n == 0 and len(run) % 2 == 1)) for n, each in enumerate(run)
-        ]
+        for index, each in enumerate(run):
+            is_unpaired = index == 0 and len(run) % 2 == 1
+            placed.append((each, not has_one_chart or is_unpaired))
     return placed
 
 
-def _is_said(part: Part, header: tuple[str, str]) -> bool:
-    """The page has a header and a distribution chart of its own."""
+def _is_redundant(part: Part, header: tuple[str, str]) -> bool:
+    """Whether the page already shows this part, in its header or as the distribution chart."""
     is_in_header = isinstance(part, Line) and any(text.endswith(part.text) for text in header)
     return is_in_header or isinstance(part, Histogram)
 
 
-def _section(report: Report) -> dict[str, Any]:
-    view, results = view_of(report), report.results
+def _section(view: View) -> dict[str, Any]:
+    report, results = view.report, view.results
     # The table of every case already holds all that a plain sweep's table does.
     is_sweep = type(view) is View and len(results) > 1
-    headline, conditions = header = view.headline(), shared_conditions(results) if results else ""
+    headline = view.headline()
+    conditions = shared_conditions(results) if results else ""
+    header = headline, conditions
     notes = few_runs_note(results, "p50", "p90", "p99")
     return {
         "kind": view.kind,
@@ -70,8 +75,8 @@ def _section(report: Report) -> dict[str, Any]:
         "conditions": conditions,
         "shapes": list(view.shapes()),
         "advice": [*view.gate_lines(), *view.advice()],
-        "panels": _laid_out(list(_panels(view, is_sweep))),
-        "details": [] if is_sweep else [p for p in view.details() if not _is_said(p, header)],
+        "panels": _with_full_width_flags(list(_panels(view, is_sweep))),
+        "details": [] if is_sweep else [p for p in view.details() if not _is_redundant(p, header)],
         "cases": [facts.cases_table(results), *notes] if results else [],
         "warnings": [
             line.text.removeprefix("warning: ")
@@ -85,18 +90,17 @@ def _section(report: Report) -> dict[str, Any]:
 
 
 def _packed(content: bytes) -> str:
-    """Packing halves the page's size, and keeps a user's name from ending a script."""
+    """Compresses with gzip and encodes in base64.
+
+    This halves the page's size, and keeps a user-supplied name from closing the <script> element.
+    """
     return base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
 
 
 @cache
 def _plotly() -> str:
-    """Reads the script from Plotly's package, which would be slow to import."""
-    spec = find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise BenchmarkError("--html needs Plotly; run 'pip install plotly'")
-    script = Path(spec.origin).with_name("package_data") / "plotly.min.js"
-    return _packed(script.read_bytes())
+    """Returns Plotly's script, packed. The build installs it beside the extension module."""
+    return _packed(Path(_core.__file__).with_name("plotly.min.js").read_bytes())
 
 
 def _template(name: str) -> jinja2.Template:
@@ -110,19 +114,19 @@ def _template(name: str) -> jinja2.Template:
     environment.filters |= {
         "packed": lambda figures: _packed(msgspec.json.encode(figures)),
         "text": printable,
-        "pieces": lambda table: pieces(table, _TABLE_CHARACTERS),
+        "pieces": lambda table: split_table(table, _TABLE_CHARACTERS),
         "kind": lambda part: type(part).__name__,
     }
     return environment.get_template(f"{name}.html.j2")
 
 
 def fragment(parts: Sequence[Part]) -> str:
-    """For a notebook's cell."""
+    """Renders the parts as an HTML fragment for a notebook cell."""
     return _template("notebook").render(parts=parts)
 
 
-def render(*reports: Report) -> bytes:
+def render(*views: View) -> bytes:
     assets = {name: (_FOLDER / f"page.{name}").read_text("utf-8") for name in ("css", "js")}
     page = _template("page")
-    text = page.render(sections=list(map(_section, reports)), plotly=_plotly(), **assets)
+    text = page.render(sections=list(map(_section, views)), plotly=_plotly(), **assets)
     return text.encode(errors="backslashreplace")

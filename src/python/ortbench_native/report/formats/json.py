@@ -1,8 +1,8 @@
 """The result file, from which every other view can be made."""
 
-from ...records import Report
-from ...store.result_file import to_json
+from ...results.result_file import to_json
+from ..views import View
 
 
-def render(*reports: Report) -> bytes:
-    return to_json(*reports)
+def render(view: View) -> bytes:
+    return to_json(view.report)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 from ...core.text import printable
-from ...records import Report, machines_of
+from ...results.records import machines_of
 from ..document import Code, Line, Pairs, Part, Table
 from ..labels import machine_text
-from ..views import view_of
+from ..views import View
 
-# An underscore inside a word starts nothing, and a backslash before it would only be noise.
+# An underscore inside a word does not start emphasis, so it is not escaped.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;", "#": "&#35;"})
 
@@ -39,12 +39,11 @@ def _rendered(part: Part) -> str:
     return ""
 
 
-def _parts(report: Report) -> list[Part]:
-    footers = [Line(machine_text(machine), "note") for machine in machines_of(report)]
-    view = view_of(report)
+def _parts(view: View) -> list[Part]:
+    footers = [Line(machine_text(machine), "note") for machine in machines_of(view.report)]
     return [*view.gate_lines(), *view.answer(), *view.problems(), *footers]
 
 
-def render(*reports: Report) -> bytes:
-    blocks = (_rendered(part) for report in reports for part in _parts(report))
+def render(*views: View) -> bytes:
+    blocks = (_rendered(part) for view in views for part in _parts(view))
     return ("\n\n".join(filter(None, blocks)) + "\n").encode()

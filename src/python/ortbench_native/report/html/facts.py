@@ -1,9 +1,9 @@
-"""The page's own tables: every case, and the machines."""
+"""The tables that only the HTML page has: every case, and each machine's details."""
 
 from collections.abc import Sequence
 
 from ...core.text import listing, size
-from ...records import Environment, Result
+from ...results.records import Environment, Result
 from ..document import Pairs, Table
 from ..figures import figure_cells, is_measured, metric_cells, precision_of, rate_titles
 from ..labels import commit_text, labelled_table, runtime_text, varying
@@ -21,12 +21,12 @@ def cases_table(results: Sequence[Result]) -> Table:
 def _case_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:
     if not is_measured(result):
         return {"status": "failed"}
-    heat = result.conditions and result.conditions.hottest_celsius
+    celsius = result.conditions and result.conditions.hottest_celsius
     codes = [notice.code for notice in result.warnings]
     return {
         **figure_cells(result, *titles),
         **metric_cells(result, every=True),
-        "hottest": f"{heat:.0f} °C" if heat else "",
+        "hottest": f"{celsius:.0f} °C" if celsius else "",
         "status": ", ".join(["verified", *codes] if result.verified else codes),
     }
 
@@ -34,7 +34,7 @@ def _case_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:
 def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
     quota, load = machine.cgroup_quota_cores, machine.load_average
     speeds = sorted({khz // 1000 for khz in machine.top_frequencies_khz.values()})
-    own = [each for each in results if each.environment is None or each.host == machine.host]
+    on_machine = [each for each in results if each.environment is None or each.host == machine.host]
     facts = {
         "Host": machine.host + (f" ({machine.target})" if machine.target else ""),
         "CPU": f"{machine.cpu}, {machine.architecture}{', emulated' if machine.emulated else ''}",
@@ -45,7 +45,7 @@ def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
         "Memory": size(machine.memory_bytes),
         "System": machine.os,
         "Load average": "" if load is None else f"{load:g}, at the start",
-        "Runtime": listing(sorted({runtime_text(each) for each in own if each.runtime})),
+        "Runtime": listing(sorted({runtime_text(each) for each in on_machine if each.runtime})),
         "Versions": listing((f"{name} {each}" for name, each in machine.versions.items()), 20),
         "Date": machine.date,
         "Label": machine.label,

@@ -1,17 +1,18 @@
-"""Each case's distribution and its course over time, and all cases side by side."""
+"""Charts of each case's latency distribution and timeline, and of all cases side by side."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from ...analysis.distribution import bin_width
 from ...core.text import duration
-from ...records import Process, Result
+from ...results.records import Process, Result
+from ...stats.distribution import bin_width
 from ..figures import is_measured, latency_of
 from . import plotting as p
 from .plotting import Chart, Json, Panel, Unit
 
-_MOST_CASES = 1500  # beyond which the page would be too large to share
-_MOST_POINTS = 120_000
-_OVERLAID = 4
+_MAX_CASES = 1500  # more would make the page too large to share
+_MAX_POINTS = 120_000
+_MAX_OVERLAID_CASES = 4
 _BINS = 40
 
 
@@ -20,12 +21,12 @@ def _measured(results: Sequence[Result], names: Sequence[str]) -> list[tuple[str
 
 
 def panels(results: Sequence[Result], names: Sequence[str], opened: str = "") -> Iterator[Panel]:
-    """`opened` is the id of the case to show first."""
-    cases = _measured(results, names)[:_MOST_CASES]
+    """Yields the distribution and timeline charts. `opened` is the id of the case shown first."""
+    cases = _measured(results, names)[:_MAX_CASES]
     if not cases:
         return
     points = sum(len(e.timeline) + len(e.warmup_timeline) for _, r in cases for e in r.processes)
-    stride = -(-points // _MOST_POINTS) or 1
+    stride = math.ceil(points / _MAX_POINTS) or 1
     over_time = Chart(
         "Latency over time",
         "Each point is the median of a block of runs, and each line a process. Warm-up is hollow, "
@@ -36,7 +37,7 @@ def panels(results: Sequence[Result], names: Sequence[str], opened: str = "") ->
     names = [name for name, _ in cases]
     first = next((n for n, (_, result) in enumerate(cases) if result.id == opened), 0)
     medians = [latency_of(result).p50 for _, result in cases]
-    if len(cases) <= _OVERLAID and max(medians) < 3 * min(medians):
+    if len(cases) <= _MAX_OVERLAID_CASES and max(medians) < 3 * min(medians):
         yield Panel([Chart("Latency distribution", note, [_distribution(cases)])])
         yield Panel([over_time], names, "Case", first)
     else:
@@ -76,15 +77,17 @@ def _distribution(cases: Sequence[tuple[str, Result]]) -> Json:
     for index, (name, result) in enumerate(cases):
         shares = [0.0] * ((high - low) // width + 1)
         for value, count in result.histogram:
-            if (place := max(value - low, 0) // width) < len(shares):
-                shares[place] += 100 * count / result.runs
+            if (bin_index := max(value - low, 0) // width) < len(shares):
+                shares[bin_index] += 100 * count / result.runs
         trace: Json = {"x0": (low + width / 2) / unit.ns, "dx": width / unit.ns}
         trace |= {"name": p.label(name), "y": [float(f"{share:.3g}") for share in shares]}
         trace["hovertemplate"] = f"%{{y}}% of runs near %{{x:.4~r}} {unit.name}<extra></extra>"
         if len(cases) == 1:
             trace |= {"type": "bar", "marker": {"color": p.colour(0)}}
-            known = (n for n in ("p50", "p99") if n not in result.unsupported_percentiles)
-            marks = [_mark(n, at, unit) for n in known if (at := getattr(latencies[0], n)) <= high]
+            for percentile in ("p50", "p99"):
+                ns = getattr(latencies[0], percentile)
+                if percentile not in result.unsupported_percentiles and ns <= high:
+                    marks.append(_mark(percentile, ns, unit))
         else:
             trace |= {"mode": "lines", "line": p.style(index)["line"] | {"shape": "hvh"}}
         traces.append(trace)
@@ -109,7 +112,8 @@ def _timeline(result: Result, stride: int) -> Json:
 
     warm_up = points(result.processes, "warmup_timeline") | {"name": "warm-up", "mode": "markers"}
     traces = [warm_up | {"marker": {"symbol": "circle-open", "color": "@muted", "size": 6}}]
-    # Processes share two traces, with gaps between them, because that makes the page smaller.
+    # Odd and even processes each share one trace, which keeps the page small. A None between two
+    # processes breaks the line.
     for parity in range(min(2, len(result.processes))):
         timed: Json = {"x": [], "y": [], "mode": "lines+markers", **p.style(parity)}
         timed["marker"]["size"], timed["line"] = 5, {"color": p.colour(parity), "width": 1}

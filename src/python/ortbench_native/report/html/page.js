@@ -9,27 +9,31 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 function sortKey(text) {
   const match = QUANTITY.exec(text);
   if (!match) return text;
-  return Number(match[1].replaceAll(",", "")) * (Object.hasOwn(UNITS, match[2]) ? UNITS[match[2]] : 1);
+  const scale = Object.hasOwn(UNITS, match[2]) ? UNITS[match[2]] : 1;
+  return Number(match[1].replaceAll(",", "")) * scale;
 }
 
 // A wide table is shown in pieces, which have the same rows and are sorted and filtered together.
-function piecesAround(element) {
+function tablePieces(element) {
   return [...element.closest(".table").querySelectorAll("table")];
 }
 
 function sortBy(header) {
-  const pieces = piecesAround(header);
+  const pieces = tablePieces(header);
   const direction = header.ariaSort === "ascending" ? -1 : 1;
   for (const piece of pieces) {
     for (const each of piece.tHead.rows[0].cells) each.removeAttribute("aria-sort");
   }
   header.ariaSort = direction > 0 ? "ascending" : "descending";
-  const keyed = [...header.closest("table").tBodies[0].rows].map((row, place) => ({
-    place,
+  const keyed = [...header.closest("table").tBodies[0].rows].map((row, index) => ({
+    index,
     key: sortKey(row.cells[header.cellIndex]?.textContent ?? ""),
   }));
-  // Numbers, then words, then blanks, whichever way it runs.
-  const rank = (key) => (typeof key === "number" ? 0 : key === "" || key === "-" ? 2 : 1);
+  // Numbers come first, then text, then blank cells, in both sort directions.
+  const rank = (key) => {
+    if (typeof key === "number") return 0;
+    return key === "" || key === "-" ? 2 : 1;
+  };
   keyed.sort(
     (a, b) =>
       rank(a.key) - rank(b.key) ||
@@ -38,16 +42,18 @@ function sortBy(header) {
   for (const piece of pieces) {
     const rows = [...piece.tBodies[0].rows];
     const sorted = document.createElement("tbody");
-    for (const { place } of keyed) sorted.append(rows[place]);
+    for (const { index } of keyed) sorted.append(rows[index]);
     piece.tBodies[0].replaceWith(sorted);
   }
 }
 
-// A row must hold every word. `column=value` asks for that whole word in that column.
+// Shows only the rows that contain every word of the filter. A word of the form `column=value`
+// matches only if `value` is a whole word in that column.
 function filterBy(input) {
-  const pieces = piecesAround(input).map((piece) => [...piece.rows]);
-  const [header, ...rows] = pieces[0].map((_, place) => pieces.map((piece) => piece[place]));
-  const textsOf = (row) => row.flatMap((part) => [...part.cells].map((cell) => cell.textContent.toLowerCase()));
+  const pieces = tablePieces(input).map((piece) => [...piece.rows]);
+  const [header, ...rows] = pieces[0].map((_, index) => pieces.map((piece) => piece[index]));
+  const textsOf = (row) =>
+    row.flatMap((part) => [...part.cells].map((cell) => cell.textContent.toLowerCase()));
   const titles = textsOf(header);
   const tests = input.value.toLowerCase().split(/\s+/).map((word) => {
     const column = titles.findIndex((title) => word.startsWith(`${title}=`));
@@ -75,22 +81,28 @@ const CONFIG = {
 const figuresOf = new WeakMap();
 const plotlyLoaded = loadPlotly();
 
-function inTheme(value) {
+function withThemeColours(value) {
   const theme = getComputedStyle(document.documentElement);
   const isColour = (key) => /color$/.test(key);
   const resolve = (item) =>
     Array.isArray(item) ? item.map(resolve) : theme.getPropertyValue(`--${item.slice(1)}`).trim();
-  // Only colours are looked up: a user's name may start with an @ too.
+  // Only colour keys are resolved, because a user-supplied name may also start with an @.
   return JSON.parse(JSON.stringify(value), (key, item) => (isColour(key) ? resolve(item) : item));
 }
 
 function withDefaults({ data, layout }) {
-  const axis = { gridcolor: "@grid", linecolor: "@muted", zeroline: false, exponentformat: "none", separatethousands: true };
+  const axis = {
+    gridcolor: "@grid",
+    linecolor: "@muted",
+    zeroline: false,
+    exponentformat: "none",
+    separatethousands: true,
+  };
   const hasLegend = layout.showlegend ?? data.length > 1;
   return {
     data,
     layout: {
-      // Wide enough for ordinary ticks, so that the chart's width is known before they are chosen.
+      // The margins fit ordinary tick labels, so the plot's width is known before ticks are chosen.
       margin: { l: layout.yaxis.visible === false ? 16 : 56, r: 22, t: hasLegend ? 8 : 22, b: 44 },
       font: { color: "@text", family: "system-ui, sans-serif", size: 12 },
       paper_bgcolor: "@page",
@@ -101,7 +113,8 @@ function withDefaults({ data, layout }) {
       // On a touch screen, dragging must scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       ...layout,
-      // An axis that made room at its own ends would get other ticks, and be redrawn in a loop.
+      // Each axis may widen only the margin that holds its labels. Widening the margins at its ends
+      // would change its length and so its ticks, and the chart would be redrawn in a loop.
       xaxis: { ...axis, automargin: "bottom", ...layout.xaxis },
       yaxis: { ...axis, automargin: "left", ...layout.yaxis },
     },
@@ -110,15 +123,17 @@ function withDefaults({ data, layout }) {
 
 function unpacked(script) {
   const text = script.textContent;
-  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (each) => each.charCodeAt(0));
+  const bytes =
+    Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (each) => each.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip")));
 }
 
 async function loadPlotly() {
-  // It takes a second to start, so the answer and the tables go first.
+  // Plotly takes a second to start, so the headline and the tables are displayed first.
   await new Promise((loaded) => addEventListener("load", () => setTimeout(loaded)));
   const textContent = await unpacked(document.getElementById("plotly")).text();
-  // Plotly makes an Error as it starts. For its stack, V8 would parse all of Plotly three more times.
+  // Plotly creates an Error as it starts. To capture its stack trace, V8 would parse all of Plotly
+  // three more times, so stack traces are switched off meanwhile.
   const { stackTraceLimit } = Error;
   delete Error.stackTraceLimit;
   document.head.append(Object.assign(document.createElement("script"), { textContent }));
@@ -126,9 +141,12 @@ async function loadPlotly() {
 }
 
 async function draw(element) {
-  if (!figuresOf.has(element)) figuresOf.set(element, await unpacked(element.querySelector("script")).json());
+  if (!figuresOf.has(element)) {
+    figuresOf.set(element, await unpacked(element.querySelector("script")).json());
+  }
   const chooser = element.closest(".panel").querySelector("select");
-  const { data, layout } = inTheme(withDefaults(figuresOf.get(element)[chooser?.selectedIndex ?? 0]));
+  const figure = figuresOf.get(element)[chooser?.selectedIndex ?? 0];
+  const { data, layout } = withThemeColours(withDefaults(figure));
   const chosen = element.querySelector(".chosen");
   if (chosen) chosen.textContent = chooser.value;
   const chart = element.querySelector(".chart");
@@ -141,7 +159,8 @@ async function drawAll(root) {
   for (const element of root.querySelectorAll("figure")) {
     await draw(element);
     performance.mark("drawn", { detail: element.offsetTop });
-    await new Promise((next) => setTimeout(next)); // so that the page shows and responds meanwhile
+    // Yield to the browser, so that the page is painted and stays responsive between charts.
+    await new Promise((next) => setTimeout(next));
   }
   document.body.dataset.ready = "true";
 }

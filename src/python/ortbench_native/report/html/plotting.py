@@ -1,4 +1,4 @@
-"""What the charts share. A figure is Plotly's JSON, with `@name` for a colour of the theme."""
+"""Helpers for the charts. A figure is Plotly's JSON, in which `@name` is a theme colour."""
 
 import html
 import textwrap
@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 COLOURS = 7
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "solid")
-_LABEL_CHARACTERS = 48  # what a phone's screen holds
+_LABEL_CHARACTERS = 48  # the width that fits on a phone's screen
 _ROW_PIXELS = 40
 
 
@@ -23,12 +23,12 @@ class Chart(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """Charts with one chooser, if there is anything to choose."""
+    """Charts that share one drop-down list, which is shown only if there are several choices."""
 
     charts: Sequence[Chart]
     choices: Sequence[str] = ()
     chooser: str = "Show"
-    first: int = 0  # the choice that it opens on
+    first: int = 0  # the index of the choice that is selected at first
 
 
 class Unit(NamedTuple):
@@ -45,12 +45,12 @@ def unit_for(nanoseconds: float) -> Unit:
 
 
 def plain(text: str) -> str:
-    """Plotly reads tags in any text, and would make a link of one."""
+    """Escapes text for Plotly, which interprets HTML tags and would turn <a> into a link."""
     return html.escape(text, quote=False)
 
 
 def label(text: str) -> str:
-    """A long one is wrapped and never cut, since its end may be what tells it apart."""
+    """Escapes and wraps a label. It is never truncated, since labels may differ only at the end."""
     return "<br>".join(map(plain, _lines_of(text)))
 
 
@@ -63,7 +63,7 @@ def colour(index: int) -> str:
 
 
 def style(index: int) -> Json:
-    """Series differ in symbol and dash too, for readers who cannot tell colours apart."""
+    """Returns a series' style. Symbols and dashes vary too, for colour-blind readers."""
     return {
         "marker": {"color": colour(index), "symbol": _SYMBOLS[index % COLOURS], "size": 8},
         "line": {"color": colour(index), "dash": _DASHES[index % COLOURS], "width": 2},
@@ -75,7 +75,7 @@ def hovering(texts: Iterable[str]) -> Json:
 
 
 def axis(title: str, values: Iterable[float] = (), **more: object) -> Json:
-    """An axis starts at zero, unless the values span so much that it must be logarithmic."""
+    """Returns an axis that starts at zero, or a logarithmic one if the values span over 30×."""
     positive = [value for value in values if value > 0]
     if positive and max(positive) > 30 * min(positive):
         return log_axis(title) | more
@@ -102,7 +102,10 @@ def rows_figure(
     shapes: Sequence[Json] = (),
     **layout: object,
 ) -> Json:
-    """The row numbered n lies at y = n. Its label stands above it, so a phone has room for both."""
+    """Returns a figure with one labelled row per item, with row n at y = n.
+
+    Each label is placed above its row rather than beside it, so that both fit on a phone.
+    """
     lines = max((len(_lines_of(text)) for text in labels), default=1)
     notes = [
         {"text": label(text), "x": 0, "xref": "paper", "xanchor": "left", "y": row - 0.44}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.metrics import is_higher_better
-from ...records import Comparison, Report
+from ...results.records import Comparison, Report
 from ..sections.compare import interval_text, metric_words, pair_names
 from . import plotting as p
 from .plotting import Chart, Json, Panel

@@ -1,9 +1,9 @@
-"""How a sweep scales over threads, batch size and each named length."""
+"""Charts of how a sweep scales with threads, batch size and each named dimension."""
 
 from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, figure
-from ...records import Result
+from ...results.records import Result
 from ..figures import latency_of, precision_of
 from ..labels import case_names, column_title, labels_of, varying
 from . import plotting as p
@@ -13,14 +13,17 @@ Series = tuple[str, list[tuple[int, Result]]]
 
 
 def _size(result: Result, label: str) -> int | None:
-    if label in ("threads", "batch"):
-        return result.threads if label == "threads" else result.workload.batch
+    if label == "threads":
+        return result.threads
+    if label == "batch":
+        return result.workload.batch
     return result.workload.dims.get(column_title(label))
 
 
 def _series(results: Sequence[Result], names: Sequence[str], label: str) -> list[Series]:
-    """A series holds the results that differ only in this label."""
-    others, lines = [name for name in names if name != label], dict[tuple[object, ...], Series]()
+    """Groups results that differ only in `label`, and keeps the groups with several sizes."""
+    others = [name for name in names if name != label]
+    lines: dict[tuple[object, ...], Series] = {}
     for name, result in zip(case_names(results, others), results, strict=True):
         if (size := _size(result, label)) is not None:
             labels = labels_of(result)
@@ -45,12 +48,12 @@ def panels(measured: Sequence[Result]) -> Iterator[Panel]:
             yield Panel(charts, titles, "Series")
 
 
-def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
+def _lines(series: Sequence[Series], label: str, as_throughput: bool) -> Json:
     unit = p.unit_for(max(latency_of(each).p50 for _, line in series for _, each in line))
     traces: list[Json] = []
     for index, (name, points) in enumerate(series):
         rows = [(size, each, latency_of(each).p50) for size, each in points]
-        y = [each.items_per_s or 0 if per_item else unit.of(ns) for _, each, ns in rows]
+        y = [(each.items_per_s or 0) if as_throughput else unit.of(ns) for _, each, ns in rows]
         texts = (
             f"{name}\n{column_title(label)} {size}: {duration(ns)}, "
             f"{figure(each.items_per_s or 0)} items/s"
@@ -58,12 +61,13 @@ def _lines(series: Sequence[Series], label: str, per_item: bool) -> Json:
         )
         trace: Json = {"x": [size for size, *_ in rows], "y": y, "name": p.label(name)}
         trace |= {"mode": "lines+markers", **p.style(index), **p.hovering(texts)}
-        if not per_item:
+        if not as_throughput:
             errors = [unit.of(ns * (precision_of(each) or 0)) for _, each, ns in rows]
             trace["error_y"] = {"array": errors, "color": p.colour(index), "thickness": 1}
         traces.append(trace)
     sizes = sorted({size for _, points in series for size, _ in points})
     x = p.axis(column_title(label), sizes, rangemode="normal")
-    x |= {"tickvals": sizes} if len(sizes) <= 12 else {}
-    title = "throughput (items/s)" if per_item else f"median latency ({unit.name})"
+    if len(sizes) <= 12:
+        x["tickvals"] = sizes
+    title = "throughput (items/s)" if as_throughput else f"median latency ({unit.name})"
     return p.figure_of(traces, x, p.axis(title, p.along(traces, "y")))

@@ -1,1 +1,1 @@
-"""The parts that every format shows. A kind's view is found by name, as `tune.TuneView` is."""
+"""The parts of views that several studies share."""

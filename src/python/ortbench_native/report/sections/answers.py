@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ...core.text import figure, listing, plural
-from ...records import Agreement, Comparison, Loss, OutputAgreement
+from ...results.records import Agreement, Comparison, Loss, OutputAgreement
 from ..document import Line, Part, table_of
 
-_MOST_OUTPUTS, _WORST_SHOWN = 12, 3
+_MAX_OUTPUTS = 12
+_WORST_SAMPLES_SHOWN = 3
 _CHANGED_ITEMS = {"top1": "predictions", "boxes": "boxes", "equal": "values"}
 _STATUSES = {
     "random": "random by design",
@@ -18,7 +19,7 @@ _STATUSES = {
 
 
 def cosine_text(cosine: float) -> str:
-    """Rounds down, so that it is never shown as 1 unless it is."""
+    """Formats a cosine, rounded down so that a value below 1 is never shown as 1."""
     return f"{math.floor(cosine * 1e5) / 1e5:.5f}"
 
 
@@ -27,7 +28,7 @@ def _share_text(share: float | None) -> str:
 
 
 def _percent(share: float) -> str:
-    """A small one keeps two digits, so that it is never shown as 0 unless it is."""
+    """Formats a share in percent. Small values keep two significant digits, so none shows as 0."""
     if not share:
         return "0"
     decimals = max(1, 1 - math.floor(math.log10(abs(100 * share))))
@@ -50,7 +51,7 @@ def _ends_text(loss: Loss) -> str:
 
 
 def loss_text(loss: Loss) -> str:
-    """In the words of the model's task."""
+    """Describes a loss in terms of the model's task, such as the share of predictions changed."""
     amount = amount_text(loss.value, loss.name)
     ends = f" ({_ends_text(loss)})" if loss.interval else ""
     if loss.scores:
@@ -81,7 +82,7 @@ def _status_text(found: Agreement | OutputAgreement) -> str:
 
 
 def agreement_text(outputs: Agreement | None) -> str:
-    """For a cell of a table."""
+    """Summarises how well the outputs agree, briefly enough for a table cell."""
     if outputs is None:
         return "not compared"
     text = _status_text(outputs)
@@ -95,7 +96,7 @@ def agreement_text(outputs: Agreement | None) -> str:
 
 
 def answers_text(outputs: Agreement) -> str:
-    """What became of the answers, as a clause of its own."""
+    """Describes how the answers differ from the baseline's, as a clause that can stand alone."""
     loss = outputs.loss
     if outputs.status == "identical":
         return "identical answers"
@@ -121,7 +122,7 @@ def answers_text(outputs: Agreement) -> str:
 
 
 def answers_clause(outputs: Agreement | None) -> str:
-    """Ends a verdict's sentence."""
+    """Returns the clause about the answers that ends a verdict, with its leading punctuation."""
     if outputs is None:
         return ""
     text = answers_text(outputs)
@@ -151,7 +152,7 @@ def _worst_text(loss: Loss) -> str:
             f"its score fell by {figure(value)}" if loss.scores else amount_text(value, loss.name)
         )
 
-    worst = loss.worst[:_WORST_SHOWN]
+    worst = loss.worst[:_WORST_SAMPLES_SHOWN]
     if loss.name in _CHANGED_ITEMS and loss.items == loss.samples:
         return f"Changed samples include {'; '.join(each.sample for each in worst)}"
     named = "; ".join(f"{each.sample} ({amount(each.value)})" for each in worst)
@@ -161,21 +162,26 @@ def _worst_text(loss: Loss) -> str:
 def by_output(
     names: Sequence[str], comparisons: Sequence[Comparison], has_data: bool
 ) -> Iterator[Part]:
-    """Shows the outputs of each pair whose answers differ, and on real data of close ones too."""
+    """Yields a table with a row for each output of each pair whose answers differ.
+
+    On real data, it also includes the pairs whose answers are close but not identical.
+    """
     pairs = {name: each.outputs for name, each in zip(names, comparisons, strict=True)}
     rows, notes, left_out = [], [], 0
     for name, found in pairs.items():
         if found and (found.differs or (has_data and found.status != "identical")):
-            # If some must be left out, it is those that agree or do not count.
+            # If there are too many outputs, the first to be left out are those that agree, and
+            # then those that do not count towards the loss.
             ranked = sorted(
                 found.by_output, key=lambda o: (o.status in ("identical", "close"), not o.counts)
             )
-            shown = found.by_output if len(ranked) <= _MOST_OUTPUTS else ranked[:_MOST_OUTPUTS]
+            shown = found.by_output if len(ranked) <= _MAX_OUTPUTS else ranked[:_MAX_OUTPUTS]
             left_out += len(ranked) - len(shown)
             pair = {"pair": name} if len(pairs) > 1 else {}
             rows += [pair | _cells(each) for each in shown]
             if found.differs and found.loss and found.loss.worst and found.loss.samples > 1:
-                notes.append(Line(f"{f'{name}: ' if pair else ''}{_worst_text(found.loss)}."))
+                prefix = f"{name}: " if pair else ""
+                notes.append(Line(f"{prefix}{_worst_text(found.loss)}."))
     if not rows:
         return
     yield table_of(rows, 4 if len(pairs) > 1 else 3)

@@ -1,12 +1,12 @@
-"""Whether results keep their bound on latency, and the highest rate that does."""
+"""Whether results meet their latency bound, and the highest arrival rate that meets it."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from ...core.metrics import MAX_RATE
-from ...core.text import duration, figure
-from ...records import Bound, Result, asked_settings
+from ...core.text import duration, figure, plural
+from ...results.records import Bound, Result, asked_settings
 from ..document import Line
 from ..figures import is_measured, percentile_title, tail_text
 from ..labels import case_names, full_names
@@ -19,6 +19,11 @@ def bound_text(bound: Bound) -> str:
 def _verdict(result: Result, name: str) -> str:
     assert result.bound is not None
     bound, seen = bound_text(result.bound), tail_text(result, result.bound.percentile)
+    if result.keeps_bound is None:
+        return (
+            f"{name} is NOT SHOWN to keep {bound}: {seen}, but {plural(result.runs, 'run')} cannot "
+            "settle that percentile; give a longer --duration"
+        )
     if (highest := result.metrics.get(MAX_RATE.name)) and highest.interval:
         return (
             f"{name} keeps {bound} up to {figure(highest.value)} arrivals per second, where "
@@ -32,8 +37,11 @@ def _verdict(result: Result, name: str) -> str:
 
 
 def bound_verdicts(results: Sequence[Result]) -> Iterator[Line]:
-    bare = [replace(each, settings=replace(asked_settings(each), rate=None)) for each in results]
-    for result, name in zip(results, case_names(bare), strict=True):
+    # Each verdict states its rate, so the rate is left out of the case names.
+    without_rate = [
+        replace(each, settings=replace(asked_settings(each), rate=None)) for each in results
+    ]
+    for result, name in zip(results, case_names(without_rate), strict=True):
         if result.bound and is_measured(result) and not result.file:
             yield Line(f"{_verdict(result, name)}.", "title" if len(results) == 1 else "plain")
 

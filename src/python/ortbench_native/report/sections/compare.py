@@ -4,13 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import Struct
-from msgspec.structs import asdict
-
-from ...analysis.intervals import FEWEST_PROCESSES
+from ... import engines
 from ...core.metrics import is_higher_better
 from ...core.text import difference, figure, listing
-from ...records import PERCENTILES, Change, Comparison, Report, Result
+from ...results.records import PERCENTILES, Change, Comparison, Report, Result
+from ...stats.intervals import FEWEST_PROCESSES
 from ..document import Line, Part
 from ..figures import (
     few_runs_note,
@@ -22,35 +20,34 @@ from ..figures import (
 )
 from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
-from ..views import View, section_view
+from ..views import View
 from .answers import agreement_text, answers_clause, by_output
 from .recording import by_model, effect_on_application
 
 _USUAL_METRICS = ("median", "time_per_item")  # a headline need not name these
-_WORDS = {
+_METRIC_WORDS = {
     "median": "median time",
     "mean": "mean time",
     "time_per_item": "time per item",
     **{name: f"{percentile_title(name)} time" for name in PERCENTILES},
 }
-_METHODS = {
+_METHOD_WORDS = {
     "blocks": "alternating blocks",
     "processes": "alternating whole processes",
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
 }
 
-_BINARIES = "the C library", "the Python package"
-_LONGEST_ADVISED_S = 3600  # of each side
+_MAX_ADVISED_DURATION_S = 3600  # per side
 
 
 def interval_text(comparison: Comparison) -> str:
     if comparison.interval is None:
         return "too few processes" if comparison.pairs < FEWEST_PROCESSES else "too few runs"
-    return ends_text(*comparison.interval)
+    return ratio_interval_text(*comparison.interval)
 
 
-def ends_text(low: float, high: float) -> str:
-    # The ends are rounded outwards, to enough digits that one is never shown as 1 unless it is.
+def ratio_interval_text(low: float, high: float) -> str:
+    # The ends are rounded outwards, with enough digits that an end close to 1 is not shown as 1.
     nearest = min(abs(low - 1), abs(high - 1)) or 1
     digits = min(max(3, math.ceil(-math.log10(nearest))), 6)
     scale = 10**digits
@@ -59,12 +56,12 @@ def ends_text(low: float, high: float) -> str:
 
 
 def metric_words(comparison: Comparison | Change) -> str:
-    return words_for(comparison.metric)
+    return metric_phrase(comparison.metric)
 
 
-def words_for(metric: str) -> str:
-    """What a ratio is of, for the middle of a sentence."""
-    title = _WORDS.get(metric) or metric_title(metric)
+def metric_phrase(metric: str) -> str:
+    """Returns a metric's name as it is written in the middle of a sentence."""
+    title = _METRIC_WORDS.get(metric) or metric_title(metric)
     return title[0].lower() + title[1:] if title[1:2].islower() else title
 
 
@@ -76,7 +73,7 @@ def change_text(change: Comparison | Change) -> str:
     return difference(1 / change.ratio if is_higher_better(change.metric) else change.ratio)
 
 
-def _smallness_text(comparison: Comparison) -> str:
+def _negligible_note(comparison: Comparison) -> str:
     def is_small(ratio: float) -> bool:
         return abs(ratio - 1) <= comparison.margin
 
@@ -89,7 +86,7 @@ def _smallness_text(comparison: Comparison) -> str:
 def verdict_text(comparison: Comparison) -> str:
     verdict = comparison.verdict
     if is_decided(comparison):
-        return change_text(comparison) + _smallness_text(comparison)
+        return change_text(comparison) + _negligible_note(comparison)
     return f"the same, within {comparison.margin * 100:g}%" if verdict == "same" else verdict
 
 
@@ -104,9 +101,12 @@ def _how_to_settle(comparison: Comparison, baseline: Result) -> str:
 
 
 def longer_run_text(factor: float, comparison: Comparison, baseline: Result, limit: str) -> str:
-    """`limit` is the flag to loosen where no reasonable time would do."""
+    """Advises how much longer to measure to reach a verdict.
+
+    If that would take too long, it advises raising the flag named by `limit` instead.
+    """
     seconds = factor * baseline.timed_ns / 1e9
-    if seconds > _LONGEST_ADVISED_S:
+    if seconds > _MAX_ADVISED_DURATION_S:
         return f"this much noise would take hours to settle, so stop other work or raise {limit}"
     pairs = min(math.ceil(factor * comparison.pairs), 1000)
     return (
@@ -115,29 +115,34 @@ def longer_run_text(factor: float, comparison: Comparison, baseline: Result, lim
     )
 
 
-def whom_text(comparison: Comparison) -> str:
-    """Says whom a change between releases affects. It is empty if one binary was measured."""
+def affected_binaries_text(comparison: Comparison) -> str:
+    """Says which of ONNX Runtime's two binaries a change between releases affects.
+
+    The text is empty if only one binary was measured.
+    """
     if (other := comparison.other_binary) is None:
         return ""
-    measured, again = _BINARIES[::-1] if other.engine == "native" else _BINARIES
+    engine = engines.find(other.engine)
+    measured, remeasured = engines.find(engine.other_binary or "").binary, engine.binary
     if other.shares_change is None:
-        return f"it affects {measured}, and perhaps {again}"
+        return f"it affects {measured}, and perhaps {remeasured}"
     if other.shares_change:
-        return f"it affects both {measured} and {again}"
-    return f"it affects {measured}, and not {again}"
+        return f"it affects both {measured} and {remeasured}"
+    return f"it affects {measured}, and not {remeasured}"
 
 
 def binaries_note(comparison: Comparison) -> Iterator[Line]:
     if other := comparison.other_binary:
-        ends = f" ({ends_text(*other.interval)})" if other.interval else ""
-        binary = _BINARIES[other.engine != "native"]
+        ends = f" ({ratio_interval_text(*other.interval)})" if other.interval else ""
+        binary = engines.find(other.engine).binary
         yield Line(
-            f"ONNX Runtime has two binaries, and {whom_text(comparison)}: in {binary}, the ratio "
+            f"ONNX Runtime has two binaries, and {affected_binaries_text(comparison)}: "
+            f"in {binary}, the ratio "
             f"is {other.ratio:.3f}{ends}."
         )
 
 
-def _sides_and_rest(report: Report) -> tuple[list[str], list[str]]:
+def _side_and_pair_labels(report: Report) -> tuple[list[str], list[str]]:
     """Splits the labels into those that differ within a pair and those that tell pairs apart."""
     by_id = {result.id: result for result in report.results}
     pairs = [(by_id[each.baseline], by_id[each.candidate]) for each in report.comparisons]
@@ -147,25 +152,25 @@ def _sides_and_rest(report: Report) -> tuple[list[str], list[str]]:
 
 
 def pair_names(report: Report) -> list[str]:
-    sides, rest = _sides_and_rest(report)
+    side_labels, pair_labels = _side_and_pair_labels(report)
     ids = [result.id for result in report.results]
-    called, where = (
-        dict(zip(ids, case_names(report.results, each), strict=True)) for each in (sides, rest)
-    )
+    side_name = dict(zip(ids, case_names(report.results, side_labels), strict=True))
+    pair_name = dict(zip(ids, case_names(report.results, pair_labels), strict=True))
     return [
-        (f"{where[each.candidate]}: " if rest else "")
-        + f"{called[each.candidate]} against {called[each.baseline]}"
+        (f"{pair_name[each.candidate]}: " if pair_labels else "")
+        + f"{side_name[each.candidate]} against {side_name[each.baseline]}"
         for each in report.comparisons
     ]
 
 
 class CompareView(View):
-    """This is also the base of any view whose report may hold comparisons."""
+    """The view of a comparison, and the base of any view whose report may hold comparisons."""
 
     needs = "comparisons"
 
     def parts(self) -> Iterator[Part]:
-        names, sides = varying(self.results) or ["model"], _sides_and_rest(self.report)[0]
+        names = varying(self.results) or ["model"]
+        side_labels, _ = _side_and_pair_labels(self.report)
         subject = shared_folder(self.results) if "model" in names else self.results[0].model
         yield Line(f"Comparison{': ' + subject if subject else ''}", "title")
         yield self.conditions()
@@ -174,11 +179,11 @@ class CompareView(View):
             yield from binaries_note(each)
             if is_decided(each):
                 yield from effect_on_application(self.by_id[each.baseline], each.ratio)
-        names.sort(key=lambda name: name in sides or name == "model")
+        names.sort(key=lambda name: name in side_labels or name == "model")
         titles, speed, costs = self.time_titles(), [], []
         for result in self.measured:
             pair = self.by_candidate.get(result.id)
-            speed.append(self._judged_cells(result) | self.verdict_cells(result))
+            speed.append(self._compared_cells(result) | self.verdict_cells(result))
             costs.append(
                 figure_cells(result, "load", "memory", "file", "nodes on CPU")
                 | metric_cells(result, every=True)
@@ -200,25 +205,26 @@ class CompareView(View):
         pairs = list(zip(pair_names(self.report), comparisons, strict=True))
         if len(pairs) == 1:
             text = f"{pairs[0][0]}{self.unpaired_mark()}: {self.finding(comparisons[0])}"
-            return "; ".join(filter(None, (text, whom_text(comparisons[0]))))
+            return "; ".join(filter(None, (text, affected_binaries_text(comparisons[0]))))
         counts = Counter(each.verdict for each in comparisons)
         tally = listing(f"{count:,} {verdict}" for verdict, count in counts.most_common())
         text = f"Of {len(pairs):,} comparisons{self.unpaired_mark()}: {tally}"
         if differing := sum(bool(each.outputs and each.outputs.differs) for each in comparisons):
             text += f"; {differing:,} with DIFFERENT answers"
         if decided := [pair for pair in pairs if is_decided(pair[1])]:
-            name, most = max(decided, key=lambda pair: max(pair[1].ratio, 1 / pair[1].ratio))
-            text += f". The largest is {name}: {self.finding(most)}"
+            name, largest = max(decided, key=lambda pair: max(pair[1].ratio, 1 / pair[1].ratio))
+            text += f". The largest is {name}: {self.finding(largest)}"
         return text
 
     def charts(self) -> Iterator[Panel]:
-        """Saved files may hold a suite's cases. Their workload has a record named after it."""
-        for name, value in asdict(self.results[0].workload).items() if self.results else ():
-            if isinstance(value, Struct) and (view := section_view(name)):
-                yield from view(self.report, name).charts()
+        for view in self.related:
+            yield from view.charts()
 
-    def _judged_cells(self, result: Result) -> dict[str, str]:
-        """The figures that the ratio is of. Wall times could contradict another metric's."""
+    def _compared_cells(self, result: Result) -> dict[str, str]:
+        """Returns the cells of the figures that the ratio was computed from.
+
+        A comparison by another metric leaves out the wall times, which could contradict it.
+        """
         names = dict.fromkeys(each.metric for each in self.report.comparisons)
         metrics = {name: result.metrics[name] for name in names if name in result.metrics}
         if metrics and len(metrics) == len(names):
@@ -226,7 +232,7 @@ class CompareView(View):
         return figure_cells(result, *self.time_titles(), "runs/s")
 
     def time_titles(self) -> list[str]:
-        """The columns of times, among which is the one that the ratio is of."""
+        """Returns the titles of the time columns, including the statistic that was compared."""
         names = dict.fromkeys(each.metric for each in self.report.comparisons)
         others = [percentile_title(n) for n in names if n == "mean" or n in PERCENTILES]
         return others if list(names) == ["mean"] else ["p50", *others]
@@ -237,18 +243,16 @@ class CompareView(View):
             text += "; the model and settings are unchanged, so any difference is the machine's"
         elif comparison.verdict == "inconclusive":
             text += f"; {_how_to_settle(comparison, self.by_id[comparison.baseline])}"
-        return (
-            text
-            if comparison.metric in _USUAL_METRICS
-            else f"by {metric_words(comparison)}, {text}"
-        )
+        if comparison.metric in _USUAL_METRICS:
+            return text
+        return f"by {metric_words(comparison)}, {text}"
 
     def unpaired_mark(self) -> str:
         is_unpaired = any(each.method == "unpaired" for each in self.report.comparisons)
         return ", unpaired" if is_unpaired else ""
 
     def methods(self) -> str:
-        used = (_METHODS.get(each.method, each.method) for each in self.report.comparisons)
+        used = (_METHOD_WORDS.get(each.method, each.method) for each in self.report.comparisons)
         return " or ".join(dict.fromkeys(used))
 
     def conditions(self) -> Line:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...analysis.distribution import bin_width
-from ...analysis.stopping import BUDGET_NS
 from ...core.text import duration, figure, listing, plural, shape_text, size
-from ...records import PERCENTILES, Conditions, Gpu, Input, Output, Provider, Result
+from ...results.records import PERCENTILES, Conditions, Gpu, Input, Output, Provider, Result
+from ...stats.distribution import bin_width
+from ...stats.stopping import BUDGET_NS
 from ..document import Histogram, Line, Pairs, Part, Table, table_of
 from ..figures import (
     NO_INTERVAL,
@@ -19,13 +19,13 @@ from ..figures import (
     precision_of,
     tail_text,
 )
-from ..folding import folded
+from ..folding import fold_rows
 from ..labels import shared_conditions
 from .recording import application, headline, models_table
 from .shapes import guess_note
 
 _BARS = 10
-_STOPS = {
+_STOP_REASONS = {
     "precise": "stopped because the median is precise",
     "decided": "stopped because the verdict is clear",
     "budget": f"stopped because the budget of {BUDGET_NS / 1e9:g} timed seconds ended",
@@ -34,7 +34,7 @@ _STOPS = {
     "other_side_failed": "stopped because another side failed",
     "interrupted": "interrupted",
 }
-_TENSORS = {
+_TENSOR_PLACEMENTS = {
     "copied": "in host memory; any copies to the device and back are in the time",
     "pinned": "in pinned host memory; the copies to the device and back are in the time",
     "resident": "resident on the device; the time has no copies, and waits for the work",
@@ -47,12 +47,12 @@ def _port_cells(port: Input | Output) -> tuple[str, str, str]:
 
 
 def inputs_table(inputs: Sequence[Input]) -> Table:
-    rows = [
-        (name, dtype, shape + (" (guessed)" if each.guessed else ""), each.values, each.reason)
-        for each in inputs
-        for name, dtype, shape in [_port_cells(each)]
-    ]
-    return Table(("input", "type", "shape", "values", "why"), folded(rows))
+    rows = []
+    for each in inputs:
+        name, dtype, shape = _port_cells(each)
+        mark = " (guessed)" if each.guessed else ""
+        rows.append((name, dtype, shape + mark, each.values, each.reason))
+    return Table(("input", "type", "shape", "values", "why"), fold_rows(rows))
 
 
 def detail(result: Result) -> Iterator[Part]:
@@ -67,7 +67,7 @@ def detail(result: Result) -> Iterator[Part]:
         yield models_table(result)
     else:
         rows = [(*_port_cells(output), _buffer_text(output, result)) for output in result.outputs]
-        yield Table(("output", "type", "shape", "buffer"), folded(rows))
+        yield Table(("output", "type", "shape", "buffer"), fold_rows(rows))
     yield Pairs(list(_figures(result)))
     titles = "mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max"
     yield table_of([figure_cells(result, *titles)], 0)
@@ -87,7 +87,7 @@ def sampled_text(result: Result) -> str:
     warmup = plural(sum(process.warmup_runs for process in result.processes), "warm-up run")
     return (
         f"{plural(result.runs, 'run')} in {duration(result.timed_ns)} over {processes}, after "
-        f"{warmup}; {_STOPS.get(result.stop_reason or '', result.stop_reason)}"
+        f"{warmup}; {_STOP_REASONS.get(result.stop_reason or '', result.stop_reason)}"
     )
 
 
@@ -149,7 +149,7 @@ def _tensors_text(tensors: str, provider: Provider) -> str:
             "resident on the device, except what nodes on the CPU read or write; the time has "
             f"the {plural(copies, 'copy', 'copies')} that those need"
         )
-    return _TENSORS.get(tensors, tensors)
+    return _TENSOR_PLACEMENTS.get(tensors, tensors)
 
 
 def _gpu_text(gpu: Gpu) -> str:
@@ -174,7 +174,10 @@ def _conditions_text(state: Conditions) -> str:
 
 
 def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int]]:
-    """The tail gets a single bin, so that it does not squeeze the even bins of the bulk."""
+    """Regroups the histogram into labelled bars of equal width, plus one bar for the tail.
+
+    Without that last bar, a long tail would squeeze most of the samples into a few bars.
+    """
     values = sorted({value for value, _ in histogram})
     low = values[0]
     bulk = [value for value in values if value <= low + 1.5 * (p95 - low)] or values[:1]
@@ -193,7 +196,7 @@ def _bars(histogram: Sequence[tuple[int, int]], p95: int) -> list[tuple[str, int
 
 
 def _edge_labels(edges: Sequence[int]) -> list[str]:
-    """Uses as many digits as it takes to tell the edges apart."""
+    """Formats the bins' edges, with as many decimals as it takes to tell them apart."""
     units = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
     scale, unit = next((pair for pair in units if edges[0] >= pair[0]), units[-1])
     decimals = next((n for n in range(9) if (edges[1] - edges[0]) / scale * 10**n >= 1), 9)

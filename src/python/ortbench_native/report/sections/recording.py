@@ -1,21 +1,22 @@
-"""What a replay says of each model, and of the application that was recorded."""
+"""The sections for a replay: each model's time, and the recorded application's."""
 
 from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, listing, plural
-from ...records import RecordingFigures, Result, StepTime
+from ...results.records import RecordingFigures, Result, StepTime
 from ..document import Line, Pairs, Part, Table, table_of
 from ..figures import latency_of
 from ..labels import case_names
 
-_NOTABLE_GAP, _OVERLAPPED_FROM = 0.1, 1.1
-_MOST_PYTHON_NS = 100_000  # that a call from Python may cost beyond one from C++
-_FEWEST_CALLS_FOR_P99 = 1000
+_NOTABLE_GAP = 0.1  # a larger relative gap between replay and recording gets an explanation
+_CONCURRENCY_THRESHOLD = 1.1  # calls count as concurrent if, on average, more ran at once
+_MAX_PYTHON_OVERHEAD_NS = 100_000  # the most that a call from Python may cost beyond one from C++
+_MIN_CALLS_FOR_P99 = 1000
 _UNEXPLAINED = "No setting differs, so the machine's speed or its caches probably did."
 
 
 def _p99_text(step: StepTime, runs: int) -> str:
-    mark = "*" if step.calls * runs < _FEWEST_CALLS_FOR_P99 else ""
+    mark = "*" if step.calls * runs < _MIN_CALLS_FOR_P99 else ""
     return duration(step.p99_ns) + mark if step.p99_ns else ""
 
 
@@ -24,7 +25,11 @@ def _wall_ns(figures: RecordingFigures) -> int:
 
 
 def headline(result: Result) -> Iterator[Line]:
-    """Under load, a run's time holds waiting that the application's calls did not."""
+    """Compares the replay's time with the time that the calls took when they were recorded.
+
+    Nothing is yielded under load (a rate, or several streams), because a run's time then includes
+    waiting that the recorded calls did not have.
+    """
     figures, settings = result.recording, result.settings
     if figures is None or not figures.calls_ns or settings.rate or settings.streams > 1:
         return
@@ -47,7 +52,7 @@ def _causes(result: Result, figures: RecordingFigures) -> Iterator[str]:
     for step in result.steps:
         if step.recorded_threads not in (None, step.threads):
             yield f"{step.model} had {step.recorded_threads} threads, and now has {step.threads}."
-    if (overlap := figures.calls_ns / max(_wall_ns(figures), 1)) > _OVERLAPPED_FROM:
+    if (overlap := figures.calls_ns / max(_wall_ns(figures), 1)) > _CONCURRENCY_THRESHOLD:
         yield f"The application made {overlap:.1f} calls at once, which slowed each of them."
     gap_ns = figures.calls_ns - latency_of(result).p50
     if gap_ns <= 0:
@@ -56,7 +61,7 @@ def _causes(result: Result, figures: RecordingFigures) -> Iterator[str]:
     if cold_ns > gap_ns / 4:
         first = duration(result.first_run_ns or 0)
         yield f"The application's first calls were cold, as in the replay's first pass ({first})."
-    if gap_ns / 4 < gap_ns - cold_ns <= _MOST_PYTHON_NS * figures.calls:
+    if gap_ns / 4 < gap_ns - cold_ns <= _MAX_PYTHON_OVERHEAD_NS * figures.calls:
         each = duration((gap_ns - cold_ns) / figures.calls)
         yield f"About {each} of each recorded call was probably Python's own cost."
 
@@ -99,7 +104,7 @@ def application(result: Result) -> Iterator[Part]:
 
 
 def by_model(results: Sequence[Result]) -> Iterator[Part]:
-    """For several replays, of which each may have its own models."""
+    """Yields a table of each model's time in each replay. Replays may have different models."""
     replays = [result for result in results if result.recording]
     if replays:
         rows = [

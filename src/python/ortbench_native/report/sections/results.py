@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.case import Case
 from ...core.text import plural
-from ...records import Result
+from ...results.records import Result
 from ..document import Line, Part, Table
 from ..figures import (
     few_runs_note,

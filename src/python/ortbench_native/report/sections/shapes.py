@@ -1,18 +1,18 @@
-"""The shapes that the times are of, and which of them are guesses."""
+"""The input shapes that were timed, and which of them were guessed."""
 
 from collections.abc import Iterator, Sequence
 
 from ...core.text import listing, shape_text
-from ...records import Result
+from ...results.records import Result
 from ..document import Line, Part, Table
-from ..folding import folded
+from ..folding import fold_rows
 from ..labels import case_names
 
-_GUESSED = (
+_GUESSED_NOTE = (
     "Sizes marked as guessed are defaults. Set them with --dim, --shape or --data, or take "
     "them from your application with 'ortbench record'."
 )
-_MOST_INPUTS = 8
+_MAX_INPUTS = 8
 
 
 def shapes_text(result: Result) -> str:
@@ -20,11 +20,11 @@ def shapes_text(result: Result) -> str:
         (
             each.name,
             "none" if each.shape is None else shape_text(each.shape),
-            " (guessed)" * each.guessed,
+            " (guessed)" if each.guessed else "",
         )
         for each in result.inputs
     ]
-    text = listing((f"{name} {shape}{mark}" for name, shape, mark in folded(rows)), _MOST_INPUTS)
+    text = listing((f"{name} {shape}{mark}" for name, shape, mark in fold_rows(rows)), _MAX_INPUTS)
     if result.data_sets > 1:
         return f"{text}, in the first of {result.data_sets:,} data sets"
     return text or "none"
@@ -39,7 +39,10 @@ def _source_text(result: Result) -> str:
 
 
 def shapes(results: Sequence[Result]) -> Iterator[Part]:
-    """Cases with the same shapes share a row."""
+    """Yields the input shapes: one line if all cases share them, or else a table.
+
+    Cases with the same shapes share a row.
+    """
     cases: dict[str, list[str]] = {}
     for name, result in zip(case_names(results), results, strict=True):
         cases.setdefault(f"{shapes_text(result)}; {_source_text(result)}", []).append(name)
@@ -52,4 +55,4 @@ def shapes(results: Sequence[Result]) -> Iterator[Part]:
 
 def guess_note(results: Sequence[Result]) -> Iterator[Line]:
     if any(each.guessed for result in results for each in result.inputs):
-        yield Line(_GUESSED, "note")
+        yield Line(_GUESSED_NOTE, "note")

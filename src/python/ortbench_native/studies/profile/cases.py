@@ -1,4 +1,4 @@
-"""Which one or two cases a profile is of."""
+"""Builds the one or two cases to profile."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,19 +6,19 @@ from pathlib import Path
 from ...core.case import Case
 from ...core.errors import UsageError
 from ...models.discovery import find_models
-from ...options import Options, cases_of, workloads_of
 from ...recording.entries import is_recording
 from ..grouping import groups_of
+from ..options import Options, cases_of, workloads_of
 
-_TIMED = {"duration": 1.0, "processes": 8}
+_DEFAULT_PLAN = {"duration": 1.0, "processes": 8}
 # One run of a recording is already many calls, and each process's first pass warms it up.
-_TIMED_RECORDING = {"duration": 1.0, "processes": 3, "warmup": 0}
+_RECORDING_PLAN = {"duration": 1.0, "processes": 2, "warmup": 0}
 
 
 def profiled_cases(names: Sequence[str], options: Options) -> list[Case]:
     if "runs" not in options and "duration" not in options:
         has_recording = any(is_recording(Path(name)) for name in names)
-        options = (_TIMED_RECORDING if has_recording else _TIMED) | options
+        options = (_RECORDING_PLAN if has_recording else _DEFAULT_PLAN) | options
     cases = cases_of(options, [model for name in names for model in find_models([name])])
     if len(workloads_of(options, "")) > 1:
         raise UsageError("both sides need the same inputs; give each size one value")

@@ -7,36 +7,33 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...analysis import verdicts
-from ...analysis.merging import merged
-from ...analysis.profiles import advice
-from ...analysis.profiles.breakdown import is_host_time
-from ...analysis.profiles.trace import Run, kept_trace
 from ...core.cache import cache_entry
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError, UsageError
 from ...core.files import write_atomically
 from ...core.text import printable
-from ...measure.events import Finished, Started
-from ...records import Advice, Comparison, Notice, Part, Profile, Report, Result
+from ...measure.paired import Paired, shared_programs
+from ...measure.scheduler import Scheduler, named
+from ...results.events import Finished, Started
+from ...results.merging import merged
+from ...results.records import Advice, Comparison, Part, Profile, Report, Result
+from ...results.warnings import warning
+from ...stats import verdicts
+from ...workers.trace import Run, encode_trace
 from ...workloads.program import Program
-from ..compare import Paired, shared_programs
 from ..peaks import measure_peaks
-from ..study import Study, named
+from . import advice
+from .breakdown import is_host_time
 from .replay import trace_replay
 from .tracing import SLOW_LOAD_NS, trace
 
-_QUICK_TRY, _CAREFUL_TRY = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
-_FEW_TRIES = Plan(duration=0.5, processes=4)
-_QUEUED = Notice(
-    "queued_times",
-    "a GPU provider's kernels may only queue their work, whose time then falls on a later node or "
-    "outside any; open the trace for the device's own events",
-)
+_QUICK_PLAN, _CAREFUL_PLAN = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
+_SLOW_LOAD_PLAN = Plan(duration=0.5, processes=4)
+_QUEUED_TIMES_WARNING = warning("queued_times")
 
 
 def trace_sides(
-    study: Study,
+    scheduler: Scheduler,
     cases: Sequence[Case],
     results: Sequence[Result],
     program_of: Callable[[Case], Program],
@@ -44,74 +41,75 @@ def trace_sides(
     """Returns the profile of each case that has been timed, with the runs of its last process."""
     sides = [(case, row, program_of(case)) for case, row in zip(cases, results, strict=True)]
     if any(program.replay for *_, program in sides):
-        return [trace_replay(study, *side) for side in sides]
+        return [trace_replay(scheduler, *side) for side in sides]
     method = Paired(program_of=program_of)
     method.compares_answers = False
-    return trace(study, cases, results, method)
+    return trace(scheduler, cases, results, method)
 
 
 class Profiler:
-    """Each stage goes to the sink when it ends, and is not repeated by --resume."""
+    """Runs the stages of a profile. Each is saved when it ends, so --resume can skip it."""
 
     def __init__(
         self,
-        study: Study,
+        scheduler: Scheduler,
         cases: Sequence[Case],
         trace_path: Path | None,
         side_names: Callable[[Report], Sequence[str]],
     ) -> None:
-        self._study, self._cases = study, cases
+        self._scheduler, self._cases = scheduler, cases
         self._trace_path, self._side_names = trace_path, side_names
         self._missing = "the breakdown is"
 
     def run(self) -> None:
-        self._study.resolver.check(self._cases)
+        self._scheduler.resolver.check(self._cases)
         try:
             self._run_stages()
         except UsageError:
             raise
         except (KeyboardInterrupt, BenchmarkError):
-            message = f"profiling stopped early, so {self._missing} missing; add --resume"
-            self._study.sink(Finished(Part(warnings=(Notice("unfinished", message),))))
+            self._scheduler.sink(
+                Finished(Part(warnings=(warning("unfinished", missing=self._missing),)))
+            )
             raise
 
     def _run_stages(self) -> None:
-        study, cases = self._study, self._cases
+        scheduler, cases = self._scheduler, self._cases
         self._start_stage(0)
         method = Paired(program_of=self._program_of if len(cases) == 1 else None)
-        group = study.group(cases, method)
+        group = scheduler.group(cases, method)
         group.sides[0].checks_contention = False
-        timed = study.run(group, method, refuses=True)
+        timed = scheduler.run(group, method, fail_on_usage=True)
         results, profiles = timed.results, timed.profiles
         if len(results) < len(cases) or any(result.error for result in results):
             return
         self._start_stage(1)
-        peaks = study.earlier.peaks if study.earlier and profiles else ()
+        peaks = scheduler.earlier.peaks if scheduler.earlier and profiles else ()
         wanted = self._trace_path and printable(str(self._trace_path))
         if not profiles or (wanted and (wanted != profiles[0].trace or not Path(wanted).exists())):
             profiles = self._profile(timed)
         self._missing = "advice may be"
-        warnings = [_QUEUED for profile in profiles if is_host_time(profile)]
+        warnings = [_QUEUED_TIMES_WARNING for profile in profiles if is_host_time(profile)]
         for profile, result in zip(profiles, results, strict=True):
             warnings += advice.about_disturbance(profile, result)
         on_cpu = [each.settings for each in results if each.settings.provider == "cpu"]
         pinned = [replace(settings, cores=results[0].cores) for settings in on_cpu]
-        peaks = peaks or measure_peaks(study.target, pinned)
-        study.sink(Finished(Part(peaks=peaks, warnings=tuple(warnings))))
+        peaks = peaks or measure_peaks(scheduler.target, pinned)
+        scheduler.sink(Finished(Part(peaks=peaks, warnings=tuple(warnings))))
         for place, (case, profile) in enumerate(zip(cases, profiles, strict=True)):
             if not profile.is_finished:
                 self._start_stage(2 + place)
                 found = list(self._experiments(case, results[place]))
                 found += advice.about_nodes(profile, case.settings)
                 finished = replace(profile, advice=tuple(found), is_finished=True)
-                study.sink(Finished(Part(profiles=(finished,))))
+                scheduler.sink(Finished(Part(profiles=(finished,))))
 
     def _start_stage(self, done: int) -> None:
-        self._study.sink(Started(self._cases, done, 2 + len(self._cases)))
+        self._scheduler.sink(Started(self._cases, done, 2 + len(self._cases)))
 
     @cached_property
     def _programs(self) -> dict[str, Program | Exception | None]:
-        programs = shared_programs(self._study.resolver, self._cases)
+        programs = shared_programs(self._scheduler.resolver, self._cases)
         return {
             ascii(case.workload): each for case, each in zip(self._cases, programs, strict=True)
         }
@@ -128,52 +126,59 @@ class Profiler:
         return method
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:
-        """A trace that cannot be written must not cost the profile."""
-        traced = trace_sides(self._study, self._cases, timed.results, self._program_of)
+        """Profiles the sides and saves the trace. A failure to save it is only a warning."""
+        traced = trace_sides(self._scheduler, self._cases, timed.results, self._program_of)
         profiles, runs = zip(*traced, strict=True)
-        header = Report(kind="profile", environment=self._study.target.environment)
+        header = Report(kind="profile", environment=self._scheduler.target.environment)
         names = self._side_names(merged(header, [replace(timed, profiles=profiles)]))
         warnings = []
         try:
             name = f"{time.strftime('%Y%m%d-%H%M%S')}-{timed.results[0].id[:8]}.json"
             path = self._trace_path or cache_entry("traces", name)
-            write_atomically(path, kept_trace(list(zip(names, runs, strict=True))))
+            write_atomically(path, encode_trace(list(zip(names, runs, strict=True))))
             profiles = tuple(replace(each, trace=printable(str(path))) for each in profiles)
         except BenchmarkError as error:
-            warnings.append(Notice("no_trace", str(error)))
-        self._study.sink(Finished(Part(profiles=profiles, warnings=tuple(warnings))))
+            warnings.append(warning("no_trace", error=error))
+        self._scheduler.sink(Finished(Part(profiles=profiles, warnings=tuple(warnings))))
         return profiles
 
     def _experiments(self, case: Case, result: Result) -> Iterator[Advice]:
         settings, threads = case.settings, result.threads or 1
-        # Each try would replay a whole recording many times, and `tune` does that better.
+        # Recordings are skipped: each experiment would replay the whole recording many times, and
+        # `tune` does that better.
         if settings.provider != "cpu" or result.recording:
             return
         fewer = [] if settings.affinity else sorted({1, threads // 2} - {0, threads})
         changed = [replace(settings, threads=count) for count in fewer]
         if "session.set_denormal_as_zero" not in settings.config | settings.implied_config():
             changed.append(replace(settings, denormals="flush"))
-        # A model that takes seconds to load gets a few processes, and no second try.
+        # A model that takes seconds to load gets a few processes, and is not measured again.
         loads_slowly = (result.load_ns or 0) > SLOW_LOAD_NS
-        outcomes = self._against(case, changed, _FEW_TRIES if loads_slowly else _QUICK_TRY)
+        outcomes = self._compare_settings(
+            case, changed, _SLOW_LOAD_PLAN if loads_slowly else _QUICK_PLAN
+        )
         flushing = outcomes[-1] if len(changed) > len(fewer) else None
         if flushing and not loads_slowly and advice.may_be_denormals(flushing):
-            (flushing,) = self._against(case, changed[-1:], _CAREFUL_TRY)
+            (flushing,) = self._compare_settings(case, changed[-1:], _CAREFUL_PLAN)
         if flushing:
             yield from advice.about_denormals(flushing)
         tried = [(count, each) for count, each in zip(fewer, outcomes, strict=False) if each]
         yield from advice.about_threads(threads, tried)
 
-    def _against(
+    def _compare_settings(
         self, case: Case, changed: list[Settings], effort: Plan
     ) -> list[Comparison | None]:
-        """The effort is ours: advice must not depend on how briefly the user timed the model."""
+        """Compares each of the changed settings with the case's own.
+
+        `effort` replaces the user's duration, so that the advice does not depend on how briefly the
+        user timed the model.
+        """
         if not changed:
             return []
         plan = replace(case.plan, runs=None, duration=effort.duration, processes=effort.processes)
         method = self._paired()
         method.comparisons = len(changed)
         cases = [Case(case.workload, settings, plan) for settings in (case.settings, *changed)]
-        self._study.measure(group := self._study.group(cases, method), method)
+        self._scheduler.measure(group := self._scheduler.group(cases, method), method)
         judged = {} if group.sides[0].error else dict(method.judge_all(group, verdicts.LAST_ALPHA))
         return [judged.get(side) for side in group.sides[1:]]

@@ -1,17 +1,21 @@
-"""Profiles a recording: each model on its own recorded calls, weighted by their true number."""
+"""Profiles a recording.
+
+Each model is profiled on a sample of its recorded calls, and its times are scaled to the recorded
+number of calls.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...analysis.profiles.breakdown import total_ns
-from ...analysis.profiles.trace import Run
 from ...core.case import Case
-from ...records import Profile, Result
-from ...workloads.program import Program, Step
-from ..compare import Paired
-from ..study import Study
+from ...measure.paired import Paired
+from ...measure.scheduler import Scheduler
+from ...results.records import Profile, Result
+from ...workers.trace import Run
+from ...workloads.program import Program
+from .breakdown import total_ns
 from .tracing import trace
 
 _MOST_CALLS = 24  # of each model, spread evenly over the recording
@@ -19,19 +23,17 @@ _PROCESSES = 2
 
 
 def trace_replay(
-    study: Study, case: Case, result: Result, program: Program
+    scheduler: Scheduler, case: Case, result: Result, program: Program
 ) -> tuple[Profile, list[Run]]:
     plan, profiles, runs = program.replay, [], list[Run]()
     assert plan is not None and result.latency_ns is not None
     for place, step in enumerate(result.steps):
         calls = [plan.calls[n] for n in plan.order if plan.calls[n].model == place]
         stride = -(-len(calls) // _MOST_CALLS)
-        sets, source = (
-            tuple(plan.all_feeds(each) for each in calls[stride // 2 :: stride]),
-            program.sources[place],
-        )
+        sets = tuple(plan.all_feeds(each) for each in calls[stride // 2 :: stride])
+        source = program.sources[place]
         outputs = tuple(source.file.skeleton.outputs()) if source.file.skeleton else ()
-        single = Program((Step(source, sets),), (), outputs, ({},) * len(sets), (None,) * len(sets))
+        single = Program((source,), sets, (), outputs, ({},) * len(sets), (None,) * len(sets))
         single = single._replace(keeps_default_threads=True)
         own = program.case_of(source, case)
         own = replace(own, settings=replace(own.settings, reuse_outputs=False))
@@ -40,14 +42,14 @@ def trace_replay(
         method = Paired(program_of=lambda _, single=single: single)  # type: ignore[misc]
         method.compares_answers = False
         timed = replace(result, latency_ns=replace(result.latency_ns, mean=step.ns / step.calls))
-        ((profile, latest),) = trace(study, [own], [timed], method, _PROCESSES)
+        ((profile, latest),) = trace(scheduler, [own], [timed], method, _PROCESSES)
         profiles.append(_scaled(profile, step.model, step.calls))
-        runs += _after(runs, latest)
+        runs += _shifted_after(runs, latest)
     return _joined(profiles), runs
 
 
-def _after(earlier: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    """Each trace has its own clock."""
+def _shifted_after(earlier: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """Shifts the runs' timestamps to follow `earlier`, since each trace has its own clock."""
     shift = earlier[-1][-1].end + 1 - runs[0][-1].ts if earlier else 0
     return [[replace(event, ts=event.ts + shift) for event in run] for run in runs]
 

@@ -1,4 +1,4 @@
-"""Runs with ONNX Runtime's profiler on, in turn with runs without it."""
+"""Runs cases with ONNX Runtime's profiler on, alternating with runs that have it off."""
 
 from __future__ import annotations
 
@@ -8,25 +8,24 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ...analysis import verdicts
-from ...analysis.profiles.fused import fusions, operator_counts
-from ...analysis.profiles.tally import ProfileTally
-from ...analysis.profiles.trace import DEVICE_KERNEL, Run, read_runs
-from ...analysis.profiles.work import NodeFinder
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError
 from ...core.metrics import Block
 from ...measure.meters import Meter
+from ...measure.paired import Paired, judge
 from ...measure.resolve import Resolver
+from ...measure.scheduler import Scheduler
 from ...measure.side import Side
-from ...providers.placement import CONTEXT_SWITCH, optimized_graph
-from ...records import Profile, Result
+from ...results.records import Profile, Result
+from ...stats import verdicts
 from ...targets.target import Target
 from ...workers.protocol import Fields
+from ...workers.trace import DEVICE_KERNEL, Run, read_runs
 from ...workers.worker import Worker
 from ...workloads.program import Program
-from ..compare import Paired, judge
-from ..study import Study
+from .fused import fusions, operator_counts
+from .tally import ProfileTally
+from .work import NodeFinder
 
 if TYPE_CHECKING:
     from onnx import GraphProto
@@ -42,7 +41,7 @@ _TOO_LONG = (
 class _TraceMeter(Meter):
     def __init__(self, prefix: str, tally: ProfileTally, timing: str) -> None:
         self._prefix, self.tally, self.timing = prefix, tally, timing
-        self._is_timed: list[bool] = []  # of each run in this process, after its warm-up
+        self._is_timed: list[bool] = []  # one flag for each run after this process's warm-up
         self.latest_runs: list[Run] = []
 
     def variables(self) -> dict[str, str]:
@@ -57,7 +56,7 @@ class _TraceMeter(Meter):
 
     def after_timing(self, side: Side) -> None:
         runs = _end_trace(side.worker, side.target)
-        # A full trace drops its last runs, and then the warm-up would pass for them.
+        # A full trace drops its last runs, and warm-up runs would then be mistaken for them.
         if len(runs) < side.worker.probes + side.tally.current.warmup_runs + len(self._is_timed):
             raise BenchmarkError(_TOO_LONG)
         flags = zip(runs[len(runs) - len(self._is_timed) :], self._is_timed, strict=True)
@@ -66,7 +65,7 @@ class _TraceMeter(Meter):
 
 
 def trace(
-    study: Study,
+    scheduler: Scheduler,
     cases: Sequence[Case],
     results: Sequence[Result],
     method: Paired,
@@ -76,26 +75,30 @@ def trace(
     assert method.program_of is not None
     method.watches_gpu = False
     programs = [method.program_of(case) for case in cases]
-    first_runs = [_first_run(study.resolver, *pair) for pair in zip(cases, programs, strict=True)]
-    plan = _traced_plan(cases, programs, results, max(map(len, first_runs)), most_processes)
-    graphs = [_graphs(study.resolver, case) for case in cases]
-    # Each case comes twice, and the second time it is traced.
-    twice = [
-        Case(case.workload, _uncaptured(case.settings), plan) for case in cases for _ in range(2)
+    first_runs = [
+        _first_run(scheduler.resolver, *pair) for pair in zip(cases, programs, strict=True)
     ]
-    group = study.group(twice, method)
-    with study.target.scratch() as folder:
+    plan = _traced_plan(cases, programs, results, max(map(len, first_runs)), most_processes)
+    graphs = [_graphs(scheduler.resolver, case) for case in cases]
+    # Each case becomes two sides: the first runs normally, and the second is traced.
+    twice = [
+        Case(case.workload, _without_graph_capture(case.settings), plan)
+        for case in cases
+        for _ in range(2)
+    ]
+    group = scheduler.group(twice, method)
+    with scheduler.target.scratch() as folder:
         meters = [
             _TraceMeter(
                 f"{folder}/trace-{place}",
                 ProfileTally(NodeFinder(*pair), first_runs[place]),
-                _timing(study.resolver, cases[place], first_runs[place]),
+                _timing_mode(scheduler.resolver, cases[place], first_runs[place]),
             )
             for place, pair in enumerate(graphs)
         ]
         for side, meter in zip(group.sides[1::2], meters, strict=True):
             side.meters.append(meter)
-        study.measure(group, method)
+        scheduler.measure(group, method)
     found = []
     for place, (result, meter) in enumerate(zip(results, meters, strict=True)):
         (plain, traced), (original, optimized) = group.sides[2 * place :][:2], graphs[place]
@@ -121,45 +124,57 @@ def trace(
     return found
 
 
-def _uncaptured(settings: Settings) -> Settings:
-    """A replayed graph shows no nodes."""
+def _without_graph_capture(settings: Settings) -> Settings:
+    """Turns graph capture off, because the trace of a replayed graph shows no nodes."""
     return settings if settings.provider == "cpu" else replace(settings, graph=False)
 
 
-def _timing(resolver: Resolver, case: Case, first_run: Run) -> str:
-    """A CUDA node only queues its work, unless the trace has the kernels or each launch waits."""
+def _timing_mode(resolver: Resolver, case: Case, first_run: Run) -> str:
+    """Chooses how nodes are timed.
+
+    A CUDA node only queues its work. Its real time comes from kernel events if the trace has them,
+    or else from making each launch wait for its kernel.
+    """
     if any(event.cat == DEVICE_KERNEL for event in first_run):
         return "kernel_events"
-    return "host" if resolver.providers(case.settings).nvidia_device is None else "waiting_launches"
+    accelerator = resolver.accelerator(case.settings)
+    return "waiting_launches" if accelerator and accelerator.nvidia_device is not None else "host"
 
 
 def _traced_plan(
     cases: Sequence[Case],
     programs: list[Program],
     results: Sequence[Result],
-    events: int,
-    most: int,
+    events_per_run: int,
+    most_processes: int,
 ) -> Plan:
-    """Few enough runs for a trace of some megabytes, and whole cycles of any data sets."""
+    """Plans few enough runs to keep a trace to a few megabytes, in whole cycles of data sets."""
     run_ns = max(result.latency_ns.mean for result in results if result.latency_ns)
-    runs = max(1, min(_EVENTS_PER_PROCESS // events, int(_NS_PER_PROCESS / run_ns), _MOST_RUNS))
+    runs = max(
+        1, min(_EVENTS_PER_PROCESS // events_per_run, int(_NS_PER_PROCESS / run_ns), _MOST_RUNS)
+    )
     sets, given = len(programs[0].sets), cases[0].plan
     is_slow = run_ns > _SLOW_RUN_NS or any((each.load_ns or 0) > SLOW_LOAD_NS for each in results)
-    runs, processes = max(runs // sets, 1) * sets, min(4, most) if is_slow else most
+    runs, processes = (
+        max(runs // sets, 1) * sets,
+        min(4, most_processes) if is_slow else most_processes,
+    )
     warmup = min(max(runs // 2, 2), 20) if given.warmup is None else given.warmup
     return replace(given, runs=runs * processes, duration=None, processes=processes, warmup=warmup)
 
 
 def _first_run(resolver: Resolver, case: Case, program: Program) -> Run:
-    """It shows each node's memory, and how many events a run has, which a loop hides beforehand."""
+    """Traces a session's first run, which shows each node's memory and a run's event count.
+
+    The count cannot be read from the graph, because a loop runs its nodes many times.
+    """
     target, settings = resolver.target, case.settings
-    runtime, providers = resolver.runtime(settings), resolver.providers(settings)
+    loader = resolver.loader(settings)
     with (
         target.scratch() as folder,
-        closing(target.start(runtime, case.plan.timeout, providers.variables())) as worker,
+        closing(loader.start(settings, case.plan.timeout)) as worker,
     ):
-        extra = providers.fields() | {"profile": f"{folder}/trace"}
-        worker.open(program.source.file.path, runtime.library, settings, extra=extra)
+        loader.open(worker, program.source, settings, {"profile": f"{folder}/trace"})
         worker.bind(program.sets[:1])
         worker.probe()
         runs = _end_trace(worker, target)
@@ -176,12 +191,15 @@ def _end_trace(worker: Worker, target: Target) -> list[Run]:
 
 
 def _graphs(resolver: Resolver, case: Case) -> tuple[GraphProto | None, GraphProto | None]:
-    """As given and as optimised. An .ort file has neither, and a compiled graph no second."""
-    file, settings = resolver.source(case.workload.model).file, case.settings
+    """Returns the original graph and the optimised one.
+
+    Both are None for an .ort file. The second is None if a provider compiled the graph.
+    """
+    source, settings = resolver.source(case.workload.model), case.settings
+    file = source.file
     if file.skeleton is None:
         return None, None
-    quiet = replace(settings, config=settings.config | {CONTEXT_SWITCH: "0"})
     with suppress(BenchmarkError):
-        saved = optimized_graph(resolver.setup(quiet, case.plan.timeout), file.path)
+        saved = resolver.loader(settings).optimized_graph(source, settings, case.plan.timeout)
         return file.skeleton.model.graph, saved.model.graph
     return file.skeleton.model.graph, None

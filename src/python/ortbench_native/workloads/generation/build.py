@@ -1,4 +1,4 @@
-"""Puts a generation's program together."""
+"""Builds the program for a generation."""
 
 from __future__ import annotations
 
@@ -11,42 +11,46 @@ from ...core.tensors import Array, Feed, Port, byte_size_of, from_array, numpy_d
 from ...models.decoders import weights
 from ...models.source import Source
 from ...workers.protocol import Fields
-from ..program import GenerationPlan, Program, Step
+from ..program import GenerationPlan, Program
 from .graphs import Graphs, open_graphs
 from .request import Request, encoder_feeds, request_of
 from .wiring import Wiring
 
 _TOKENS = Port("tokens", "tensor", "int64", ("batch", "tokens"))
-_SHORTEST_PIECE = 128
+_MIN_CHUNK_TOKENS = 128
 
 
 def generation_program(
     case: Case, source_of: Callable[[str], Source], like: Program | None = None
 ) -> Program:
-    """It takes the prompt of `like`, if the two models have one vocabulary."""
+    """Builds a generation's program.
+
+    It reuses the prompt of `like` if the two models have the same vocabulary size, and both or
+    neither have an encoder.
+    """
     graphs = open_graphs(case.workload, source_of)
     other = like.generation if like else None
-    is_alike = other and other.language == _language(graphs)
-    request = request_of(case.workload, graphs, other.request if other and is_alike else None)
+    is_compatible = other and other.language == _language(graphs)
+    request = request_of(case.workload, graphs, other.request if other and is_compatible else None)
     graph = graphs.later.source.graph
     plan = _plan_of(case, graphs, request)
     plan = plan._replace(weight_bytes=weights.bytes_read(graph) if graph else 0)
-    shown = tuple(request.encoder_feeds.values()) or tuple(filter(None, [request.prompt]))
-    steps = tuple(
-        Step(each.source, (shown if each is graphs.later else (),)) for each in graphs.every
-    )
-    return Program(steps, (), (_TOKENS,), ({},), (request.batch,), generation=plan)
+    shown = tuple(request.encoder_feeds.values())
+    if not shown and request.prompt:
+        shown = (request.prompt,)
+    sources = tuple(each.source for each in graphs.every)
+    return Program(sources, (shown,), (), (_TOKENS,), ({},), (request.batch,), generation=plan)
 
 
 def _plan_of(case: Case, graphs: Graphs, request: Request) -> GenerationPlan:
     wiring = Wiring(graphs, request, case.workload, case.settings.cache)
-    prompt, piece = request.ids.shape[1] - request.depth, _piece(graphs, request)
-    fields = wiring.fields() | {"depth": request.depth, "prompt": prompt, "piece": piece}
+    prompt, chunk = request.ids.shape[1] - request.depth, _chunk_tokens(graphs, request)
+    fields = wiring.fields() | {"depth": request.depth, "prompt": prompt, "piece": chunk}
     fields["tokens"] = request.tokens
-    decoder_calls = 1 if wiring.cache == "none" else -(-prompt // piece)
+    decoder_calls = 1 if wiring.cache == "none" else -(-prompt // chunk)
     decoder_calls += request.tokens - 1
     calls = dict.fromkeys(graphs.every, 1)
-    calls[graphs.later] = decoder_calls - (graphs.first is not graphs.later)
+    calls[graphs.later] = decoder_calls if graphs.first is graphs.later else decoder_calls - 1
     if graphs.embedding:
         calls[graphs.embedding] = decoder_calls
     return GenerationPlan(
@@ -63,7 +67,7 @@ def _plan_of(case: Case, graphs: Graphs, request: Request) -> GenerationPlan:
 
 
 class Passages:
-    """Gives the fields that bind a generation on other tokens than the timed ones."""
+    """Builds the `bind` fields that run a generation on tokens other than the timed ones."""
 
     def __init__(self, case: Case, source_of: Callable[[str], Source], timed: Request) -> None:
         self._case, self._timed = case, timed._replace(depth=0)
@@ -84,7 +88,10 @@ class Passages:
         return self._fields(self._timed._replace(ids=ids[:, :1], tokens=ids.shape[1]), ids[:, 1:])
 
     def answer_to(self, prompt: Feed, answer: Array | None) -> Fields:
-        """The prompt is an encoder's. Without `answer`, the decoder is fed its own choices."""
+        """Returns the fields that give `prompt` to the encoder and feed `answer` to the decoder.
+
+        Without `answer`, the decoder is fed the tokens that it chooses itself.
+        """
         encoder = self._graphs.encoder
         assert encoder is not None
         workload, given, text = self._case.workload, self._timed.overrides, None
@@ -101,17 +108,17 @@ def _language(graphs: Graphs) -> tuple[int, bool]:
     return graphs.vocabulary, graphs.encoder is not None
 
 
-def _piece(graphs: Graphs, request: Request) -> int:
-    """The most tokens that one call takes."""
+def _chunk_tokens(graphs: Graphs, request: Request) -> int:
+    """Returns the most tokens that one prefill call takes."""
     if graphs.first.token_axes[1] == 1 or (request.depth and graphs.later.token_axes[1] == 1):
         return 1
-    known = int(request.ids.shape[1])
-    # Filling a deep cache in one call would set the peak memory. Attention takes pieces of one
-    # sequence only.
-    return max(known - request.depth, _SHORTEST_PIECE) if request.batch == 1 else known
+    length = int(request.ids.shape[1])
+    # Filling a deep cache in one call would determine the peak memory, so it is filled in chunks.
+    # The attention operator accepts such chunks only for a batch of one.
+    return max(length - request.depth, _MIN_CHUNK_TOKENS) if request.batch == 1 else length
 
 
 def with_answer(program: Program, answer: Sequence[Sequence[int]]) -> Program:
-    """These tokens are fed after the prompt, whichever the model itself would choose."""
+    """Returns a program that feeds `answer` after the prompt, whatever the model would choose."""
     assert program.generation is not None
     return program._replace(generation=program.generation._replace(answer=answer))

@@ -9,12 +9,12 @@ from ...core.errors import BenchmarkError, errors_about
 from ...models.decoders import files
 from ...models.decoders.decoder import Decoder
 from ...models.source import Source
-from ...models.states import given_partners
+from ...models.states import feedback_pairs
 
 
 class Graphs(NamedTuple):
     first: Decoder  # takes the prompt
-    later: Decoder  # takes each further token; it is often the same
+    later: Decoder  # takes each later token; often the same graph as `first`
     encoder: Decoder | None
     embedding: Decoder | None
 
@@ -53,8 +53,8 @@ def open_graphs(workload: Workload, source_of: Callable[[str], Source]) -> Graph
 
     later = graph(source_of(workload.model))
     first = companion(files.FIRST_DECODER) or later
-    given_partners(workload.feedback, later.inputs, [*later.outputs, *first.outputs])
-    # A folder may hold parts that this decoder does not use.
+    feedback_pairs(workload.feedback, later.inputs, [*later.outputs, *first.outputs])
+    # The folder may hold an encoder or an embedding graph that this decoder does not use.
     takes_encoding = first.port("encoded") or any("cross" in port.name for port in first.inputs)
     encoder = companion(files.ENCODER) if takes_encoding else None
     return Graphs(

@@ -1,4 +1,4 @@
-"""What one generation is asked to do: its tokens, its lengths, and any encoder's inputs."""
+"""Works out a generation's prompt, its lengths and the inputs of its encoder, if it has one."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from ...core.case import Workload
 from ...core.errors import UsageError, unknown_name
 from ...core.samples import AllData
 from ...core.tensors import Array, Feed, Port, Tensor, from_array, numpy_dtype, to_array
+from ...inputs.planning.overrides import Override, read_overrides, with_shape
+from ...inputs.planning.shortcut import USUAL_FLOATS, seed_for
 from ...models.decoders import tokenizer
 from ...models.decoders.decoder import Decoder
-from ...models.decoders.ports import axes_of, cannot_drive
-from ...models.planning.overrides import Override, read_overrides, with_shape
-from ...models.planning.shortcut import USUAL_FLOATS, seed_for
+from ...models.decoders.ports import axes_of, unsupported_input
 from .graphs import Graphs
 from .user_data import read_data, usual_prompt
 
@@ -31,13 +31,13 @@ _SECONDS_PER_FRAME = 0.01  # of Whisper's spectrogram
 
 
 class Request(NamedTuple):
-    ids: Array  # the decoder's, for each batch item: the depth and then its prompt
+    ids: Array  # the decoder's tokens for each batch item: `depth` earlier ones, then the prompt
     depth: int
     tokens: int
-    prompt: Feed | None  # as it is shown; it is the encoder's where there is one that takes text
+    prompt: Feed | None  # as shown to the user; it goes to the encoder if that takes text
     encoder_feeds: dict[str, Feed]
     overrides: dict[str, Override]
-    sound_seconds: float | None = None  # of the user's own, without its padding
+    sound_seconds: float | None = None  # the length of the user's audio, without padding
 
     @property
     def batch(self) -> int:
@@ -49,12 +49,12 @@ class Request(NamedTuple):
 
     @property
     def total(self) -> int:
-        """The tokens that the decoder holds at the end, with the last one that it chose."""
+        """The length of the decoder's sequence at the end, including the last generated token."""
         return int(self.ids.shape[1]) + self.tokens
 
     @property
     def audio_seconds(self) -> float | None:
-        """Of one batch item."""
+        """The length of the audio in one batch item."""
         if self.sound_seconds:
             return self.sound_seconds
         features = self.encoder_feeds.get("input_features")
@@ -62,7 +62,7 @@ class Request(NamedTuple):
 
 
 def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) -> Request:
-    """With `like`, the tokens are that one's."""
+    """Builds the request. With `like`, its prompt and its number of new tokens are reused."""
     asked = workload.generation
     assert asked is not None
     ports = {port.name: port for graph in reversed(graphs.every) for port in graph.inputs}
@@ -70,16 +70,16 @@ def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) 
     text_port = reader.port("ids")
     if graphs.encoder:
         ports[_START_TOKENS.name] = _START_TOKENS
-    if text_port:  # the prompt's length is free, even where the graph takes one token at a time
+    if text_port:  # the prompt may have any length, even if the graph takes one token at a time
         ports[text_port.name] = replace(text_port, shape=_START_TOKENS.shape)
     elif not graphs.encoder:
-        raise cannot_drive(
+        raise unsupported_input(
             graphs.first.port("embeds") or graphs.first.inputs[0],
             "is no list of token ids; name a decoder, with any embed_tokens.onnx beside it",
         )
     names = {axis for port in ports.values() for axis in axes_of(port) if isinstance(axis, str)}
-    for name in workload.dims.keys() - names:
-        raise unknown_name("dynamic dimension", name, sorted(names))
+    if unknown := workload.dims.keys() - names:
+        raise unknown_name("dynamic dimension", next(iter(unknown)), sorted(names))
     overrides = read_overrides(workload, list(ports.values()))
     exact, seconds = _exact_prompt(workload, text_port, overrides), None
     if workload.data and not exact:
@@ -87,23 +87,24 @@ def request_of(workload: Workload, graphs: Graphs, like: Request | None = None) 
         if text_port:
             exact = _prompt_from(data.sets, workload, graphs)
         elif (sound := data.sets.read(0).feeds[0]).name not in overrides:
-            # Every piece is padded to one length and gets as many tokens, so one stands for all.
+            # Every piece of audio is padded to the same length and generates the same number of
+            # tokens, so timing the first is enough.
             overrides[sound.name], seconds = sound, data.piece_seconds
-    batch = _batch(workload, graphs, exact, overrides)
+    batch = _batch_size(workload, graphs, exact, overrides)
     start = _start_tokens(graphs, overrides, batch) if graphs.encoder else None
     length, tokens = _lengths(workload, graphs, exact, start, batch)
     if like:
         ids, prompt = like.ids, like.prompt
     else:
-        ids, prompt = _tokens(workload, graphs, text_port, overrides, exact, (batch, length))
-        ids = ids if start is None else start
+        ids, prompt = _prompt_tokens(workload, graphs, text_port, overrides, exact, (batch, length))
+        if start is not None:
+            ids = start
     if prompt and text_port:
         tensor = from_array(to_array(prompt.tensors[0]).astype(numpy_dtype(text_port.dtype)))
         prompt = replace(prompt, name=text_port.name, tensors=(tensor,))
     feeds = encoder_feeds(workload, graphs.encoder, prompt, overrides, batch)
-    rest = {
-        k: v for k, v in overrides.items() if k not in (prompt and prompt.name, "decoder_input_ids")
-    }
+    used = (prompt.name if prompt else None, "decoder_input_ids")
+    rest = {name: override for name, override in overrides.items() if name not in used}
     return Request(ids, asked.depth, like.tokens if like else tokens, prompt, feeds, rest, seconds)
 
 
@@ -113,10 +114,10 @@ def _exact_prompt(
     asked = workload.generation
     assert asked is not None
     given = overrides.get(port.name) if port else None
-    ways = [asked.prompt is not None, asked.text is not None, isinstance(given, Feed)]
-    if port is None and any(ways):
+    is_given = [asked.prompt is not None, asked.text is not None, isinstance(given, Feed)]
+    if port is None and any(is_given):
         raise UsageError("its encoder takes no text; leave out --prompt and --text")
-    if sum(ways) > 1:
+    if sum(is_given) > 1:
         raise UsageError(
             "--prompt, --text and an --input of token ids each set the prompt; give one"
         )
@@ -126,7 +127,7 @@ def _exact_prompt(
 
 
 def _prompt_from(data: AllData, workload: Workload, graphs: Graphs) -> tuple[Array, str]:
-    """A text that is shorter than --prompt is repeated."""
+    """Returns a prompt from --data, and its reason. A text shorter than --prompt is repeated."""
     asked = workload.generation
     assert asked is not None
     room = (graphs.later.context or _MOST_TOKENS) - asked.depth
@@ -137,13 +138,14 @@ def _prompt_from(data: AllData, workload: Workload, graphs: Graphs) -> tuple[Arr
     return np.resize(ids, (1, length if asked.prompt else len(ids))), f"{reason}, from --data"
 
 
-def _batch(
+def _batch_size(
     workload: Workload, graphs: Graphs, exact: tuple[Array, str] | None, given: dict[str, Override]
 ) -> int:
     rows = [len(exact[0])] if exact else []
-    for port in graphs.encoder.inputs if graphs.encoder else ():
-        if isinstance(feed := given.get(port.name), Feed) and feed.tensors:
-            rows += feed.tensors[0].shape[:1]
+    if graphs.encoder:
+        for port in graphs.encoder.inputs:
+            if isinstance(feed := given.get(port.name), Feed) and feed.tensors:
+                rows += feed.tensors[0].shape[:1]
     fixed = graphs.first.token_axes[0]
     batch = workload.batch or max([*rows, fixed if isinstance(fixed, int) else 1])
     if set(rows) - {1, batch}:
@@ -159,14 +161,14 @@ def _start_tokens(graphs: Graphs, overrides: dict[str, Override], batch: int) ->
         raise UsageError(f"--input {_START_TOKENS.name} needs a list, such as [[0]]")
     usual = np.array([graphs.later.config.start_tokens()])
     ids = to_array(given.tensors[0]) if isinstance(given, Feed) else usual
-    return _for_batch(_checked(ids, graphs.vocabulary), batch)
+    return _repeated_to_batch(_checked_ids(ids, graphs.vocabulary), batch)
 
 
-def _for_batch(rows: Array, batch: int) -> Array:
+def _repeated_to_batch(rows: Array, batch: int) -> Array:
     return rows if len(rows) == batch else np.repeat(rows[:1], batch, axis=0)
 
 
-def _checked(ids: Array, vocabulary: int) -> Array:
+def _checked_ids(ids: Array, vocabulary: int) -> Array:
     if not ids.size or ids.min() < 0 or ids.max() >= vocabulary:
         raise UsageError(
             f"its token ids run from 0 to {vocabulary - 1:,}; give at least one of those"
@@ -181,7 +183,7 @@ def _lengths(
     start: Array | None,
     batch: int,
 ) -> tuple[int, int]:
-    """The prompt's and the answer's. A default shrinks to fit a short context."""
+    """Returns the lengths of the prompt and the answer. Defaults shrink to fit a short context."""
     asked = workload.generation
     assert asked is not None
     if asked.depth and graphs.encoder:
@@ -195,18 +197,18 @@ def _lengths(
         if (prompt := prompt or min(USUAL_PROMPT, limit)) > limit:
             raise UsageError(f"a prompt of {prompt:,} is past its context of {limit:,}; shorten it")
     prompt = prompt or max(min(USUAL_PROMPT, room - tokens), 1)
-    held = asked.depth + (prompt if start is None else start.shape[1])
-    if batch * max(held + tokens, prompt) > _MOST_TOKENS:
+    input_length = asked.depth + (prompt if start is None else start.shape[1])
+    if batch * max(input_length + tokens, prompt) > _MOST_TOKENS:
         raise UsageError(f"the limit is {_MOST_TOKENS:,} tokens over the batch; give fewer")
-    if held + tokens > context:
+    if input_length + tokens > context:
         raise UsageError(
-            f"{held:,} tokens and {tokens:,} new ones are past its context of {context:,}; "
+            f"{input_length:,} tokens and {tokens:,} new ones are past its context of {context:,}; "
             "lower --prompt, --depth or --tokens"
         )
     return prompt, tokens
 
 
-def _tokens(
+def _prompt_tokens(
     workload: Workload,
     graphs: Graphs,
     port: Port | None,
@@ -214,21 +216,23 @@ def _tokens(
     exact: tuple[Array, str] | None,
     shape: tuple[int, int],
 ) -> tuple[Array, Feed | None]:
-    """Returns the tokens of the depth and the prompt, and the prompt alone as a feed."""
+    """Returns the --depth tokens followed by the prompt, and the prompt alone as a feed."""
     assert workload.generation is not None
     if port is None:
         return np.zeros((shape[0], 0), np.int64), None
     vocabulary = (graphs.encoder and graphs.encoder.table_rows("ids")) or graphs.vocabulary
-    whole = Tensor("int64", (), (0, vocabulary - 1))
+    any_token = Tensor("int64", (), (0, vocabulary - 1))
     if exact:
-        prompt, reason = _for_batch(exact[0], shape[0]), exact[1]
+        prompt, reason = _repeated_to_batch(exact[0], shape[0]), exact[1]
     else:
         given = overrides.get(port.name)
-        scalar, reason = (given, _RANDOM_IN_RANGE) if given else (whole, _RANDOM_TOKENS)
+        scalar, reason = (given, _RANDOM_IN_RANGE) if given else (any_token, _RANDOM_TOKENS)
         assert isinstance(scalar, Tensor)
         prompt = to_array(replace(scalar, shape=shape, seed=seed_for(workload, 0)))
-    prompt = _checked(prompt, vocabulary)
-    depth = replace(whole, shape=(shape[0], workload.generation.depth), seed=seed_for(workload, 1))
+    prompt = _checked_ids(prompt, vocabulary)
+    depth = replace(
+        any_token, shape=(shape[0], workload.generation.depth), seed=seed_for(workload, 1)
+    )
     feed = Feed(port.name, (from_array(prompt),), reason=reason)
     return np.hstack([to_array(depth), prompt]), feed
 
@@ -240,17 +244,20 @@ def encoder_feeds(
     overrides: dict[str, Override],
     batch: int,
 ) -> dict[str, Feed]:
+    if encoder is None:
+        return {}
     feeds = {}
-    for index, port in enumerate(encoder.inputs) if encoder else ():
-        assert encoder is not None
+    for index, port in enumerate(encoder.inputs):
         role, given = encoder.roles.get(port.name), overrides.get(port.name)
         if prompt and role == "ids":
             feeds[port.name] = prompt
         elif isinstance(given, Feed):
-            tensors = (from_array(_for_batch(to_array(each), batch)) for each in given.tensors)
+            tensors = (
+                from_array(_repeated_to_batch(to_array(each), batch)) for each in given.tensors
+            )
             feeds[port.name] = replace(given, tensors=tuple(tensors))
         elif prompt and role in ("mask", "encoder_mask", "types"):
-            value = int(role != "types")
+            value = 0 if role == "types" else 1
             tensor = given or Tensor(port.dtype, (), (value, value))
             tensor = with_shape(tensor, prompt.tensors[0].shape)
             feeds[port.name] = Feed(port.name, (tensor,), reason="nothing is padded")
@@ -260,22 +267,22 @@ def encoder_feeds(
             tensor = replace(tensor, seed=seed_for(workload, 2 + index))
             feeds[port.name] = Feed(port.name, (tensor,), reason=_RANDOM_FEATURES)
         else:
-            raise cannot_drive(port, "of the encoder is unknown; give its values with --input")
+            raise unsupported_input(port, "of the encoder is unknown; give its values with --input")
     return feeds
 
 
 def _feature_shape(encoder: Decoder, port: Port, batch: int, workload: Workload) -> tuple[int, ...]:
-    config, usual = encoder.config, dict[int, int | None]()
+    config, defaults = encoder.config, dict[int, int | None]()
     if port.name == "input_features":
-        # Whisper's first convolutions halve the frames.
+        # Whisper's first convolutions halve the number of frames.
         positions = config.number("max_source_positions")
-        usual = {1: config.number("num_mel_bins"), 2: positions and 2 * positions}
+        defaults = {1: config.number("num_mel_bins"), 2: positions and 2 * positions}
     elif port.name == "pixel_values":
-        usual = dict(enumerate(config.image_shape(), 1))
+        defaults = dict(enumerate(config.image_shape(), 1))
     sizes = [batch]
-    for place, axis in enumerate(axes_of(port)[1:], 1):
-        size = axis if isinstance(axis, int) else workload.dims.get(axis) or usual.get(place)
+    for index, axis in enumerate(axes_of(port)[1:], 1):
+        size = axis if isinstance(axis, int) else workload.dims.get(axis) or defaults.get(index)
         if not size:
-            raise cannot_drive(port, f"has an axis of unknown size; give --dim '{axis}=N'")
+            raise unsupported_input(port, f"has an axis of unknown size; give --dim '{axis}=N'")
         sizes.append(size)
     return tuple(sizes)

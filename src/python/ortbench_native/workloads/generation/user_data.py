@@ -1,4 +1,4 @@
-"""The user's text or sound, which gives the prompt and on which models are compared."""
+"""Reads the user's text or audio, which supplies the prompt and the data to compare models on."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,21 +9,21 @@ from ...core.case import Workload
 from ...core.errors import UsageError, errors_about
 from ...core.samples import AllData, DataSet, SampleFacts
 from ...core.tensors import Array, Feed, from_array, to_array
-from ...models.data_places import find_data, kind_of
+from ...inputs import passages
+from ...inputs.data_places import find_data, kind_of
+from ...inputs.reading import Request
+from ...inputs.texts import lines_in
 from ...models.decoders import tokenizer
 from ...models.decoders.decoder import Decoder
 from ...models.decoders.files import TOKENIZER, local_file, tokenizer_for
-from ...models.samples import passages
-from ...models.samples.reading import Request
-from ...models.samples.texts import lines_in
 from .graphs import Graphs
 
-_LINES_LOOKED_AT = 201
+_MOST_SAMPLED_LINES = 201
 
 
 class GenerationData(NamedTuple):
     sets: AllData  # each has one feed: token ids, or an encoder's features
-    piece_seconds: float | None = None  # of sound, on average and without its padding
+    piece_seconds: float | None = None  # the mean length of a piece of audio, without padding
 
 
 def read_data(workload: Workload, graphs: Graphs) -> GenerationData:
@@ -39,14 +39,14 @@ def read_data(workload: Workload, graphs: Graphs) -> GenerationData:
 
 
 def usual_prompt(data: AllData, is_running_text: bool, length: int) -> Array:
-    """The start of a running text, or else a line of median length."""
+    """Returns the start of a continuous text, or else a line of median length."""
     if is_running_text:
         chunks = [_tokens(data, 0)]
         while sum(map(len, chunks)) < length and len(chunks) < data.total:
             chunks.append(_tokens(data, len(chunks)))
         return np.concatenate(chunks)[:length]
-    places = range(0, data.total, -(-data.total // _LINES_LOOKED_AT))
-    return sorted((_tokens(data, place) for place in places), key=len)[len(places) // 2]
+    indices = range(0, data.total, -(-data.total // _MOST_SAMPLED_LINES))
+    return sorted((_tokens(data, index) for index in indices), key=len)[len(indices) // 2]
 
 
 def _tokens(data: AllData, number: int) -> Array:
@@ -54,13 +54,13 @@ def _tokens(data: AllData, number: int) -> Array:
 
 
 def _sound(places: list[Path], workload: Workload, encoder: Decoder) -> GenerationData:
-    from ...models.samples import sound  # it loads libraries that text does not need
+    from ...inputs import sound  # it loads libraries that text does not need
 
-    def unplanned(name: str) -> Feed:
+    def reject_input(name: str) -> Feed:
         raise UsageError(f"input '{name}' is not Whisper's; give its values with --input")
 
     samples = sound.read(
-        Request(places, encoder.source, encoder.inputs, workload, unplanned, False)
+        Request(places, encoder.source, encoder.inputs, workload, reject_input, False)
     )
 
     def read(number: int) -> DataSet:
@@ -72,20 +72,20 @@ def _sound(places: list[Path], workload: Workload, encoder: Decoder) -> Generati
 
 
 def _texts(path: Path, workload: Workload, graphs: Graphs) -> AllData:
-    """Chunks of running text for a decoder, or one prompt a line for a model with an encoder."""
+    """Returns chunks of the text for a decoder, or one prompt per line if there is an encoder."""
     if TOKENIZER in workload.companions and not workload.tokenizer:
-        words = tokenizer.load(local_file(workload.companions[TOKENIZER]))
+        text_tokenizer = tokenizer.load(local_file(workload.companions[TOKENIZER]))
     else:
-        words = tokenizer.load(tokenizer_for(workload.model, workload.tokenizer))
+        text_tokenizer = tokenizer.load(tokenizer_for(workload.model, workload.tokenizer))
     if graphs.encoder is None:
-        context = graphs.later.context  # which must also hold the token that is chosen last
-        return passages.chunks(path, words, graphs.vocabulary, context and context - 1)
+        context = graphs.later.context  # the last generated token must also fit
+        return passages.chunks(path, text_tokenizer, graphs.vocabulary, context and context - 1)
     lines = lines_in(path)
     if graphs.encoder.context:
-        words.enable_truncation(graphs.encoder.context)
+        text_tokenizer.enable_truncation(graphs.encoder.context)
 
     def read(number: int) -> DataSet:
-        name, ids = lines.name(number), np.array([words.encode(lines.text(number)).ids])
+        name, ids = lines.name(number), np.array([text_tokenizer.encode(lines.text(number)).ids])
         return DataSet(name, (Feed("prompt", (from_array(ids),)),), samples=[SampleFacts(name)])
 
     return AllData(len(lines), read)

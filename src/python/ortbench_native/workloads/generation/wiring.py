@@ -1,4 +1,4 @@
-"""Says where each input of each call comes from, as slots that the native loop fills."""
+"""Connects the inputs and outputs of a generation's calls to the native loop's numbered slots."""
 
 from msgspec.structs import replace
 
@@ -6,16 +6,23 @@ from ...core.case import Workload
 from ...core.dtypes import DTYPES
 from ...core.errors import BenchmarkError, UsageError
 from ...core.tensors import Feed, Port, Shape, Tensor
+from ...inputs.planning.overrides import with_shape
 from ...models.decoders import weights
 from ...models.decoders.decoder import Decoder
-from ...models.decoders.ports import STEPPED_ROLES, axes_of, cannot_drive, is_cross, stepped_shape
-from ...models.planning.overrides import with_shape
+from ...models.decoders.ports import (
+    STEPPED_ROLES,
+    axes_of,
+    is_cross,
+    stepped_shape,
+    unsupported_input,
+)
 from ...workers.protocol import Fields, feed_fields
 from .graphs import Graphs
 from .request import Request
 
 _LOGITS_SLOT = 0
-_NEW_TOKENS, _ALL_TOKENS = -1, -2  # in a shape, the native loop puts these numbers in
+# Placeholders in a shape, which the native loop replaces with the numbers of tokens.
+_NEW_TOKENS, _ALL_TOKENS = -1, -2
 _STEPPED_TYPES = ("int64", "int32", "float32", "bool", "uint8")
 
 
@@ -27,19 +34,25 @@ class Wiring:
     def __init__(
         self, graphs: Graphs, request: Request, workload: Workload, cache: str | None
     ) -> None:
-        """`cache` is shared or growing, or None for the model's own way."""
+        """`cache` is "shared", "growing", or None for the model's default."""
         self._graphs, self._request, self._feedback = graphs, request, workload.feedback
         later = graphs.later
         self._sizes = later.cache_sizes(request.batch, workload.dims)
         self._slots: list[Fields] = [{}]
-        self._passed: dict[str, int] = {}  # the slots of what one graph hands to another
-        own = later.partners(later.outputs, workload.feedback)
-        makers = [each for each in (graphs.first, graphs.encoder) if each and each is not later]
-        made = {name for each in makers for name in later.partners(each.outputs, workload.feedback)}
+        self._passed_slots: dict[
+            str, int
+        ] = {}  # by input, the slots passed from one call to another
+        state_pairs = later.state_pairs(later.outputs, workload.feedback)
+        producers = [each for each in (graphs.first, graphs.encoder) if each and each is not later]
+        produced = {
+            name
+            for each in producers
+            for name in later.state_pairs(each.outputs, workload.feedback)
+        }
         self._caches = {
             port.name: port
             for port in later.inputs
-            if port.name in own or (port.name in made and is_cross(port))
+            if port.name in state_pairs or (port.name in produced and is_cross(port))
         }
         self._cross = {name for name, p in self._caches.items() if graphs.encoder and is_cross(p)}
         self._growing = {
@@ -63,7 +76,7 @@ class Wiring:
         return asked or ("shared" if can_share and later.config.shares_cache else "growing")
 
     def caches_of(self, tokens: int) -> tuple[Feed, ...]:
-        """The caches that grow, in their shapes for so many tokens."""
+        """Returns the growing caches, with the shapes that they have at this number of tokens."""
         return tuple(
             _constant(port, self._sizes.shape(port, tokens), 0)
             for name, port in self._caches.items()
@@ -81,19 +94,19 @@ class Wiring:
         }
         return {"slot": self._slots, **passes}
 
-    def _slot(self, start: Feed | None = None, **flags: bool) -> int:
+    def _add_slot(self, start: Feed | None = None, **flags: bool) -> int:
         self._slots.append({"start": feed_fields(start), **flags} if start else dict(flags))
         return len(self._slots) - 1
 
     def _cache_slot(self, name: str) -> int:
-        """A growing cache starts empty, and a state of fixed size as zeros."""
-        if name not in self._passed:
+        """Returns a cache's slot. A growing cache starts empty, and a fixed-size state as zeros."""
+        if name not in self._passed_slots:
             port, is_shared = self._caches[name], self.cache == "shared" and name in self._growing
             shape = self._sizes.shape(port, self._request.total if is_shared else 0)
-            self._passed[name] = self._slot(
+            self._passed_slots[name] = self._add_slot(
                 _constant(port, shape, 0), cache=True, shared=is_shared, grows=name in self._growing
             )
-        return self._passed[name]
+        return self._passed_slots[name]
 
     def _call(self, graph: Decoder, inputs: dict[str, int], outputs: dict[str, int]) -> Fields:
         return {
@@ -102,29 +115,35 @@ class Wiring:
             "output": [{"name": name, "slot": slot} for name, slot in outputs.items()],
         }
 
-    def _handed_on(self, maker: Decoder, role: str) -> dict[str, int]:
-        """The slots of the outputs that the decoder takes: by name, or else the first one."""
+    def _outputs_for_decoder(self, producer: Decoder, role: str) -> dict[str, int]:
+        """Maps each output of `producer` that the decoder takes to its slot.
+
+        Outputs match the decoder's inputs by name. If none matches the input that has `role`, that
+        input takes the first output.
+        """
         first, outputs = self._graphs.first, {}
         for port in first.inputs:
-            names = [each.name for each in maker.outputs if each.name == port.name]
+            names = [each.name for each in producer.outputs if each.name == port.name]
             if not names and first.roles.get(port.name) == role:
-                names = [maker.outputs[0].name]
+                names = [producer.outputs[0].name]
             if names:
-                if port.name not in self._passed:
-                    self._passed[port.name] = self._slot()
-                outputs[names[0]] = self._passed[port.name]
+                if port.name not in self._passed_slots:
+                    self._passed_slots[port.name] = self._add_slot()
+                outputs[names[0]] = self._passed_slots[port.name]
         return outputs
 
-    def _cache_outputs(self, maker: Decoder, names: set[str]) -> dict[str, int]:
-        partners = self._graphs.later.partners(maker.outputs, self._feedback)
+    def _cache_outputs(self, producer: Decoder, names: set[str]) -> dict[str, int]:
+        state_pairs = self._graphs.later.state_pairs(producer.outputs, self._feedback)
         return {
-            output: self._cache_slot(name) for name, output in partners.items() if name in names
+            output: self._cache_slot(name) for name, output in state_pairs.items() if name in names
         }
 
     def _encoder_pass(self, encoder: Decoder) -> Fields:
         feeds = self._request.encoder_feeds.items()
-        inputs = {name: self._slot(feed) for name, feed in feeds if feed.tensors}
-        outputs = self._handed_on(encoder, "encoded") | self._cache_outputs(encoder, self._cross)
+        inputs = {name: self._add_slot(feed) for name, feed in feeds if feed.tensors}
+        outputs = self._outputs_for_decoder(encoder, "encoded") | self._cache_outputs(
+            encoder, self._cross
+        )
         return {"call": [self._call(encoder, inputs, outputs)]}
 
     def _decoder_pass(self, decoder: Decoder, is_first: bool) -> Fields:
@@ -132,11 +151,14 @@ class Wiring:
         calls, embedding = [], self._graphs.embedding
         if embedding:
             inputs = self._inputs(embedding, is_first, stepped)
-            calls.append(self._call(embedding, inputs, self._handed_on(embedding, "embeds")))
+            calls.append(
+                self._call(embedding, inputs, self._outputs_for_decoder(embedding, "embeds"))
+            )
         inputs = self._inputs(decoder, is_first, stepped)
         if decoder.logits is None:
             raise BenchmarkError("it has no output of logits; export it with its language head")
-        # After the first call, a merged decoder gives empty constants for the encoder's caches.
+        # After its first call, a merged decoder outputs empty constants for the cross-attention
+        # caches.
         updated = self._caches.keys() - (set() if is_first else self._cross)
         outputs = {decoder.logits.name: _LOGITS_SLOT} | self._cache_outputs(decoder, updated)
         return {"input": stepped, "call": [*calls, self._call(decoder, inputs, outputs)]}
@@ -150,37 +172,39 @@ class Wiring:
                     raise UsageError(
                         f"'{port.name}' changes with every step; leave out its --input"
                     )
-                if (feed := self._given(port)).tensors:
-                    slots[port.name] = self._slot(feed)
+                if (feed := self._given_input(port)).tensors:
+                    slots[port.name] = self._add_slot(feed)
             elif role in STEPPED_ROLES:
-                slots[port.name] = self._slot()
-                stepped.append(self._stepped(port, role) | {"slot": slots[port.name]})
+                slots[port.name] = self._add_slot()
+                stepped.append(self._stepped_input(port, role) | {"slot": slots[port.name]})
             elif port.name in self._caches:
                 slots[port.name] = self._cache_slot(port.name)
-            elif port.name in self._passed:
-                slots[port.name] = self._passed[port.name]
+            elif port.name in self._passed_slots:
+                slots[port.name] = self._passed_slots[port.name]
             elif not port.optional:
-                slots[port.name] = self._slot(self._fixed(graph, port, role, is_first))
+                slots[port.name] = self._add_slot(self._constant_input(graph, port, role, is_first))
         return slots
 
-    def _given(self, port: Port) -> Feed:
+    def _given_input(self, port: Port) -> Feed:
         if isinstance(given := self._request.overrides[port.name], Feed):
             return given
         return Feed(port.name, (with_shape(given, self._sizes.shape(port, 1)),))
 
-    def _stepped(self, port: Port, role: str) -> Fields:
+    def _stepped_input(self, port: Port, role: str) -> Fields:
         if port.dtype not in _STEPPED_TYPES:
-            raise cannot_drive(port, "has a type that cannot be made for each step; use int64")
-        if role == "mask" and isinstance([0, *axes_of(port)][-1], int) and port.shape:
-            raise cannot_drive(port, "has a fixed width; export the model with a growing mask")
+            raise unsupported_input(port, "has a type that cannot be made for each step; use int64")
+        if role == "mask" and port.shape and isinstance(axes_of(port)[-1], int):
+            raise unsupported_input(port, "has a fixed width; export the model with a growing mask")
         shape = stepped_shape(port, role, self._request.batch, _NEW_TOKENS, _ALL_TOKENS)
         return {"role": role, "type": DTYPES[port.dtype].number, "shape": shape}
 
-    def _fixed(self, graph: Decoder, port: Port, role: str, is_first: bool) -> Feed:
-        """An input that is the same in every call of its pass."""
+    def _constant_input(self, graph: Decoder, port: Port, role: str, is_first: bool) -> Feed:
+        """Returns the feed for an input that is the same in every call of its pass."""
         ones = tuple(axis if isinstance(axis, int) else 1 for axis in axes_of(port))
-        if role in ("branch", "logits_to_keep"):
-            return _constant(port, ones, int(role != "branch" or not is_first))
+        if role == "branch":
+            return _constant(port, ones, 0 if is_first else 1)
+        if role == "logits_to_keep":
+            return _constant(port, ones, 1)
         if role == "encoder_mask" and (prompt := self._request.prompt) and self._graphs.encoder:
             return _constant(port, prompt.tensors[0].shape, 1)
         if graph is self._graphs.embedding and port.name.endswith("_features"):
@@ -188,8 +212,8 @@ class Wiring:
             return _constant(port, self._sizes.shape(empty, 0), 0)
         if role in ("encoded", "encoder_mask") or is_cross(port):
             advice = "put encoder_model.onnx and decoder_model.onnx beside it"
-            raise cannot_drive(port, f"comes from another graph; {advice}")
-        raise cannot_drive(
+            raise unsupported_input(port, f"comes from another graph; {advice}")
+        raise unsupported_input(
             port,
             "is no part of a known layout; pair it with an output by --feedback OUTPUT=INPUT, "
             "or give its values with --input",

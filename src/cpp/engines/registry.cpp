@@ -1,0 +1,14 @@
+// The engines that the C++ loop can time.
+#include <stdexcept>
+
+#include "engines/engine.hpp"
+#include "engines/onnxruntime/engine.hpp"
+
+namespace ortbench {
+
+std::unique_ptr<Engine> make_engine(const std::string& name) {
+  if (name.empty() || name == "onnxruntime") return ort::make_engine();
+  throw std::invalid_argument("this runner has no engine '" + name + "'");
+}
+
+}  // namespace ortbench

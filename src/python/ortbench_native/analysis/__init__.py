@@ -1,1 +1,0 @@
-"""Statistics and judgements, as pure functions: no clock and no I/O."""

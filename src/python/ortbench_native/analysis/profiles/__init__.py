@@ -1,1 +1,0 @@
-"""From ONNX Runtime's trace to where the time goes."""

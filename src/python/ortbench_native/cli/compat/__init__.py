@@ -1,1 +1,0 @@
-"""The flags and output of the tools that this one replaces."""

@@ -1,1 +1,0 @@
-"""Spreads cases over an existing Dask cluster."""

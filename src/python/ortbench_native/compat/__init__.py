@@ -1,0 +1,1 @@
+"""Drop-in replacements for older benchmark tools, with one folder for each tool."""

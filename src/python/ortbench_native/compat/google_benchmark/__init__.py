@@ -1,0 +1,1 @@
+"""Stands in for the MLAS convolution benchmark, under Google Benchmark itself."""

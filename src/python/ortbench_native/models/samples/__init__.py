@@ -1,1 +1,0 @@
-"""Reads the files that users have: tables, text, images and sound."""

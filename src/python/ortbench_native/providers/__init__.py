@@ -1,1 +1,0 @@
-"""Execution providers: finding them, and checking which nodes they took."""

@@ -1,1 +1,0 @@
-"""The files that the tools which we replace wrote."""

@@ -1,0 +1,1 @@
+"""The result file: its records and warnings, and the journal that fills it."""

@@ -1,0 +1,1 @@
+"""Statistics, as pure functions with no clock and no I/O."""

@@ -1,0 +1,193 @@
+"""Where a model's time changed over releases or commits, in a form fit for a bug report."""
+
+import math
+from collections.abc import Iterator
+
+from ...core.text import duration, listing, plural, size
+from ...report.document import Code, Line, Pairs, Part, table_of
+from ...report.figures import signed
+from ...report.html.plotting import Chart, Panel
+from ...report.html.series_charts import SeriesPoint, series_figure
+from ...report.labels import shared_conditions
+from ...report.sections.answers import answers_clause
+from ...report.sections.compare import (
+    affected_binaries_text,
+    binaries_note,
+    change_text,
+    interval_text,
+    metric_phrase,
+    ratio_interval_text,
+)
+from ...report.sections.shapes import guess_note, shapes_text
+from ...report.views import View
+from ...results.records import Change, Comparison, Report, Result, is_whole
+from ...stats.ratios import statistic_of
+from .changes import is_change
+
+
+def _version(row: Result) -> str:
+    return row.workload.tags.get("commit") or row.settings.runtime
+
+
+def _answers_suffix(pair: Comparison) -> str:
+    return answers_clause(pair.outputs) if pair.outputs and pair.outputs.differs else ""
+
+
+class BisectView(View):
+    shows_scaling = shows_shapes = shows_ratios = False
+
+    def __init__(self, report: Report, kind: str) -> None:
+        super().__init__(report, kind)
+        self._is_git = "commit" in self.results[0].workload.tags
+        self._noun = "commit" if self._is_git else "release"
+        last = self.results[-1].model
+        self._model = last.split(":", 2)[-1] if self._is_git else last
+        self._rows = dict[str, Result]()  # each version's first row, oldest version first
+        for row in self.results:
+            self._rows.setdefault(_version(row), row)
+        self._working = [name for name, row in self._rows.items() if is_whole(row)]
+        stages: dict[str | None, dict[tuple[str, str], Comparison]] = {}
+        for each in report.comparisons:
+            before, after = self.by_id[each.baseline], self.by_id[each.candidate]
+            stages.setdefault(after.stop_reason, {})[_version(before), _version(after)] = each
+        self._scanned, self._confirmed = stages.get("search", {}), stages.get("confirmation", {})
+        ends = tuple(self._working[:1] + self._working[-1:])
+        self._overall = next((c for pair, c in self._confirmed.items() if pair == ends), None)
+
+    def case_names(self) -> list[str]:
+        marks = {"confirmation": " (confirming)"}
+        return [_version(row) + marks.get(row.stop_reason or "", "") for row in self.results]
+
+    def summary(self) -> str:
+        changes, overall = self.report.changes, self._overall
+        if changes:
+            largest = max(changes, key=lambda each: abs(math.log(each.ratio)))
+            start = f"{len(changes)} changes. The largest: " if len(changes) > 1 else ""
+            return f"{start}{self._model} is {self._finding(largest)}"
+        if overall is None:
+            return f"The search of {self._model} did not finish, and has confirmed no change"
+        first, last = self._working[0], self._working[-1]
+        span = f"{plural(len(self._working), self._noun)} from {first} to {last}"
+        text = f"No change of {overall.margin:.0%} or more in {self._model} over {span}"
+        if is_change(overall, overall.margin):
+            return f"{text}, but smaller steps add up to {change_text(overall)}"
+        if unsure := self._unclear_versions():
+            return f"{text} was confirmed, but {listing(unsure)} stayed unclear; raise --duration"
+        return text
+
+    def _unclear_versions(self) -> list[str]:
+        """Returns the versions whose second ratio reached the margin with too wide an interval."""
+        return [
+            after
+            for (before, after), each in self._confirmed.items()
+            if (before, after) in self._scanned
+            and abs(math.log(each.ratio)) >= math.log1p(each.margin)
+            and not is_change(each, each.margin)
+        ]
+
+    def _finding(self, change: Change) -> str:
+        where = "at commit" if self._is_git else "on ONNX Runtime"
+        text = (
+            f"{change_text(change)} {where} {change.after} than {where.split()[0]} {change.before}"
+        )
+        if change.operators:
+            text += f", in {change.operators[0].operator}"
+        rows = self.by_id[change.baseline], self.by_id[change.candidate]
+        if shapes_text(rows[0]) != shapes_text(rows[1]):
+            return f"{text}, on other inputs"
+        pair = self.by_candidate[change.candidate]
+        return "; ".join(filter(None, (text + _answers_suffix(pair), affected_binaries_text(pair))))
+
+    def parts(self) -> Iterator[Part]:
+        yield Line(f"Bisect: {self._model}", "title")
+        yield Line(self.headline())
+        for change in self.report.changes:
+            yield from self._change(change)
+        yield Line(f"Every {self._noun}", "title")
+        yield table_of(list(self._series_rows()), 1)
+        yield Line(
+            f"Each {self._noun} was timed in turn with the one before it, and a ratio is its time "
+            "over that one's. Steps near the margin or beyond were measured again.",
+            "note",
+        )
+        if self._overall and len(self._working) > 2:
+            ends, overall = f"{self._working[-1]} against {self._working[0]}", self._overall
+            yield Line(f"{ends}: a ratio of {overall.ratio:.3f} ({interval_text(overall)}).")
+        if self.measured:
+            yield Line("To reproduce", "title")
+            yield Pairs(list(self._facts(self.measured[-1])))
+            yield from guess_note(self.measured)
+            yield Code("sh", self.report.environment.command)
+
+    def _change(self, change: Change) -> Iterator[Part]:
+        yield Line(f"{change.before} → {change.after}: {change_text(change)}", "title")
+        rows = self.by_id[change.baseline], self.by_id[change.candidate]
+        times = " to ".join(duration(statistic_of(row, change.metric) or 0) for row in rows)
+        pair = self.by_candidate[change.candidate]
+        yield Line(
+            f"The {metric_phrase(change.metric)} went from {times}: a ratio of "
+            f"{change.ratio:.3f} (95% interval {ratio_interval_text(*change.interval)}), "
+            f"over {pair.pairs} fresh processes for each"
+            f"{_answers_suffix(pair)}."
+        )
+        yield from binaries_note(pair)
+        if shapes_text(rows[0]) != shapes_text(rows[1]):
+            yield Line(f"The inputs went from {shapes_text(rows[0])} to {shapes_text(rows[1])}.")
+        if change.operators == ():
+            yield Line(
+                "No operator accounts for it, so look at the runtime's work between kernels."
+            )
+        if change.operators:
+            cells = [
+                {"operator": each.operator, "type": each.dtype or "-"}
+                | {"input shapes": listing(each.inputs, 3) or "-", "nodes": f"{each.nodes:,}"}
+                | {"before": duration(each.before_ns), "after": duration(each.after_ns)}
+                | {"change": signed(each.after_ns - each.before_ns)}
+                for each in change.operators
+            ]
+            yield table_of(cells, 3)
+            yield Line("Operators' times are means for one profiled run.", "note")
+
+    def _steps(self) -> dict[str, Comparison]:
+        """Returns each version's comparison with the previous one, confirmed if available."""
+        return {pair[1]: self._confirmed.get(pair, each) for pair, each in self._scanned.items()}
+
+    def _series_rows(self) -> Iterator[dict[str, str]]:
+        steps, changes = self._steps(), {each.after: each for each in self.report.changes}
+        unsure = self._unclear_versions()
+        for name, row in self._rows.items():
+            cells = {self._noun: name}
+            if row.status != "ok" or row.latency_ns is None:
+                yield cells | {"change": "failed"}
+                continue
+            cells["p50"] = duration(row.latency_ns.p50)
+            if step := steps.get(name):
+                cells |= {"ratio": f"{step.ratio:.3f}", "95% interval": interval_text(step)}
+            verdict = "unclear" if name in unsure else ""
+            yield cells | {"change": change_text(changes[name]) if name in changes else verdict}
+
+    def _facts(self, row: Result) -> Iterator[tuple[str, str]]:
+        machine = self.report.environment
+        if not self._is_git:
+            yield (
+                "Model",
+                f"{self._model}, {size(row.model_bytes or 0)}, SHA-256 {row.model_sha256}",
+            )
+        yield "Inputs", shapes_text(row)
+        yield "Input types", listing(dict.fromkeys(each.dtype for each in row.inputs)) or "none"
+        yield "Settings", shared_conditions(self.measured)
+        yield "Provider", row.provider.name if row.provider else row.settings.provider
+        yield "Machine", f"{machine.cpu}, {machine.architecture}, {machine.os}"
+        yield "Measured", f"by ortbench_native {machine.versions.get('ortbench_native', '')}"
+
+    def charts(self) -> Iterator[Panel]:
+        steps, changes = self._steps(), {each.after: each for each in self.report.changes}
+        level, points = 1.0, []
+        for name in self._working:
+            level *= steps[name].ratio if name in steps else 1
+            mark = change_text(changes[name]) if name in changes else ""
+            points.append(SeriesPoint(name, level, mark))
+        if points:
+            figure = series_figure(points, f"time over that of {self._working[0]}", "")
+            note = "Paired ratios, multiplied up. A dashed line marks a confirmed change."
+            yield Panel([Chart(f"Time by {self._noun}", note, [figure])])

@@ -1,0 +1,1 @@
+"""Describes a model, and the inputs that it would be given."""

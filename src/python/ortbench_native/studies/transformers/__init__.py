@@ -1,0 +1,1 @@
+"""Times Hugging Face models across engines, precisions and optimisers."""

@@ -1,0 +1,1 @@
+"""Many result files of the same cases, as a series for each case."""

@@ -1,0 +1,156 @@
+"""The outcome of `tune`."""
+
+from collections.abc import Iterator
+
+from ...core.case import Case
+from ...core.text import duration, figure
+from ...report.document import Code, Line, Part, table_of
+from ...report.figures import few_runs_note, figure_cells, latency_of, metric_cells
+from ...report.html import plotting as p
+from ...report.html.plotting import Chart, Panel
+from ...report.labels import name_of, shared_conditions, varying
+from ...report.sections.bound import bound_text
+from ...report.sections.compare import change_text, interval_text, metric_words
+from ...report.views import View
+from ...results.records import Report, Result, Tuning
+from .snippets import cpp_snippet, python_snippet
+
+_STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
+_MARKERS = {
+    "tried": {"color": "@muted", "symbol": "circle-open", "size": 8},
+    "defaults": {"color": p.colour(1), "symbol": "square", "size": 11},
+    "chosen": {"color": p.colour(0), "symbol": "star", "size": 16},
+}
+
+
+def _stage(result: Result) -> str:
+    return "failed" if result.error else _STAGES.get(result.stop_reason or "", "interrupted")
+
+
+def _cpu_ns_per_item(result: Result) -> float:
+    return 1e9 * (result.cpu_cores or 0) / (result.items_per_s or 1)
+
+
+def _cost(result: Result) -> float:
+    """Returns a sort key, lowest for the best row.
+
+    At a fixed arrival rate it is the mean latency, because all settings that keep up have the same
+    throughput.
+    """
+    return latency_of(result).mean if result.load else -(result.items_per_s or 0)
+
+
+class TuneView(View):
+    shows_scaling = False
+    names_warnings = False  # all warnings are about the winner
+
+    def __init__(self, report: Report, kind: str) -> None:
+        super().__init__(report, kind)
+        self.tuning = tuning = report.tuning
+        self.bound = tuning.bound if tuning else None
+        self.chosen = self.by_id[tuning.winner] if tuning and tuning.meets_bound else None
+
+    @property
+    def _default(self) -> Result:
+        return self.by_id[self.tuning.default] if self.tuning else self.results[0]
+
+    def _changes(self, result: Result) -> str:
+        names = varying([Case(each.workload, each.settings) for each in (result, self._default)])
+        return name_of(result, names) if names else "defaults"
+
+    def _latest_by_setting(self) -> dict[str, Result]:
+        return {self._changes(result): result for result in self.measured}
+
+    def case_names(self) -> list[str]:
+        return [f"{self._changes(each)} ({_stage(each)})" for each in self.results]
+
+    def headline(self) -> str:
+        if self.tuning:
+            return f"{self.results[0].model}: {self._recommendation(self.tuning)}"
+        if self.measured:
+            return f"Tuning {self.measured[0].model} did not finish, so no setting is recommended."
+        return super().headline()
+
+    def _recommendation(self, tuning: Tuning) -> str:
+        winner = self._changes(self.by_id[tuning.winner])
+        if not tuning.meets_bound:
+            missed = "met the bound" if tuning.bound else "keeps up with the rate"
+            return f"No setting {missed}. The closest: {winner}."
+        usual = "The recorded settings" if self._default.recording else "ONNX Runtime's defaults"
+        defaults = f"{usual} are as good as anything tried"
+        if not self.report.comparisons:
+            is_default = tuning.winner == tuning.default
+            return f"{defaults}: nothing beat them." if is_default else f"Use {winner}."
+        each = self.report.comparisons[0]
+        evidence = (
+            f"{change_text(each)} than the defaults, by {metric_words(each)} "
+            f"(a ratio of {each.ratio:.3f}, 95% interval {interval_text(each)})"
+        )
+        if tuning.winner != tuning.default:
+            return f"Use {winner}: {evidence}."
+        rival = self._changes(self.by_id[each.candidate])
+        return f"{defaults}: measured afresh, the best rival ({rival}) was {evidence}."
+
+    def parts(self) -> Iterator[Part]:
+        tuning, bound = self.tuning, self.bound
+        goal = f" for {tuning.objective}" if tuning else ", unfinished"
+        goal += f" with {bound_text(bound)}" if bound else ""
+        if rate := self._default.settings.rate:
+            goal += f" at {rate:g} arrivals per second"
+        yield Line(f"Tuning {self._default.model}{goal}", "title")
+        if self._default.settings.tensors or self._default.decoder_call or self._default.feedback:
+            yield Line(shared_conditions([self._default]), "note")
+        if tuning:
+            yield Line(self._recommendation(tuning))
+        tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
+        ranked = sorted(
+            self._latest_by_setting().items(),
+            key=lambda item: (item[1].stop_reason != "confirmation", _cost(item[1])),
+        )
+        rows = [
+            {"settings": name, "stage": _stage(result)}
+            | figure_cells(result, "p50", tail, "items/s")
+            | {"CPU time per item": duration(_cpu_ns_per_item(result)), **metric_cells(result)}
+            for name, result in ranked
+        ]
+        if not rows:
+            return
+        yield table_of(rows, 2)
+        yield Line("Rows were measured at different times; only confirmed ones are paired.", "note")
+        yield from few_runs_note((result for _, result in ranked), tail)
+        if chosen := self.chosen:
+            if chosen.settings.denormals != self._default.settings.denormals:
+                yield Line("Flushing denormals turns the tiniest values into zero.", "note")
+            yield Code("python", python_snippet(chosen.settings, chosen.provider))
+            yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
+
+    def charts(self) -> Iterator[Panel]:
+        if not (tried := self._latest_by_setting()):
+            return
+        by_throughput = self.tuning is not None and self.tuning.objective == "throughput"
+        default_percentile = "p99" if by_throughput else "p50"
+        percentile = self.bound.percentile if self.bound else default_percentile
+        unit = p.unit_for(max(getattr(each.latency_ns, percentile) for each in tried.values()))
+        points: dict[str, list[p.Point]] = {role: [] for role in _MARKERS}
+        for name, result in tried.items():
+            ns, rate = getattr(result.latency_ns, percentile), result.items_per_s or 0
+            height = rate if by_throughput else unit.of(_cpu_ns_per_item(result))
+            text = f"{name}\n{percentile} {duration(ns)}, {figure(rate)} items/s"
+            role = "defaults" if name == "defaults" else "tried"
+            points["chosen" if result is self.chosen else role].append((unit.of(ns), height, text))
+        legend = {"chosen": f"chosen: {self._changes(self.chosen)}"} if self.chosen else {}
+        traces = [
+            p.dots(points[role], name=p.label(legend.get(role, role)), marker=marker)
+            for role, marker in _MARKERS.items()
+            if points[role]
+        ]
+        bound = [unit.of(self.bound.ns)] if self.bound else []
+        x = p.axis(f"{percentile} latency ({unit.name})", p.along(traces, "x") + bound)
+        title = "throughput (items/s)" if by_throughput else f"CPU time per item ({unit.name})"
+        y = p.axis(title, p.along(traces, "y"))
+        note = f"{'Up' if by_throughput else 'Down'} and to the left is better. "
+        if bound:
+            note += "The dashed line is the bound. "
+        note += "Points were measured at different times."
+        chart = p.figure_of(traces, x, y, shapes=list(map(p.rule, bound)), showlegend=True)
+        yield Panel([Chart("The tuning trade-off", note, [chart])])

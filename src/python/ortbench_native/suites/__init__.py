@@ -1,1 +1,0 @@
-"""Ready-made sets of cases."""

@@ -1,1 +1,0 @@
-"""Single convolutions, from tables, typed shapes and models."""

@@ -1,1 +1,0 @@
-"""Exports, optimises and validates the variants of a Hugging Face model, each in a worker."""
