@@ -40,7 +40,8 @@ def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
                 request.getfixturevalue("webgpu")
             ran = cli(*words, *(["--budget", "8"] if words[0] == "tune" else []))
             # A stall on a busy machine can put every setting beyond a bound.
-            is_missed = "No setting met the bound" in ran.out or "MISSES" in ran.out
+            # With this test's short budget, a bound may also stay unsettled.
+            is_missed = any(each in ran.out for each in ("No setting met", "MISSES", "NOT SHOWN"))
             assert ran.status == 0 or is_missed, (words, ran.err)
             assert ran.out
 

@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from ortbench_native import _core
 from ortbench_native.targets.cores import cores_for
 from support import ROOT, Ran, need
 from tiny_models import DENSE, build, floats
@@ -24,6 +26,7 @@ def windows(tmp_path_factory):
     package = shutil.copytree(ROOT / "src/python/ortbench_native", folder / "ortbench_native")
     for built in ("_core.pyd", "project/ortbench-runner.exe"):
         shutil.copy(LAB / "build" / built, package)
+    shutil.copy(Path(_core.__file__).with_name("plotly.min.js"), package)
     shutil.copy(LAB / "build/crash.dll", folder)
     (folder / MODEL).parent.mkdir()
     (folder / MODEL).write_bytes(build(DENSE, w=floats(4, 3)).SerializeToString())
