@@ -41,6 +41,7 @@ add_library(ortbench_core STATIC
   src/cpp/nvidia/monitor.cpp
   src/cpp/nvidia/stream.cpp
   src/cpp/platform/$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
+  src/cpp/platform/memory.cpp
   src/cpp/runner/frames.cpp
   src/cpp/runner/inputs.cpp
   src/cpp/runner/message.cpp

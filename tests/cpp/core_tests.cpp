@@ -34,6 +34,7 @@ struct ScriptedClock {
   static inline std::int64_t time = 0;
   static std::int64_t now() { return time; }
   static std::int64_t cpu() { return 2 * time; }
+  static void sleep(std::int64_t ns) { time += ns; }
 };
 
 struct ScriptedCaller {

@@ -1,13 +1,20 @@
 // A custom-op library with one operator, org.example.Sparkle, which doubles four floats.
+// Each run leaks the number of bytes in the environment variable SPARKLE_LEAK.
 #include <onnxruntime_c_api.h>
 
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 
 namespace {
 
 const OrtApi* api = nullptr;
 
 void compute(void* /*kernel*/, OrtKernelContext* context) {
+  if (const char* leak = getenv("SPARKLE_LEAK")) {
+    const std::size_t bytes = strtoul(leak, nullptr, 10);
+    memset(malloc(bytes), 1, bytes);
+  }
   const std::int64_t size = 4;
   const OrtValue* input = nullptr;
   OrtValue* output = nullptr;

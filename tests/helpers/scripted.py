@@ -33,6 +33,8 @@ class Machine:
         self.sample_ns, self.overhead = sample_ns, overhead  # a run's wall time over its sample
         self.blocks, self.alive, self.cpu_share = [], [], 1
         self.reference_ns = lambda: 30_000
+        self.memory_bytes = lambda process: 40_000_000
+        self.load_ns = lambda process: 1000
         self.answer = lambda process: 0  # the one value of each output
         self.numbers = itertools.count(1)
 
@@ -80,7 +82,13 @@ class ScriptedProcess(WorkerProcess):
         graph = onnx.load(self.model).graph
         self._outputs = len(graph.output)
         ports = {"input": list(map(_port, graph.input)), "output": list(map(_port, graph.output))}
-        return {"version": "1.99.0", "load_ns": 1000, "threads": 2, "clock_ns": 20, **ports}
+        return {
+            "version": "1.99.0",
+            "load_ns": self.machine.load_ns(self),
+            "threads": 2,
+            "clock_ns": 20,
+            **ports,
+        }
 
     def _bind(self, request):
         sets = request.messages("set")
@@ -94,7 +102,11 @@ class ScriptedProcess(WorkerProcess):
         return {"ns": 1_000_000, "output": [output] * self._outputs}
 
     def _memory(self, request):
-        return {"peak_bytes": 40_000_000}
+        keys = "resident_bytes", "peak_bytes", "private_bytes", "allocated_bytes"
+        return dict.fromkeys(keys, self.machine.memory_bytes(self) if self.model else 20_000_000)
+
+    def _preload(self, request):
+        return {"ns": 5000}
 
     def _block(self, request):
         samples, total, elapsed = array("q"), 0, 0

@@ -105,7 +105,7 @@ def forked():
 
     def fork():
         worker = Worker(ForkedProcess(server, python_api.__name__, "python"))
-        assert worker.peak_memory() > 0
+        assert worker.memory().peak_bytes > 0
         return worker
 
     fork.server = server
@@ -117,8 +117,8 @@ def test_python_workers_are_forked_side_by_side_and_a_crash_is_named(forked):
     one, other = forked(), forked()
     os.kill(one.process.number, signal.SIGSEGV)
     with pytest.raises(WorkerLost, match=r"crashed \(SIGSEGV\)"):
-        one.peak_memory()
-    assert other.peak_memory() > 0
+        one.memory()
+    assert other.memory().peak_bytes > 0
     other.close()
     assert not psutil.pid_exists(other.process.number)
 

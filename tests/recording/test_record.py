@@ -66,7 +66,7 @@ def test_a_pipeline_is_replayed_in_its_order_and_settings(cli, record, tmp_path)
     recording = read_recording(tmp_path / "rec")
     assert [call.model for call in recording.calls] == [0, 1, 1, 1] * 2
     settings = recording.models[1].settings
-    assert (settings.arena, settings.config) == (False, {"session.disable_prepacking": "1"})
+    assert (settings.arena, settings.prepacking, settings.config) == (False, False, {})
     (tmp_path / "rec").rename(tmp_path / "moved")
     (tmp_path / "moved").rename(tmp_path / "rec")
     result = replayed(cli)

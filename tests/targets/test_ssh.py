@@ -101,7 +101,7 @@ def test_a_silent_link_ends_on_both_sides(board, monkeypatch):
         session.suspend()
         try:
             with pytest.raises(ortbench_native.BenchmarkError, match=r"was lost \(no answer"):
-                worker.peak_memory()
+                worker.memory()
             wait_for(lambda: not board.runners())
         finally:
             session.kill()

@@ -26,7 +26,7 @@ class Engine {
   Engine& operator=(Engine&&) = delete;
   virtual ~Engine() = default;
 
-  // Loads the library. This takes most of a worker's start-up time, and is not timed.
+  // Loads the library. Its time is part of a cold start, and not of the model's load.
   virtual Writer preload(const Reader& request) = 0;
   // Loads a model, and describes its inputs and outputs.
   virtual Writer open(const Reader& request) = 0;

@@ -15,6 +15,7 @@ struct BlockLimits {
   std::int64_t ns = 0;
   std::size_t lead_in = 0;    // untimed runs before the block, to warm up caches and threads
   std::size_t first_set = 0;  // the lead-in's first input set; runs cycle through the sets
+  std::int64_t pause_ns = 0;  // the idle time before each sample
 };
 
 // Each array must have room for the block's maximum number of runs.
@@ -35,11 +36,13 @@ struct Block {
   std::size_t runs = 0;
   std::int64_t elapsed_ns = 0;
   std::int64_t cpu_ns = 0;
+  std::int64_t pause_cpu_ns = 0;  // used by spinning threads during pauses; not part of cpu_ns
 };
 
 struct SystemClock {
   static std::int64_t now() { return platform::now_ns(); }
   static std::int64_t cpu() { return platform::process_cpu_ns(); }
+  static void sleep(std::int64_t ns) { platform::sleep_ns(ns); }
 };
 
 template <class Caller>
@@ -58,6 +61,11 @@ Block run_block(Caller& caller, const BlockLimits& limits, const Samples& sample
   const std::int64_t cpu_before = Clock::cpu();
   const std::int64_t begin = Clock::now();
   do {
+    if (limits.pause_ns > 0) {
+      const std::int64_t cpu_before_pause = Clock::cpu();
+      Clock::sleep(limits.pause_ns);
+      block.pause_cpu_ns += Clock::cpu() - cpu_before_pause;
+    }
     caller.prepare();
     const std::int64_t start = Clock::now();
     const auto status = caller.run();
@@ -66,7 +74,7 @@ Block run_block(Caller& caller, const BlockLimits& limits, const Samples& sample
     samples.store(block.runs++, caller, start, end);
     block.elapsed_ns = end - begin;
   } while (block.runs < limits.runs && block.elapsed_ns < limits.ns);
-  block.cpu_ns = Clock::cpu() - cpu_before;
+  block.cpu_ns = Clock::cpu() - cpu_before - block.pause_cpu_ns;
   return block;
 }
 

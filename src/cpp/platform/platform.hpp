@@ -26,7 +26,6 @@ inline std::int64_t now_ns() {
 
 // Returns the user and system CPU time of all of the process's threads.
 std::int64_t process_cpu_ns();
-std::int64_t peak_memory_bytes();
 std::int64_t thread_count();
 std::int64_t process_id();
 

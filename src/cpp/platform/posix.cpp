@@ -1,6 +1,5 @@
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,12 +26,6 @@
 namespace ortbench::platform {
 
 #ifdef __APPLE__
-
-std::int64_t peak_memory_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
-}
 
 std::int64_t thread_count() {
   proc_taskinfo info{};
@@ -75,9 +68,6 @@ std::int64_t status_field(const std::string& name) {
 void end_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
 }  // namespace
-
-// getrusage is not used because its peak survives exec, so it would report the parent's memory.
-std::int64_t peak_memory_bytes() { return status_field("VmHWM:") * 1024; }
 
 std::int64_t thread_count() { return status_field("Threads:"); }
 

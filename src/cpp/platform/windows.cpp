@@ -6,7 +6,6 @@
 // These need windows.h first.
 #include <fcntl.h>
 #include <io.h>
-#include <psapi.h>
 #include <tlhelp32.h>
 
 #include <algorithm>
@@ -108,12 +107,6 @@ std::int64_t process_cpu_ns() {
   FILETIME created{}, ended{}, kernel{}, user{};
   GetProcessTimes(GetCurrentProcess(), &created, &ended, &kernel, &user);
   return to_ns(kernel) + to_ns(user);
-}
-
-std::int64_t peak_memory_bytes() {
-  PROCESS_MEMORY_COUNTERS counters{};
-  K32GetProcessMemoryInfo(GetCurrentProcess(), &counters, sizeof counters);
-  return static_cast<std::int64_t>(counters.PeakWorkingSetSize);
 }
 
 std::int64_t thread_count() { return current_process_entry().cntThreads; }

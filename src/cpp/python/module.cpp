@@ -140,7 +140,6 @@ NB_MODULE(_core, module) {
   module.def("random_words", &random_words);
   module.def("derive_seed", &random64);
   module.def("count_non_finite", &count_non_finite_in);
-  module.def("peak_memory_bytes", &platform::peak_memory_bytes);
   module.def("time_reference", &time_reference);
   module.def("thread_count", &platform::thread_count);
   module.def("physical_core_numbers", &platform::physical_core_numbers);

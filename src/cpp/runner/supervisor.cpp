@@ -25,6 +25,7 @@ class Side {
         lead_in_(fields.integer("lead_in", 0, kMaxFieldValue)),
         keeps_full_blocks_(fields.has_flag("is_whole")),
         rate_(fields.real("rate")),
+        pause_ns_(fields.has("pause_ns") ? fields.integer("pause_ns") : 0),
         seed_(fields.integer("seed")),
         sets_(fields.integer("sets", 1, INT32_MAX)),
         position_(fields.integer("position", 0, kMaxFieldValue)),
@@ -49,6 +50,7 @@ class Side {
     request.integer("ns", ends_with_quota ? std::min(block_ns_, quota_left_) : block_ns_);
     const auto seed = static_cast<std::uint64_t>(seed_) + static_cast<std::uint64_t>(position_);
     request.real("rate", rate_).integer("seed", static_cast<std::int64_t>(seed));
+    request.integer("pause_ns", pause_ns_);
     request.integer("reference", ns_until_reference_ <= 0 ? 1 : 0);
     return {worker_, request.buffer(), patience_ns_, !is_alone};
   }
@@ -76,6 +78,7 @@ class Side {
   std::int64_t lead_in_;
   bool keeps_full_blocks_;
   double rate_;
+  std::int64_t pause_ns_;
   std::int64_t seed_;
   std::int64_t sets_;
   std::int64_t position_;

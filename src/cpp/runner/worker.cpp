@@ -10,6 +10,7 @@
 #include "nvidia/monitor.hpp"
 #include "nvidia/stream.hpp"
 #include "platform/failure.hpp"
+#include "platform/memory.hpp"
 #include "runner/layout.hpp"
 
 namespace ortbench {
@@ -30,6 +31,25 @@ Writer describe_driver() {
   reply.integer("version", nvidia::driver_version());
   reply.integers("capabilities", capabilities.data(), capabilities.size());
   return reply;
+}
+
+Writer describe_memory(const Reader& request) {
+  if (request.has_flag("reset_peak")) platform::reset_peak_memory();
+  const platform::Memory memory = platform::read_memory();
+  Writer reply;
+  reply.integer("resident_bytes", memory.resident_bytes).integer("peak_bytes", memory.peak_bytes);
+  reply.integer("private_bytes", memory.private_bytes);
+  return reply.integer("allocated_bytes", memory.allocated_bytes);
+}
+
+Writer drop_cache(const Reader& request) {
+  const std::string model = request.text("model");
+  platform::drop_from_file_cache(model);
+  const std::string folder = model.substr(0, model.rfind('/') + 1);
+  for (const std::string& name : request.texts("beside")) {
+    platform::drop_from_file_cache(folder + name);
+  }
+  return {};
 }
 
 Writer describe_gpu(const nvidia::Reading& reading) {
@@ -73,7 +93,7 @@ Engine& Worker::engine(const Reader& request) {
 
 Writer Worker::dispatch(const Reader& request) {
   const std::string operation = request.text("op");
-  if (operation == "preload") return engine(request).preload(request);
+  if (operation == "preload") return preload(request);
   if (operation == "open") return open(request);
   if (operation == "bind") return bind(request);
   if (operation == "probe") return probe(request);
@@ -81,9 +101,16 @@ Writer Worker::dispatch(const Reader& request) {
   if (operation == "block") return block(request);
   if (operation == "watch_gpu") return watch_gpu(request);
   if (operation == "cuda_driver") return describe_driver();
-  if (operation == "memory") return Writer().integer("peak_bytes", platform::peak_memory_bytes());
+  if (operation == "memory") return describe_memory(request);
+  if (operation == "drop_cache") return drop_cache(request);
   if (std::optional<Writer> reply = engine(request).answer(operation, request)) return *reply;
   throw std::invalid_argument("malformed request: there is no operation '" + operation + "'");
+}
+
+Writer Worker::preload(const Reader& request) {
+  const std::int64_t start = platform::now_ns();
+  Writer reply = engine(request).preload(request);
+  return reply.integer("ns", platform::now_ns() - start);
 }
 
 Writer Worker::open(const Reader& request) {
@@ -128,10 +155,12 @@ Writer Worker::reuse(const Reader& request) {
 }
 
 Writer Worker::block(const Reader& request) {
-  const BlockLimits limits{static_cast<std::size_t>(request.integer("runs", 1, kMaxRuns)),
-                           request.integer("ns", 0, kMaxBlockNs),
-                           static_cast<std::size_t>(request.integer("lead_in", 0, kMaxRuns)),
-                           static_cast<std::size_t>(request.integer("set", 0, INT32_MAX))};
+  const BlockLimits limits{
+      static_cast<std::size_t>(request.integer("runs", 1, kMaxRuns)),
+      request.integer("ns", 0, kMaxBlockNs),
+      static_cast<std::size_t>(request.integer("lead_in", 0, kMaxRuns)),
+      static_cast<std::size_t>(request.integer("set", 0, INT32_MAX)),
+      request.has("pause_ns") ? request.integer("pause_ns", 0, kMaxBlockNs) : 0};
   const double rate = request.real("rate");
   if (rate != 0 && !(rate >= kMinRate))
     throw std::invalid_argument("malformed request: the rate is out of range");
@@ -148,6 +177,7 @@ Writer Worker::block(const Reader& request) {
   Block result;
   if (streams_.size() == 1 && rate == 0) {
     result = run_block(first, limits, samples);
+    if (limits.pause_ns > 0) reply.integer("pause_cpu_ns", result.pause_cpu_ns);
     if (const std::optional<std::size_t> untimed = first.untimed_part()) {
       for (std::size_t i = 0; i < result.runs; ++i) {
         samples_[i] -= parts_[*untimed][i];

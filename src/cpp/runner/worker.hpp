@@ -25,6 +25,7 @@ class Worker {
 
  private:
   Writer dispatch(const Reader& request);
+  Writer preload(const Reader& request);
   Writer open(const Reader& request);
   Writer bind(const Reader& request);
   Writer probe(const Reader& request);

@@ -109,6 +109,7 @@ def compare(
     loss: LossChoice = None,
     max_loss: float | None = None,
     fail_if_slower: float | None = None,
+    fail_if_worse: Mapping[str, float] | None = None,
     fail_if_different: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
@@ -117,7 +118,11 @@ def compare(
     The first is the baseline. `margin` and the limits are shares: 0.01 is 1%. `metric` is what to
     compare, such as "p99". Unless the limits are shown to hold, it raises GateError.
     """
-    limits = {"fail_if_slower": fail_if_slower, "fail_if_different": fail_if_different}
+    limits = {
+        "fail_if_slower": fail_if_slower,
+        "fail_if_worse": fail_if_worse,
+        "fail_if_different": fail_if_different,
+    }
     verdicts = {"margin": margin, "metric": metric, "loss": loss, "max_loss": max_loss, **limits}
     return study("compare", *models, vs=vs, **verdicts, **options)
 
@@ -129,11 +134,16 @@ def generate(
     loss: LossChoice = None,
     max_loss: float | None = None,
     fail_if_slower: float | None = None,
+    fail_if_worse: Mapping[str, float] | None = None,
     fail_if_different: bool = False,
     **options: Unpack[GenerationKeywords],
 ) -> Report:
     """Time token generation, as `ortbench generate` does. Several models are compared."""
-    limits = {"fail_if_slower": fail_if_slower, "fail_if_different": fail_if_different}
+    limits = {
+        "fail_if_slower": fail_if_slower,
+        "fail_if_worse": fail_if_worse,
+        "fail_if_different": fail_if_different,
+    }
     verdicts = {"margin": margin, "metric": metric, "loss": loss, "max_loss": max_loss, **limits}
     return study("generate", *models, **verdicts, **options)
 
@@ -149,7 +159,7 @@ def tune(
     model: Model,
     /,
     *,
-    objective: Literal["latency", "throughput"] | None = None,
+    objective: Literal["latency", "throughput", "memory", "cold-start"] | None = None,
     bound: str | None = None,
     budget: float | None = None,
     **options: Unpack[Keywords],
@@ -163,11 +173,12 @@ def bisect(
     /,
     *,
     git: str | None = None,
+    metric: str | None = None,
     margin: float | None = None,
     **options: Unpack[Keywords],
 ) -> Report:
     """Find where the time changed, over `runtime="1.20.1.."` or over `git="v1.0..HEAD"`."""
-    return study("bisect", model, git=git, margin=margin, **options)
+    return study("bisect", model, git=git, metric=metric, margin=margin, **options)
 
 
 def study(name: str, /, *models: Model, **options: Any) -> Report:

@@ -5,7 +5,7 @@ pytest loads this plugin in every project, so the package is imported only when 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pytest
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def _assert_no_regression(
     *models: Model,
     slower_by: float | None = 0.02,
+    worse_by: Mapping[str, float] | None = None,
     same_answers: bool | None = None,
     max_loss: float | None = None,
     loss: LossChoice = None,
@@ -41,6 +42,7 @@ def _assert_no_regression(
             loss=loss,
             max_loss=max_loss,
             fail_if_slower=slower_by,
+            fail_if_worse=worse_by,
             fail_if_different=same_answers,
             **options,
         )

@@ -1,5 +1,7 @@
 """A case: what to run, on which settings, and how to measure it."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from . import schema
@@ -89,8 +91,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     inter_threads: int = 0
     execution_mode: str = "sequential"
     optimization: str = "all"
-    arena: bool = True
+    arena: bool | Literal["shrink"] = True
     memory_pattern: bool = True
+    prepacking: bool = True
     spinning: bool | None = None  # None leaves the choice to ONNX Runtime
     denormals: str = "keep"
     affinity: str | None = None
@@ -112,6 +115,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     cache: str | None = None
     graph: bool | None = None  # capture and replay; None leaves the choice to the provider
     flush_l2: bool = False
+    file_cache: str = "warm"  # or cold, where the model's files are evicted before each load
+    pause: float = 0  # idle seconds before each sample
+
+    @property
+    def pause_ns(self) -> int:
+        return round(self.pause * 1e9)
+
+    def all_run_config(self) -> dict[str, str]:
+        """The config entries of a run, with those that other settings imply."""
+        shrinking = {"memory.enable_memory_arena_shrinkage": "cpu:0"}
+        return (shrinking if self.arena == "shrink" else {}) | self.run_config
 
     def implied_config(self) -> dict[str, str]:
         """The settings that ONNX Runtime takes as session config entries."""

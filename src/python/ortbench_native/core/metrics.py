@@ -22,13 +22,14 @@ class Block(NamedTuple):
     parts: Mapping[str, memoryview] = {}
     # The time of the reference workload, which runs after some blocks.
     reference_ns: int | None = None
+    pause_cpu_ns: int | None = None  # what spinning threads used in the pauses of --pause
 
     @property
     def runs(self) -> int:
         return len(self.samples)
 
 
-Need = Literal["generation", "device", "saved results"]
+Need = Literal["generation", "device", "pause", "saved results"]
 
 
 class Metric(NamedTuple):
@@ -55,6 +56,10 @@ def _step_ns(block: Block) -> float | None:
     return sum(steps) / len(steps) if (steps := block.parts.get("step")) else None
 
 
+def _pause_cpu_ns(block: Block) -> float | None:
+    return None if block.pause_cpu_ns is None else block.pause_cpu_ns / block.runs
+
+
 def _not_per_block(block: Block) -> None:
     return None
 
@@ -75,11 +80,20 @@ TIME_PER_ITEM = Metric("time_per_item", "Time per item", "ns", lambda block: 1e9
 
 MAX_RATE = _result_metric("max_rate_per_s", "Highest rate", "arrivals/s", needs="saved results")
 
+# Each fresh process gives one value of these. A result has a field for the median of each.
+LOAD = _result_metric("load_ns", "Load time", "ns")
+FIRST_RUN = _result_metric("first_run_ns", "First run", "ns")
+COLD_START = _result_metric("cold_start_ns", "Cold start", "ns")
+PEAK_MEMORY = _result_metric("peak_memory_bytes", "Peak memory", "bytes")
+KEPT_MEMORY = _result_metric("kept_memory_bytes", "Kept memory", "bytes")
+PROCESS_METRICS = (LOAD, FIRST_RUN, COLD_START, PEAK_MEMORY, KEPT_MEMORY)
+
 # A result records each of these that its blocks measured, and every view shows it.
 METRICS = (
     Metric(
         "cpu_ns", "CPU time per run", "ns", lambda block: block.cpu_ns / block.runs, in_sweeps=False
     ),
+    Metric("pause_cpu_ns", "CPU time per pause", "ns", _pause_cpu_ns, needs="pause"),
     Metric("enqueue_ns", "Enqueue time", "ns", mean_of_part("enqueue"), needs="device"),
     Metric("h2d_ns", "Copy to the GPU", "ns", mean_of_part("h2d"), needs="device"),
     Metric("compute_ns", "GPU compute time", "ns", mean_of_part("compute"), needs="device"),
@@ -107,7 +121,17 @@ def is_of_blocks(name: str) -> bool:
 
 def named(name: str) -> Metric | None:
     """Returns the metric with this name, or None. Percentiles have no entry in the table."""
-    return {each.name: each for each in (MEDIAN, MEAN, TIME_PER_ITEM, *METRICS)}.get(name)
+    every = (MEDIAN, MEAN, TIME_PER_ITEM, *PROCESS_METRICS, *METRICS)
+    return next((each for each in every if each.name == name), None)
+
+
+def is_of_processes(name: str) -> bool:
+    return any(each.name == name for each in PROCESS_METRICS)
+
+
+def is_memory(name: str) -> bool:
+    """Returns whether this is a process's memory, which does not depend on the machine's speed."""
+    return name in (PEAK_MEMORY.name, KEPT_MEMORY.name)
 
 
 def is_higher_better(name: str) -> bool:

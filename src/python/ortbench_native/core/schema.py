@@ -64,6 +64,8 @@ CHANGES = Kind("'FLAGS'", str, Any)  # the options of a further side: flags, or 
 _THREADS = whole(0, 4096)._replace(parse=v.threads)
 _TOLERANCE = Kind("X", v.non_negative, float, {"ge": 0})
 _RATE = Kind("QPS", v.rate, float, {"ge": 0.01, "le": 1e7}, words=("max",))
+_ARENA = Kind("on|off|shrink", v.arena, bool, words=("shrink",))
+_PAUSE = Kind("SECONDS", v.pause, float, {"ge": 0, "le": 10})
 _SHAPE = Kind("1x3x224x224", v.shape, tuple, whole(0).limits)
 _CORES = Kind("LIST", v.cores, int | Literal["big", "little"])
 
@@ -74,6 +76,10 @@ def _spinning(spins: bool) -> dict[str, str]:
 
 def _denormals(treatment: str) -> dict[str, str]:
     return {"session.set_denormal_as_zero": "1"} if treatment == "flush" else {}
+
+
+def _prepacking(is_on: bool) -> dict[str, str]:
+    return {} if is_on else {"session.disable_prepacking": "1"}
 
 
 def _affinity(groups: str) -> dict[str, str]:
@@ -136,8 +142,12 @@ SESSION = (  # the fields of Settings
            "how nodes run (default sequential)", sweeps=True),
     Option("optimization", choice(*OPTIMIZATION_LEVELS), "graph optimisation (default all)",
            sweeps=True),
-    Option("arena", ON_OFF, "the CPU memory arena (default on)", sweeps=True),
+    Option("arena", _ARENA,
+           "the CPU memory arena (default on); shrink frees its unused parts after each run",
+           sweeps=True),
     Option("memory_pattern", ON_OFF, "memory pattern planning (default on)", sweeps=True),
+    Option("prepacking", ON_OFF, "rearrange weights for speed while loading (default on)",
+           sweeps=True, config=_prepacking),
     Option("spinning", ON_OFF, "idle threads spin (default: ONNX Runtime's choice)", sweeps=True,
            config=_spinning),
     Option("pool", choice("own", "shared"),
@@ -146,6 +156,10 @@ SESSION = (  # the fields of Settings
            "flush treats denormal floats as zero (default keep)", sweeps=True, config=_denormals),
     Option("streams", whole(1, 1024), "callers that share the session (default 1)", sweeps=True),
     Option("rate", _RATE, "Poisson arrivals per second, or max; latency includes queueing",
+           sweeps=True),
+    Option("pause", _PAUSE, "stay idle before each sample, such as 200ms (default 0)", sweeps=True),
+    Option("file_cache", choice("warm", "cold"),
+           "cold evicts the model's files from the cache before each load (default warm)",
            sweeps=True),
     Option("cores", _CORES, "confine the process to cores: 0,2 or 0-3, big or little"),
     Option("affinity", text("GROUPS"),

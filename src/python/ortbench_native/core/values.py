@@ -57,6 +57,10 @@ def seconds(text: str) -> float:
     return positive(number) * _SECONDS[unit]
 
 
+def pause(text: str) -> float:
+    return 0 if text.strip() == "0" else seconds(text)
+
+
 def bound(text: str) -> tuple[Any, int]:
     """Parses a bound such as `p99=20ms` into the percentile's name and a time in nanoseconds."""
     match = re.fullmatch(r"(p50|p90|p95|p99|p99\.9)=([\d.]+(?:s|ms|us|µs))", text.strip())
@@ -106,6 +110,11 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 def switch(text: str) -> bool:
     return one_of("on", "off")(text) == "on"
+
+
+def arena(text: str) -> bool | str:
+    word = one_of("on", "off", "shrink")(text)
+    return word if word == "shrink" else word == "on"
 
 
 def shape(text: str) -> tuple[int, ...]:

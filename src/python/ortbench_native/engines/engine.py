@@ -7,7 +7,8 @@ from ..core.errors import UsageError
 from ..core.schema import SESSION
 
 ONNX_SUFFIXES = (".onnx", ".ort")
-COMMON_SETTINGS = frozenset({"engine", "threads", "cores"})  # every engine supports these
+# Every engine supports these.
+COMMON_SETTINGS = frozenset({"engine", "threads", "cores", "pause", "file_cache"})
 
 
 class Engine(NamedTuple):

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable
-from time import perf_counter_ns, process_time_ns
+from time import perf_counter_ns, process_time_ns, sleep
 
 from .. import _core
 from ..core.errors import BenchmarkError
@@ -25,9 +25,6 @@ class PythonCaller:
 
     def on_reuse(self, request: Message) -> None:
         """By default, every run allocates its outputs."""
-
-    def on_memory(self, request: Message) -> Fields:
-        return {"peak_bytes": _core.peak_memory_bytes()}
 
     def continue_from(self, index: int) -> None:
         """Selects the set of inputs that the next run uses."""
@@ -72,9 +69,14 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
     caller.continue_from(request.integer("set"))
     for _ in range(request.integer("lead_in")):
         finish(prepare()())
-    samples = array("q")
+    pause_s = request.integer("pause_ns") / 1e9 if "pause_ns" in request else 0
+    samples, pause_cpu_ns = array("q"), 0
     cpu_before, begin = process_time_ns(), clock()
     for _ in range(most_runs):
+        if pause_s:
+            cpu_before_pause = process_time_ns()
+            sleep(pause_s)
+            pause_cpu_ns += process_time_ns() - cpu_before_pause
         call = prepare()
         start = clock()
         outputs = call()
@@ -84,27 +86,44 @@ def _run_block(caller: PythonCaller, request: Message) -> Fields:
         samples.append(end - start)
         if end - begin >= most_ns:
             break
-    cpu_ns = process_time_ns() - cpu_before
+    cpu_ns = process_time_ns() - cpu_before - pause_cpu_ns
     reply = {"samples": samples.tobytes(), "elapsed_ns": end - begin, "cpu_ns": cpu_ns}
+    if pause_s:
+        reply["pause_cpu_ns"] = pause_cpu_ns
     if "reference" in request and request.integer("reference"):
         reply["reference_ns"] = _core.time_reference()
     return reply
 
 
-def serve_caller(caller: PythonCaller) -> int:
-    """Answers requests until the parent closes our input, and returns the exit status."""
+def serve_caller(make_caller: Callable[[], PythonCaller]) -> int:
+    """Answers requests until the parent closes our input, and returns the exit status.
+
+    `make_caller` imports the engine's library, so its time is part of a cold start.
+    """
+    start = perf_counter_ns()
+    caller = make_caller()
+    import_ns, native = perf_counter_ns() - start, _core.SteppedWorker()
+
+    def answer(request: bytes) -> bytes:
+        message = Message(request)
+        operation = message.text("op")
+        if operation == "block":
+            return encode(_run_block(caller, message))
+        if operation in ("memory", "drop_cache"):  # these are the same for every engine
+            return native.handle(request)
+        start = perf_counter_ns()
+        reply = caller.handle(request)
+        # If a key repeats, the first value is read. So these override a native worker's values.
+        if operation == "preload":
+            return encode({"ns": import_ns + perf_counter_ns() - start}) + reply
+        if operation == "open":
+            clock_ns = min(-perf_counter_ns() + perf_counter_ns() for _ in range(1000))
+            return encode({"clock_ns": clock_ns}) + reply
+        return reply
 
     def handle(request: bytes) -> bytes:
         try:
-            message = Message(request)
-            if message.text("op") == "block":
-                return encode(_run_block(caller, message))
-            if message.text("op") != "open":
-                return caller.handle(request)
-            # If a key repeats, the first value is read. So this one overrides the native clock's
-            # cost.
-            clock_ns = min(-perf_counter_ns() + perf_counter_ns() for _ in range(1000))
-            return encode({"clock_ns": clock_ns}) + caller.handle(request)
+            return answer(request)
         except Exception as error:  # the libraries' errors have no narrower common base
             return encode({"error": str(error) or type(error).__name__, "code": "engine"})
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
+from ..core import metrics
 from ..core.case import Case
 from ..core.keys import row_ids
 from ..results.records import Agreement
@@ -27,10 +28,12 @@ class Group:
         self.cases, self.resolver, self._extra_key = cases, resolver, extra_key
         self.sides = [Side(case, resolver, is_alone=len(cases) == 1) for case in cases]
         self.asked_metrics: tuple[str, ...] = ()
+        self.gated_metrics: tuple[str, ...] = ()  # these are compared as well
         self.busy = BusyMeter()
         self.answers: dict[Side, Agreement] = {}  # each candidate's, against the baseline's
         self.rounds: list[list[Turn]] = []
         self.start_ns = 0  # how long the latest round took to get its processes ready
+        self.extra_ns = 0  # how long that round's meters ran processes of their own
         self.fits_in_memory = True  # becomes False if the sides cannot all be loaded at once
 
     @cached_property
@@ -54,7 +57,30 @@ class Group:
     @property
     def metrics(self) -> tuple[str, ...]:
         """The names of the metrics by which the sides are compared."""
+        if self.exceeds_quota:  # a median would miss the stalls, if they hit few runs
+            return self.asked_metrics or (metrics.MEAN.name,)
         return self.asked_metrics or (usual_metric(self.max_input_sets),)
+
+    @property
+    def all_metrics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.metrics, *self.gated_metrics)))
+
+    @cached_property
+    def exceeds_quota(self) -> bool:
+        """Whether a side may use more CPU time than a container's quota, and so be stalled."""
+        machine = self.resolver.target.environment
+        settings = [case.settings for case in self.cases]
+        threads = (
+            (each.threads or len(each.cores or machine.available_cores)) - 1 + each.streams
+            for each in settings
+        )
+        return max(threads) > (machine.cgroup_quota_cores or math.inf)
+
+    @property
+    def sides_overlap(self) -> bool:
+        """Whether the sides' processes are alive together. A mapped file cannot be evicted."""
+        is_warm = all(case.settings.file_cache == "warm" for case in self.cases)
+        return self.fits_in_memory and is_warm
 
     def stop(self, reason: str) -> None:
         for side in self.running:
@@ -79,6 +105,9 @@ class Group:
         in the machine's speed cancels out.
         """
         by_round, metric = [], metric or self.metrics[0]
+        if metrics.is_of_processes(metric):
+            values = (side.tally.process_values(metric) for side in (baseline, candidate))
+            return [math.log(b / a) for a, b in zip(*values, strict=False) if a and b]
         for turns in self.rounds:
             pair_turns = [
                 turn

@@ -39,6 +39,9 @@ class Meter:
     def after_timing(self, side: Side) -> None:
         """Is called when a process has finished its timed runs, while its worker is still alive."""
 
+    def after_process(self, side: Side) -> None:
+        """Is called once that worker has ended."""
+
     def annotate(self, result: Result, side: Side) -> Result:
         return result
 

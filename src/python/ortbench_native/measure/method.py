@@ -36,7 +36,7 @@ class Method:
     # that --resume notices a change.
     extra_key: object = None
     make_model: Callable[[str], Path] | None = None  # builds the file for a model's name
-    watches_gpu = True  # watching the GPU takes extra untimed runs
+    watches_resources = True  # watching the GPU and memory takes extra untimed runs
     shares_processes = False  # between neighbouring groups that differ only in their shapes
 
     def __init__(self, meter: Callable[[], Meter] = Meter) -> None:

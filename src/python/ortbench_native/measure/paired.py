@@ -1,7 +1,7 @@
 """Compares the sides of a group with the first, on the same inputs."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -26,6 +26,7 @@ from .scheduler import Scheduler
 from .side import Side
 from .stopping import Quota, StoppingRule, budget_ns, end_reason, is_open_ended
 from .summary import results_of
+from .turns import THROTTLED_BLOCK_NS
 
 _ALTERNATING_PROCESSES = warning("alternating_processes")
 
@@ -40,8 +41,9 @@ class Paired(Method):
         meter: Callable[[], Meter] = Meter,
         loss: Measure = None,
         limits_loss: bool = False,
+        limits: Mapping[str, float] | None = None,
     ) -> None:
-        """`threshold` is the regression that fails a gate.
+        """`threshold` is the regression that fails a gate, and `limits` has those of named metrics.
 
         With `program_of`, each side has its own program, and is measured even if it is the only
         side left.
@@ -50,7 +52,8 @@ class Paired(Method):
         self.margin, self.threshold, self.metric = margin, threshold, metric
         self.loss, self.limits_loss, self.program_of = loss, limits_loss, program_of
         loss_key = (loss.name, loss.digest) if isinstance(loss, Scorer) else loss
-        self.extra_key = margin, metric, loss_key, limits_loss
+        self.limits = dict(limits or {})
+        self.extra_key = margin, metric, loss_key, limits_loss, sorted(self.limits)
         # The number of comparisons in the whole command. They share one false-alarm rate.
         self.comparisons = 1
         self.compares_answers = True
@@ -78,6 +81,7 @@ class Paired(Method):
         assign_program(side, program)
 
     def before_timing(self, group: Group, sink: Sink) -> None:
+        group.gated_metrics = tuple(self.limits)
         has_baseline = self.program_of or group.sides[0].is_running
         if self.compares_answers and has_baseline and len(group.running) > 1:
             group.answers = self.compare_answers(group.running, sink)
@@ -106,13 +110,29 @@ class Paired(Method):
                 continue
             if metric == "median" and (mean := judge(group, baseline, side, alpha, 0, "mean")):
                 comparison = verdicts.with_mean(comparison, mean)
+            if metric == group.metrics[0]:
+                also = self._judge_further(group, baseline, side, alpha)
+                comparison = replace(comparison, also=tuple(also))
             found.append((side, comparison))
         return found
 
+    def _judge_further(
+        self, group: Group, baseline: Side, candidate: Side, alpha: float
+    ) -> Iterator[Comparison]:
+        for metric in dict.fromkeys((*group.gated_metrics, *ratios.ALWAYS_COMPARED)):
+            if metric not in group.metrics and (
+                found := judge(group, baseline, candidate, alpha, self.margin, metric)
+            ):
+                yield found
+
     def is_settled(self, comparison: Comparison, is_early: bool) -> bool:
         """Returns whether the gate's outcome is decided or, without a gate, the verdict."""
+        for metric, limit in self.limits.items():
+            if (gated := comparison.by(metric)) and not verdicts.settles(gated, limit):
+                return False
         if self.threshold is None:
-            return verdicts.is_decided(comparison)
+            is_gated = bool(self.limits) and (comparison.metric in self.limits or not is_early)
+            return is_gated or verdicts.is_decided(comparison)
         if verdicts.is_regression(comparison, self.threshold):
             return True
         if self.metric is None and verdicts.is_mean_regression(comparison, self.threshold):
@@ -126,7 +146,7 @@ class Paired(Method):
 
     def may_exceed_budget(self, plan: Plan) -> bool:
         """Returns whether an undecided gate may keep measuring beyond the usual budget."""
-        return self.threshold is not None and is_open_ended(plan)
+        return (self.threshold is not None or bool(self.limits)) and is_open_ended(plan)
 
     def agreement(self, group: Group, baseline: Side, candidate: Side) -> Agreement | None:
         """Returns how the candidate's answers compare with the baseline's.
@@ -182,7 +202,7 @@ class Paired(Method):
         self, scheduler: Measurer, cases: Sequence[Case], change: Comparison
     ) -> Comparison | None:
         method = Paired(self.margin, metric=change.metric, program_of=self.program_of)
-        method.compares_answers = method.watches_gpu = False
+        method.compares_answers = method.watches_resources = False
         group = scheduler.group(cases, method)
         scheduler.measure(group, method)
         return next(iter(method.conclude(group).comparisons), None)
@@ -196,7 +216,10 @@ class Paired(Method):
 
 
 def compare(scheduler: Scheduler, groups: Groups, method: Paired) -> None:
-    ratios.check_metric(method.metric, [case for group in groups for case in group])
+    cases = [case for group in groups for case in group]
+    ratios.check_metric(method.metric, cases)
+    for metric in method.limits:
+        ratios.check_metric(metric, cases, "--fail-if-worse")
     method.comparisons = max(sum(len(group) - 1 for group in groups), 1)
     scheduler.run_groups(groups, method)
 
@@ -219,6 +242,7 @@ class UntilDecided(StoppingRule):
     def __init__(self, method: Paired) -> None:
         self._method = method
         self._usual_rounds = 0  # unknown until the first round shows what a round costs
+        self._extra_ns = 0
         self._stages = iter(verdicts.GATE_STAGES)
         self._stage = next(self._stages)
 
@@ -229,6 +253,7 @@ class UntilDecided(StoppingRule):
     def review(self, group: Group) -> None:
         plan, done = group.cases[0].plan, len(group.rounds)
         _fail_unmeasured(group)
+        self._extra_ns = group.extra_ns
         is_early_look = is_open_ended(plan) and done in verdicts.early_looks(self._usual_rounds)
         if done and done == self._rounds:
             self._end_stage(group)
@@ -262,11 +287,16 @@ class UntilDecided(StoppingRule):
 
     def quota(self, group: Group) -> Quota:
         plan, done = group.cases[0].plan, len(group.rounds)
+        start_ns = group.start_ns // len(group.sides)
+        # If only figures of whole processes are compared, the time goes on starting processes.
+        is_about_starts = all(map(metrics.is_of_processes, group.all_metrics))
         # The first round also checks the outputs, so the second shows what a round really costs.
         if done <= 1:
             is_threaded = any(side.session and side.session.threads > 1 for side in group.sides)
-            start_ns = group.start_ns // len(group.sides)
-            by_time = verdicts.rounds_for_time(budget_ns(plan), start_ns, is_threaded)
+            shortest_ns = max(start_ns, THROTTLED_BLOCK_NS if group.exceeds_quota else 0)
+            by_time = verdicts.rounds_for_time(budget_ns(plan), shortest_ns, is_threaded)
+            if is_about_starts:
+                by_time = verdicts.rounds_for_starts(budget_ns(plan), self._round_ns(group))
             by_runs = verdicts.rounds_for_runs(plan.runs) if plan.runs else None
             self._usual_rounds = plan.processes or by_runs or by_time
         runs: int | None = None
@@ -274,8 +304,14 @@ class UntilDecided(StoppingRule):
             runs, remainder = divmod(plan.runs, self._rounds)
             if done < remainder:
                 runs += 1
+        if is_about_starts:
+            return Quota(runs, max(start_ns // 20, 1))
         left_ns = self._stage * budget_ns(plan) - self._spent_ns(group)
         return Quota(runs, max(left_ns // (self._rounds - done), 1))
+
+    def _round_ns(self, group: Group) -> int:
+        """Returns what each side adds to a round. The meters' part is known after the first."""
+        return (group.start_ns + self._extra_ns) // len(group.sides)
 
     def progress(self, group: Group) -> float:
         by_rounds = len(group.rounds) / (self._rounds or 1)
@@ -289,7 +325,7 @@ def judge(
     pairs = min(len(side.tally.processes) for side in (baseline, candidate))
     if baseline.error or candidate.error or not pairs:
         return None
-    if ratios.is_from_blocks(metric, group.max_input_sets):
+    if metrics.is_of_processes(metric) or ratios.is_from_blocks(metric, group.max_input_sets):
         if not (by_round := group.log_ratios(baseline, candidate, metric)):
             return None
         estimate, pairs = trimmed_mean(by_round), len(by_round)
@@ -303,7 +339,7 @@ def judge(
         pairs=pairs,
         alpha=alpha,
         margin=margin,
-        method="blocks" if group.fits_in_memory else "processes",
+        method="blocks" if group.sides_overlap else "processes",
         metric=metric,
     )
 
@@ -313,7 +349,7 @@ def _fail_unmeasured(group: Group) -> None:
 
     Some metrics exist only on some providers, and that is not known until the first round.
     """
-    for name in (each.name for each in metrics.METRICS if each.name in group.metrics):
+    for name in (each.name for each in metrics.METRICS if each.name in group.all_metrics):
         if not ratios.is_from_blocks(name, group.max_input_sets):
             continue
         for side in group.running:
@@ -355,6 +391,7 @@ def shared_programs(resolver: Resolver, cases: Sequence[Case]) -> list[Program |
 
 def _with_warnings(part: Part) -> Part:
     has_alternated = any(each.method == "processes" for each in part.comparisons)
+    has_alternated &= all(row.settings.file_cache == "warm" for row in part.results)
     return replace(part, warnings=(_ALTERNATING_PROCESSES,) if has_alternated else ())
 
 

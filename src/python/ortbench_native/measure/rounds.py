@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from statistics import median
 
+from ..core import metrics
 from ..results.events import Advanced, Sink, ignore
 from .group import Group, Turn
 from .side import Side
@@ -43,7 +44,7 @@ def measure_series(rules: Mapping[Group, StoppingRule], sink: Sink = ignore) -> 
 
 def _next_side(side: Side, group: Group, later: Sequence[Group]) -> Side | None:
     """Returns the matching side of a later group that can take over this side's process."""
-    if not group.fits_in_memory:
+    if not group.sides_overlap:
         return None
     candidates = (each.sides[group.sides.index(side)] for each in later)
     return next((each for each in candidates if each.is_running), None)
@@ -62,12 +63,13 @@ def _run_round(group: Group, rule: StoppingRule, sink: Sink, later: Sequence[Gro
                     side.end_process(_next_side(side, group, later))
         return turns
 
-    began_ns = time.monotonic_ns()
-    if group.fits_in_memory and _start_together(group):
+    began_ns, group.extra_ns = time.monotonic_ns(), 0
+    for side in group.sides:
+        side.starts_fresh = metrics.COLD_START.name in group.all_metrics
+    if group.sides_overlap and _start_together(group):
         group.start_ns = time.monotonic_ns() - began_ns
         return time_sides(group.running, rule.quota(group)) if group.running else []
-    # The sides do not fit in memory together, so their processes run one after another, and each
-    # process counts as one block.
+    # The sides' processes run one after another, and each process counts as one block.
     turns: list[Turn] = []
     quota = None
     for side in _shuffled(group.running):
@@ -94,11 +96,14 @@ def _start_together(group: Group) -> bool:
 
     If the sides do not fit in memory together, closes all the processes and returns False.
     """
-    # Workers start in parallel to save time. Models load one by one, because loading is timed.
     layout = random.getrandbits(63) if len(group.sides) > 1 else None
-    for side in group.running:
+    # Workers start in parallel to save time, unless their start is compared. Models always load one
+    # by one, because loading is timed.
+    for side in _shuffled(group.running):
         with side.guarded():
-            side.launch(layout)
+            side.launch(layout, is_undisturbed=side.starts_fresh or len(group.running) == 1)
+            if side.starts_fresh:
+                side.worker.wait_until_ready()
     for side in group.running:
         with side.guarded():
             side.worker.wait_until_ready()

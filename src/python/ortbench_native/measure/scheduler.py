@@ -15,6 +15,7 @@ from ..results.warnings import warning
 from ..targets.target import Target
 from .gpu_meter import GpuMeter
 from .group import Group
+from .memory_meter import MemoryMeter
 from .method import Groups, Method
 from .resolve import Resolver
 from .rounds import measure_series
@@ -64,8 +65,8 @@ class Scheduler:
         self.resolver.make_model = method.make_model
         group = Group(cases, self.resolver, method.extra_key)
         for side in group.sides:
-            side.meters.append(method.meter())
-            if method.watches_gpu:
+            side.meters += [method.meter(), MemoryMeter(group, method.watches_resources)]
+            if method.watches_resources:
                 side.meters.append(GpuMeter())
         return group
 

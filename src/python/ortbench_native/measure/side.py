@@ -15,7 +15,7 @@ from ..models.source import Source
 from ..stats import machine_speed
 from ..workers.process import WorkerError
 from ..workers.protocol import Fields, bind_request
-from ..workers.worker import Session, Worker
+from ..workers.worker import MemoryReading, Session, Worker
 from ..workloads.probe import check_memory
 from ..workloads.program import Program
 from . import diagnosis, worker_reuse
@@ -57,10 +57,13 @@ class Side:
         self.session: Session | None = None  # of the latest process
         self.sessions: list[Session] = []  # one for each of its models
         self.is_steady = True
+        self.starts_fresh = False  # if True, no worker is forked, since its start is compared
+        # The worker's memory after the warm-up and after the timing, in the latest process.
+        self.warm_memory = self.final_memory = MemoryReading(0, 0, 0, 0)
         self.setup_ns = 0  # of the latest process, from loading the model to the end of warm-up
-        self.run_ns = 1  # the latest estimate of one run's time
+        self.run_ns = 1  # the latest estimate of one run's time, with any pause before it
         self._worker: Worker | None = None
-        self._is_open = False
+        self._is_open = self._has_own_start = False
         self._speed_history: SpeedHistory | None = None
 
     @property
@@ -155,8 +158,13 @@ class Side:
         if self.resolver.is_constant(check.program, self.case):
             check.notices[diagnosis.CONSTANT.code] = diagnosis.CONSTANT
 
-    def launch(self, layout: int | None = None, shows_log: bool = False) -> None:
-        """Starts a worker unless there is one, and does not wait for it."""
+    def launch(
+        self, layout: int | None = None, shows_log: bool = False, is_undisturbed: bool = False
+    ) -> None:
+        """Starts a worker unless there is one, and does not wait for it.
+
+        `is_undisturbed` says that nothing else runs meanwhile, so the start can be timed.
+        """
         if self._worker is not None:
             return
         variables: dict[str, str] = {}
@@ -167,13 +175,20 @@ class Side:
         if layout is not None:
             preload["layout"] = layout
         may_reuse = self.is_brief or worker_reuse.has_slow_imports(self.case, self.resolver)
+        may_reuse = may_reuse and not self.starts_fresh
+        self._has_own_start = is_undisturbed and not may_reuse
         self._worker = self.loader.start(
             self.case.settings, self.case.plan.timeout, variables, preload, may_reuse, shows_log
         )
 
     def open(self, sources: Sequence[Source]) -> Session:
         """Loads the models into the worker. The session's load time covers them all."""
-        self.launch()
+        self.launch(is_undisturbed=True)
+        self.worker.wait_until_ready()
+        base_bytes = self.worker.memory().resident_bytes
+        if self.case.settings.file_cache == "cold":
+            for source in sources:
+                self.worker.drop_from_cache(source.file.path, source.file.side_files)
         extra = self.binding.stream_fields()
         for meter in self.meters:
             extra |= meter.before_open(self)
@@ -191,7 +206,12 @@ class Side:
                 )
             finally:
                 _check_unchanged(source)
-        self.session = sessions[0]._replace(load_ns=sum(each.load_ns for each in sessions))
+        self.session = sessions[0]._replace(
+            load_ns=sum(each.load_ns for each in sessions),
+            setup_ns=sum(each.setup_ns for each in sessions),
+            base_bytes=base_bytes,
+            loaded_bytes=self.worker.memory().resident_bytes,
+        )
         self.sessions, self._is_open = sessions, True
         return self.session
 
@@ -228,37 +248,45 @@ class Side:
         self.bind(self.program.bind_fields(), settings.streams, self.case.plan.refill)
         first_run_ns = self.check.start(self.worker)
         process = self.tally.current = ProcessTally(session.load_ns, first_run_ns)
+        if self._has_own_start:
+            process.cold_start_ns = self.worker.preload_ns + session.setup_ns + first_run_ns
         try:
             self.is_steady &= warm_up(self.worker, self.case, len(self.program.sets), self.tally)
         except WorkerError as error:
             raise LateFailure(error) from error
         timeline = process.warmup_timeline
         self.run_ns = timeline[-1][1] if timeline else max(process.first_run_ns, 1)
-        process.peak_memory = self.worker.peak_memory()
+        self.run_ns += settings.pause_ns
+        self.warm_memory = self.worker.memory()
+        process.peak_memory = self.warm_memory.peak_bytes
         self.setup_ns = time.monotonic_ns() - began_ns
 
     def mean_run_ns(self) -> float:
-        """Returns the mean time of a run over all the input sets.
+        """Returns the mean time of a run and any pause, over all the input sets.
 
         Until the timed runs have covered every set, the times come from the output check.
         """
         assert self.check is not None
         samples = self.tally.samples
         covered = samples.count >= len(self.program.sets)
-        return max(samples.total / samples.count if covered else self.check.mean_ns, 1)
+        mean_ns = samples.total / samples.count if covered else self.check.mean_ns
+        return max(mean_ns, 1) + self.case.settings.pause_ns
 
     def end_process(self, next_side: "Side | None" = None) -> None:
         """Ends the current process, or hands it to `next_side` to time that side's inputs."""
-        self.tally.current.peak_memory = self.worker.peak_memory()
+        self.final_memory = self.worker.memory()
+        self.tally.current.peak_memory = self.final_memory.peak_bytes
         for meter in self.meters:
             meter.after_timing(self)
         if next_side and not self.binding.captures:
             next_side._worker, self._worker = self.worker, None
-            next_side._is_open = True
+            next_side._is_open, next_side._has_own_start = True, False
             next_side.session, next_side.sessions = self.session, self.sessions
             next_side.worker.first_run_ns = 0
             next_side.worker.process.set_suspended(True)
         self.close()
+        for meter in self.meters:
+            meter.after_process(self)
         for source in self.program.sources:
             # ONNX Runtime memory-maps these files, so a change affects the open session.
             if source.file.side_files:

@@ -150,6 +150,7 @@ def _figures(side: Side, max_cores: int) -> dict[str, Any]:
     cpu_scale = min(max_cores * tally.timed_ns / max(tally.cpu_ns, 1), 1)
     by_process = dict(tally.metrics)
     by_process["cpu_ns"] = [ns * cpu_scale for ns in by_process["cpu_ns"]]
+    cold_starts = [each.cold_start_ns for each in processes if each.cold_start_ns]
     units = {metric.name: metric.unit for metric in metrics.METRICS}
     return {
         "runs": runs,
@@ -161,11 +162,10 @@ def _figures(side: Side, max_cores: int) -> dict[str, Any]:
         "per_item_ns": latency.mean / items_per_run,
         "throughput_per_s": throughput,
         "items_per_s": throughput * items_per_run,
-        "cpu_cores": min(tally.cpu_ns / tally.timed_ns, float(max_cores)),
-        # The first process also held copies of the outputs, for checking them.
-        "peak_memory_bytes": max(each.peak_memory_bytes for each in processes[1:] or processes),
+        "cpu_cores": min((tally.cpu_ns + tally.pause_cpu_ns) / tally.timed_ns, float(max_cores)),
         "load_ns": _low_median([each.load_ns for each in processes]),
         "first_run_ns": _low_median([each.first_run_ns for each in processes]),
+        "cold_start_ns": _low_median(cold_starts) if cold_starts else None,
         "metrics": {
             name: MetricValue(
                 value=sum(values) / len(values), unit=units[name], interval=mean_interval(values)

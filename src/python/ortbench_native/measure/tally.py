@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from statistics import median_low
+from typing import NamedTuple
 
 from ..core import metrics
 from ..core.metrics import Block
@@ -15,9 +16,19 @@ _TIMELINE_POINTS = 24
 Point = tuple[int, int]  # milliseconds since the case began, and a block's median
 
 
+class Footprint(NamedTuple):
+    """The resident memory of one process, without our copies of the data."""
+
+    base_bytes: int
+    loaded_bytes: int
+    peak_memory_bytes: int
+    kept_memory_bytes: int
+    private_bytes: int
+
+
 class ProcessTally:
-    def __init__(self, load_ns: int, first_run_ns: int) -> None:
-        self.load_ns, self.first_run_ns = load_ns, first_run_ns
+    def __init__(self, load_ns: int, first_run_ns: int, cold_start_ns: int | None = None) -> None:
+        self.load_ns, self.first_run_ns, self.cold_start_ns = load_ns, first_run_ns, cold_start_ns
         self.samples = Distribution()
         self.timed_ns = self.warmup_runs = self.peak_memory = 0
         self.warmup_timeline: list[Point] = []
@@ -30,6 +41,7 @@ class ProcessTally:
         return Process(
             load_ns=self.load_ns,
             first_run_ns=self.first_run_ns,
+            cold_start_ns=self.cold_start_ns,
             warmup_runs=self.warmup_runs,
             runs=self.samples.count,
             median_ns=self.samples.percentile(0.5),
@@ -51,9 +63,10 @@ class Tally:
         self.samples = Distribution()
         self.processes: list[Process] = []
         self.histograms: list[Histogram] = []  # one for each process
+        self.footprints: list[Footprint] = []
         self.current = ProcessTally(0, 0)
         self.metrics: dict[str, list[float]] = defaultdict(list)  # one value for each process
-        self.timed_ns = self.cpu_ns = self.service_ns = self.unserved = 0
+        self.timed_ns = self.cpu_ns = self.pause_cpu_ns = self.service_ns = self.unserved = 0
         self.busy_s = 0.0
         self._began_ns = time.monotonic_ns()
 
@@ -75,6 +88,7 @@ class Tally:
                 process.metric_runs[metric.name] += runs
         self.timed_ns += block.elapsed_ns
         self.cpu_ns += block.cpu_ns
+        self.pause_cpu_ns += block.pause_cpu_ns or 0
         self.service_ns += block.service_ns
         self.unserved += block.unserved
         self.busy_s += runs / block.runs_per_s
@@ -87,6 +101,11 @@ class Tally:
             self.histograms.append(process.samples.histogram())
             for name, runs in process.metric_runs.items():
                 self.metrics[name].append(process.metric_sums[name] / runs)
+
+    def process_values(self, metric: str) -> list[int | None]:
+        """Returns each round's value of a metric that a process has once."""
+        records = self.footprints if metrics.is_memory(metric) else self.processes
+        return [getattr(each, metric) for each in records]
 
     def medians(self) -> list[int]:
         return [process.median_ns for process in self.processes]

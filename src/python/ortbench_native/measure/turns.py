@@ -29,6 +29,9 @@ _MAX_LEAD_IN_NS = 100_000_000  # a slower run needs no lead-in, as it warms its 
 # Streams start together and drift apart at the end, so their blocks are long.
 _LONE_STREAMS_BLOCK_NS, _PAIRED_STREAMS_BLOCK_NS = 500_000_000, 100_000_000
 _PACED_BLOCK_NS, _MAX_PACED_RUNS = 2_000_000_000, 1 << 20
+# A container's quota is granted for a period at a time, so a block must span several periods.
+_QUOTA_PERIOD_NS = 100_000_000
+THROTTLED_BLOCK_NS = 5 * _QUOTA_PERIOD_NS
 # A long round is sent to the supervisor in parts, to bound memory and to report progress.
 _MAX_ORDER_NS, _MAX_ORDER_SAMPLES = 1_000_000_000, 1 << 20
 
@@ -47,7 +50,7 @@ def take_turns(
 ) -> list[Turn]:
     """Times the sides until the quota is met. A side that fails drops out."""
     turns: list[Turn] = []
-    sizes = {side: _block_size(side, sides, quota, group.max_input_sets) for side in sides}
+    sizes = {side: _block_size(side, sides, quota, group) for side in sides}
     while running := [side for side in sides if side.is_running]:
         replies: list[bytes] = []
         request, began_ns = _request(group, running, sizes, quota), time.monotonic_ns()
@@ -70,8 +73,8 @@ def take_turns(
     return turns
 
 
-def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> BlockSize:
-    settings = side.case.settings
+def _block_size(side: Side, sides: Sequence[Side], quota: Quota, group: Group) -> BlockSize:
+    settings, sets = side.case.settings, group.max_input_sets
     if settings.rate:
         ns = max(_PACED_BLOCK_NS, round(50e9 / settings.rate))
         if not quota.runs:
@@ -96,6 +99,10 @@ def _block_size(side: Side, sides: Sequence[Side], quota: Quota, sets: int) -> B
     ns = max(ns, (_RUNS_PER_BLOCK if has_lead_ins else 1) * slowest_ns * 9 // 10)
     if settings.streams > 1:
         lead_in = 1
+    if group.exceeds_quota:
+        # The lead-in uses up what the previous side left of the quota's period.
+        ns, lead_in = max(ns, THROTTLED_BLOCK_NS), max(_QUOTA_PERIOD_NS // side.run_ns, lead_in)
+        lead_in = min(lead_in, MOST_BLOCK_RUNS)
     if sets > 1:
         # All sides run the same sets in a block: whole cycles, if those keep the blocks short.
         mean_ns = max(each.mean_run_ns() for each in sides)
@@ -154,6 +161,7 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
         **size._asdict(),
         **left,
         "rate": float(rate),
+        "pause_ns": side.case.settings.pause_ns,
         "seed": side.arrival_seed,
         "sets": len(side.program.sets),
         "position": side.tally.samples.count,
@@ -163,7 +171,7 @@ def _side_fields(side: Side, size: BlockSize, quota: Quota) -> Fields:
 
 def _turn(group: Group, side: Side, block: Block) -> Turn:
     values = {}
-    for name in group.metrics:
+    for name in group.all_metrics:
         metric = metrics.named(name)
         if metric and (value := metric.of_block(block)):
             if metric is metrics.TIME_PER_ITEM:

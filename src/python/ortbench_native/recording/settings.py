@@ -32,7 +32,9 @@ def settings_of(session: SessionEntry) -> Settings:
     }
     spins = session.config.get(_SPINNING_KEYS[0])
     flushes = config.pop("session.set_denormal_as_zero", "0") == "1"
+    prepacks = config.pop("session.disable_prepacking", "0") != "1"
     settings = Settings(
+        prepacking=prepacks,
         threads=max(session.threads, 0),
         inter_threads=max(session.inter_threads, 0) if is_parallel else 0,
         execution_mode="parallel" if is_parallel else "sequential",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..core.metrics import METRICS
+from ..core.metrics import METRICS, named
 from ..core.text import duration, figure, size
 from ..results.records import PERCENTILES, Latency, MetricValue, Result
 from ..stats.distribution import SAMPLES_BEYOND_A_PERCENTILE
@@ -87,7 +87,9 @@ def figure_cells(result: Result, *titles: str) -> dict[str, str]:
         "items/s": figure(result.items_per_s or 0),
         "CPU": f"{result.cpu_cores or 0:.1f}",
         "CPU (cores)": f"{result.cpu_cores or 0:.2f}",
-        "memory": size(result.peak_memory_bytes or 0),
+        "memory": size(result.peak_memory_bytes) if result.peak_memory_bytes else "",
+        "kept memory": size(result.kept_memory_bytes) if result.kept_memory_bytes else "",
+        "cold start": duration(result.cold_start_ns) if result.cold_start_ns else "",
         "load": duration(result.load_ns or 0),
         "file": size(result.model_bytes or 0),
         "runs": f"{result.runs:,}",
@@ -102,12 +104,12 @@ def rate_titles(results: Iterable[Result]) -> list[str]:
 
 
 def metric_title(name: str) -> str:
-    return next((metric.title for metric in METRICS if metric.name == name), name)
+    return metric.title if (metric := named(name)) else name
 
 
 def metric_unit(name: str) -> str:
-    """Returns a metric's unit. The median, mean and percentiles are not listed, and are in ns."""
-    return next((metric.unit for metric in METRICS if metric.name == name), "ns")
+    """Returns a metric's unit. The percentiles are not listed, and are in ns."""
+    return metric.unit if (metric := named(name)) else "ns"
 
 
 def amount(value: float, unit: str) -> str:

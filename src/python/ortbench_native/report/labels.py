@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from .. import engines
 from ..core.case import Case, Settings, Workload
-from ..core.text import plural, shape_text
+from ..core.text import duration, plural, shape_text
 from ..results.placement import has_idle_pool
 from ..results.records import Environment, Result
 from .document import Table, table_of
@@ -40,6 +40,7 @@ def labels_of(row: Row) -> dict[str, str]:
     labels |= {f"dim {name}": str(size) for name, size in workload.dims.items()}
     labels |= {f"shape {name}": shape_text(shape) for name, shape in workload.shapes.items()}
     labels |= {name.replace("_", "-"): setting_text(v) for name, v in asdict(row.settings).items()}
+    labels["pause"] = duration(row.settings.pause_ns) if row.settings.pause else "0"
     labels["tensors"] = row.settings.tensors or "-"
     if not row.settings.threads:
         used = result and result.threads

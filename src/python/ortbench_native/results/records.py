@@ -183,10 +183,30 @@ class Process(Struct, frozen=True, kw_only=True):
     median_ns: _Count
     mean_ns: _Amount | None = None
     reference_ns: _Count | None = None  # the machine's speed: the time of a fixed workload
-    peak_memory_bytes: int
+    cold_start_ns: int | None = None  # None unless it loaded the runtime itself, undisturbed
+    peak_memory_bytes: int  # with our copies of any data, unlike the result's
     # (milliseconds since the case began, a block's median in nanoseconds)
     warmup_timeline: tuple[tuple[int, int], ...]
     timeline: tuple[tuple[int, int], ...]
+
+
+class MemoryPoint(Struct, frozen=True, omit_defaults=True):
+    run: int  # 0 is the loaded model
+    bytes: int
+    shape: str = ""  # of that run's inputs
+    repeat: int = 0  # how often that shape had run before
+
+
+class Memory(Struct, frozen=True, kw_only=True):
+    """The resident memory of a process that holds only one set of inputs at a time."""
+
+    base_bytes: int  # with the runtime loaded, and no model
+    loaded_bytes: int  # before the first run
+    private_bytes: int  # of the kept memory; the rest is mapped from files
+    peaks: tuple[int, ...]  # this and the next have one value for each process
+    kept: tuple[int, ...]
+    growth: tuple[MemoryPoint, ...] = ()
+    leak_bytes_per_run: float | None = None  # 0 if memory levels off; None if that was not tested
 
 
 class Load(Struct, frozen=True, kw_only=True):
@@ -306,6 +326,7 @@ class Result(Struct, frozen=True, kw_only=True):
     timed_ns: int = 0
     stop_reason: str | None = None
     rank: int | None = None  # its place among the survivors of a race in `tune`, from 1
+    relative_time: float | None = None  # in `tune`, its time over that of the defaults
     date: str | None = None  # when it ended
     latency_ns: Latency | None = None
     unsupported_percentiles: tuple[str, ...] = ()
@@ -317,8 +338,11 @@ class Result(Struct, frozen=True, kw_only=True):
     cpu_cores: float | None = None
     other_cores: _Amount | None = None  # the cores that other programs used during the timing
     peak_memory_bytes: int | None = None
+    kept_memory_bytes: int | None = None
+    memory: Memory | None = None
     load_ns: int | None = None
     first_run_ns: int | None = None
+    cold_start_ns: int | None = None
     new_shape_ns: int | None = None  # the first run of each further shape, on average
     clock_ns: int | None = None
     metrics: dict[str, MetricValue] = field(default_factory=dict)
@@ -448,6 +472,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     other_binary: OtherBinary | None = None
     outputs: Agreement | None = None
     unchanged: bool = False  # two saved rows have the same model, inputs and settings
+    also: tuple[Comparison, ...] = ()  # the same pair by load, peak memory and any gated metric
+
+    def by(self, metric: str) -> Comparison | None:
+        return next((each for each in (self, *self.also) if each.metric == metric), None)
 
 
 class OperatorChange(Struct, frozen=True, kw_only=True):
@@ -566,6 +594,7 @@ class Report(Struct, frozen=True, kw_only=True):
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
     changes: tuple[Change, ...] = ()
+    metric: str | None = None  # that a trend follows, where the user chose it
     gate: GateOutcome | None = None
     warnings: tuple[Notice, ...] = ()
 

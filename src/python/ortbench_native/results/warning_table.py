@@ -66,6 +66,11 @@ MACHINE = {
         "There were more threads than the cgroup's CPU quota allows",
         "{threads} ran under a cgroup quota of {quota} cores, which stalls runs",
         [*_FEWER_THREADS, "raise the container's CPU limit"]),
+    "default_threads_cost": WarningKind(
+        "Under a CPU quota, the default threads were [compared with fewer](memory.md#containers)",
+        "under this container's quota of {quota} cores, the default {threads} are {effect} "
+        "{fewer}, by mean time; p99 is {tail} against {fewer_tail}",
+        ["give {flag.threads}", "use {command.tune}"]),
     "emulated": WarningKind(
         "A device only emulates its processor",
         "the device only emulates {architecture}, so these times say nothing of a real one",
@@ -76,6 +81,10 @@ MACHINE = {
         ["run again"]),
 }
 MODEL = {
+    "memory_leak": WarningKind(
+        "Memory [kept rising](memory.md#growth) while the same inputs were run again and again",
+        "memory leaks: it keeps rising by {size} per run, on inputs that have run before",
+        ["check any custom operator or provider", "try another {flag.runtime}"]),
     "non_finite_output": WarningKind(
         "An output holds NaN or infinity",
         "NaN or infinity in {outputs}, so the time may not be typical",

@@ -2,26 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median_low
 
+from ..core import metrics
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.metrics import MAX_RATE, METRICS, is_of_blocks, named
+from ..core.metrics import MAX_RATE, METRICS, PROCESS_METRICS, is_of_blocks, named
 from ..results.records import PERCENTILES, Process, Result
 from .intervals import Estimate, t_critical, trimmed_mean
 
+# Every comparison also has these, since they cost no further measuring.
+ALWAYS_COMPARED = metrics.PEAK_MEMORY.name, metrics.LOAD.name
 
-def metric_named(text: object) -> str:
+
+def metric_named(text: object, flag: str = "--metric") -> str:
     """Checks the name that a user gave for what to compare."""
     name = str(text).strip().lower().replace(".", "")
     name = "median" if name == "p50" else name
-    known = ["median", "mean", *list(PERCENTILES)[1:], *(metric.name for metric in METRICS)]
+    known = [
+        "median",
+        "mean",
+        *list(PERCENTILES)[1:],
+        *(each.name for each in (*PROCESS_METRICS, *METRICS)),
+    ]
     if name not in known:
-        raise UsageError(f"--metric: needs one of {', '.join(known)}, not '{text}'")
+        raise UsageError(f"{flag}: needs one of {', '.join(known)}, not '{text}'")
     return next((each.follows for each in METRICS if each.name == name and each.follows), name)
 
 
-def check_metric(name: str | None, cases: Sequence[Case]) -> None:
+def check_metric(name: str | None, cases: Sequence[Case], flag: str = "--metric") -> None:
     """Refuses, before anything is measured, a metric that these cases cannot be compared by."""
     metric = named(name) if name else None
     if metric is None:
@@ -31,6 +40,8 @@ def check_metric(name: str | None, cases: Sequence[Case]) -> None:
         problem = "is measured once for a whole case; save both sides with 'run', and compare those"
     elif metric.needs == "device" and any(case.settings.provider == "cpu" for case in cases):
         problem = "is not measured on the CPU; give every side a --provider, or leave it out"
+    elif metric.needs == "pause" and not all(case.settings.pause for case in cases):
+        problem = "is measured in pauses; give every side a --pause"
     elif metric.needs == "generation":
         generations = [case.workload.generation for case in cases]
         if not all(generations):
@@ -40,7 +51,7 @@ def check_metric(name: str | None, cases: Sequence[Case]) -> None:
         elif "step" in metric.name and any(each and each.tokens == 1 for each in generations):
             problem = "needs a step after the first token; raise --tokens"
     if problem:
-        raise UsageError(f"--metric {name} {problem}")
+        raise UsageError(f"{flag} {name} {problem}")
 
 
 def phases_of(tokens: int) -> tuple[str, ...]:
@@ -70,7 +81,26 @@ def is_from_blocks(metric: str, data_sets: int) -> bool:
     return metric != "mean" and is_of_blocks(metric)
 
 
+def process_values(result: Result, metric: str) -> Sequence[int]:
+    """Returns each process's value of a metric that a process has once."""
+    if not metrics.is_memory(metric):
+        return [value for each in result.processes if (value := getattr(each, metric))]
+    if result.memory:
+        return result.memory.peaks if metric == metrics.PEAK_MEMORY.name else result.memory.kept
+    # A timed process's peak is the model's own only if the process held no data.
+    if metric == metrics.KEPT_MEMORY.name or result.data_sets or result.recording:
+        return []
+    return [each.peak_memory_bytes for each in result.processes]
+
+
+def process_count(result: Result, metric: str) -> int:
+    is_own = metrics.is_of_processes(metric)
+    return len(process_values(result, metric) if is_own else result.processes)
+
+
 def statistic_of(result: Result, metric: str) -> float | None:
+    if metrics.is_of_processes(metric):
+        return median_low(values) if (values := process_values(result, metric)) else None
     if metric in result.metrics:
         return result.metrics[metric].value
     found: float | None = getattr(result.latency_ns, "p50" if metric == "median" else metric, None)
@@ -103,6 +133,8 @@ def _estimate(result: Result, metric: str) -> Estimate:
     """Estimates the logarithm of the statistic."""
     if metric == "median" and result.data_sets <= 1:
         return trimmed_mean([math.log(process.median_ns) for process in result.processes])
+    if metrics.is_of_processes(metric):
+        return trimmed_mean(list(map(math.log, process_values(result, metric))))
     centre, freedom = _log_of(result, metric), len(result.processes) - 1
     if metric == "mean":
         return _jackknife(centre, _leave_one_out_means(result))

@@ -23,6 +23,9 @@ _MIN_ROUNDS, _MAX_ROUNDS = 6, 60
 _USUAL_ROUND_NS, _THREADED_ROUND_NS = 230_000_000, 175_000_000
 # The fraction of a side's timed seconds that may go on starting processes, if they start quickly.
 _STARTING_SHARE = 0.12
+_ROUNDS_SHARE = 0.8  # the rest of the budget goes on timing and ending the processes
+# Two copies of a model differ in resident memory by a few pages, and do so in every process.
+_MEMORY_ALLOWANCE = 0.003
 
 
 def rounds_for_time(budget_ns: int, start_ns: int, is_threaded: bool) -> int:
@@ -33,6 +36,11 @@ def rounds_for_time(budget_ns: int, start_ns: int, is_threaded: bool) -> int:
     usual_ns = _THREADED_ROUND_NS if is_threaded else _USUAL_ROUND_NS
     round_ns = max(start_ns, min(start_ns / _STARTING_SHARE, usual_ns), 1)
     return min(max(int(budget_ns / round_ns), _MIN_ROUNDS), _MAX_ROUNDS)
+
+
+def rounds_for_starts(budget_ns: int, round_ns: int) -> int:
+    """Returns the rounds for a metric that each process gives once, such as the load time."""
+    return min(max(int(_ROUNDS_SHARE * budget_ns / max(round_ns, 1)), _MIN_ROUNDS), _MAX_ROUNDS)
 
 
 def rounds_for_runs(runs: int) -> int:
@@ -61,6 +69,8 @@ def judge(
     allowance: tuple[float, float] = (0, 0),
 ) -> Comparison:
     """`allowance` widens the interval of the log ratio, below and above."""
+    if metrics.is_memory(metric):
+        allowance = _MEMORY_ALLOWANCE, _MEMORY_ALLOWANCE
     centre, (below, above) = log_ratio.centre, log_ratio.ends(alpha)
     width, higher_is_better = (above - below) / 2, metrics.is_higher_better(metric)
     interval, verdict, factor = None, "inconclusive", None
@@ -119,6 +129,10 @@ def is_mean_regression(comparison: Comparison, threshold: float) -> bool:
 def rules_out_regression(comparison: Comparison, threshold: float) -> bool:
     interval = as_cost(comparison).interval
     return interval is not None and interval[1] <= 1 + threshold
+
+
+def settles(comparison: Comparison, threshold: float) -> bool:
+    return is_regression(comparison, threshold) or rules_out_regression(comparison, threshold)
 
 
 def with_mean(comparison: Comparison, of_mean: Comparison) -> Comparison:

@@ -320,6 +320,8 @@ def _check_combinations(options: Options) -> None:
 def _check_settings(settings: Settings) -> None:
     if settings.inter_threads and settings.execution_mode != "parallel":
         raise UsageError("--inter-threads has no effect without --execution-mode parallel; add it")
+    if settings.pause and (settings.rate or settings.streams > 1):
+        raise UsageError("--pause is for one caller; leave it out, or --rate and --streams")
     if settings.affinity and settings.pool == "shared":
         raise UsageError("--affinity pins a session's own pool; leave out --pool shared")
     if settings.affinity and settings.affinity.count(";") + 2 != settings.threads:

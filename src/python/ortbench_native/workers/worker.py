@@ -1,6 +1,7 @@
 """The parent's interface to one worker: opens a model, binds inputs and runs blocks."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _core
@@ -20,6 +21,16 @@ class Session(NamedTuple):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     setup_ns: int  # the load time, plus the time to set options and start the providers
+    # The resident memory before and after loading, where a side has read it.
+    base_bytes: int = 0
+    loaded_bytes: int = 0
+
+
+class MemoryReading(NamedTuple):
+    resident_bytes: int
+    peak_bytes: int
+    private_bytes: int
+    allocated_bytes: int  # that the allocator has handed out
 
 
 class Probe(NamedTuple):
@@ -34,7 +45,7 @@ class Worker:
     ) -> None:
         """If `cores` is not empty, it confines any session that names no cores of its own."""
         self.process, self._timeout_s, self.cores = process, timeout_s, cores
-        self.probes = self.first_run_ns = self._slowest_ns = 0
+        self.probes = self.preload_ns = self.first_run_ns = self._slowest_ns = 0
         self.tidy_error: Callable[[str], str] = str  # an engine may shorten its library's messages
         self._is_preloading = False
 
@@ -46,7 +57,7 @@ class Worker:
     def wait_until_ready(self) -> None:
         if self._is_preloading:
             self._is_preloading = False
-            self._receive("loading the runtime")
+            self.preload_ns = self._receive("loading the runtime").integer("ns")
 
     def open(self, fields: Fields, meanwhile: Callable[[], object] = lambda: None) -> Session:
         """Loads a model. `meanwhile` is called while the worker does that."""
@@ -104,8 +115,13 @@ class Worker:
         # Once a run's time is known, a hang can be detected sooner than the default timeout.
         return expected_s + (self._timeout_s or 20 + 50 * self._slowest_ns / 1e9)
 
-    def peak_memory(self) -> int:
-        return self.ask({"op": "memory"}, "reporting its memory", 20).integer("peak_bytes")
+    def memory(self, reset_peak: bool = False) -> MemoryReading:
+        reply = self.ask({"op": "memory", "reset_peak": reset_peak}, "reporting its memory", 20)
+        return MemoryReading(*map(reply.integer, MemoryReading._fields))
+
+    def drop_from_cache(self, model: Path, side_files: Iterable[Path]) -> None:
+        beside = [path.relative_to(model.parent).as_posix() for path in side_files]
+        self.ask({"op": "drop_cache", "model": model, "beside": beside}, "evicting the model")
 
     def end_profile(self) -> str:
         """Returns where the profile is on the target."""
@@ -148,6 +164,6 @@ def read_block(reply: Message) -> Block:
         load = max(total_ns, 1), len(samples) * 1e9 / max(total_ns, 1), 0
     parts = {part.text("name"): part.view("samples").cast("q") for part in reply.messages("part")}
     elapsed_ns, cpu_ns = max(reply.integer("elapsed_ns"), 1), reply.integer("cpu_ns")
-    reference_ns = reply.integer("reference_ns") if "reference_ns" in reply else None
+    extras = (reply.integer(k) if k in reply else None for k in ("reference_ns", "pause_cpu_ns"))
     times = median_ns, total_ns, elapsed_ns, cpu_ns
-    return Block(samples, *times, *load, parts, reference_ns)
+    return Block(samples, *times, *load, parts, *extras)

@@ -11,6 +11,11 @@ from ..outputs import Outputs
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="RESULT", help="a file saved by --json")
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="what a trend follows (default: the time and the peak memory)",
+    )
     flags.add_formats(parser, with_label=False)
 
 
@@ -24,9 +29,13 @@ def execute(arguments: Namespace) -> int:
         shown = reports
         if len(reports) > 1:
             # Imported late, because showing a single file needs no statistics.
+            from ...stats.ratios import metric_named
             from ...studies.trend.series import with_trend
 
-            shown = with_trend(list(zip(arguments.files, reports, strict=True)))
+            metric = arguments.metric and metric_named(arguments.metric)
+            shown = with_trend(list(zip(arguments.files, reports, strict=True)), metric)
+        if arguments.metric and shown[0].metric is None:
+            raise UsageError("--metric is for a trend; give three or more files of the same case")
         if len(shown) > 1 and arguments.json is not None:
             raise UsageError(
                 "a result file holds one command's work or one trend; leave out --json, or name one"

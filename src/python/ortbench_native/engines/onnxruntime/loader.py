@@ -187,8 +187,7 @@ class OnnxRuntimeLoader(Loader):
 
     def probe_settings(self, settings: Settings) -> Settings:
         """Turns off prepacking, which pays only over many runs and slows a large model's load."""
-        config = {"session.disable_prepacking": "1"} | settings.config
-        return replace(settings, engine=NATIVE.name, config=config, saved_optimized=False)
+        return replace(settings, engine=NATIVE.name, prepacking=False, saved_optimized=False)
 
     def prepare(self, source: Source, case: Case) -> None:
         settings, timeout_s, file = case.settings, case.plan.timeout, source.file

@@ -231,4 +231,4 @@ class SessionCaller(PythonCaller):
 
 
 def serve(name: str) -> int:
-    return serve_caller(SessionCaller(io_binding=name == IO_BINDING.name))
+    return serve_caller(partial(SessionCaller, io_binding=name == IO_BINDING.name))

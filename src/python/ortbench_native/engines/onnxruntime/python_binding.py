@@ -26,4 +26,4 @@ class BindingCaller(PythonCaller):
 
 
 def serve(name: str) -> int:
-    return serve_caller(BindingCaller())
+    return serve_caller(BindingCaller)

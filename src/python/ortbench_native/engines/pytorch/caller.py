@@ -91,4 +91,4 @@ def _call_and_wait(call: Callable[[], Any], wait: Callable[[], None]) -> Any:
 
 
 def serve(name: str) -> int:
-    return serve_caller(TorchCaller(name))
+    return serve_caller(partial(TorchCaller, name))

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from ...core.case import Case, Settings, Workload
 from ...core.keys import plain_path, short_hash
+from ...core.metrics import PROCESS_METRICS
 from ...core.text import printable
 from ...results.records import MetricValue, Report, Result, asked_settings
-from ...stats.ratios import usual_metric
+from ...stats.ratios import statistic_of, usual_metric
 from ..figures import is_measured, latency_of
 from ..labels import column_title, labels_of
 
@@ -41,4 +42,7 @@ def figures_of(result: Result) -> dict[str, MetricValue]:
     if result.load:
         figures["p99_ns"] = MetricValue(value=latency.p99, unit="ns", interval=intervals.get("p99"))
     figures["throughput"] = MetricValue(value=result.throughput_per_s or 0, unit="runs/s")
+    for metric in PROCESS_METRICS:
+        if value := statistic_of(result, metric.name):
+            figures[metric.name] = MetricValue(value=value, unit=metric.unit)
     return figures | {name: each for name, each in result.metrics.items() if name != "cpu_ns"}

@@ -18,7 +18,8 @@ from ..views import View
 
 _FIGURES = (
     "median_precision", "per_item_ns", "throughput_per_s", "items_per_s", "cpu_cores",
-    "peak_memory_bytes", "load_ns", "first_run_ns", "stop_reason",
+    "peak_memory_bytes", "kept_memory_bytes", "load_ns", "first_run_ns", "cold_start_ns",
+    "stop_reason",
 )  # fmt: skip
 _IDENTITY = ("id", "key", "model", "status", "error", "date", "label", "commit", "host", "tags")
 _INPUTS = ("batch", "inputs", "guessed", "data_sets", "replacements", "phase")
@@ -83,6 +84,8 @@ def _row(result: Result, comparisons: Sequence[Comparison], report: Report) -> d
         if len(comparisons) > 1:
             own = "ratio", "ratio_low", "ratio_high", "verdict"
             row |= {f"{comparison.metric}_{name}": row[name] for name in own}
+        for each in comparison.also:
+            row |= {f"{each.metric}_ratio": each.ratio, f"{each.metric}_verdict": each.verdict}
         if outputs := comparison.outputs:
             if generation and outputs.by_output:
                 row["top_token_share"] = outputs.by_output[0].top1_share

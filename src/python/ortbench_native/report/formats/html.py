@@ -17,7 +17,7 @@ from ...results.records import machines_of
 from ..document import Histogram, Line, Part
 from ..figures import few_runs_note
 from ..fitting import split_table
-from ..html import facts, latency_charts, ratio_charts, scaling_charts
+from ..html import facts, latency_charts, memory_charts, ratio_charts, scaling_charts
 from ..html.plotting import Panel
 from ..labels import shared_conditions
 from ..views import View
@@ -34,6 +34,7 @@ def _panels(view: View, is_sweep: bool) -> Iterator[Panel]:
         yield from scaling_charts.panels(view.measured)
     if is_sweep:
         yield from latency_charts.overview(view.results, view.case_names())
+    yield from memory_charts.panels(view.results, view.case_names())
     tuning = view.report.tuning
     yield from latency_charts.panels(
         view.results, view.case_names(), tuning.winner if tuning else ""

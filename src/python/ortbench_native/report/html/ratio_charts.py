@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.metrics import is_higher_better
 from ...results.records import Comparison, Report
-from ..sections.compare import interval_text, metric_words, pair_names
+from ..sections.compare import interval_text, metric_words, pair_names, verdict_word, verdict_words
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 
@@ -24,7 +24,8 @@ def panels(report: Report) -> Iterator[Panel]:
         metric = metrics.pop() if len(metrics) == 1 else "time"
         titles, groups = zip(*p.pages(rows, 20), strict=True)
         side = "Right" if is_higher_better(rows[0][1].metric) else "Left"
-        note = f"Lines are 95% intervals. {side} of 1 is faster, and the band is the --margin."
+        better = verdict_words(rows[0][1].metric)[0]
+        note = f"Lines are 95% intervals. {side} of 1 is {better}, and the band is the --margin."
         figures = [_intervals(group, metric) for group in groups]
         yield Panel([Chart("Comparisons", note, figures)], titles, "Pairs")
 
@@ -32,9 +33,10 @@ def panels(report: Report) -> Iterator[Panel]:
 def _intervals(rows: Sequence[tuple[str, Comparison]], metric: str) -> Json:
     traces = []
     for verdict, (colour, symbol) in _VERDICTS.items():
-        points, above, below = [], [], []
+        points, above, below, word = [], [], [], verdict
         for row, (name, each) in enumerate(rows):
             if each.verdict == verdict:
+                word = verdict_word(each)
                 low, high = each.interval or (each.ratio, each.ratio)
                 text = f"{name}\na ratio of {each.ratio:.3f} ({interval_text(each)})"
                 points.append((each.ratio, row, text))
@@ -43,7 +45,7 @@ def _intervals(rows: Sequence[tuple[str, Comparison]], metric: str) -> Json:
         if points:
             marker = {"color": colour, "symbol": symbol, "size": 11}
             errors = {"array": above, "arrayminus": below, "color": colour}
-            traces.append(p.dots(points, name=verdict, marker=marker, error_x=errors))
+            traces.append(p.dots(points, name=word, marker=marker, error_x=errors))
     margin = rows[0][1].margin
     band = {"type": "rect", "x0": 1 - margin, "x1": 1 + margin, "yref": "paper", "y0": 0, "y1": 1}
     band |= {"fillcolor": "@grid", "line": {"width": 0}, "layer": "below"}

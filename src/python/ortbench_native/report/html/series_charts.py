@@ -18,7 +18,9 @@ class SeriesPoint(NamedTuple):
 
 
 def series_figure(points: Sequence[SeriesPoint], title: str, unit: str) -> Json:
-    scale = p.unit_for(max(each.value for each in points)) if unit == "ns" else p.Unit(unit, 1)
+    scale = p.Unit("MB", 1e6) if unit == "bytes" else p.Unit(unit, 1)
+    if unit == "ns":
+        scale = p.unit_for(max(each.value for each in points))
     dots = (
         (index, scale.of(each.value), f"{each.name}\n{amount(each.value, unit)}")
         for index, each in enumerate(points)

@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ... import engines
-from ...core.metrics import is_higher_better
+from ...core.metrics import is_higher_better, is_of_processes
 from ...core.text import difference, figure, listing
 from ...results.records import PERCENTILES, Change, Comparison, Report, Result
 from ...stats.intervals import FEWEST_PROCESSES
+from ...stats.ratios import statistic_of
 from ..document import Line, Part
 from ..figures import (
+    amount,
     few_runs_note,
     figure_cells,
     metric_cells,
     metric_text,
     metric_title,
+    metric_unit,
     percentile_title,
 )
 from ..html.plotting import Panel
@@ -37,6 +40,7 @@ _METHOD_WORDS = {
     "unpaired": "UNPAIRED, from saved files: weaker evidence",
 }
 
+_NOTABLE_RATIO, _NOTABLE_AMOUNTS = 1.05, {"ns": 5e6, "bytes": 5e6}
 _MAX_ADVISED_DURATION_S = 3600  # per side
 
 
@@ -70,7 +74,33 @@ def is_decided(comparison: Comparison) -> bool:
 
 
 def change_text(change: Comparison | Change) -> str:
-    return difference(1 / change.ratio if is_higher_better(change.metric) else change.ratio)
+    ratio = 1 / change.ratio if is_higher_better(change.metric) else change.ratio
+    return difference(ratio, verdict_words(change.metric))
+
+
+def verdict_words(metric: str) -> tuple[str, str]:
+    """Returns the words for the verdicts `faster` and `slower`, which suit only times and rates."""
+    is_amount = metric_unit(metric) in ("bytes", "J")
+    return ("smaller", "larger") if is_amount else ("faster", "slower")
+
+
+def verdict_word(comparison: Comparison) -> str:
+    words = dict(zip(("faster", "slower"), verdict_words(comparison.metric), strict=True))
+    return words.get(comparison.verdict, comparison.verdict)
+
+
+def further_changes(comparison: Comparison, baseline: Result, candidate: Result) -> str:
+    """Names the figures of a process that have clearly changed, and by enough to matter."""
+    text = ""
+    for each in comparison.also:
+        values = [statistic_of(row, each.metric) or 0 for row in (baseline, candidate)]
+        unit = metric_unit(each.metric)
+        low, high = each.interval or (1, 1)
+        is_clear = max(low, 1 / high) >= _NOTABLE_RATIO
+        if is_clear and abs(values[1] - values[0]) >= _NOTABLE_AMOUNTS.get(unit, 0):
+            span = " to ".join(amount(value, unit) for value in values)
+            text += f"; {metric_words(each)} {change_text(each)} ({span})"
+    return text
 
 
 def _negligible_note(comparison: Comparison) -> str:
@@ -177,7 +207,7 @@ class CompareView(View):
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
             yield from binaries_note(each)
-            if is_decided(each):
+            if is_decided(each) and not is_of_processes(each.metric):
                 yield from effect_on_application(self.by_id[each.baseline], each.ratio)
         names.sort(key=lambda name: name in side_labels or name == "model")
         titles, speed, costs = self.time_titles(), [], []
@@ -206,7 +236,7 @@ class CompareView(View):
         if len(pairs) == 1:
             text = f"{pairs[0][0]}{self.unpaired_mark()}: {self.finding(comparisons[0])}"
             return "; ".join(filter(None, (text, affected_binaries_text(comparisons[0]))))
-        counts = Counter(each.verdict for each in comparisons)
+        counts = Counter(verdict_word(each) for each in comparisons)
         tally = listing(f"{count:,} {verdict}" for verdict, count in counts.most_common())
         text = f"Of {len(pairs):,} comparisons{self.unpaired_mark()}: {tally}"
         if differing := sum(bool(each.outputs and each.outputs.differs) for each in comparisons):
@@ -226,6 +256,11 @@ class CompareView(View):
         A comparison by another metric leaves out the wall times, which could contradict it.
         """
         names = dict.fromkeys(each.metric for each in self.report.comparisons)
+        if all(map(is_of_processes, names)):
+            return {
+                metric_phrase(name): amount(statistic_of(result, name) or 0, metric_unit(name))
+                for name in names
+            }
         metrics = {name: result.metrics[name] for name in names if name in result.metrics}
         if metrics and len(metrics) == len(names):
             return {metric_title(name): metric_text(each) for name, each in metrics.items()}
@@ -238,7 +273,9 @@ class CompareView(View):
         return others if list(names) == ["mean"] else ["p50", *others]
 
     def finding(self, comparison: Comparison) -> str:
-        text = verdict_text(comparison) + answers_clause(comparison.outputs)
+        rows = self.by_id[comparison.baseline], self.by_id[comparison.candidate]
+        text = verdict_text(comparison) + further_changes(comparison, *rows)
+        text += answers_clause(comparison.outputs)
         if comparison.unchanged:
             text += "; the model and settings are unchanged, so any difference is the machine's"
         elif comparison.verdict == "inconclusive":
@@ -267,11 +304,16 @@ class CompareView(View):
         if (each := self.by_candidate.get(result.id)) is None:
             return {"verdict": "baseline" if result.id in self.baselines else ""}
         interval = interval_text(each)
-        return {"ratio": f"{each.ratio:.3f}", "95% interval": interval, "verdict": each.verdict}
+        return {
+            "ratio": f"{each.ratio:.3f}",
+            "95% interval": interval,
+            "verdict": verdict_word(each),
+        }
 
     def ratio_note(self) -> Line:
         first = self.report.comparisons[0]
         words = " or ".join(dict.fromkeys(map(metric_words, self.report.comparisons)))
         side = "above" if is_higher_better(first.metric) else "below"
-        text = f"The ratio is a side's {words} over the baseline's: {side} 1 is faster."
+        better = verdict_words(first.metric)[0]
+        text = f"The ratio is a side's {words} over the baseline's: {side} 1 is {better}."
         return Line(text, "note")

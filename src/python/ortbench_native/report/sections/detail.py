@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...core.text import duration, figure, listing, plural, shape_text, size
+from ...core.text import duration, figure, listing, plural, shape_text
 from ...results.records import PERCENTILES, Conditions, Gpu, Input, Output, Provider, Result
 from ...stats.distribution import bin_width
 from ...stats.stopping import BUDGET_NS
@@ -21,6 +21,7 @@ from ..figures import (
 )
 from ..folding import fold_rows
 from ..labels import shared_conditions
+from .memory import growth, memory_figures
 from .recording import application, headline, models_table
 from .shapes import guess_note
 
@@ -74,6 +75,7 @@ def detail(result: Result) -> Iterator[Part]:
     yield from few_runs_note([result], *PERCENTILES)
     if len(result.histogram) > 2:
         yield Histogram(_bars(result.histogram, latency_of(result).p95))
+    yield from growth(result)
 
 
 def _buffer_text(output: Output, result: Result) -> str:
@@ -119,6 +121,8 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         yield "GPU", text
     yield "Load time", duration(result.load_ns or 0)
     yield "First run", duration(result.first_run_ns or 0)
+    if result.cold_start_ns:
+        yield "Cold start", f"{duration(result.cold_start_ns)}, with loading the runtime"
     if result.new_shape_ns is not None:
         yield "New shape", f"{duration(result.new_shape_ns)} for its first run, which is not timed"
     yield "CPU use", f"{result.cpu_cores or 0:.2f} cores"
@@ -130,7 +134,7 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         worst = latency_of(result).max
         share = f"{worst / 1e9 / chunk:.1%} of its {duration(chunk * 1e9)}"
         yield "Worst chunk", f"{duration(worst)}, which is {share}"
-    yield "Peak memory", size(result.peak_memory_bytes or 0)
+    yield from memory_figures(result)
     if result.conditions:
         yield "Device", _conditions_text(result.conditions)
     if result.verified and not result.data_sets:

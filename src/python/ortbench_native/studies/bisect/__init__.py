@@ -8,12 +8,13 @@ _RUNTIME = OPTIONS["runtime"]._replace(
     help="releases, such as 1.20.1..1.24; leave B out for the newest, or list builds in order",
 )
 _GIT = Option("git", text("A..B"), "commits of the model's file; leave B out for HEAD")
+_METRIC = Option("metric", text("NAME"), "what to follow, such as load_ns or peak_memory_bytes")
 _MARGIN = Option("margin", SHARE, "a smaller step is no change (default: 5%)")
 _inputs, _swept, _fixed, *_others = every_section(without=("runtime", "rate", "cooldown"))
 
 STUDY = Study(
     [
-        Section("the range", [_RUNTIME, _GIT, _MARGIN]),
+        Section("the range", [_RUNTIME, _GIT, _METRIC, _MARGIN]),
         Section("inputs", _inputs.options),
         Section("session", [*_swept.options, *_fixed.options]),
         *_others,

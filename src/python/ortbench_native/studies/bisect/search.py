@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ...core.case import Case, Plan
 from ...core.errors import BenchmarkError, TargetLost
+from ...core.metrics import is_of_processes
 from ...measure.group import Group
 from ...measure.paired import Paired, judge
 from ...measure.scheduler import Scheduler
@@ -31,10 +32,12 @@ _SCAN_PLAN, _CONFIRMATION_PLAN = Plan(duration=0.8, processes=8), Plan(duration=
 class _Stage(Paired):
     """Compares each side with the nearest earlier side that did not fail."""
 
-    def __init__(self, stage: str, margin: float, program_of: Callable[[Case], Program]) -> None:
-        super().__init__(margin, program_of=program_of)
-        self._stage, self.extra_key = stage, (stage, margin)
-        self.compares_answers = self.watches_gpu = stage == "confirmation"
+    def __init__(
+        self, stage: str, margin: float, metric: str | None, program_of: Callable[[Case], Program]
+    ) -> None:
+        super().__init__(margin, metric=metric, program_of=program_of)
+        self._stage, self.extra_key = stage, (stage, margin, metric)
+        self.compares_answers = self.watches_resources = stage == "confirmation"
 
     def judge_all(self, group: Group, alpha: float) -> list[tuple[Side, Comparison]]:
         working = [side for side in group.sides if not side.error]
@@ -59,9 +62,12 @@ class _Stage(Paired):
 
 
 class Bisection:
-    def __init__(self, scheduler: Scheduler, versions: Mapping[str, Case], margin: float) -> None:
+    def __init__(
+        self, scheduler: Scheduler, versions: Mapping[str, Case], margin: float, metric: str | None
+    ) -> None:
         """The versions are releases of ONNX Runtime or commits of the model, oldest first."""
         self._scheduler, self._versions, self._margin = scheduler, dict(versions), margin
+        self._metric = metric
         self._done, self._total = 0, -(-len(versions) // (_GROUP_SIZE - 1)) + 1
         self._input_source: tuple[Case, Program] | None = None
 
@@ -125,7 +131,7 @@ class Bisection:
     def _measure(self, names: Sequence[str], stage: str, default_plan: Plan) -> Part:
         cases, method = (
             self._cases(names, default_plan),
-            _Stage(stage, self._margin, self._program_of),
+            _Stage(stage, self._margin, self._metric, self._program_of),
         )
         self._scheduler.sink(Started(cases, self._done, max(self._total, self._done + 1)))
         self._done += 1
@@ -163,6 +169,8 @@ class Bisection:
             candidate=comparison.candidate,
         )
         self._scheduler.sink(Finished(Part(changes=(change,))))
+        if is_of_processes(change.metric):  # a profile explains only the time of a run
+            return
         try:
             operators = self._operators_behind(change, part.results)
         except TargetLost:

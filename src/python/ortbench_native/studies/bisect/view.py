@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from ...core.metrics import is_of_processes
 from ...core.text import duration, listing, plural, size
 from ...report.document import Code, Line, Pairs, Part, table_of
-from ...report.figures import signed
+from ...report.figures import amount, metric_unit, signed
 from ...report.html.plotting import Chart, Panel
 from ...report.html.series_charts import SeriesPoint, series_figure
 from ...report.labels import shared_conditions
@@ -40,6 +41,7 @@ class BisectView(View):
         super().__init__(report, kind)
         self._is_git = "commit" in self.results[0].workload.tags
         self._noun = "commit" if self._is_git else "release"
+        self._metric = report.comparisons[0].metric if report.comparisons else "median"
         last = self.results[-1].model
         self._model = last.split(":", 2)[-1] if self._is_git else last
         self._rows = dict[str, Result]()  # each version's first row, oldest version first
@@ -53,6 +55,9 @@ class BisectView(View):
         self._scanned, self._confirmed = stages.get("search", {}), stages.get("confirmation", {})
         ends = tuple(self._working[:1] + self._working[-1:])
         self._overall = next((c for pair, c in self._confirmed.items() if pair == ends), None)
+
+    def _figure(self, row: Result) -> str:
+        return amount(statistic_of(row, self._metric) or 0, metric_unit(self._metric))
 
     def case_names(self) -> list[str]:
         marks = {"confirmation": " (confirming)"}
@@ -90,6 +95,8 @@ class BisectView(View):
         text = (
             f"{change_text(change)} {where} {change.after} than {where.split()[0]} {change.before}"
         )
+        if is_of_processes(change.metric):
+            text += f", by {metric_phrase(change.metric)}"
         if change.operators:
             text += f", in {change.operators[0].operator}"
         rows = self.by_id[change.baseline], self.by_id[change.candidate]
@@ -106,8 +113,9 @@ class BisectView(View):
         yield Line(f"Every {self._noun}", "title")
         yield table_of(list(self._series_rows()), 1)
         yield Line(
-            f"Each {self._noun} was timed in turn with the one before it, and a ratio is its time "
-            "over that one's. Steps near the margin or beyond were measured again.",
+            f"Each {self._noun} was timed in turn with the one before it, and a ratio is its "
+            f"{metric_phrase(self._metric)} over that one's. "
+            "Steps near the margin or beyond were measured again.",
             "note",
         )
         if self._overall and len(self._working) > 2:
@@ -122,7 +130,7 @@ class BisectView(View):
     def _change(self, change: Change) -> Iterator[Part]:
         yield Line(f"{change.before} → {change.after}: {change_text(change)}", "title")
         rows = self.by_id[change.baseline], self.by_id[change.candidate]
-        times = " to ".join(duration(statistic_of(row, change.metric) or 0) for row in rows)
+        times = " to ".join(self._figure(row) for row in rows)
         pair = self.by_candidate[change.candidate]
         yield Line(
             f"The {metric_phrase(change.metric)} went from {times}: a ratio of "
@@ -160,7 +168,7 @@ class BisectView(View):
             if row.status != "ok" or row.latency_ns is None:
                 yield cells | {"change": "failed"}
                 continue
-            cells["p50"] = duration(row.latency_ns.p50)
+            cells[metric_phrase(self._metric)] = self._figure(row)
             if step := steps.get(name):
                 cells |= {"ratio": f"{step.ratio:.3f}", "95% interval": interval_text(step)}
             verdict = "unclear" if name in unsure else ""
@@ -188,6 +196,8 @@ class BisectView(View):
             mark = change_text(changes[name]) if name in changes else ""
             points.append(SeriesPoint(name, level, mark))
         if points:
-            figure = series_figure(points, f"time over that of {self._working[0]}", "")
+            figure = series_figure(
+                points, f"{metric_phrase(self._metric)} over that of {self._working[0]}", ""
+            )
             note = "Paired ratios, multiplied up. A dashed line marks a confirmed change."
             yield Panel([Chart(f"Time by {self._noun}", note, [figure])])

@@ -4,7 +4,7 @@ The gate passes only if the measurements show that every limit is met.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from ...core.errors import UsageError
@@ -16,6 +16,7 @@ from ...report.sections.compare import (
     change_text,
     interval_text,
     longer_run_text,
+    metric_phrase,
     metric_words,
     pair_names,
     ratio_interval_text,
@@ -43,10 +44,11 @@ class Gate(NamedTuple):
     on_answers: bool
     max_loss: float | None = None
     loss: Measure = None
+    worse_by: Mapping[str, float] = {}  # the limits of named metrics
 
     @property
     def is_set(self) -> bool:
-        return self.slower_by is not None or self.needs_answers
+        return self.slower_by is not None or bool(self.worse_by) or self.needs_answers
 
     @property
     def needs_answers(self) -> bool:
@@ -65,11 +67,14 @@ class Gate(NamedTuple):
         """
         if not self.is_set:
             return None
-        findings = list(_unmeasured(report))
+        findings = [*_unmeasured(report), *self._missing_metrics(report)]
         rows = {row.id: row for row in report.results}
         for name, each in zip(pair_names(report), report.comparisons, strict=True):
             if self.slower_by is not None:
                 findings += self._speed_findings(name, each, rows[each.baseline], self.slower_by)
+            for metric, limit in self.worse_by.items():
+                if gated := each.by(metric):
+                    findings += _metric_findings(name, gated, rows[each.baseline], limit)
             if self.on_answers:
                 findings += _answer_findings(name, each.outputs)
             if self.max_loss is not None:
@@ -82,9 +87,18 @@ class Gate(NamedTuple):
         reasons = dict.fromkeys(each.text for each in findings)
         return GateOutcome(status="failed" if has_failed else "undecided", reasons=tuple(reasons))
 
+    def _missing_metrics(self, report: Report) -> Iterator[Finding]:
+        for metric in self.worse_by:
+            judged = {each.candidate for each in report.comparisons if each.by(metric)}
+            if any(each.candidate not in judged for each in report.comparisons):
+                message = f"the gate fails, since {metric} was not measured; gate another metric"
+                yield Finding("unmeasured", f"error: {message}")
+
     def _reasons_for_passing(self, report: Report) -> Iterator[str]:
         if self.slower_by is not None:
             yield f"a slowdown of over {self.slower_by * 100:g}% is ruled out"
+        for metric, share in self.worse_by.items():
+            yield f"the {metric_phrase(metric)} is not over {share * 100:g}% worse"
         if self.on_answers:
             yield "the answers are the same"
         if self.max_loss is not None:
@@ -116,8 +130,22 @@ class Gate(NamedTuple):
             yield Finding(
                 "undecided",
                 f"error: a slowdown of over {limit} is not ruled out: {seen}, but "
-                f"{_why_undecided(comparison, baseline, threshold)}",
+                f"{_why_undecided(comparison, baseline, threshold, '--fail-if-slower')}",
             )
+
+
+def _metric_findings(
+    name: str, comparison: Comparison, baseline: Result, threshold: float
+) -> Iterator[Finding]:
+    limit, words = f"{threshold * 100:g}%", metric_words(comparison)
+    seen = f"{name} is {change_text(comparison)}"
+    if verdicts.is_regression(comparison, threshold):
+        yield Finding("failed", f"regression: the {words} is over {limit} worse: {seen}")
+    elif not verdicts.rules_out_regression(comparison, threshold):
+        why = _why_undecided(comparison, baseline, threshold, "--fail-if-worse")
+        yield Finding(
+            "undecided", f"error: the {words} may be over {limit} worse: {seen}, but {why}"
+        )
 
 
 def gate_of(
@@ -127,10 +155,13 @@ def gate_of(
     fail_if_different: bool = False,
     max_loss: float | None = None,
     loss: object = None,
+    fail_if_worse: Mapping[str, float] | None = None,
 ) -> Gate:
     """Builds a gate from the options of the VERDICTS section."""
     name = None if metric is None else metric_named(metric)
-    return Gate(margin, name, fail_if_slower, fail_if_different, max_loss, measure_named(loss))
+    limits = {metric_named(k, "--fail-if-worse"): v for k, v in (fail_if_worse or {}).items()}
+    measure = measure_named(loss)
+    return Gate(margin, name, fail_if_slower, fail_if_different, max_loss, measure, limits)
 
 
 def _unmeasured(report: Report) -> Iterator[Finding]:
@@ -145,7 +176,7 @@ def _unmeasured(report: Report) -> Iterator[Finding]:
             )
 
 
-def _why_undecided(comparison: Comparison, baseline: Result, threshold: float) -> str:
+def _why_undecided(comparison: Comparison, baseline: Result, threshold: float, flag: str) -> str:
     """Explains why the interval does not exclude the limit, and what would decide it."""
     is_unpaired, cost = comparison.method == "unpaired", verdicts.as_cost(comparison)
     if comparison.pairs < ENOUGH_PROCESSES:
@@ -161,7 +192,7 @@ def _why_undecided(comparison: Comparison, baseline: Result, threshold: float) -
     half_width = math.log(cost.interval[1] / cost.interval[0]) / 2
     distance_to_limit = abs(math.log(cost.ratio / (1 + threshold)))
     factor = max((half_width / distance_to_limit) ** 2, 1.5) if distance_to_limit else math.inf
-    advice = longer_run_text(factor, comparison, baseline, "--fail-if-slower")
+    advice = longer_run_text(factor, comparison, baseline, flag)
     return f"the ratio's interval is {interval_text(comparison)}; {advice}"
 
 

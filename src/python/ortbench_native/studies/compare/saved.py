@@ -25,6 +25,7 @@ def compare_files(
     options: Options,
     margin: float = DEFAULT_MARGIN,
     metric: str | None = None,
+    gated: Sequence[str] = (),
 ) -> Report:
     if len(names) < 2 or not all(are_result_files([name]) for name in names):
         raise UsageError("a result file is compared with other result files; give two or more")
@@ -35,7 +36,7 @@ def compare_files(
         reports = [(name, load_results(name)) for name in names]
     except BenchmarkError as error:
         raise UsageError(str(error)) from error
-    report = compare_reports(reports, margin, metric, full_names)
+    report = compare_reports(reports, margin, metric, full_names, gated)
     return replace(report, environment=replace(report.environment, command=command_line()))
 
 

@@ -28,9 +28,13 @@ def measure(
     frontend.protect(name for each in changes for name in files_in_options(each))
     with connected(options) as (target, options):
         changes = [options_on(target, each, options) for each in changes]
-        limits_loss = gate.max_loss is not None
         method = Paired(
-            gate.margin, gate.slower_by, gate.metric, loss=gate.loss, limits_loss=limits_loss
+            gate.margin,
+            gate.slower_by,
+            gate.metric,
+            loss=gate.loss,
+            limits_loss=gate.max_loss is not None,
+            limits=gate.worse_by,
         )
         work = partial(compare, groups=groups_with(names, options, changes), method=method)
         return frontend.run(target, work, judge=gate.outcome)
@@ -45,7 +49,7 @@ def _changes(vs: object) -> list[Options]:
 
 def _compare_saved(names: Sequence[str], options: Options, gate: Gate) -> Report:
     try:
-        report = compare_files(names, options, gate.margin, gate.metric)
+        report = compare_files(names, options, gate.margin, gate.metric, list(gate.worse_by))
     except NothingPaired as error:
         if gate.is_set:  # with a gate, this is the candidate's failure and not a usage error
             raise BenchmarkError(str(error)) from error

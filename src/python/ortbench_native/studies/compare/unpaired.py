@@ -30,7 +30,11 @@ _UNPAIRED_WARNING = warning("unpaired")
 
 
 def compare_reports(
-    reports: Sequence[tuple[str, Report]], margin: float, metric: str | None, name_rows: NameRows
+    reports: Sequence[tuple[str, Report]],
+    margin: float,
+    metric: str | None,
+    name_rows: NameRows,
+    gated: Sequence[str] = (),
 ) -> Report:
     (first_name, first), notices = reports[0], [_UNPAIRED_WARNING]
     pairs: list[tuple[Result, Result, bool]] = []
@@ -64,7 +68,19 @@ def compare_reports(
             # is not discounted as drift.
             pairs.append((*rows, not (is_other_cpu and is_unchanged(one, other))))
     judged = [(pair, each) for pair in pairs for each in _metrics(pair[0], metric)]
-    comparisons = [_judged(*pair, LAST_ALPHA / len(judged), margin, each) for pair, each in judged]
+    alpha, comparisons = LAST_ALPHA / len(judged), []
+    for pair, name in judged:
+        comparison, own = _judged(*pair, alpha, margin, name), _metrics(pair[0], metric)
+        if name == own[0]:
+            known = (
+                each
+                for each in ratios.ALWAYS_COMPARED
+                if all(ratios.statistic_of(row, each) for row in pair[:2])
+            )
+            further = [each for each in dict.fromkeys((*gated, *known)) if each not in own]
+            also = tuple(_judged(*pair, alpha, margin, each) for each in further)
+            comparison = replace(comparison, also=also)
+        comparisons.append(comparison)
     results = {result.id: result for pair in pairs for result in pair[:2]}
     profiles = (
         replace(profile, result=f"{profile.result}-{side}")
@@ -119,7 +135,9 @@ def _judged(
 ) -> Comparison:
     for result in (baseline, candidate):
         if not ratios.statistic_of(result, metric):
-            raise UsageError(f"{result.file} did not measure {metric}; give another --metric")
+            raise UsageError(
+                f"{result.file} did not measure {metric}; measure it again, or choose another"
+            )
     below, above = machine_speed.drift_allowance(
         baseline, candidate if allows_for_drift else baseline
     )
@@ -127,7 +145,7 @@ def _judged(
         baseline.id,
         candidate.id,
         ratios.log_ratio(baseline, candidate, metric, is_paired=False),
-        pairs=min(len(baseline.processes), len(candidate.processes)),
+        pairs=min(ratios.process_count(row, metric) for row in (baseline, candidate)),
         alpha=alpha,
         margin=margin,
         method="unpaired",

@@ -1,6 +1,6 @@
 """Times whole generations, alone or against each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -84,8 +84,9 @@ class PairedGenerating(Paired):
         threshold: float | None,
         metric: str | None,
         loss: Measure = None,
+        limits: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(margin, threshold, metric, meter=GenerationMeter, loss=loss)
+        super().__init__(margin, threshold, metric, meter=GenerationMeter, loss=loss, limits=limits)
 
     def prepare(self, group: Group) -> None:
         first: Program | None = None

@@ -28,7 +28,9 @@ def measure(
             raise UsageError(
                 "there is nothing to compare; give a second model, or a list such as --threads 1,2"
             )
-        paired = PairedGenerating(gate.margin, gate.slower_by, gate.metric, gate.loss)
+        paired = PairedGenerating(
+            gate.margin, gate.slower_by, gate.metric, gate.loss, gate.worse_by
+        )
         work = partial(generate, groups=groups, paired=paired)
         cases = [case for group in groups for case in group]
         return frontend.run(target, work, cases, judge=gate.outcome)

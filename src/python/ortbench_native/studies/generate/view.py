@@ -18,6 +18,7 @@ from ...report.sections.compare import (
     verdict_text,
 )
 from ...report.sections.detail import inputs_table, sampled_text
+from ...report.sections.memory import memory_figures
 from ...results.records import Comparison, GenerationFigures, MetricValue, Result
 from ...stats.generation import crossover
 from ...stats.intervals import mean_interval
@@ -134,7 +135,7 @@ class GenerateView(CompareView):
         whole = MetricValue(value=latency_of(result).mean, unit="ns", interval=mean_interval(means))
         yield "In all", metric_text(whole)
         yield "Cache", _cache_text(figures, _CACHES.get(figures.cache, figures.cache))
-        yield "Peak memory", size(result.peak_memory_bytes or 0)
+        yield from memory_figures(result)
         yield "Load time", duration(result.load_ns or 0)
         yield "Our own work", f"{figures.own_share:.2%} of the time, between the calls"
         yield "Sampled", sampled_text(result)

@@ -122,7 +122,7 @@ class Profiler:
 
     def _paired(self) -> Paired:
         method = Paired(program_of=self._program_of)
-        method.compares_answers = method.watches_gpu = False
+        method.compares_answers = method.watches_resources = False
         return method
 
     def _profile(self, timed: Part) -> tuple[Profile, ...]:

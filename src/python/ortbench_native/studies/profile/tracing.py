@@ -73,7 +73,7 @@ def trace(
 ) -> list[tuple[Profile, list[Run]]]:
     """Returns each case's profile, with the runs of its last process."""
     assert method.program_of is not None
-    method.watches_gpu = False
+    method.watches_resources = False
     programs = [method.program_of(case) for case in cases]
     first_runs = [
         _first_run(scheduler.resolver, *pair) for pair in zip(cases, programs, strict=True)

@@ -17,6 +17,7 @@ from ...results.records import PERCENTILES, Bound, MetricValue, Part, Result, is
 from ...results.warnings import warning
 from ...stats import rate_search
 from ..options import Options, cases_of
+from .quota import warn_of_default_threads
 
 _TRIALS_PER_BUDGET = 6
 _MOST_STEPS_DOWN = 24  # this many steps reach about a sixth of the first rate
@@ -43,6 +44,8 @@ def run_cases(
 ) -> None:
     if bound is None or not searches:
         scheduler.sweep(cases, WithinBound(bound) if bound else None)
+        if len(cases) == 1:
+            warn_of_default_threads(scheduler, cases[0])
         return
     scheduler.resolver.check(cases)
     for index, case in enumerate(cases):

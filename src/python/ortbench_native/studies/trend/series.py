@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...core.metrics import is_higher_better
+from ...core.metrics import PEAK_MEMORY, is_higher_better, is_memory
 from ...core.text import listing, printable
 from ...results.records import Change, Notice, Report, Result
 from ...results.warnings import warning
@@ -23,7 +23,7 @@ def point_name(row: Result) -> str:
     return row.environment.label or row.file or ""
 
 
-def with_trend(files: Sequence[tuple[str, Report]]) -> list[Report]:
+def with_trend(files: Sequence[tuple[str, Report]], metric: str | None = None) -> list[Report]:
     """Returns the trend, if there is one, followed by the reports that are not part of it."""
     # These kinds of report hold a case several times, so they have no single value for it.
     plain = [each for each in files if each[1].kind not in ("tune", "profile", "bisect", "trend")]
@@ -39,7 +39,8 @@ def with_trend(files: Sequence[tuple[str, Report]]) -> list[Report]:
         kind="trend",
         environment=plain[-1][1].environment,
         results=tuple(row for series in kept for row in series),
-        changes=tuple(change for series in kept for change in _changes(series)),
+        changes=tuple(change for series in kept for change in _changes(series, metric)),
+        metric=metric,
         warnings=tuple(_warnings(kept, loose)),
     )
     return [trend, *(report for name, report in files if printable(name) not in joined)]
@@ -84,11 +85,21 @@ def _series_of(files: Sequence[tuple[str, Report]]) -> tuple[list[list[Result]],
     return all_series, list(dict.fromkeys(loose))
 
 
-def _changes(series: Sequence[Result]) -> Iterator[Change]:
+def followed_metrics(row: Result, asked: str | None) -> Sequence[str]:
+    if asked:
+        return [asked]
+    return [
+        name
+        for name in (*ratios.metrics_of(row), PEAK_MEMORY.name)
+        if ratios.statistic_of(row, name)
+    ]
+
+
+def _changes(series: Sequence[Result], asked: str | None) -> Iterator[Change]:
     usable = list(filter(is_usable, series))
     if not usable:
         return
-    for metric in ratios.metrics_of(usable[-1]):
+    for metric in followed_metrics(usable[-1], asked):
         rows = [row for row in usable if ratios.statistic_of(row, metric)]
         if len(rows) < FEWEST_POINTS:
             continue
@@ -107,12 +118,13 @@ def _changes(series: Sequence[Result]) -> Iterator[Change]:
 
 def _points(rows: Sequence[Result], metric: str) -> Iterator[Point]:
     direction = -1 if is_higher_better(metric) else 1
+    is_timed = not is_memory(metric)  # memory does not depend on the machine's speed
     for previous, row in itertools.pairwise([rows[0], *rows]):
         yield Point(
             value=math.log(ratios.statistic_of(row, metric) or 1),
-            machine=direction * machine_speed.speed_shift(rows[-1], row),
+            machine=direction * machine_speed.speed_shift(rows[-1], row) if is_timed else 0,
             has_changed=not is_unchanged(previous, row),
-            is_disturbed=machine_speed.busy_cores(row) > 0,
+            is_disturbed=is_timed and machine_speed.busy_cores(row) > 0,
         )
 
 

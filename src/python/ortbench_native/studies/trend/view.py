@@ -13,9 +13,9 @@ from ...report.labels import commit_text, full_names, runtime_text
 from ...report.sections.compare import change_text, metric_phrase, metric_words
 from ...report.views import View
 from ...results.records import Change, Report, Result, asked_settings
-from ...stats.ratios import metrics_of, statistic_of
+from ...stats.ratios import statistic_of
 from ..compare.unpaired import is_unchanged
-from .series import point_name
+from .series import followed_metrics, point_name
 
 _METHOD = (
     "The files were measured at different times. A change is marked where it is larger than their "
@@ -77,12 +77,11 @@ class TrendView(View):
             cells["runtime"] = runtime_text(row)
         if not is_measured(row):
             return cells | {"change": "failed"}
-        for metric in metrics_of(row):
-            cells[metric_phrase(metric)] = amount(
-                statistic_of(row, metric) or 0, metric_unit(metric)
-            )
-        if metrics_of(row) == ("median",):
-            cells |= figure_cells(row, "±")
+        for metric in followed_metrics(row, self.report.metric):
+            value = statistic_of(row, metric)
+            cells[metric_phrase(metric)] = amount(value, metric_unit(metric)) if value else "-"
+            if metric == "median":
+                cells |= figure_cells(row, "±")
         own = [change_text(each) for each in self.report.changes if each.candidate == row.id]
         return cells | {"change": ", ".join(own)}
 
@@ -92,7 +91,7 @@ class TrendView(View):
             measured = list(filter(is_measured, rows))
             if not measured:
                 continue
-            for metric in metrics_of(measured[-1]):
+            for metric in followed_metrics(measured[-1], self.report.metric):
                 own = (each for each in self.report.changes if each.metric == metric)
                 marks = {each.candidate: change_text(each) for each in own}
                 points = [
@@ -100,6 +99,8 @@ class TrendView(View):
                     for row in measured
                     if (value := statistic_of(row, metric))
                 ]
+                if not points:
+                    continue
                 figures.append(series_figure(points, metric_phrase(metric), metric_unit(metric)))
                 choices.append(name if metric == "median" else f"{name}: {metric_phrase(metric)}")
         if figures:

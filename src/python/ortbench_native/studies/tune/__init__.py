@@ -5,9 +5,9 @@ from ..declaration import Study
 
 _OBJECTIVE = Option(
     "objective",
-    choice("latency", "throughput"),
-    "lowest latency (the default), or most items per second (the default with --bound and no "
-    "--rate)",
+    choice("latency", "throughput", "memory", "cold-start"),
+    "lowest latency (the default), most items per second (the default with --bound and no "
+    "--rate), least kept memory, or the soonest first answer",
 )
 _BOUND = Option("bound", BOUND, "latency to stay within")
 _BUDGET = Option("budget", seconds(1e9), "wall time (default 60, or what a slow model needs)")

@@ -10,8 +10,6 @@ from ...core.case import Case, Settings
 from ...core.provider_names import CAPTURING_BY_DEFAULT, GRAPH_OPTIONS
 from ...stats.intervals import trimmed_mean
 
-# A change must be likely to save this share of the time, or the simpler setting is kept.
-WORTH_CHANGING = 0.005
 _HOPELESS_LOG_RATIO = 0.25  # a side this far behind the leader is dropped, whatever the noise
 # Each provider's options for a non-default tensor layout and convolution algorithm search.
 _GPU_OPTIONS = {
@@ -68,6 +66,27 @@ def single_changes(leader: Settings, fixed: Collection[str]) -> list[dict[str, A
     return [change for change in changes if not set(change) & set(fixed)]
 
 
+def process_changes(
+    leader: Settings, objective: str, fixed: Collection[str]
+) -> list[dict[str, Any]]:
+    """Returns the changes that may lower a process's memory, or shorten its start."""
+    changes: list[dict[str, Any]] = [
+        {"arena": False},
+        {"memory_pattern": False},
+        {"prepacking": False},
+    ]
+    if objective == "memory":
+        # An arena can only shrink around a memory pattern's block, so the two are tried together.
+        changes += [{"arena": "shrink"}, {"arena": "shrink", "memory_pattern": False}]
+    else:
+        changes += ({"optimization": level} for level in ("extended", "basic", "none"))
+    return [
+        change
+        for change in changes
+        if not set(change) & set(fixed) and replace(leader, **change) != leader
+    ]
+
+
 def gpu_parallelisms(base: Settings, with_streams: bool) -> Iterator[Settings]:
     """Yields the stream counts to try. Threads are not varied, as the host's pool is idle."""
     can_share = with_streams and not base.graph and base.tensors != "pinned" and not base.flush_l2
@@ -95,7 +114,7 @@ def changed(case: Case, change: dict[str, Any]) -> Case:
 
 def numerical_changes(usual: Settings, changed: Settings) -> dict[str, Any]:
     """Returns the changes that select other kernels or arithmetic, and may change the answers."""
-    names = "optimization", "denormals", "provider_options", "graph"
+    names = "optimization", "prepacking", "denormals", "provider_options", "graph"
     return {n: getattr(changed, n) for n in names if getattr(changed, n) != getattr(usual, n)}
 
 
@@ -120,12 +139,12 @@ def without_each_change(default: Case, winner: Case) -> list[Case]:
     return found
 
 
-def has_helped(log_ratios_without: Sequence[float]) -> bool:
+def has_helped(log_ratios_without: Sequence[float], least_gain: float) -> bool:
     """Returns whether a change saves time, given log(time without it / time with it) by round."""
     if len(log_ratios_without) < 2:
         return -gain(log_ratios_without) > _HOPELESS_LOG_RATIO / 2
     estimate = trimmed_mean(log_ratios_without)
-    return estimate.centre > WORTH_CHANGING and estimate.centre > estimate.half_width(0.05)
+    return estimate.centre > least_gain and estimate.centre > estimate.half_width(0.05)
 
 
 def is_losing(log_ratios_to_leader: Sequence[float]) -> bool:

@@ -16,7 +16,7 @@ from .candidates import changed
 def failure_of(scheduler: Scheduler, case: Case) -> BenchmarkError | None:
     """Runs the case once, and returns its error if it fails."""
     method = Method()
-    method.watches_gpu = False
+    method.watches_resources = False
     group = scheduler.group([replace(case, plan=replace(case.plan, runs=1, warmup=0))], method)
     scheduler.measure(group, method)
     return group.sides[0].error
@@ -31,7 +31,7 @@ def tf32_effect(scheduler: Scheduler, case: Case) -> Notice | None:
         return None
     case = replace(case, plan=replace(case.plan, duration=0.3, processes=3))
     method = Paired()
-    method.watches_gpu = False
+    method.watches_resources = False
     group = scheduler.group([changed(case, {"provider_options": {"use_tf32": "0"}}), case], method)
     scheduler.measure(group, method)
     for each in method.conclude(group).comparisons:

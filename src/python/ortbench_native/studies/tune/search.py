@@ -61,7 +61,9 @@ class Tuner:
             self._scheduler.sink(Finished(Part(warnings=(effect,))))
         initial_cases = self._initial_cases(bases)
         self._plan_budget(len(initial_cases))
-        leader = self._race(initial_cases, _PARALLELISM_ENDS)[0]
+        leader = initial_cases[0]
+        if len(initial_cases) > 1 or not self._goal.process_metric:
+            leader = self._race(initial_cases, _PARALLELISM_ENDS)[0]
         changes = self._changes(leader)
         variants = [candidates.changed(leader, change) for change in changes]
         ranked = self._race([leader, *variants], _CHANGES_END) if variants else [leader]
@@ -86,13 +88,14 @@ class Tuner:
     def _plan_budget(self, initial_count: int) -> None:
         """Times one process, and rejects a budget that even the shortest search would overrun."""
         plan, method = replace(self._default.plan, duration=1e-3, processes=1), Method()
-        method.watches_gpu = False
+        method.watches_resources = False
         group = self._scheduler.group([replace(self._default, plan=plan)], method)
         (side,) = group.sides
         side.is_alone = side.checks_contention = False  # as in a race, which only takes times
+        group.gated_metrics = tuple(filter(None, [self._goal.process_metric]))
         self._scheduler.measure(group, method)
         run_s = side.tally.timed_ns / max(side.tally.samples.count, 1) / 1e9
-        self._process_s = process_seconds(side.setup_ns / 1e9, run_s)
+        self._process_s = process_seconds(side.setup_ns / 1e9, run_s) + group.extra_ns / 1e9
         data = side.program.all_data if side.check else None
         self._answers_s = 2 * (side.setup_ns / 1e9 + run_s * (data.total if data else 1))
         needed = (
@@ -120,8 +123,10 @@ class Tuner:
     def _initial_cases(self, bases: Sequence[Case]) -> list[Case]:
         machine, first = self._scheduler.target.environment, bases[0].settings
         cores = len(first.cores or machine.available_cores)
-        cores = max(1, min(cores, int(machine.cgroup_quota_cores or cores)))
+        cores = max(1, min(cores, math.ceil(machine.cgroup_quota_cores or cores)))
         with_streams = self._goal.objective == "throughput" or bool(first.rate)
+        if self._goal.objective == "memory" and not self._goal.bound:
+            return list(bases)  # threads hold next to no memory
         if is_gpu(self._provider):
             # Only CUDA's built-in providers can tell one caller's work from another's.
             with_streams &= self._takes_our_stream
@@ -136,6 +141,10 @@ class Tuner:
         return cases + [candidates.changed(bases[0], change) for change in remedies]
 
     def _changes(self, leader: Case) -> list[dict[str, Any]]:
+        if self._goal.process_metric:
+            return candidates.process_changes(
+                leader.settings, self._goal.objective, self._goal.fixed
+            )
         if not is_gpu(self._provider):
             return candidates.single_changes(leader.settings, self._goal.fixed)
         changes = []
@@ -241,6 +250,8 @@ class Tuner:
             if affordable < 2:
                 return [cases[0]]
             group, race = self._group(group.cases[:affordable], race)
+        earlier = (row for row in reversed(self._rows) if row.settings == cases[0].settings)
+        race.first_relative_time = next((row.relative_time or 1 for row in earlier), 1)
         race.end_within(self._spare_seconds())
         rows = self._scheduler.run(group, race).results
         ranks = {row.id: row.rank for row in rows if row.rank}

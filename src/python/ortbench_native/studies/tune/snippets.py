@@ -59,10 +59,10 @@ def _free_dimensions(settings: Settings) -> Iterator[tuple[str, str]]:
 def _run_statements(settings: Settings) -> Iterator[tuple[str, str]]:
     """Yields statements and comments on how to run the session, as (Python, C++) pairs."""
     advice = []
-    if settings.run_config:
+    if settings.all_run_config():
         yield "run_options = ort.RunOptions()", "Ort::RunOptions run_options;"
         advice.append("Pass run_options to every run.")
-    for entry in settings.run_config.items():
+    for entry in settings.all_run_config().items():
         pair = ", ".join(map(json.dumps, entry))
         yield f"run_options.add_run_config_entry({pair})", f"run_options.AddConfigEntry({pair});"
     if settings.streams > 1:

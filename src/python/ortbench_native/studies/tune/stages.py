@@ -15,19 +15,30 @@ from ...measure.paired import judge
 from ...measure.side import Side
 from ...measure.stopping import Quota, StoppingRule
 from ...measure.summary import load_of, results_of
-from ...results.records import PERCENTILES, Bound, Part, Tuning
+from ...results.records import PERCENTILES, Bound, Part, Result, Tuning
 from ...stats import verdicts
 from ..options import Options, cases_of
 from . import candidates
 
+PROCESS_OBJECTIVES = {"memory": metrics.KEPT_MEMORY.name, "cold-start": metrics.COLD_START.name}
 _OVERLOADED = 100.0  # the `excess` of an overloaded side, so that it ranks last
 
 
 class Goal(NamedTuple):
-    objective: str  # latency or throughput
+    objective: str  # latency, throughput, memory or cold-start
     bound: Bound | None
     budget_s: float | None  # with None, the default budget is extended for a slow model
     fixed: tuple[str, ...] = ()  # the settings that the user gave
+
+    @property
+    def process_metric(self) -> str | None:
+        """The metric to lower, where the objective is a figure of a whole process."""
+        return PROCESS_OBJECTIVES.get(self.objective)
+
+    @property
+    def least_gain(self) -> float:
+        """A change must be likely to save this share, or the simpler setting is kept."""
+        return 0.02 if self.process_metric else 0.005  # those changes often cost latency
 
 
 def goal_of(
@@ -41,8 +52,8 @@ def goal_of(
         raise UsageError(
             "tune takes a list only for --batch; give the other options one value each"
         )
-    if len(bases) > 1 and objective == "latency":
-        raise UsageError("the smallest batch has the lowest latency; add --objective throughput")
+    if len(bases) > 1 and objective != "throughput":
+        raise UsageError(f"the smallest batch is best for {objective}; give --objective throughput")
     return Goal(
         objective, bound, budget_s, tuple(name for name in SWEPT_SETTINGS if name in options)
     )
@@ -60,7 +71,7 @@ class Stage(Method, StoppingRule):
     """A stage of the search. It divides the time until its deadline among its rounds."""
 
     rounds = 5
-    watches_gpu = False
+    watches_resources = False
 
     def __init__(self, goal: Goal, began: float, budget_s: float, ends: float) -> None:
         super().__init__()
@@ -68,6 +79,9 @@ class Stage(Method, StoppingRule):
         self._began, self._deadline = began, began + ends * budget_s
         self._budget_s = budget_s
         self._round_began = 0.0
+        self.first_relative_time = 1.0  # the first side's time, over that of the defaults
+        # Memory hardly varies between processes, and a start gives only one noisy value for each.
+        self.rounds = {"memory": 4, "cold-start": 3 * self.rounds}.get(goal.objective, self.rounds)
 
     def prepare(self, group: Group) -> None:
         if self.goal.objective == "throughput":
@@ -75,6 +89,8 @@ class Stage(Method, StoppingRule):
         elif group.cases[0].settings.rate:  # the median would hide the queueing
             group.asked_metrics = (metrics.MEAN.name,)
         super().prepare(group)
+        if metric := self.goal.process_metric:
+            group.asked_metrics, group.gated_metrics = (metric,), group.metrics
 
     def stopping_rule(self) -> StoppingRule:
         return self
@@ -95,6 +111,8 @@ class Stage(Method, StoppingRule):
 
     def quota(self, group: Group) -> Quota:
         allowed = (self._deadline - self._round_began) / (self.rounds - len(group.rounds))
+        if self.goal.process_metric and not self.goal.bound:
+            allowed = 0  # the times only show what a gain costs, so the shortest timing will do
         # Starting the processes has used part of the round's time, and lead-in runs may use a
         # quarter of the rest.
         spent = time.monotonic() - self._round_began
@@ -114,7 +132,18 @@ class Stage(Method, StoppingRule):
 
     def conclude(self, group: Group) -> Part:
         """Drops the rows' warnings, since only those of the chosen settings concern the user."""
-        return Part(results=tuple(replace(row, warnings=()) for row in results_of(group).values()))
+        return Part(results=tuple(replace(row, warnings=()) for row in self.rows(group).values()))
+
+    def rows(self, group: Group) -> dict[Side, Result]:
+        rows, first = results_of(group), group.sides[0]
+        if not self.goal.process_metric:
+            return rows
+        for side, row in rows.items():
+            logs = [0.0] if side is first else group.log_ratios(first, side, group.gated_metrics[0])
+            if logs:
+                relative = self.first_relative_time * (1 - candidates.gain(logs))
+                rows[side] = replace(row, relative_time=relative)
+        return rows
 
 
 class Race(Stage):
@@ -129,7 +158,7 @@ class Race(Stage):
 
         def rank(side: Side) -> tuple[float, float]:
             gain = candidates.gain(group.log_ratios(incumbent, side))
-            return self.excess(side), -(candidates.WORTH_CHANGING if side is incumbent else gain)
+            return self.excess(side), -(self.goal.least_gain if side is incumbent else gain)
 
         leader, *others = self._ranked = sorted(sides, key=rank)
         for side in others:
@@ -171,7 +200,7 @@ class Pruning(Race):
         def is_needed(without: Side) -> bool:
             if self.excess(without) > self.excess(winner):
                 return True
-            return candidates.has_helped(group.log_ratios(winner, without))
+            return candidates.has_helped(group.log_ratios(winner, without), self.goal.least_gain)
 
         useless = [side for side in others if not is_needed(side)]
         useless.sort(key=lambda side: -candidates.gain(group.log_ratios(winner, side)))
@@ -207,7 +236,7 @@ class Confirmation(Stage):
         winner = rival if wins else default
         if default is not group.sides[0]:  # the defaults failed, so nothing is recommended
             return super().conclude(group)
-        rows = results_of(group).items()
+        rows = self.rows(group).items()
         return Part(
             results=tuple(row if s is winner else replace(row, warnings=()) for s, row in rows),
             comparisons=(comparison,) if comparison else (),

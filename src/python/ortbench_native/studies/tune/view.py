@@ -1,19 +1,30 @@
 """The outcome of `tune`."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
 from ...core.case import Case
+from ...core.metrics import is_memory
 from ...core.text import duration, figure
 from ...report.document import Code, Line, Part, table_of
-from ...report.figures import few_runs_note, figure_cells, latency_of, metric_cells
+from ...report.figures import (
+    amount,
+    few_runs_note,
+    figure_cells,
+    latency_of,
+    metric_cells,
+    metric_unit,
+)
 from ...report.html import plotting as p
 from ...report.html.plotting import Chart, Panel
 from ...report.labels import name_of, shared_conditions, varying
 from ...report.sections.bound import bound_text
-from ...report.sections.compare import change_text, interval_text, metric_words
+from ...report.sections.compare import change_text, interval_text, metric_phrase, metric_words
 from ...report.views import View
 from ...results.records import Report, Result, Tuning
+from ...stats.ratios import statistic_of
 from .snippets import cpp_snippet, python_snippet
+from .stages import PROCESS_OBJECTIVES
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
 _MARKERS = {
@@ -31,15 +42,6 @@ def _cpu_ns_per_item(result: Result) -> float:
     return 1e9 * (result.cpu_cores or 0) / (result.items_per_s or 1)
 
 
-def _cost(result: Result) -> float:
-    """Returns a sort key, lowest for the best row.
-
-    At a fixed arrival rate it is the mean latency, because all settings that keep up have the same
-    throughput.
-    """
-    return latency_of(result).mean if result.load else -(result.items_per_s or 0)
-
-
 class TuneView(View):
     shows_scaling = False
     names_warnings = False  # all warnings are about the winner
@@ -47,6 +49,7 @@ class TuneView(View):
     def __init__(self, report: Report, kind: str) -> None:
         super().__init__(report, kind)
         self.tuning = tuning = report.tuning
+        self._process_metric = PROCESS_OBJECTIVES.get(tuning.objective) if tuning else None
         self.bound = tuning.bound if tuning else None
         self.chosen = self.by_id[tuning.winner] if tuning and tuning.meets_bound else None
 
@@ -60,6 +63,27 @@ class TuneView(View):
 
     def _latest_by_setting(self) -> dict[str, Result]:
         return {self._changes(result): result for result in self.measured}
+
+    def _cost(self, result: Result) -> float:
+        """Returns a sort key, lowest for the best row.
+
+        At a fixed arrival rate it is the mean latency, because all settings that keep up have the
+        same throughput.
+        """
+        if self._process_metric:
+            return statistic_of(result, self._process_metric) or math.inf
+        return latency_of(result).mean if result.load else -(result.items_per_s or 0)
+
+    def _cells(self, result: Result, tail: str) -> dict[str, str]:
+        if self._process_metric is None:
+            cpu = {"CPU time per item": duration(_cpu_ns_per_item(result))}
+            return figure_cells(result, "p50", tail, "items/s") | cpu | metric_cells(result)
+        cells = figure_cells(result, "cold start", "load")
+        if is_memory(self._process_metric):
+            kept, peak = figure_cells(result, "kept memory", "memory").values()
+            cells = {"kept": kept, "peak": peak}
+        relative = f"{result.relative_time:.2f}×" if result.relative_time else ""
+        return cells | {"run time": relative} | figure_cells(result, tail if self.bound else "p50")
 
     def case_names(self) -> list[str]:
         return [f"{self._changes(each)} ({_stage(each)})" for each in self.results]
@@ -86,6 +110,8 @@ class TuneView(View):
             f"{change_text(each)} than the defaults, by {metric_words(each)} "
             f"(a ratio of {each.ratio:.3f}, 95% interval {interval_text(each)})"
         )
+        if relative := self.by_id[each.candidate].relative_time:
+            evidence += f"; a run takes {relative:.2f}× as long"
         if tuning.winner != tuning.default:
             return f"Use {winner}: {evidence}."
         rival = self._changes(self.by_id[each.candidate])
@@ -105,12 +131,10 @@ class TuneView(View):
         tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
         ranked = sorted(
             self._latest_by_setting().items(),
-            key=lambda item: (item[1].stop_reason != "confirmation", _cost(item[1])),
+            key=lambda item: (item[1].stop_reason != "confirmation", self._cost(item[1])),
         )
         rows = [
-            {"settings": name, "stage": _stage(result)}
-            | figure_cells(result, "p50", tail, "items/s")
-            | {"CPU time per item": duration(_cpu_ns_per_item(result)), **metric_cells(result)}
+            {"settings": name, "stage": _stage(result), **self._cells(result, tail)}
             for name, result in ranked
         ]
         if not rows:
@@ -127,23 +151,20 @@ class TuneView(View):
     def charts(self) -> Iterator[Panel]:
         if not (tried := self._latest_by_setting()):
             return
+        if self._process_metric:
+            yield self._process_chart(tried, self._process_metric)
+            return
         by_throughput = self.tuning is not None and self.tuning.objective == "throughput"
         default_percentile = "p99" if by_throughput else "p50"
         percentile = self.bound.percentile if self.bound else default_percentile
         unit = p.unit_for(max(getattr(each.latency_ns, percentile) for each in tried.values()))
-        points: dict[str, list[p.Point]] = {role: [] for role in _MARKERS}
+        points: dict[str, p.Point] = {}
         for name, result in tried.items():
             ns, rate = getattr(result.latency_ns, percentile), result.items_per_s or 0
             height = rate if by_throughput else unit.of(_cpu_ns_per_item(result))
             text = f"{name}\n{percentile} {duration(ns)}, {figure(rate)} items/s"
-            role = "defaults" if name == "defaults" else "tried"
-            points["chosen" if result is self.chosen else role].append((unit.of(ns), height, text))
-        legend = {"chosen": f"chosen: {self._changes(self.chosen)}"} if self.chosen else {}
-        traces = [
-            p.dots(points[role], name=p.label(legend.get(role, role)), marker=marker)
-            for role, marker in _MARKERS.items()
-            if points[role]
-        ]
+            points[name] = unit.of(ns), height, text
+        traces = self._traces(tried, points)
         bound = [unit.of(self.bound.ns)] if self.bound else []
         x = p.axis(f"{percentile} latency ({unit.name})", p.along(traces, "x") + bound)
         title = "throughput (items/s)" if by_throughput else f"CPU time per item ({unit.name})"
@@ -154,3 +175,32 @@ class TuneView(View):
         note += "Points were measured at different times."
         chart = p.figure_of(traces, x, y, shapes=list(map(p.rule, bound)), showlegend=True)
         yield Panel([Chart("The tuning trade-off", note, [chart])])
+
+    def _traces(self, tried: Mapping[str, Result], points: Mapping[str, p.Point]) -> list[p.Json]:
+        by_role: dict[str, list[p.Point]] = {role: [] for role in _MARKERS}
+        for name, point in points.items():
+            role = "defaults" if name == "defaults" else "tried"
+            by_role["chosen" if tried[name] is self.chosen else role].append(point)
+        legend = {"chosen": f"chosen: {self._changes(self.chosen)}"} if self.chosen else {}
+        return [
+            p.dots(by_role[role], name=p.label(legend.get(role, role)), marker=marker)
+            for role, marker in _MARKERS.items()
+            if by_role[role]
+        ]
+
+    def _process_chart(self, tried: Mapping[str, Result], metric: str) -> Panel:
+        unit = p.Unit("MB" if is_memory(metric) else "ms", 1e6)
+        points = {
+            name: (
+                row.relative_time,
+                unit.of(value),
+                f"{name}\n{amount(value, metric_unit(metric))}",
+            )
+            for name, row in tried.items()
+            if row.relative_time and (value := statistic_of(row, metric))
+        }
+        traces = self._traces(tried, points)
+        x = p.axis("run time, over that of the defaults (×)")
+        y = p.axis(f"{metric_phrase(metric)} ({unit.name})", p.along(traces, "y"))
+        chart = p.figure_of(traces, x, y, showlegend=True)
+        return Panel([Chart("The tuning trade-off", "Down and to the left is better.", [chart])])
