@@ -108,23 +108,6 @@ def save_minilm(folder: Path) -> list[Path]:
     return [folder / Path(file).name for file in files[:2]]
 
 
-def save_resnet(folder: Path) -> Path:
-    """Returns timm's ResNet-18, which is exported once and then kept in the build folder."""
-    if not (kept := BUILD / "resnet18.onnx").exists():
-        import timm
-        import torch
-
-        BUILD.mkdir(parents=True, exist_ok=True)
-        model, image = (
-            timm.create_model("resnet18.a1_in1k", pretrained=True),
-            torch.zeros(1, 3, 224, 224),
-        )
-        axes = {"image": {0: "batch"}, "scores": {0: "batch"}}
-        names = {"input_names": ["image"], "output_names": ["scores"], "dynamic_axes": axes}
-        torch.onnx.export(model.eval(), (image,), kept, opset_version=17, dynamo=False, **names)
-    return Path(shutil.copy(kept, folder))
-
-
 def sentences(count: int) -> list[str]:
     """Real English, from the manual that comes with Python."""
     from pydoc_data.topics import topics

@@ -16,7 +16,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from common import conclude, ortbench, save_minilm, save_resnet, sentences
+from common import conclude, ortbench, save_minilm, sentences
+from real_models import resnet
 
 Check = tuple[str, bool]
 TIMES = "load_ns", "first_run_ns", "cold_start_ns"
@@ -52,7 +53,7 @@ print(json.dumps({
 
 
 def save_sets(folder: Path, model: Path, count: int) -> Path:
-    (sets := folder / f"{model.stem}-{count}").mkdir()
+    (sets := folder / f"{model.parent.name}-{count}").mkdir()
     rng, names = np.random.default_rng(0), [each.name for each in onnx.load(model).graph.input]
     for number in range(count):
         if "input_ids" in names:
@@ -82,12 +83,12 @@ def against_a_script(folder: Path, model: Path, rounds: int = 11) -> Iterator[Ch
             is_close = abs(ratio - 1) <= 0.1 or (
                 name in SIZES and abs(ratio - 1) * plain[name] < 5e6
             )
-            yield f"{model.name}, {engine}: {name} is {ratio:.3f}× the script's", is_close
+            yield f"{model.parent.name}, {engine}: {name} is {ratio:.3f}× the script's", is_close
     flags = "--threads", 1, "--runs", 1
     rows = [ortbench("run", model, "--data", sets, *flags)["results"][0] for sets in (one, many)]
     for name in SIZES:
         change = (rows[1][name] - rows[0][name]) / 1e6
-        yield f"{model.name}: 1,000 sets change {name} by {change:.1f} MB", abs(change) < 5
+        yield f"{model.parent.name}: 1,000 sets change {name} by {change:.1f} MB", abs(change) < 5
 
 
 def with_branch(model: Path, path: Path, megabytes: float = 0, nodes: int = 0) -> Path:
@@ -137,7 +138,7 @@ def changes(model: Path, trials: int) -> Iterator[Check]:
         found, longest = trials_of(model, planted(model, metric, *change), metric, trials)
         count = sum(each["verdict"] == "slower" for each in found)
         ratio = median(each["ratio"] for each in found)
-        text = f"{ratio:.2f}× in {metric} is found {count} of {trials} times, in at most {longest:.0f} s"
+        text = f"{ratio:.2f}× in {metric} is found {count} of {trials} times, in {longest:.0f} s"
         yield text, count >= 0.9 * trials and longest <= MOST_SECONDS
 
 
@@ -179,10 +180,11 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=20)
     arguments, checks = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
-        minilm = save_minilm(folder := Path(name))[0]
+        (folder := Path(name, "MiniLM")).mkdir()
+        minilm = save_minilm(folder)[0]
         parts = {
             "script": lambda: (
-                each for m in (minilm, save_resnet(folder)) for each in against_a_script(folder, m)
+                each for m in (minilm, resnet()) for each in against_a_script(folder, m)
             ),
             "copies": lambda: copies(minilm, arguments.trials),
             "changes": lambda: changes(minilm, arguments.trials),

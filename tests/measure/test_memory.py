@@ -1,5 +1,6 @@
 """A model's own memory, its growth, and leaks."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -46,7 +47,8 @@ def test_one_large_input_counts_once_however_it_is_given(model, run_one):
 def test_the_figures_are_those_of_a_plain_script(wide, run_one):
     script = """
 import json, re, sys, numpy as np, onnxruntime as ort
-def read(key): return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+def read(key):
+    return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 options = ort.SessionOptions(); options.intra_op_num_threads = 1
 base = read("VmRSS"); session = ort.InferenceSession(sys.argv[1], options)
 for rows in (8, 900, 900, 8):
@@ -82,14 +84,14 @@ def test_an_arena_levels_off_and_each_step_has_its_shape(cli, wide, tmp_path):
     ran = cli("run", wide, *flags, "--json", tmp_path / "r.json", "--html", tmp_path / "r.html")
     (result,) = load_results(tmp_path / "r.json").results
     points = result.memory.growth
-    largest = max(zip(points, points[1:], strict=False), key=lambda p: p[1].bytes - p[0].bytes)[1]
+    largest = max(itertools.pairwise(points), key=lambda p: p[1].bytes - p[0].bytes)[1]
     assert (largest.shape, result.memory.leak_bytes_per_run) == ("800x256", 0)
     assert "Memory levels off" in ran.out and "memory_leak" not in codes_without_noise(result)
     assert "Memory against runs" in (tmp_path / "r.html").read_text()
 
 
 def test_a_shrinking_arena_gives_its_memory_back(wide):
-    data = [{"x": floats(rows, 256)} for rows in (900, 4)]
+    data = [{"x": floats(rows, 256)} for rows in (2100, 4)]
     kept, shrunk = run(wide, data=data, arena=[True, "shrink"], threads=1, runs=2).results
     assert shrunk.kept_memory_bytes < kept.kept_memory_bytes - 40 * MB
 

@@ -133,6 +133,7 @@ def test_the_public_names():
         "fill",
         "generate",
         "load_results",
+        "optimize",
         "profile",
         "record",
         "run",

@@ -230,7 +230,7 @@ def test_a_change_between_releases_is_checked_in_both_binaries(
         ratio = 2 if process.engine == "native" else python_ratio
         return 1e6 * (ratio if "1.26.0" in process.library else 1)
 
-    monkeypatch.setattr(runtimes, "unpacked_release", unpacked)
+    monkeypatch.setattr(releases, "unpacked_release", unpacked)
     monkeypatch.setattr(search, "trace_sides", lambda *_: [matmul_profile(1, 0.01)] * 2)
     scripted(run_ns)
     assert words in " ".join(cli(command, dense, "--runtime", "1.25.1,1.26.0").out.split())

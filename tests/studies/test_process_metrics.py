@@ -19,7 +19,7 @@ MB = 1_000_000
 
 @pytest.fixture
 def pair(model, scripted):
-    """Two models of equal speed. The second needs 1.5 times the memory, and loads in half the time."""
+    """Of equal speed, but the second needs 1.5 times the memory, and loads in half the time."""
     old, new = model(DENSE, w=floats(4, 3)), model(DENSE, w=floats(4, 3) + 1)
     machine, rng = scripted(lambda process: 1e6), random.Random(0)
     machine.memory_bytes = lambda process: (300 if process.model == str(new) else 200) * MB
@@ -133,7 +133,7 @@ def test_tune_finds_the_least_memory_within_a_bound(dense, scripted, bound, prep
     report = tune(dense, objective="memory", bound=bound, budget=6, threads=1)
     (winner,) = (row for row in report.results if row.id == report.tuning.winner)
     assert (winner.settings.arena, winner.settings.memory_pattern) == ("shrink", True)
-    assert winner.settings.prepacking == prepacks
+    assert winner.settings.prepacking == prepacks, str(report)
     assert winner.relative_time == pytest.approx(1.1 if prepacks else 2.2)
     assert "enable_memory_arena_shrinkage" in str(report) and "× as long" in str(report)
 

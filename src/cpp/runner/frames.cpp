@@ -48,6 +48,9 @@ Received receive_frame(const platform::Channel& channel, std::string& message) {
   const std::uint64_t size = *announced;
   // The buffer grows as data arrives, so a bogus length cannot force a huge allocation.
   constexpr std::uint64_t kChunkBytes = 1U << 24U;
+  // Reserving touches no page. Growing would leave earlier buffers in the heap, as resident memory.
+  constexpr std::uint64_t kMostReservedBytes = 1U << 30U;
+  message.reserve(static_cast<std::size_t>(std::min(size, kMostReservedBytes)));
   for (message.clear(); message.size() < size;) {
     const std::size_t have = message.size();
     message.resize(have + static_cast<std::size_t>(std::min(size - have, kChunkBytes)));

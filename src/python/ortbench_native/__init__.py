@@ -6,8 +6,8 @@ from importlib import import_module
 # gives the same names to type checkers.
 _NAMES = {
     "api": (
-        "Report", "bisect", "compare", "generate", "load_results", "profile", "run", "study",
-        "tune",
+        "Report", "bisect", "compare", "generate", "load_results", "optimize", "profile", "run",
+        "study", "tune",
     ),
     "core.errors": ("BenchmarkError", "GateError"),
     "core.tensors": ("fill",),

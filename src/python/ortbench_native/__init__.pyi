@@ -1,4 +1,15 @@
-from .api import Report, bisect, compare, generate, load_results, profile, run, study, tune
+from .api import (
+    Report,
+    bisect,
+    compare,
+    generate,
+    load_results,
+    optimize,
+    profile,
+    run,
+    study,
+    tune,
+)
 from .core.errors import BenchmarkError, GateError
 from .core.tensors import fill
 from .recording.capture import record
@@ -15,6 +26,7 @@ __all__ = [
     "fill",
     "generate",
     "load_results",
+    "optimize",
     "profile",
     "record",
     "run",

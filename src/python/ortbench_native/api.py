@@ -106,6 +106,7 @@ def compare(
     margin: float | None = None,
     metric: str | None = None,
     vs: Keywords | Sequence[Keywords] = (),
+    layers: bool = False,
     loss: LossChoice = None,
     max_loss: float | None = None,
     fail_if_slower: float | None = None,
@@ -124,7 +125,7 @@ def compare(
         "fail_if_different": fail_if_different,
     }
     verdicts = {"margin": margin, "metric": metric, "loss": loss, "max_loss": max_loss, **limits}
-    return study("compare", *models, vs=vs, **verdicts, **options)
+    return study("compare", *models, vs=vs, layers=layers, **verdicts, **options)
 
 
 def generate(
@@ -166,6 +167,29 @@ def tune(
 ) -> Report:
     """Find a model's best settings within `budget` seconds, as `ortbench tune` does."""
     return study("tune", model, objective=objective, bound=bound, budget=budget, **options)
+
+
+def optimize(
+    model: Model,
+    /,
+    *,
+    output: str | os.PathLike[str],
+    max_loss: float | None = None,
+    loss: LossChoice = None,
+    objective: Literal["latency", "throughput", "size", "memory", "cold-start"] | None = None,
+    budget: float | None = None,
+    recipe: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
+    """Write the best model within `max_loss`, as `ortbench optimize` does.
+
+    If nothing beats the original, the report's `optimization.file` is None.
+    """
+    search = {"objective": objective, "budget": budget, "recipe": recipe, "overwrite": overwrite}
+    return study(
+        "optimize", model, output=output, max_loss=max_loss, loss=loss, **search, **options
+    )
 
 
 def bisect(

@@ -143,6 +143,8 @@ def _verdict_status(report: Report) -> int:
     """Returns REGRESSION if a limit was missed, FAILED if one is undecided, and otherwise OK."""
     if report.gate:
         return {"passed": OK, "failed": REGRESSION, "undecided": FAILED}[report.gate.status]
+    if report.optimization:
+        return OK if report.optimization.file else REGRESSION
     if report.tuning:
         return OK if report.tuning.meets_bound else REGRESSION
     verdicts = {row.keeps_bound for row in report.results if row.bound and not row.file}

@@ -23,7 +23,9 @@ def add_options(parser: ArgumentParser, *sections: Section) -> None:
     for title, options in sections:
         group = parser.add_argument_group(title)
         for option in options:
-            group.add_argument(option.flag, **_argument_keywords(option))
+            group.add_argument(
+                *filter(None, (option.short, option.flag)), **_argument_keywords(option)
+            )
 
 
 def _argument_keywords(option: Option) -> dict[str, Any]:

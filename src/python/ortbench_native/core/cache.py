@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from .errors import BenchmarkError
 from .files import user_path
 
@@ -37,6 +35,7 @@ SECTIONS = {
     "recorded": Section("recorded models with the weights that their application gave"),
     "given": Section("models and data that were given from memory"),
     "cluster": Section("files that were sent to this host of a cluster"),
+    "optimizing": Section("candidates of an unfinished 'optimize'"),
     "sweeps": Section("results for --resume"),
     "traces": Section("traces of profiles"),
     "speeds": Section("the usual speed of each machine"),
@@ -47,6 +46,8 @@ def cache_root() -> Path:
     if chosen := os.environ.get("ORTBENCH_CACHE"):
         # A subfolder, because the chosen folder may also hold the user's own files.
         return user_path(Path(chosen, "ortbench-cache")).absolute()
+    import platformdirs  # a short command needs no cache
+
     return platformdirs.user_cache_path("ortbench_native", appauthor=False, opinion=False)
 
 

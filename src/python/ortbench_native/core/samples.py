@@ -57,6 +57,14 @@ class AllData(NamedTuple):
     def sets(self) -> Iterator[DataSet]:
         return map(self.read, range(self.total))
 
+    def spread(self, most: int) -> "AllData":
+        """Returns at most this many sets, evenly spaced."""
+        count = min(most, self.total)
+        return self.part([place * self.total // count for place in range(count)])
+
+    def part(self, numbers: Sequence[int]) -> "AllData":
+        return AllData(len(numbers), lambda place: self.read(numbers[place]))
+
 
 def in_chunks(
     sets: Iterable[DataSet], bytes_of: Callable[[DataSet], int], most_bytes: int = 200_000_000

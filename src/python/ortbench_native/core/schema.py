@@ -29,6 +29,7 @@ class Option(NamedTuple):
     key: str = ""  # the placeholder for KEY, if the option is written KEY=VALUE
     field: str = ""  # the field in the case's record, if its name is not the option's
     config: Callable[[Any], dict[str, str]] | None = None  # the session config entries it sets
+    short: str = ""  # a further flag of one letter
 
     @property
     def flag(self) -> str:

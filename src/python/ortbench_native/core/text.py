@@ -58,10 +58,15 @@ def size(byte_count: float) -> str:
     return _scaled(byte_count, ("B", "kB", "MB", "GB", "TB"))
 
 
+def factor_digits(factor: float) -> int:
+    """Returns the decimals that show two digits of a factor's distance from 1."""
+    return next((n for n in (2, 3) if factor - 1 >= 10 ** (1 - n)), 4)
+
+
 def difference(ratio: float, words: tuple[str, str] = ("faster", "slower")) -> str:
     """Formats a ratio of times in the form that all reports use, such as "1.50× faster"."""
     factor = max(ratio, 1 / ratio)
-    digits = next((n for n in (2, 3) if factor - 1 >= 10 ** (1 - n)), 4)
+    digits = factor_digits(factor)
     word = words[1] if ratio > 1 else words[0]
     return f"{factor:,.{digits}f}× {word}"
 

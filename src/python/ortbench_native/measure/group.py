@@ -29,6 +29,7 @@ class Group:
         self.sides = [Side(case, resolver, is_alone=len(cases) == 1) for case in cases]
         self.asked_metrics: tuple[str, ...] = ()
         self.gated_metrics: tuple[str, ...] = ()  # these are compared as well
+        self.has_verdicts = False  # if True, a difference in memory is worth confirming
         self.busy = BusyMeter()
         self.answers: dict[Side, Agreement] = {}  # each candidate's, against the baseline's
         self.rounds: list[list[Turn]] = []

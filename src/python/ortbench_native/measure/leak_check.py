@@ -34,7 +34,7 @@ def check_for_leak(side: Side) -> Leak | None:
     if _rise(side.warm_memory, side.final_memory) < _LEAST_BYTES_PER_RUN * process.samples.count:
         return Leak(0)
     run_ns = max(side.mean_run_ns() - side.case.settings.pause_ns, 1)
-    runs = min(int(_STRETCH_NS / run_ns) + 1, MOST_BLOCK_RUNS)
+    runs = min(int(_STRETCH_NS / run_ns) + 1, process.samples.count, MOST_BLOCK_RUNS)
     for _ in range(_SETTLING_STRETCHES):
         worker.run_block(runs, _LONG_BLOCK_NS)
     done = process.warmup_runs + process.samples.count + _SETTLING_STRETCHES * runs

@@ -48,8 +48,7 @@ class MemoryMeter(Meter):
                     memory.private_bytes,
                 )
             )
-        # A brief case is one of many, and the test would take longer than its timing.
-        if self._may_run_more and self._leak is None and not side.is_brief:
+        if self._may_run_more and self._leak is None:
             self._leak = check_for_leak(side)
 
     def after_process(self, side: Side) -> None:
@@ -63,8 +62,8 @@ class MemoryMeter(Meter):
         if any(map(metrics.is_memory, self._group.all_metrics)):
             return True
         count = len(side.tally.footprints)
-        if not count or not self._may_run_more:
-            return self._may_run_more
+        if not (count and self._may_run_more and self._group.has_verdicts):
+            return self._may_run_more and not count
         firsts = (each.tally.footprints[:1] for each in self._group.sides)
         peaks = [footprint.peak_memory_bytes for first in firsts for footprint in first]
         return count < _PROCESSES_FOR_VERDICT and max(peaks) > _NOTABLE_RATIO * min(peaks)

@@ -56,7 +56,7 @@ class Paired(Method):
         self.extra_key = margin, metric, loss_key, limits_loss, sorted(self.limits)
         # The number of comparisons in the whole command. They share one false-alarm rate.
         self.comparisons = 1
-        self.compares_answers = True
+        self.compares_answers, self.compares_layers = True, False
 
     def first_usage_error_is_fatal(self, groups: Groups) -> bool:
         return self.program_of is None
@@ -81,7 +81,7 @@ class Paired(Method):
         assign_program(side, program)
 
     def before_timing(self, group: Group, sink: Sink) -> None:
-        group.gated_metrics = tuple(self.limits)
+        group.gated_metrics, group.has_verdicts = tuple(self.limits), True
         has_baseline = self.program_of or group.sides[0].is_running
         if self.compares_answers and has_baseline and len(group.running) > 1:
             group.answers = self.compare_answers(group.running, sink)
@@ -89,7 +89,17 @@ class Paired(Method):
     def compare_answers(self, sides: Sequence[Side], sink: Sink) -> dict[Side, Agreement]:
         from .answers.comparing import compare_answers  # it imports NumPy, which is slow
 
-        return compare_answers(sides, self.loss, self.limits_loss, sink)
+        if not self.compares_layers:
+            return compare_answers(sides, self.loss, self.limits_loss, sink)
+        from .answers.layers import check_has_layers, with_layers  # it imports onnx
+
+        for side in sides:
+            check_has_layers(side)
+        found = compare_answers(sides, self.loss, self.limits_loss, sink)
+        for side, answers in found.items():
+            with side.guarded():
+                found[side] = with_layers(sides[0], side, answers)
+        return found
 
     def stopping_rule(self) -> StoppingRule:
         return UntilDecided(self)

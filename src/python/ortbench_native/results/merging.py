@@ -16,7 +16,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
     results, comparisons = dict[str, Result](), dict[str, dict[str, Comparison]]()
     profiles, warnings = dict[str, Profile](), dict[str, Notice]()
     tuning, peaks, changes = header.tuning, header.peaks, dict[str, Change]()
-    gate = header.gate
+    gate, optimization = header.gate, header.optimization
     sources: list[Report | Part] = [header, *parts]
     for part in sources:
         for result in part.results:
@@ -30,6 +30,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
         changes |= {each.candidate: each for each in part.changes}
         warnings |= {each.message: each for each in part.warnings}
         tuning, peaks, gate = part.tuning or tuning, part.peaks or peaks, part.gate or gate
+        optimization = part.optimization or optimization
     ids = [each for each in dict.fromkeys([*order, *results]) if each in results]
     return replace(
         header,
@@ -41,6 +42,7 @@ def merged(header: Report, parts: Iterable[Part], order: Sequence[str] = ()) -> 
         tuning=tuning,
         peaks=peaks,
         gate=gate,
+        optimization=optimization,
     )
 
 

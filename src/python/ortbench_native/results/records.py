@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..core.case import Plan, Settings, Workload
 from ..core.metrics import MAX_RATE
+from ..core.recipe import Recipe
 from .conv_shape import ConvRow
 
 SCHEMA_VERSION = 1
@@ -427,6 +428,16 @@ class OutputAgreement(Struct, frozen=True, kw_only=True):
     is_reordered: bool = False  # it has the same detections in another order
 
 
+class LayerError(Struct, frozen=True, kw_only=True):
+    """One of the baseline's nodes. Errors are relative: an RMS error over the baseline's RMS."""
+
+    node: str
+    operator: str
+    tensor: str  # where the two were compared
+    loss: float  # the error that it adds, when both sides are given the baseline's inputs to it
+    total: float  # the error there in a whole run
+
+
 class Agreement(Struct, frozen=True, kw_only=True):
     status: str  # identical, close, different, random, incomparable or unknown
     max_abs_error: float | None = None
@@ -436,6 +447,10 @@ class Agreement(Struct, frozen=True, kw_only=True):
     by_output: tuple[OutputAgreement, ...] = ()
     added: tuple[str, ...] = ()  # outputs that only the candidate has
     loss: Loss | None = None  # the loss of the worst output
+    layers: tuple[LayerError, ...] = ()  # under --layers, worst first
+    paired_tensors: int | None = None
+    first_different: LayerError | None = None
+    first_non_finite: LayerError | None = None
 
     @property
     def agrees(self) -> bool:
@@ -508,6 +523,38 @@ class Tuning(Struct, frozen=True, kw_only=True):
     default: str
     winner: str
     meets_bound: bool
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """One recipe that `optimize` tried. Its figures are those of the search."""
+
+    recipe: Recipe
+    error: str | None = None
+    model_bytes: int | None = None
+    answers: Agreement | None = None
+    is_within: bool = False  # its loss left room for chance below the limit
+    rejection: str | None = None  # why it did not stand up to the confirmation
+    relative_time: float | None = None  # this and the next are over the original's
+    relative_cost: float | None = None  # by the objective
+    peak_memory_bytes: int | None = None
+
+
+class Optimization(Struct, frozen=True, kw_only=True):
+    model: str
+    objective: str
+    max_loss: float
+    file: str | None = None  # None where the original is kept, or the search has not finished
+    recipe: Recipe | None = None
+    kept_float: tuple[str, ...] = ()
+    reason: str | None = None  # why the original is kept
+    winner: str | None = None  # the id of the row that confirmed it
+    application: str | None = None  # the id of the row that replayed a recording with it
+    is_loss_shown: bool = False  # the loss's whole interval is within the limit
+    further_files: tuple[str, ...] = ()
+    sets: dict[str, int] = field(default_factory=dict)  # in calibration, search and confirmation
+    model_bytes: int = 0  # this and the next are the original's
+    peak_memory_bytes: int | None = None
+    candidates: tuple[Candidate, ...] = ()
 
 
 class Variant(Struct, frozen=True, kw_only=True):
@@ -590,6 +637,7 @@ class Report(Struct, frozen=True, kw_only=True):
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
     tuning: Tuning | None = None
+    optimization: Optimization | None = None
     variants: tuple[Variant, ...] = ()
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
@@ -610,6 +658,7 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     results: tuple[Result, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
     tuning: Tuning | None = None
+    optimization: Optimization | None = None
     profiles: tuple[Profile, ...] = ()
     peaks: tuple[Peak, ...] = ()
     changes: tuple[Change, ...] = ()

@@ -231,12 +231,12 @@ SEARCHES = {
         "to {error}",
         ["add {flag.provider_option:use_tf32=0} to tune for exact float32"]),
     "not_tried": WarningKind(
-        "`tune` left out settings that failed, or that did not fit the time",
+        "A search left out settings or recipes that failed, or that did not fit the time",
         "{changes}: {cause}",
         [OnlyIf("raise {flag.budget}", "lacked_time")]),
     "over_budget": WarningKind(
-        "`tune` took over 10% longer than its budget",
-        "the search took {seconds} s, since some settings were very slow",
+        "A search took over 10% longer than its budget",
+        "the search took {seconds} s, since some of its steps were very slow",
         ["raise {flag.budget}"]),
     "version_skipped": WarningKind(
         "`bisect` could not fetch a release",

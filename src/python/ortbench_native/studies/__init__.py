@@ -10,6 +10,7 @@ STUDIES = {
     "generate": "timing",
     "compare": "comparing",
     "bisect": "comparing",
+    "optimize": "optimising",
     "tune": "optimising",
     "profile": "optimising",
     "overhead": "optimising",

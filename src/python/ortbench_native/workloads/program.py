@@ -125,6 +125,17 @@ class Program(NamedTuple):
             indices.setdefault(shapes, index)
         return list(indices.values())
 
+    def with_sets(self, indices: Sequence[int]) -> "Program":
+        """Returns the program on these of its sets, in this order, with no expected outputs."""
+        return self._replace(
+            sets=tuple(self.sets[n] for n in indices),
+            dims=tuple(self.dims[n] for n in indices),
+            batches=tuple(self.batches[n] for n in indices),
+            data=tuple((self.data[n][0], {}) for n in indices) if self.data else (),
+            order=(),
+            untimed_expected=None,
+        )
+
     def case_of(self, source: Source, case: Case) -> Case:
         """Returns the case for one of the program's models.
 

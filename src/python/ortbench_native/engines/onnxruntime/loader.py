@@ -33,7 +33,6 @@ from .placement import (
 )
 from .provider_list import list_providers
 from .providers import ProviderPlan, plan_for
-from .releases import GPU_WHEELS, releases_between
 from .runtimes import RuntimeFiles, find_runtime, find_runtime_for, is_release
 from .sessions import (
     RUNNER_ENGINE,
@@ -237,6 +236,8 @@ class OnnxRuntimeLoader(Loader):
         return optimized_graph(self.setup(without_context_file, timeout_s), source.file.path)
 
     def versions_between(self, first: str, last: str) -> list[str]:
+        from .releases import GPU_WHEELS, releases_between  # it is slow to import
+
         is_gpu_build = first.startswith("gpu:")
         first, last = first.removeprefix("gpu:"), last.removeprefix("gpu:")
         last = "" if last in ("newest", "latest", "gpu") else last

@@ -18,9 +18,9 @@ from ...core.cache import cache_entry, cache_folder
 from ...core.errors import UsageError
 from ...core.files import drafted_folder
 from ...core.text import listing
+from .runtimes import OTHER_PYTHON
 
 OLDEST = (1, 20)
-OTHER_PYTHON = "other-python"  # a marker file in a release that this Python cannot import
 # The library is the same in the wheels for every Python, so any of these will do.
 _OTHER_PYTHONS = ("3.12", "3.13", "3.11", "3.14", "3.10")
 _GLIBC_MINORS = (17, 27, 28, 34)

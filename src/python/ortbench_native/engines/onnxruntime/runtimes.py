@@ -9,9 +9,10 @@ from ...core.errors import UsageError
 from ...core.files import check_input, user_path
 from ...targets.target import Target
 from ...workers.abi import host_abi
-from .releases import OTHER_PYTHON, Wheels, unpacked_release
 
 _LIBRARY_PATTERNS = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
+
+OTHER_PYTHON = "other-python"  # a marker file in a release that this Python cannot import
 
 
 class RuntimeFiles(NamedTuple):
@@ -60,14 +61,14 @@ def _linux_wheel(choice: str, machine: str) -> RuntimeFiles:
     if choice == "installed":
         found = re.search(r"\d+\.\d+\.\d+", _installed().library.name)
         choice = found[0] if found else metadata.version("onnxruntime")
-    return _in_wheel(unpacked_release(choice, Wheels(machine=machine)))
+    return _release(choice, machine)
 
 
 def find_runtime(choice: str) -> RuntimeFiles:
     if choice == "installed":
         return _installed()
     if is_release(choice):
-        return _in_wheel(unpacked_release(choice))
+        return _release(choice)
     if choice.partition(":")[0] == "gpu":
         return _gpu_build(choice)
     path = user_path(choice).absolute()
@@ -113,6 +114,12 @@ def _gpu_build(choice: str) -> RuntimeFiles:
         raise UsageError(f"--runtime {choice} names no release; write gpu, or gpu:1.24")
     root, libraries = gpu_release(version)
     return _in_wheel(root)._replace(library_folders=(libraries,))
+
+
+def _release(choice: str, machine: str = "") -> RuntimeFiles:
+    from .releases import Wheels, unpacked_release  # it is slow to import
+
+    return _in_wheel(unpacked_release(choice, Wheels(machine=machine)))
 
 
 def _in_wheel(root: Path) -> RuntimeFiles:

@@ -165,6 +165,11 @@ def _choose_decoder(location: _Location, genai: Mapping[str, object]) -> PurePos
     raise UsageError(f"it holds several models; name the decoder among {listing(models)}")
 
 
+def part_of(file_name: str) -> str | None:
+    """Returns the start of a graph's file name that says which part of an export it is."""
+    return match[1] if (match := _GRAPH_FILE_NAME.fullmatch(file_name)) else None
+
+
 def _folder_and_suffix(file: PurePosixPath) -> tuple[PurePosixPath, str]:
     return file.parent, _GRAPH_FILE_NAME.sub(r"\2", file.name)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ... import engines
 from ...core.metrics import is_higher_better, is_of_processes
-from ...core.text import difference, figure, listing
+from ...core.text import difference, factor_digits, figure, listing
 from ...results.records import PERCENTILES, Change, Comparison, Report, Result
 from ...stats.intervals import FEWEST_PROCESSES
 from ...stats.ratios import statistic_of
@@ -25,6 +25,7 @@ from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View
 from .answers import agreement_text, answers_clause, by_output
+from .layers import layer_parts
 from .recording import by_model, effect_on_application
 
 _USUAL_METRICS = ("median", "time_per_item")  # a headline need not name these
@@ -50,10 +51,10 @@ def interval_text(comparison: Comparison) -> str:
     return ratio_interval_text(*comparison.interval)
 
 
-def ratio_interval_text(low: float, high: float) -> str:
+def ratio_interval_text(low: float, high: float, digits: int = 3) -> str:
     # The ends are rounded outwards, with enough digits that an end close to 1 is not shown as 1.
     nearest = min(abs(low - 1), abs(high - 1)) or 1
-    digits = min(max(3, math.ceil(-math.log10(nearest))), 6)
+    digits = min(max(digits, math.ceil(-math.log10(nearest))), 6)
     scale = 10**digits
     low, high = math.floor(low * scale) / scale, math.ceil(high * scale) / scale
     return f"{low:.{digits}f} to {high:.{digits}f}"
@@ -76,6 +77,16 @@ def is_decided(comparison: Comparison) -> bool:
 def change_text(change: Comparison | Change) -> str:
     ratio = 1 / change.ratio if is_higher_better(change.metric) else change.ratio
     return difference(ratio, verdict_words(change.metric))
+
+
+def change_with_interval(change: Comparison | Change) -> str:
+    """Formats a change as "1.60× faster (1.46 to 1.76)", with the interval in the same terms."""
+    if change.interval is None:
+        return change_text(change)
+    low, high = change.interval
+    ends = (1 / high, 1 / low) if change.ratio <= 1 else (low, high)
+    digits = factor_digits(max(change.ratio, 1 / change.ratio))
+    return f"{change_text(change)} ({ratio_interval_text(*ends, digits)})"
 
 
 def verdict_words(metric: str) -> tuple[str, str]:
@@ -207,6 +218,7 @@ class CompareView(View):
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
             yield from binaries_note(each)
+            yield from layer_parts(each.outputs)
             if is_decided(each) and not is_of_processes(each.metric):
                 yield from effect_on_application(self.by_id[each.baseline], each.ratio)
         names.sort(key=lambda name: name in side_labels or name == "model")

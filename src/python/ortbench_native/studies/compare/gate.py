@@ -54,8 +54,8 @@ class Gate(NamedTuple):
     def needs_answers(self) -> bool:
         return self.on_answers or self.max_loss is not None
 
-    def check_saved_results(self, has_further_sides: bool) -> None:
-        if self.needs_answers or self.loss:
+    def check_saved_results(self, has_further_sides: bool, layers: bool) -> None:
+        if self.needs_answers or self.loss or layers:
             raise UsageError("saved results hold no outputs; to judge answers, give the models")
         if has_further_sides:
             raise UsageError("saved results are not measured again; leave out --vs")

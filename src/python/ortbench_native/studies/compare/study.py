@@ -19,11 +19,16 @@ from .saved import are_result_files, compare_files
 
 
 def measure(
-    names: Sequence[str], options: Options, frontend: Frontend, vs: object = (), **verdicts: Any
+    names: Sequence[str],
+    options: Options,
+    frontend: Frontend,
+    vs: object = (),
+    layers: bool = False,
+    **verdicts: Any,
 ) -> Report:
     gate, changes = gate_of(**verdicts), _changes(vs)
     if are_result_files(names):
-        gate.check_saved_results(bool(changes))
+        gate.check_saved_results(bool(changes), layers)
         return reworded(_compare_saved(names, options, gate), frontend.audience)
     frontend.protect(name for each in changes for name in files_in_options(each))
     with connected(options) as (target, options):
@@ -36,6 +41,7 @@ def measure(
             limits_loss=gate.max_loss is not None,
             limits=gate.worse_by,
         )
+        method.compares_layers, method.extra_key = layers, (method.extra_key, layers)
         work = partial(compare, groups=groups_with(names, options, changes), method=method)
         return frontend.run(target, work, judge=gate.outcome)
 

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from ...core.samples import AllData
 from ...core.tensors import to_array
 from ...measure.answers.calls import Calls
 from ...measure.answers.generations import (
@@ -36,13 +37,13 @@ from ...workloads.program import Program
 _OTHER_VOCABULARY = Agreement(status="incomparable", problem="the two have different vocabularies")
 
 
-def _program_of(side: Side, like: Program | None = None) -> Program:
+def program_of(side: Side, like: Program | None = None) -> Program:
     program = generation_program(side.case, side.resolver.source, like)
     check_memory([plan_of(program).final_caches], side.target)
     return program
 
 
-def _assign_program(side: Side, program: Program) -> None:
+def assign_generation(side: Side, program: Program) -> None:
     settings = side.case.settings
     side.binding = generation_binding(settings, side.resolver.accelerator(settings))
     side.prepare(GenerationCheck(side.case, program, keep_values=True))
@@ -60,7 +61,7 @@ def _own_answer(side: Side, program: Program) -> Sequence[Sequence[int]]:
     """Returns the tokens that this side generates by itself, from an untimed process."""
     case = replace(side.case, plan=replace(side.case.plan, warmup=0))
     with closing(Side(case, side.resolver)) as untimed:
-        _assign_program(untimed, program)
+        assign_generation(untimed, program)
         untimed.start_process()
     return _top_tokens(untimed)
 
@@ -72,7 +73,7 @@ class Generating(Method):
     def prepare(self, group: Group) -> None:
         for side in group.sides:
             with side.guarded():
-                _assign_program(side, _program_of(side))
+                assign_generation(side, program_of(side))
 
 
 class PairedGenerating(Paired):
@@ -95,13 +96,13 @@ class PairedGenerating(Paired):
                 side.stop_reason = None if side.error else "other_side_failed"
                 continue
             with side.guarded():
-                program = _program_of(side, first)
+                program = program_of(side, first)
                 answer = _own_answer(side, program)
                 plan = plan_of(program)._replace(own_answer=answer)
                 has_same_vocabulary = first and plan_of(first).language == plan.language
                 fed = plan_of(first).answer if first and has_same_vocabulary else answer
                 program = with_answer(program._replace(generation=plan), fed)
-                _assign_program(side, program)
+                assign_generation(side, program)
                 first = first or program
         tokens = plan_of(first).request.tokens if first else 0
         group.asked_metrics = (self.metric,) if self.metric else phases_of(tokens)
@@ -113,12 +114,12 @@ class PairedGenerating(Paired):
         comparable = [side for side in others if plan_of(side.program).language == language]
         found = {side: _OTHER_VOCABULARY for side in others if side not in comparable}
         if comparable:
-            calls = _calls_for(baseline, comparable, sink)
+            calls = calls_for(baseline, comparable, sink)
             found |= judge_sides(baseline, comparable, calls, self.loss, sink)
         return found
 
 
-def _calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
+def calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
     workload, plan = baseline.case.workload, plan_of(baseline.program)
     if workload.data is None:
         request = plan.request
@@ -126,7 +127,11 @@ def _calls_for(baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
         is_real = any(feed.reason not in GENERATED_REASONS for feed in given)
         return TimedRequest(baseline.program, is_real)
     data = read_data(workload, open_graphs(workload, baseline.resolver.source)).sets
-    if plan.language[1]:
+    return calls_on(data, baseline, candidates, sink)
+
+
+def calls_on(data: AllData, baseline: Side, candidates: Sequence[Side], sink: Sink) -> Calls:
+    if plan_of(baseline.program).language[1]:
         return Prompts(data)
     judge_sides(baseline, candidates, trial := CacheLossCheck(data), None, sink)
     return RunningText(data, trial.needs_steps)

@@ -17,7 +17,6 @@ from ...results.records import PERCENTILES, Bound, MetricValue, Part, Result, is
 from ...results.warnings import warning
 from ...stats import rate_search
 from ..options import Options, cases_of
-from .quota import warn_of_default_threads
 
 _TRIALS_PER_BUDGET = 6
 _MOST_STEPS_DOWN = 24  # this many steps reach about a sixth of the first rate
@@ -44,7 +43,9 @@ def run_cases(
 ) -> None:
     if bound is None or not searches:
         scheduler.sweep(cases, WithinBound(bound) if bound else None)
-        if len(cases) == 1:
+        if len(cases) == 1 and scheduler.target.environment.cgroup_quota_cores:
+            from .quota import warn_of_default_threads  # most machines have no quota
+
             warn_of_default_threads(scheduler, cases[0])
         return
     scheduler.resolver.check(cases)

@@ -16,15 +16,16 @@ import transformers
 
 from ... import _core
 from ...core.errors import BenchmarkError
+from ...core.recipe import Recipe
 from ...models.pretrained import Facts, Pretrained
 from ...models.torch_model import Positional, hub_options, load
+from ...recipes import graphs, tools
 from ...workers.protocol import Message, encode
 from .jobs import BATCH, FACTS, MODEL, REFERENCE, SEQUENCE, Job, output_name, reference_key
 
 # The (batch, length) for export and for validation. Both numbers must differ, so that the dynamic
 # output axes can be found.
 _EXPORT_SHAPE, _VALIDATION_SHAPE = (2, 8), (3, 21)
-_MAX_FILE_BYTES = 2_000_000_000
 _TEXTS = (
     "The ferry left the harbour before dawn, and by the time the fog had lifted, most of the "
     "passengers were asleep on the benches of the upper deck.",
@@ -33,7 +34,6 @@ _TEXTS = (
     "Rain is expected in the north on Tuesday, with strong winds along the coast and a chance of "
     "snow on the higher roads later in the evening and overnight.",
 )
-_QUANTISED = ["MatMul", "Attention"]  # the linear layers, as in PyTorch
 _OPTIMIZER_TYPES = ("gpt2", "gpt_neox", "qwen3", "swin", "vit")  # the rest are fused as BERT is
 
 
@@ -169,7 +169,7 @@ def export(job: Job, folder: Path) -> None:
 
 def _is_large(job: Job) -> bool:
     files = Path(job.source).parent.iterdir()
-    return sum(path.stat().st_size for path in files) > _MAX_FILE_BYTES
+    return sum(path.stat().st_size for path in files) > tools.MOST_INLINE_BYTES
 
 
 def _fusion_options(model_type: str, switches: Sequence[str]) -> Any:
@@ -185,7 +185,7 @@ def _fusion_options(model_type: str, switches: Sequence[str]) -> Any:
 
 
 def fuse(job: Job, folder: Path) -> None:
-    from onnxruntime.transformers.optimizer import MODEL_TYPES, optimize_model
+    from onnxruntime.transformers.optimizer import MODEL_TYPES
 
     assert job.facts is not None
     architecture = job.facts.architecture
@@ -197,48 +197,20 @@ def fuse(job: Job, folder: Path) -> None:
     # graph.
     if not heads or width % heads:
         heads = width = 0
-    fused = optimize_model(job.source, model_type, heads, width, options, 0)
-    fused.save_model_to_file(str(folder / MODEL), _is_large(job))
-
-
-def _with_direct_weights(path: str) -> onnx.ModelProto:
-    """Loads a model and bypasses the Identity nodes on shared weights, which block quantisation."""
-    model = onnx.load(path)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    copies = [n for n in model.graph.node if n.op_type == "Identity" and n.input[0] in weights]
-    originals = {node.output[0]: node.input[0] for node in copies}
-    for node in model.graph.node:
-        if node.op_type in _QUANTISED:
-            node.input[:] = [originals.get(name, name) for name in node.input]
-    read = {name for node in model.graph.node for name in node.input}
-    for node in copies:
-        if node.output[0] not in read:
-            model.graph.node.remove(node)
-    return model
+    fused = tools.fuse(Path(job.source), model_type, heads, width, options)
+    tools.save(fused, folder / MODEL, _is_large(job))
 
 
 def quantize(job: Job, folder: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
+    graphs.expose_weights(model := onnx.load(job.source))
     per_channel = job.precision != "int8"
-    quantize_dynamic(
-        _with_direct_weights(job.source),
-        folder / MODEL,
-        op_types_to_quantize=_QUANTISED,
-        per_channel=per_channel,
-        reduce_range=per_channel,  # without VNNI, full-range weights in every channel overflow
-        use_external_data_format=_is_large(job),
-        # Shape inference cannot see through fused operators.
-        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-    )
+    recipe = Recipe(dense="int8", per_channel=per_channel)
+    # The suite's plain int8 is the old tool's, which uses the full range.
+    tools.quantize_dynamic(model, folder / MODEL, recipe, _is_large(job), reduce_range=per_channel)
 
 
 def halve(job: Job, folder: Path) -> None:
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    model = OnnxModel(onnx.load(job.source))
-    model.convert_float_to_float16(keep_io_types=True)
-    model.save_model_to_file(str(folder / MODEL), _is_large(job))
+    tools.save(tools.to_float16(onnx.load(job.source)), folder / MODEL, _is_large(job))
 
 
 _STEPS = {step.__name__: step for step in (examine, export, fuse, quantize, halve)}

@@ -22,7 +22,7 @@ from ...results.records import Agreement, Notice, Part, Result
 from ...results.warnings import warning
 from . import candidates
 from .gpu_trials import failure_of, tf32_effect
-from .stages import Confirmation, Goal, Pruning, Race, Stage, process_seconds
+from .stages import Confirmation, Goal, Pruning, Race, SingleChanges, Stage, process_seconds
 
 # When each stage must end, as a share of the budget.
 _PARALLELISM_ENDS, _CHANGES_END, _COMBINATION_ENDS = 0.22, 0.48, 0.55
@@ -66,7 +66,9 @@ class Tuner:
             leader = self._race(initial_cases, _PARALLELISM_ENDS)[0]
         changes = self._changes(leader)
         variants = [candidates.changed(leader, change) for change in changes]
-        ranked = self._race([leader, *variants], _CHANGES_END) if variants else [leader]
+        ranked = (
+            self._race([leader, *variants], _CHANGES_END, SingleChanges) if variants else [leader]
+        )
         gaining = ranked[: ranked.index(leader)] if leader in ranked else ranked[:1]
         gaining = [case for case in gaining if self._keeps_answers(leader, case)]
         winner = gaining[0] if gaining else leader

@@ -83,12 +83,15 @@ class Stage(Method, StoppingRule):
         # Memory hardly varies between processes, and a start gives only one noisy value for each.
         self.rounds = {"memory": 4, "cold-start": 3 * self.rounds}.get(goal.objective, self.rounds)
 
+    def assign_programs(self, group: Group) -> None:
+        super().prepare(group)
+
     def prepare(self, group: Group) -> None:
         if self.goal.objective == "throughput":
             group.asked_metrics = (metrics.TIME_PER_ITEM.name,)
         elif group.cases[0].settings.rate:  # the median would hide the queueing
             group.asked_metrics = (metrics.MEAN.name,)
-        super().prepare(group)
+        self.assign_programs(group)
         if metric := self.goal.process_metric:
             group.asked_metrics, group.gated_metrics = (metric,), group.metrics
 
@@ -136,10 +139,9 @@ class Stage(Method, StoppingRule):
 
     def rows(self, group: Group) -> dict[Side, Result]:
         rows, first = results_of(group), group.sides[0]
-        if not self.goal.process_metric:
-            return rows
+        time_metric = (group.gated_metrics or group.metrics)[0]
         for side, row in rows.items():
-            logs = [0.0] if side is first else group.log_ratios(first, side, group.gated_metrics[0])
+            logs = [0.0] if side is first else group.log_ratios(first, side, time_metric)
             if logs:
                 relative = self.first_relative_time * (1 - candidates.gain(logs))
                 rows[side] = replace(row, relative_time=relative)
@@ -149,6 +151,7 @@ class Stage(Method, StoppingRule):
 class Race(Stage):
     """Drops the sides that are clearly losing. The first side is the incumbent, and wins a tie."""
 
+    keeps_every_gain = False
     _ranked: Sequence[Side] = ()
 
     def after_round(self, group: Group, took_s: float) -> None:
@@ -162,9 +165,8 @@ class Race(Stage):
 
         leader, *others = self._ranked = sorted(sides, key=rank)
         for side in others:
-            is_beaten = (
-                candidates.is_losing(group.log_ratios(leader, side)) or self.excess(side) > 1
-            )
+            rival = incumbent if self.keeps_every_gain else leader
+            is_beaten = candidates.is_losing(group.log_ratios(rival, side)) or self.excess(side) > 1
             if is_beaten and side is not incumbent:  # every ratio is taken against the incumbent
                 side.stop_reason = "dropped"
         alive = len(group.running)
@@ -180,6 +182,12 @@ class Race(Stage):
 
     def resumed(self, part: Part) -> Part | None:
         return part if any(row.rank for row in part.results) else None
+
+
+class SingleChanges(Race):
+    """Keeps each side that beats the incumbent, since its change may add to the leader's."""
+
+    keeps_every_gain = True
 
 
 class Pruning(Race):

@@ -110,7 +110,7 @@ class TuneView(View):
             f"{change_text(each)} than the defaults, by {metric_words(each)} "
             f"(a ratio of {each.ratio:.3f}, 95% interval {interval_text(each)})"
         )
-        if relative := self.by_id[each.candidate].relative_time:
+        if self._process_metric and (relative := self.by_id[each.candidate].relative_time):
             evidence += f"; a run takes {relative:.2f}× as long"
         if tuning.winner != tuning.default:
             return f"Use {winner}: {evidence}."
