@@ -143,6 +143,7 @@ NB_MODULE(_core, module) {
   module.def("time_reference", &time_reference);
   module.def("thread_count", &platform::thread_count);
   module.def("physical_core_numbers", &platform::physical_core_numbers);
+  module.def("follow_parent", &platform::follow_parent);
   module.def("pin_to_cores", &platform::pin_to_cores);
   onnx::bind(module);
   bind_messages(module);

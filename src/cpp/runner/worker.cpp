@@ -108,6 +108,8 @@ Writer Worker::dispatch(const Reader& request) {
 }
 
 Writer Worker::preload(const Reader& request) {
+  // Some libraries note the process's cores when they are loaded, and keep their threads on those.
+  if (request.has("cores")) platform::pin_to_cores(request.integers("cores"));
   const std::int64_t start = platform::now_ns();
   Writer reply = engine(request).preload(request);
   return reply.integer("ns", platform::now_ns() - start);

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec.structs import asdict
 
+from . import engines
 from .core.errors import BenchmarkError, GateError, UsageError
 from .core.files import NEVER_OVERWRITTEN, user_path, write_atomically
 from .core.schema import OPTIONS
@@ -39,7 +40,8 @@ if TYPE_CHECKING:
 
     from .core.keywords import GenerationKeywords, Keywords
 
-Model: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto"
+# The callable is a torch.nn.Module, whose package is optional.
+Model: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto | Callable[..., Any]"
 LossChoice: TypeAlias = "str | Callable[[dict[str, Any], dict[str, Any]], Any] | None"
 
 
@@ -94,10 +96,8 @@ def run(
     models: Model | Iterable[Model], /, *, bound: str | None = None, **options: Unpack[Keywords]
 ) -> Report:
     """Time models, as `ortbench run` does. `bound` is a latency to keep, such as "p99=20ms"."""
-    is_single_model = isinstance(models, str | bytes | bytearray) or not isinstance(
-        models, Iterable
-    )
-    all_models: Any = [models] if is_single_model else models
+    is_list = isinstance(models, Iterable) and not isinstance(models, str | bytes | bytearray)
+    all_models: Any = models if is_list and not engines.for_object(models) else [models]
     return study("run", *all_models, bound=bound, **options)
 
 
@@ -217,10 +217,11 @@ def study(name: str, /, *models: Model, **options: Any) -> Report:
         )
     audience = Audience(name, frozenset(declaration.options), is_python=True)
     try:
-        data = options.get("data")
+        data, arrays = options.get("data"), []
         if isinstance(data, Iterable) and not isinstance(data, str | bytes):
-            options["data"] = in_memory.folder_for([data] if isinstance(data, Mapping) else data)
-        names = _model_names(models) or (
+            arrays = [data] if isinstance(data, Mapping) else list(data)
+            options["data"] = in_memory.folder_for(arrays)
+        names = _model_names(models, arrays, options) or (
             [] if declaration.models in (0, "?", "*") else find_models([])
         )
         frontend = Frontend(name, audience, options.get("label"))
@@ -246,10 +247,22 @@ def _with_keywords(message: str, keywords: Iterable[str]) -> str:
     return " ".join(word.replace(bare, by_flag.get(bare, bare)) for word, bare in words)
 
 
-def _model_names(models: Iterable[Any]) -> list[str]:
-    return [
-        os.fsdecode(model) if _is_path(model) else in_memory.name_for(model) for model in models
-    ]
+def _model_names(
+    models: Sequence[Any], arrays: Sequence[Mapping[str, Any]], options: Mapping[str, Any]
+) -> list[str]:
+    savers = list(map(engines.for_object, models))
+    names = {
+        place: os.fsdecode(model) if _is_path(model) else in_memory.name_for(model)
+        for place, model in enumerate(models)
+        if savers[place] is None
+    }
+    files = list(names.values())
+    for place, engine in enumerate(savers):
+        if engine:
+            from .studies.model_objects import name_for_object  # it imports NumPy, which is slow
+
+            names[place] = name_for_object(models[place], engine, files, arrays, options)
+    return [names[place] for place in range(len(models))]
 
 
 def _is_path(model: object) -> bool:

@@ -25,7 +25,7 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
-    "runtimes": Section("releases of ONNX Runtime", is_private=False),
+    "runtimes": Section("releases of ONNX Runtime and of other engines", is_private=False),
     "nvidia": Section("NVIDIA's libraries", is_private=False),
     "runners": Section("runners for devices", is_private=False),
     "examples": Section("built-in models", is_private=False),

@@ -125,7 +125,8 @@ INPUTS = (  # the fields of a Workload
 )
 SESSION = (  # the fields of Settings
     Option("runtime", text("VERSION|PATH", min_length=1),
-           "ONNX Runtime to use, or gpu[:VERSION] for its CUDA build (default: installed)",
+           "the engine's release, or gpu[:VERSION] for ONNX Runtime's CUDA build (default: "
+           "installed)",
            sweeps=True),
     Option("provider", text("NAME|LIBRARY", min_length=1),
            "execution provider, as 'ortbench providers' lists them (default cpu)", sweeps=True),
@@ -166,7 +167,8 @@ SESSION = (  # the fields of Settings
     Option("affinity", text("GROUPS"),
            "ONNX Runtime's affinity for each pool thread, such as '2;3-4' (counted from 1)",
            config=_affinity),
-    Option("config", text("VALUE"), "any session config entry", key="KEY"),
+    Option("config", text("VALUE"), "any session config entry, or another engine's property",
+           key="KEY"),
     Option("run_config", text("VALUE"), "any config entry of a run", key="KEY"),
     Option("free_dim", whole(1), "fix a dynamic dimension before the graph is optimised",
            key="NAME", field="free_dims"),

@@ -56,6 +56,7 @@ class Feed(Struct, frozen=True):
     reason: str = ""
     is_map: bool = False  # if so, the two tensors are the keys and the values
     guessed: bool = False  # one of its sizes is only a default, not derived from the model
+    pairing: str = ""  # which of another model's inputs it is, where the name or the layout differs
 
 
 InputSet = tuple[Feed, ...]

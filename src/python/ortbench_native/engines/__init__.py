@@ -12,7 +12,11 @@ FOLDERS = {
     "python-binding": "onnxruntime",
     "python-iobinding": "onnxruntime",
     "python": "onnxruntime",
+    "openvino": "openvino",
+    "litert": "litert",
+    "wasm": "wasm",
     "torch": "pytorch",
+    "torch-compile": "pytorch",
     "torchscript": "pytorch",
     "torch2": "pytorch",
 }
@@ -47,3 +51,9 @@ def for_suffix(model: str) -> Engine:
     """Returns the first engine that reads files with this suffix, or else the default engine."""
     readers = (each for each in map(find, FOLDERS) if model.lower().endswith(each.suffixes))
     return next(readers, default())
+
+
+def for_object(model: object) -> Engine | None:
+    """Returns the engine that can save this Python object as a model file, if there is one."""
+    classes = {f"{each.__module__}.{each.__qualname__}" for each in type(model).__mro__}
+    return next((engine for engine in every() if engine.model_class in classes), None)

@@ -17,23 +17,30 @@ class Engine(NamedTuple):
     library: str  # the name of the library that runs the model
     loader: str  # its subclass of Loader, as MODULE:CLASS
     suffixes: tuple[str, ...] = ONNX_SUFFIXES  # of the files that it reads
+    side_suffixes: tuple[str, ...] = ()  # of files beside a model, and named like it, that it reads
+    model_class: str = ""  # the full name of a class whose objects its loader can save as files
     reads_pretrained: bool = False  # runs a Hugging Face model in its published form
     settings: frozenset[str] = frozenset()  # the fields that it supports beyond COMMON_SETTINGS
-    has_native_loop: bool = False  # only the C++ loop generates, replays and runs on a device
+    loop: str = "Python"  # the language of the loop that times it
+    code: str = ""  # how an application gets `{threads}` threads from it, in Python or JavaScript
+    has_profiler: bool = False
+    runs_any_program: bool = False  # it also generates and replays, and its worker can be forked
     has_native_worker: bool = False  # a C++ worker can hold fixed GPU buffers and monitor the GPU
     reuses_outputs: bool = False  # can keep outputs allocated from run to run
     counts_all_threads: bool = False  # on the CPU, it reports every thread that it starts
     binary: str = ""  # a name for the build of the library that it uses, if there are several
     other_binary: str | None = None  # an engine that uses the other build
 
+    def supports(self, field: str) -> bool:
+        return field in COMMON_SETTINGS or field in self.settings
+
     def check(self, settings: Settings) -> None:
         """Raises a UsageError if a setting that this engine does not support has been changed."""
         defaults = Settings()
         for option in SESSION:
             field = option.field or option.name
-            is_supported = field in COMMON_SETTINGS or field in self.settings
-            if not is_supported and getattr(settings, field) != getattr(defaults, field):
+            if not self.supports(field) and getattr(settings, field) != getattr(defaults, field):
                 raise UsageError(
-                    f"the {self.name} engine has no {option.flag}; leave it out, or use "
-                    f"--engine {defaults.engine}"
+                    f"the {self.name} engine has no {option.flag}; leave it out, or give it only "
+                    f"to a side with --engine {defaults.engine}"
                 )

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.case import Case, Settings
 from ..core.errors import BenchmarkError, UsageError
@@ -19,6 +19,10 @@ from ..workers.process import WorkerError
 from ..workers.protocol import Fields, pairs
 from ..workers.worker import Session, Worker
 from .engine import Engine
+
+if TYPE_CHECKING:
+    from ..core.tensors import Array
+    from ..workers.trace import Run
 
 
 class Accelerator(NamedTuple):
@@ -38,6 +42,8 @@ class Loader(ABC):
     An engine must define `library` and `command`. The other methods have defaults that suit a
     library which runs on the CPU and reads one file.
     """
+
+    worker_class = Worker
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -76,7 +82,7 @@ class Loader(ABC):
         command = self.command(settings)
         variables = {**command.variables, **(variables or {})}
         command = command._replace(variables=variables, shows_log=shows_log)
-        worker = self.target.start(command, timeout_s, may_reuse)
+        worker = self.target.start(command, timeout_s, may_reuse, self.worker_class)
         library = {"library": command.library} if command.library else {}
         worker.preload({"engine": command.engine, **library, **(preload or {})})
         return worker
@@ -95,14 +101,15 @@ class Loader(ABC):
         fields = {
             "model": source.file.path,
             "cores": cores,
-            "threads": settings.threads or len(cores),
+            "threads": settings.threads or self.default_threads(settings),
             "config": pairs(settings.config),
         }
         try:
             return worker.open(fields | (extra or {}), meanwhile)
         except WorkerError as error:
+            advice = "" if error.code == "setup" else "; check the file, or try another --engine"
             raise BenchmarkError(
-                f"the {settings.engine} engine cannot load the model: {error}"
+                f"the {settings.engine} engine cannot load the model: {error}{advice}"
             ) from error
 
     def probe_settings(self, settings: Settings) -> Settings:
@@ -134,6 +141,18 @@ class Loader(ABC):
         self, source: Source, settings: Settings, timeout_s: float | None = None
     ) -> Skeleton:
         raise BenchmarkError(f"the {settings.engine} engine does not show its optimised graph")
+
+    def profiled_runs(self, worker: Worker) -> list[Run]:
+        """Ends the profile that `open` began with the field `profile`, and returns its runs."""
+        raise BenchmarkError("this engine has no profiler")
+
+    def availability(self) -> str:
+        """Says which release would be used, or what is missing. Nothing is fetched or loaded."""
+        return "installed"
+
+    def saved_model(self, model: object, examples: Sequence[Mapping[str, Array]]) -> bytes:
+        """Returns a model file for an object of the engine's `model_class`."""
+        raise NotImplementedError
 
     def versions_between(self, first: str, last: str) -> list[str]:
         """Returns the values of --runtime for a range of releases. An empty end is open."""

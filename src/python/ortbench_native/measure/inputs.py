@@ -46,4 +46,5 @@ def describe_input(feed: Feed, port: Port | None, shows_values: bool) -> Input:
         values=values[:200],
         reason=reason,
         guessed=feed.guessed,
+        pairing=printable(feed.pairing),
     )

@@ -169,4 +169,5 @@ def _has_fixed_shape(port: Port, value: Value, dims: Mapping[str, int]) -> bool:
 
 def _describe(port: Port, value: Value, reused: bool) -> Output:
     shape = value.tensor.shape if value.tensor else None
-    return Output(name=port.name, dtype=port.dtype, shape=shape, kind=value.kind, reused=reused)
+    dtype = port.dtype or (value.tensor.dtype if value.tensor else "")
+    return Output(name=port.name, dtype=dtype, shape=shape, kind=value.kind, reused=reused)

@@ -12,11 +12,11 @@ from ..core.errors import BenchmarkError, UsageError
 from ..core.files import check_input, sha256_of, stamp_of
 from ..core.tensors import InputSet, Value
 from ..core.text import listing
-from ..engines.engine import ONNX_SUFFIXES
 from ..engines.loader import Accelerator, Loader, loader_class
 from ..inputs.data_places import files_read
 from ..models.decoders.files import GRAPHS, local_file
-from ..models.discovery import ModelFile, open_model
+from ..models.discovery import open_model, open_other_format
+from ..models.pretrained import PretrainedSource
 from ..models.source import Source
 from ..results.records import Environment
 from ..targets.local import LocalTarget
@@ -78,9 +78,8 @@ class Resolver:
             return self._added[name]
         if self.make_model:
             return Source(open_model(str(self.make_model(name)))._replace(name=name))
-        if engines.for_suffix(name).suffixes != ONNX_SUFFIXES:
-            check_input(path := Path(name).absolute())
-            return Source(ModelFile(name, path, None, ()))  # only its engine can read it
+        if (engine := engines.for_suffix(name)) != engines.default() and not Path(name).is_dir():
+            return Source(open_other_format(name, engine.side_suffixes))
         return Source(open_model(name))
 
     def source(self, name: str) -> Source:
@@ -170,6 +169,7 @@ class Resolver:
             if key not in self._programs:
                 self._programs[key] = replay_program(case, folder, self.source)
             return self._programs[key]
+        check_readable(source, settings.engine)
         if like and like.replay:
             raise UsageError("a recording is compared with a model through --replace OLD=NEW")
         if names := unknown_free_dims(settings, source.file):
@@ -191,10 +191,15 @@ class Resolver:
 
         The CPU comes before a GPU, which is slow to start and does not notice an index that is out
         of range. This machine comes before a device, since a wrong guess may use up all of a
-        phone's memory.
+        phone's memory. The default engine comes before another library, so that a model's inputs
+        do not depend on the engine.
         """
         loader, timeout_s = self.loader(case.settings), case.plan.timeout
         own = loader.probe_settings(case.settings)
+        is_other_library = engines.find(own.engine).library != engines.default().library
+        if is_other_library and not self.source(case.workload.model).file.other_format:
+            usual = Case(case.workload, Settings(threads=own.threads), case.plan)
+            return [*self._probe_setups(usual), ProbeSetup(loader, own, timeout_s)]
         on_cpu = replace(own, provider="cpu", provider_options={})
         setups = [ProbeSetup(loader, own, timeout_s)]
         if loader.accelerator(own):
@@ -203,6 +208,18 @@ class Resolver:
             here = replace(on_cpu, runtime="installed", threads=0, cores=(), affinity=None)
             setups.insert(0, ProbeSetup(type(loader)(LocalTarget()), here, timeout_s))
         return setups
+
+
+def check_readable(source: Source, name: str) -> None:
+    engine = engines.find(name)
+    if isinstance(source, PretrainedSource):
+        if not engine.reads_pretrained:
+            raise UsageError(f"the {name} engine cannot read a Hugging Face model; export it")
+    elif (suffix := source.file.format) not in engine.suffixes:
+        readers = [each.name for each in engines.every() if suffix in each.suffixes]
+        raise UsageError(
+            f"the {name} engine cannot read {suffix} files; give --engine {listing(readers, 8)}"
+        )
 
 
 def _check_machine(settings: Settings, environment: Environment) -> None:

@@ -7,10 +7,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from .. import engines
 from ..core.case import Case
-from ..core.errors import BenchmarkError, TargetLost, UsageError
-from ..models.pretrained import PretrainedSource
+from ..core.errors import BenchmarkError, TargetLost
 from ..models.source import Source
 from ..stats import machine_speed
 from ..workers.process import WorkerError
@@ -22,7 +20,7 @@ from . import diagnosis, worker_reuse
 from .binding import Binding
 from .meters import Meter, SensorMeter
 from .output_check import OutputCheck
-from .resolve import Resolver
+from .resolve import Resolver, check_readable
 from .speed_history import SpeedHistory
 from .tally import ProcessTally, Tally
 from .warmup import warm_up
@@ -148,7 +146,7 @@ class Side:
         """Sets the program to run and the check of its outputs, and prepares its models."""
         check_memory(check.program.sets, self.target, self.case.settings.streams)
         for source in check.program.sources:
-            _check_readable(source, self.case.settings.engine)
+            check_readable(source, self.case.settings.engine)
             self.target.send_model(source.file)
         self.check, check.run_untimed = check, partial(self.resolver.untimed_outputs, self.case)
         # The case's own model comes first, since the result describes where its nodes run.
@@ -177,8 +175,9 @@ class Side:
         may_reuse = self.is_brief or worker_reuse.has_slow_imports(self.case, self.resolver)
         may_reuse = may_reuse and not self.starts_fresh
         self._has_own_start = is_undisturbed and not may_reuse
+        settings = replace(self.case.settings, cores=self.cores)
         self._worker = self.loader.start(
-            self.case.settings, self.case.plan.timeout, variables, preload, may_reuse, shows_log
+            settings, self.case.plan.timeout, variables, preload, may_reuse, shows_log
         )
 
     def open(self, sources: Sequence[Source]) -> Session:
@@ -215,18 +214,20 @@ class Side:
         self.sessions, self._is_open = sessions, True
         return self.session
 
-    def bind(self, program_fields: Fields, streams: int = 1, refill: bool = False) -> None:
+    def bind(self, program_fields: Fields, streams: int = 1, refill: bool = False) -> int:
+        """Binds the inputs, and returns the time of any compiling that their shapes needed."""
         settings = self.case.settings
         is_resident = settings.tensors == "resident"
         fields = program_fields | self.binding.bind_fields(settings)
         request = bind_request(fields, streams, refill, is_resident)
         try:
-            self.worker.ask(request, "making the inputs")
+            reply = self.worker.ask(request, "making the inputs")
         except WorkerError as error:
             if not is_resident:
                 raise
             message = f"tensors cannot stay on the device: {error}; use --tensors copied"
             raise BenchmarkError(message) from error
+        return reply.integer("load_ns") if "load_ns" in reply else 0
 
     def untimed_copy(self) -> "Side":
         """Returns a side that runs the same program in the same way, with no meters.
@@ -245,11 +246,12 @@ class Side:
             self.worker.process.set_suspended(False)
         session = self.session if self._is_open else self.open(self.program.sources)
         assert session is not None
-        self.bind(self.program.bind_fields(), settings.streams, self.case.plan.refill)
+        compile_ns = self.bind(self.program.bind_fields(), settings.streams, self.case.plan.refill)
         first_run_ns = self.check.start(self.worker)
-        process = self.tally.current = ProcessTally(session.load_ns, first_run_ns)
+        process = self.tally.current = ProcessTally(session.load_ns + compile_ns, first_run_ns)
         if self._has_own_start:
-            process.cold_start_ns = self.worker.preload_ns + session.setup_ns + first_run_ns
+            setup_ns = self.worker.preload_ns + session.setup_ns + compile_ns
+            process.cold_start_ns = setup_ns + first_run_ns
         try:
             self.is_steady &= warm_up(self.worker, self.case, len(self.program.sets), self.tally)
         except WorkerError as error:
@@ -297,17 +299,6 @@ class Side:
         if worker:
             worker.close()
         self.tally.end_process()
-
-
-def _check_readable(source: Source, name: str) -> None:
-    engine = engines.find(name)
-    if isinstance(source, PretrainedSource):
-        is_readable = engine.reads_pretrained
-    else:
-        kinds = engines.for_suffix(source.file.path.name).suffixes
-        is_readable = not set(kinds).isdisjoint(engine.suffixes)
-    if not is_readable:
-        raise UsageError(f"the {name} engine cannot read this kind of model; give another --engine")
 
 
 def _check_unchanged(source: Source) -> None:

@@ -68,7 +68,7 @@ def _result_of(side: Side, group: Group) -> Result:
         library = printable(loader.library(case.settings))
         result = replace(
             result,
-            runtime=Runtime(side.session.version, library),
+            runtime=Runtime(side.session.version, library, dict(side.session.used)),
             threads=loader.threads(case.settings) or side.session.threads,
             clock_ns=side.session.clock_ns,
         )

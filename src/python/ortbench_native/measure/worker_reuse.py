@@ -21,7 +21,7 @@ def is_brief(case: Case, resolver: Resolver) -> bool:
     this only applies to a case that has a single process.
     """
     settings = case.settings
-    is_plain = settings.provider == "cpu" and engines.find(settings.engine).has_native_loop
+    is_plain = settings.provider == "cpu" and engines.find(settings.engine).runs_any_program
     is_local = not (resolver.target.is_remote or settings.saved_optimized)
     is_plain = is_plain and settings.file_cache == "warm"
     if not (is_plain and is_local and case.plan.runs and processes_for_runs(case) == 1):

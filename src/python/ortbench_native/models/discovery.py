@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,11 @@ class ModelFile(NamedTuple):
     side_files: tuple[Path, ...]
     paddle: layouts.Layout | None = None  # the Paddle model that it was converted from
     recording: Path | None = None  # the recording in which this is the busiest model
+    other_format: str = ""  # the suffix of a format that is not ONNX Runtime's
+
+    @property
+    def format(self) -> str:
+        return self.other_format or (".onnx" if self.skeleton else ".ort")
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -180,6 +185,22 @@ def open_model(name: str) -> ModelFile:
         if data_file.stat().st_size < needed:
             raise BenchmarkError(f"its external data file '{location}' is truncated; copy it again")
     return ModelFile(name, path, skeleton, tuple(path.parent / each for each in external), paddle)
+
+
+def open_other_format(name: str, side_suffixes: Sequence[str]) -> ModelFile:
+    """Finds a model that only its own engine can read, with its side files of these suffixes."""
+    if name.startswith(hub.PREFIX):
+        path = hub.download(name)
+    elif name.startswith(in_memory.PREFIX):
+        path = in_memory.path_of(name)
+    elif name.startswith(commits.PREFIX):
+        path = commits.checked_out(name)
+    else:
+        path = Path(name).absolute()
+    side_files = tuple(filter(Path.is_file, map(path.with_suffix, side_suffixes)))
+    for file in (path, *side_files):
+        check_input(file)
+    return ModelFile(name, path, None, side_files, other_format=path.suffix.lower())
 
 
 def local_files_of(name: str) -> list[Path]:

@@ -24,7 +24,10 @@ def name_for(model: Any) -> str:
         raise UsageError(f"a model is a path, a ModelProto or bytes, not {kind}") from error
     except Exception as error:  # protobuf's exception types depend on its version
         raise UsageError(f"the model cannot be serialised ({error}); save it to a file") from error
-    suffix = ".ort" if content[4:8] == b"ORTM" else ".onnx"
+    return name_for_file(content, ".ort" if content[4:8] == b"ORTM" else ".onnx")
+
+
+def name_for_file(content: bytes, suffix: str) -> str:
     path = cache_entry("given", f"{hashlib.sha256(content).hexdigest()[:12]}{suffix}")
     if not path.exists():
         write_atomically(path, content)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ..core.conversions import transposition
 from ..core.errors import UsageError
 from ..core.samples import DataSet, SampleFacts
-from ..core.tensors import Array, Value, to_array
+from ..core.tensors import Array, Value, from_array, to_array
 from ..core.text import printable
 from ..results.records import Agreement, Loss, OutputAgreement
 from .arrays import Outputs, array_of, comparable, form_of, structural_problem
@@ -44,7 +45,17 @@ def _without_float_warnings() -> Iterator[None]:
 
 
 class Judge:
-    def __init__(self, subject: Subject, rtol: float, atol: float, measure: Measure = None) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        rtol: float,
+        atol: float,
+        measure: Measure = None,
+        is_converted: bool = False,
+    ) -> None:
+        """If the candidate `is_converted` to another format, its channel axes may have moved."""
+        self._is_converted = is_converted
+        self._transposed: dict[str, str] = {}  # says how, for each such output of the baseline
         self._subject, self._tolerances, self._measure = subject, (rtol, atol), measure
         self._buffered: list[_Call] | None = []
         self._partners: dict[str, str] = {}
@@ -137,7 +148,19 @@ class Judge:
             )
         return dict.fromkeys(matching, asked)
 
+    def _in_baselines_layout(self, call: _Call) -> _Call:
+        candidate = dict(call.candidate)
+        for name, partner in self._partners.items():
+            ours, theirs = call.baseline[name].tensor, candidate[partner].tensor
+            if ours and theirs and (move := transposition(theirs.shape, ours.shape)):
+                tensor = from_array(to_array(theirs).transpose(move.axes))
+                candidate[partner] = replace(candidate[partner], tensor=tensor)
+                self._transposed[name] = move.text
+        return call._replace(candidate=candidate)
+
     def _add(self, call: _Call) -> None:
+        if self._is_converted:
+            call = self._in_baselines_layout(call)
         splitter = Splitter(call.data, self._subject)
         for name, value in call.baseline.items():
             if call.again is not None and self._repeat_tallies[name].status != "different":
@@ -241,6 +264,7 @@ class Judge:
         return replace(
             found,
             paired_with=printable(partner) if partner != name else None,
+            layout=self._transposed.get(name),
             counts=counts,
             loss=self._finished_loss(found.loss, found.name) if counts else None,
         )

@@ -1,10 +1,11 @@
 """Pairs two sides' outputs, and combines the outputs' agreements into one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ..core.conversions import plain_name
 from ..core.dtypes import DTYPES
 from ..core.text import listing, shape_text
 from ..results.records import Agreement, Output, OutputAgreement
@@ -26,19 +27,21 @@ class Form(NamedTuple):
 def partners(ours: Mapping[str, Form], theirs: Mapping[str, Form]) -> dict[str, str]:
     """Maps each of our outputs to one of theirs: by name, then shape, then rank, then position."""
     found = {name: name for name in ours if name in theirs}
-    keys = (
-        lambda form: (form.is_float, form.shape),
-        lambda form: (form.is_float, len(form.shape or ())),
-        lambda form: None,
+    keys: tuple[Callable[[str, Form], object], ...] = (
+        lambda name, form: plain_name(name),
+        lambda name, form: (form.is_float, form.shape),
+        lambda name, form: (form.is_float, *sorted(form.shape or ())),  # in another layout
+        lambda name, form: (form.is_float, len(form.shape or ())),
+        lambda name, form: None,
     )
     for key in keys:
         unpaired: dict[object, list[str]] = {}
         taken = set(found.values())
         for name in (name for name in theirs if name not in taken):
-            unpaired.setdefault(key(theirs[name]), []).append(name)
+            unpaired.setdefault(key(name, theirs[name]), []).append(name)
         for name, form in ours.items():
-            if name not in found and unpaired.get(key(form)):
-                found[name] = unpaired[key(form)].pop(0)
+            if name not in found and unpaired.get(key(name, form)):
+                found[name] = unpaired[key(name, form)].pop(0)
     return found
 
 

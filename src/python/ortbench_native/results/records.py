@@ -102,6 +102,7 @@ class SuiteWorkload(Workload, frozen=True, kw_only=True):
 class Runtime(Struct, frozen=True):
     version: str
     library: str
+    settings: dict[str, str] = field(default_factory=dict)  # as the library reports them
 
 
 class Provider(Struct, frozen=True, kw_only=True):
@@ -142,6 +143,7 @@ class Input(Struct, frozen=True, kw_only=True):
     kind: str = "tensor"
     values: str = ""
     guessed: bool = False  # True if one of its sizes is only a default
+    pairing: str = ""  # how it takes another model's input, where the name or the layout differs
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -414,6 +416,7 @@ class Loss(Struct, frozen=True, kw_only=True):
 class OutputAgreement(Struct, frozen=True, kw_only=True):
     name: str
     paired_with: str | None = None  # the candidate's output, where that has another name
+    layout: str | None = None  # how that was transposed to be compared, such as "NHWC to NCHW"
     status: str
     problem: str | None = None  # why it is incomparable or unknown, or has no loss
     likeness: str | None = None  # similar or unrelated; only set if the output is different

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .. import targets
+from .. import engines, targets
 from ..core.case import Case, Settings
 from ..core.errors import TargetLost, UsageError
 from ..core.schema import OPTIONS
@@ -111,6 +111,10 @@ def call_study(models: Sequence[str], given: Mapping[str, Any], frontend: Fronte
     """Runs the frontend's study. `given` holds the options by name, with None for a default."""
     options, keywords = split_options(declaration_of(frontend.kind), given)
     frontend.protect(models)
+    # Settings are checked by their engine, and the models' suffix may already say which that is.
+    readers = {engines.for_suffix(name).name for name in models}
+    if len(readers) == 1 and readers != {engines.default().name}:
+        options.setdefault("engine", tuple(readers))
     measure = import_module(f".{frontend.kind}.study", __package__).measure
     report: Report = measure(models, options, frontend, **keywords)
     return report

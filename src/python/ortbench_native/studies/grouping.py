@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .. import engines
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.schema import SWEPT_SETTINGS
@@ -29,7 +30,9 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
     """
     models = [model for name in names for model in find_models([name])]  # A against A is allowed
     cases = cases_of(options, models or find_models([]))
-    if len(models) > 1:
+    if len({engines.for_suffix(model).name for model in models}) > 1:
+        groups = _groups_across_formats(cases)
+    elif len(models) > 1:
         per_model = len(cases) // len(models)
         groups = [cases[start::per_model] for start in range(per_model)]
     elif "replace" in options:  # the recording with its original models, against the replacements
@@ -44,6 +47,15 @@ def groups_of(names: Sequence[str], options: Options, across: str = "") -> list[
         groups = groups_across(cases, across or swept[0])
     check_sides(groups)
     return groups
+
+
+def _groups_across_formats(cases: Sequence[Case]) -> list[list[Case]]:
+    """Groups the cases that differ only in the model and the engine."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        key = repr((replace(case.workload, model=""), replace(case.settings, engine="")))
+        groups.setdefault(key, []).append(case)
+    return list(groups.values())
 
 
 def groups_with(

@@ -118,20 +118,28 @@ def cases_of(options: Options, models: Sequence[str]) -> list[Case]:
     for settings in all_settings:
         _check_settings(settings)
     return [
-        _with_recorded_settings(_with_engine(Case(workload, settings, plan), options), options)
+        _with_recorded_settings(Case(workload, settings, plan), options)
         for model in models
         for workload in workloads_of(options, model)
-        for settings in all_settings
+        for settings in _for_format(model, all_settings, has_choice="engine" in options)
     ]
 
 
-def _with_engine(case: Case, options: Options) -> Case:
-    """Chooses the engine from the model file's suffix, unless --engine was given."""
-    engine = engines.for_suffix(case.workload.model)
-    if "engine" in options or engine.name == case.settings.engine:
-        return case
-    engine.check(case.settings)
-    return replace(case, settings=replace(case.settings, engine=engine.name))
+def _for_format(model: str, all_settings: list[Settings], has_choice: bool) -> list[Settings]:
+    """Returns the settings whose engine reads the model, which its suffix shows.
+
+    Unless --engine was given, the suffix chooses the engine.
+    """
+    own = engines.for_suffix(model)
+    if not has_choice:
+        if own == engines.default():
+            return all_settings
+        for settings in all_settings:
+            own.check(settings)
+        return [replace(settings, engine=own.name) for settings in all_settings]
+    suffix = next((each for each in own.suffixes if model.lower().endswith(each)), own.suffixes[0])
+    readable = [each for each in all_settings if suffix in engines.find(each.engine).suffixes]
+    return readable or all_settings  # with no reader, the case fails and names the readers
 
 
 def _with_recorded_settings(case: Case, options: Options) -> Case:

@@ -104,9 +104,13 @@ class Target(ABC):
         return available if len(available) < online else ()
 
     def start(
-        self, command: WorkerCommand, timeout_s: float | None = None, may_reuse: bool = False
+        self,
+        command: WorkerCommand,
+        timeout_s: float | None = None,
+        may_reuse: bool = False,
+        worker_class: type[Worker] = Worker,
     ) -> Worker:
-        return Worker(self.start_process(command, may_reuse), timeout_s, self.inherited_cores)
+        return worker_class(self.start_process(command, may_reuse), timeout_s, self.inherited_cores)
 
     def cores_for(self, threads: int) -> tuple[int, ...]:
         if self.environment.os.startswith("Darwin"):

@@ -1,6 +1,6 @@
 """The parent's interface to one worker: opens a model, binds inputs and runs blocks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from .. import _core
 from ..core.metrics import Block
 from ..core.tensors import InputSet, Port, Value
 from .process import WorkerError, WorkerProcess
-from .protocol import Fields, Message, bind_request, call_fields, read_port, read_value
+from .protocol import Fields, Message, bind_request, call_fields, read_pairs, read_port, read_value
 
 DEFAULT_TIMEOUT_S = 300.0
 
@@ -21,6 +21,7 @@ class Session(NamedTuple):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     setup_ns: int  # the load time, plus the time to set options and start the providers
+    used: Mapping[str, str] = {}  # the settings that the library reports, in its own words
     # The resident memory before and after loading, where a side has read it.
     base_bytes: int = 0
     loaded_bytes: int = 0
@@ -73,6 +74,7 @@ class Worker:
             tuple(map(read_port, reply.messages("input"))),
             tuple(map(read_port, reply.messages("output"))),
             reply.integer("setup_ns" if "setup_ns" in reply else "load_ns"),
+            read_pairs(reply, "used"),
         )
 
     def bind(self, sets: Iterable[InputSet], **options: Any) -> None:
@@ -124,7 +126,7 @@ class Worker:
         self.ask({"op": "drop_cache", "model": model, "beside": beside}, "evicting the model")
 
     def end_profile(self) -> str:
-        """Returns where the profile is on the target."""
+        """Returns where the profile's file is on the target."""
         return self.ask({"op": "end_profile"}, "writing the profile").text("path")
 
     def close(self) -> None:

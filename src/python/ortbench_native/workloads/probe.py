@@ -122,8 +122,6 @@ class Prober:
         A candidate is left out if it fails, or has more empty or non-finite outputs than the first.
         So are those that remain when the time for tracing runs out.
         """
-        from ..workers.trace import read_runs
-
         began, working = time.monotonic(), list[InputSet]()
         flaws = self.attempt(candidates[0]).flaws
         for feeds in candidates:
@@ -139,8 +137,7 @@ class Prober:
                 for feeds in working:
                     worker.bind([feeds])
                     worker.probe()
-                with loader.target.fetched(worker.end_profile()) as file:
-                    runs = read_runs(file.read_bytes())
+                runs = loader.profiled_runs(worker)
             return [
                 (
                     feeds,

@@ -101,6 +101,7 @@ class Program(NamedTuple):
     order: tuple[int, ...] = ()  # the order in which runs take the sets; empty for their own order
     all_data: AllData | None = None  # all the user's data, from which the timed sets are drawn
     adapt: Callable[[InputSet], InputSet] | None = None  # fits a set of `all_data` to this model
+    donors_first_set: InputSet = ()  # before `adapt`, where that may have transposed its values
     untimed_expected: AllData | None = None  # sets with expected outputs, if not all are timed
     # An application's default session uses the runtime's default thread pool, even under taskset.
     keeps_default_threads: bool = False

@@ -67,7 +67,7 @@ def _check_request(case: Case) -> None:
         raise UsageError(
             "a recording has its own inputs; leave out the flags that set them, or name one model"
         )
-    if not engines.find(settings.engine).has_native_loop or settings.tensors == "resident":
+    if not engines.find(settings.engine).runs_any_program or settings.tensors == "resident":
         raise UsageError("a recording is replayed natively from host memory; leave out that flag")
 
 

@@ -185,10 +185,11 @@ def program_like(source: Source, donor: Program, workload: Workload, prober: Pro
 
         inputs = tuple(with_unknown_ranks(inputs, source.graph))
     proposals = {}
+    is_converted = source.file.other_format != donor.source.file.other_format
 
     def fitted(given: InputSet) -> tuple[InputSet, dict[str, int]]:
         """Fits one of the donor's sets to this model, and returns it with the sizes of its axes."""
-        shared = shared_feeds(given, inputs)
+        shared = shared_feeds(given, inputs, is_converted)
         if is_unconstrained:
             own, axes = usual_feeds(inputs, workload), None
         else:
@@ -203,7 +204,7 @@ def program_like(source: Source, donor: Program, workload: Workload, prober: Pro
         return feeds, axes.sizes_in(feeds) if axes else {}
 
     def adapt(given: InputSet) -> InputSet:
-        shared = shared_feeds(given, inputs)
+        shared = shared_feeds(given, inputs, is_converted)
         return tuple(shared.values()) if len(shared) == len(inputs) else fitted(given)[0]
 
     sets, dims = zip(*map(fitted, donor.sets), strict=True)
@@ -237,6 +238,8 @@ def program_like(source: Source, donor: Program, workload: Workload, prober: Pro
         feedback,
         notices=notices,
     )
+    if is_converted:
+        program = program._replace(donors_first_set=donor.sets[0])
     return program._replace(order=donor.order, all_data=donor.all_data, adapt=adapt)
 
 

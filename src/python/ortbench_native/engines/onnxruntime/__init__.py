@@ -12,6 +12,7 @@ _engine = partial(
     library="ONNX Runtime",
     loader=f"{__name__}.loader:OnnxRuntimeLoader",
     counts_all_threads=True,
+    has_profiler=True,
 )
 _on_c_library = partial(
     _engine,
@@ -28,7 +29,7 @@ _on_python_package = partial(
     other_binary="native",
 )
 
-NATIVE = _on_c_library("native", "C++ loop", settings=_SETTINGS, has_native_loop=True)
+NATIVE = _on_c_library("native", "C++ loop", settings=_SETTINGS, loop="C++", runs_any_program=True)
 BINDING = _on_c_library("python-binding", "Python loop over our binding", settings=_PYTHON_SETTINGS)
 IO_BINDING = _on_python_package(
     "python-iobinding", "Python run_with_iobinding", reuses_outputs=True

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
 from ...core.case import Case, Settings
-from ...core.errors import UsageError
+from ...core.errors import BenchmarkError, UsageError
 from ...core.files import user_path
 from ...core.provider_names import is_library
 from ...models.skeleton import Skeleton
@@ -41,6 +41,9 @@ from .sessions import (
     start_native,
     without_source_locations,
 )
+
+if TYPE_CHECKING:
+    from ...workers.trace import Run
 
 Found = TypeVar("Found")
 
@@ -234,6 +237,14 @@ class OnnxRuntimeLoader(Loader):
     ) -> Skeleton:
         without_context_file = replace(settings, config=settings.config | {EP_CONTEXT_KEY: "0"})
         return optimized_graph(self.setup(without_context_file, timeout_s), source.file.path)
+
+    def profiled_runs(self, worker: Worker) -> list["Run"]:
+        from ...workers.trace import read_runs
+
+        if not (place := worker.end_profile()):
+            raise BenchmarkError("this ONNX Runtime has no profiler; give --runtime a full build")
+        with self.target.fetched(place) as file:
+            return read_runs(file.read_bytes() if file.exists() else b"")
 
     def versions_between(self, first: str, last: str) -> list[str]:
         from .releases import GPU_WHEELS, releases_between  # it is slow to import

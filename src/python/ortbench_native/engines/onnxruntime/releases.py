@@ -18,6 +18,7 @@ from ...core.cache import cache_entry, cache_folder
 from ...core.errors import UsageError
 from ...core.files import drafted_folder
 from ...core.text import listing
+from ..wheels import run_pip as run_any_pip
 from .runtimes import OTHER_PYTHON
 
 OLDEST = (1, 20)
@@ -97,13 +98,10 @@ def _tag(wheels: Wheels) -> str:
 def run_pip(
     words: list[str], python: str | None, wheels: Wheels
 ) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "pip", *words, "--no-input", "--only-binary=:all:"]
-    command += ["--disable-pip-version-check", "--retries=2"]
-    if python:
-        command.append(f"--python-version={python}")
+    further = [f"--python-version={python}"] if python else []
     if wheels.machine:
-        command += [f"--platform=manylinux_2_{minor}_{wheels.machine}" for minor in _GLIBC_MINORS]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+        further += [f"--platform=manylinux_2_{minor}_{wheels.machine}" for minor in _GLIBC_MINORS]
+    return run_any_pip([*words, *further])
 
 
 @cache

@@ -1,94 +1,111 @@
-"""Calls a Hugging Face model in PyTorch, inside a worker."""
+"""Calls a model in PyTorch, inside a worker."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, Protocol
 
-import msgspec
+import torch
+from msgspec.structs import replace
 
 from ... import _core
-from ...core.tensors import to_array
-from ...models.pretrained import Pretrained
-from ...workers.protocol import Fields, Message
-from ..python_loop import PythonCaller, describe, input_sets, serve_caller
-from . import COMPILED, EAGER, TRACED
+from ...core.tensors import Array, Port, Tensor, numpy_dtype, to_array
+from ...workers.protocol import Fields, Message, pairs, port_fields, read_pairs
+from ..python_loop import PythonCaller, describe, input_sets
 
-# TorchScript profiles one run and optimises during the next, so the first runs are not timed.
-_WARM_UP_RUNS = 3
+
+class Model(Protocol):
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    mode: str
+
+    def call_for(self, arrays: Mapping[str, Any]) -> Callable[[], Any]:
+        """Returns the call to time for these inputs."""
+
+    def compile(self, calls: Sequence[Callable[[], Any]]) -> int:
+        """Compiles what these calls need, and returns the nanoseconds that this took."""
+
+    def tensors_of(self, outputs: Any) -> list[Any]: ...
+
+
+def _to_torch(tensor: Tensor) -> Any:
+    array = to_array(tensor)
+    if tensor.dtype == "bfloat16":  # PyTorch does not know NumPy's type for it
+        return torch.tensor(array.view("int16")).view(torch.bfloat16)
+    return torch.tensor(array)
+
+
+def _to_numpy(tensor: Any) -> Array:
+    tensor = tensor.detach().cpu()
+    is_bfloat16 = tensor.dtype == torch.bfloat16
+    array: Array = (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy()
+    return array.view(numpy_dtype("bfloat16")) if is_bfloat16 else array
 
 
 class TorchCaller(PythonCaller):
-    """Calls the model on one set of inputs, since tracing and compiling are specific to a shape."""
-
-    def __init__(self, name: str) -> None:
-        # These are slow to import, and only a worker needs them.
-        import torch
-
-        from ...models import torch_model
-
-        self._name, self._torch, self._models = name, torch, torch_model
-        self._call: Callable[[], Any] = tuple
-
-    def prepare(self) -> Callable[[], object]:
-        return self._call
+    def __init__(self, engine: str) -> None:
+        self._engine = engine
+        self._state: dict[str, Any] = {}
+        self._next_set = self._runs = 0
 
     def on_open(self, request: Message) -> Fields:
-        torch = self._torch
         if cores := request.integers("cores"):
             _core.pin_to_cores(cores)
         torch.set_num_threads(request.integer("threads"))
         torch.set_grad_enabled(False)
-        torch.backends.cuda.matmul.allow_tf32 = True  # as ONNX Runtime does by default
-        pretrained = msgspec.json.decode(request.view("pretrained"), type=Pretrained)
-        self._precision, self._device = request.text("precision"), request.text("device")
+        opener: Callable[[str, Message], Model]
+        if "pretrained" in request:
+            from .pretrained import PretrainedModel as opener  # it imports transformers
+        else:
+            from .pt2 import open_file as opener
         start = perf_counter_ns()
-        model, precision = self._models.load(pretrained), self._precision
-        if precision.startswith("int8"):
-            model = self._models.quantized(model, per_channel=precision != "int8")
-        self._model = (model.half() if precision == "fp16" else model).to(self._device)
-        load_ns = perf_counter_ns() - start
+        self._model = opener(self._engine, request)
         return {
             "version": str(torch.__version__),
-            "load_ns": load_ns,
+            "load_ns": perf_counter_ns() - start,
             "threads": torch.get_num_threads(),
+            "used": pairs({"mode": self._model.mode}),
+            "input": list(map(port_fields, self._model.inputs)),
+            "output": list(map(port_fields, self._model.outputs)),
         }
 
-    def on_bind(self, request: Message) -> None:
-        torch, (feeds,) = self._torch, input_sets(request)
-        tensors = [torch.tensor(to_array(feed.tensors[0]), device=self._device) for feed in feeds]
-        if self._precision == "fp16":
-            tensors = [each.half() if each.is_floating_point() else each for each in tensors]
-        module = self._models.Positional(self._model, [feed.name for feed in feeds]).eval()
-        if self._name == TRACED:
-            module = torch.jit.trace(module, tuple(tensors), check_trace=False)
-        elif self._name == COMPILED:
-            torch._dynamo.reset()  # otherwise a second shape would be compiled as dynamic
-            torch._dynamo.utils.counters.clear()
-            module = torch.compile(module)
-        self._call = partial(module, *tensors)
-        if self._device != "cpu":
-            self._call = partial(_call_and_wait, self._call, torch.cuda.synchronize)
-        if self._name != EAGER:
-            for _ in range(_WARM_UP_RUNS):
-                self._call()
-        # torch.compile silently runs a model eagerly if it is turned off or cannot compile it.
-        if self._name == COMPILED and not torch._dynamo.utils.counters["stats"]["unique_graphs"]:
-            raise RuntimeError("torch.compile compiled nothing; use the engine torch")
+    def on_bind(self, request: Message) -> Fields:
+        self._sent = [{feed.name: feed.tensors[0] for feed in each} for each in input_sets(request)]
+        self._sets = [{name: _to_torch(t) for name, t in each.items()} for each in self._sent]
+        self._calls = list(map(self._model.call_for, self._sets))
+        self._timed_sets = len(self._sets) - (request.integer("spare") if "spare" in request else 0)
+        self._feedback, self._state = read_pairs(request, "feedback"), {}
+        self._refills = bool(request.integer("refill"))
+        shapes = (tuple(tensor.shape for tensor in each.values()) for each in self._sent)
+        by_shapes = dict(zip(shapes, self._calls, strict=True))
+        return {"load_ns": self._model.compile(list(by_shapes.values()))}
+
+    def _call(self, index: int) -> Callable[[], Any]:
+        if self._state:
+            return self._model.call_for(self._sets[index] | self._state)
+        return self._calls[index]
+
+    def continue_from(self, index: int) -> None:
+        self._next_set = index
+
+    def prepare(self) -> Callable[[], object]:
+        index = self._next_set % self._timed_sets
+        self._next_set, self._runs = self._next_set + 1, self._runs + 1
+        if self._refills:
+            for name, sent in self._sent[index].items():
+                seed = _core.derive_seed(sent.seed, self._runs)
+                self._sets[index][name].copy_(_to_torch(replace(sent, seed=seed)))
+        return self._call(index)
+
+    def finish(self, outputs: object) -> None:
+        if self._feedback:
+            names = (port.name for port in self._model.outputs)
+            named = dict(zip(names, self._model.tensors_of(outputs), strict=True))
+            self._state = {name: named[output] for output, name in self._feedback.items()}
 
     def on_probe(self, request: Message) -> Fields:
+        call = self._call(request.integer("set"))
         start = perf_counter_ns()
-        outputs = self._call()
+        outputs = call()
         elapsed, contents = perf_counter_ns() - start, bool(request.integer("contents"))
-        arrays = (output.float().cpu().numpy() for output in outputs)
+        arrays = map(_to_numpy, self._model.tensors_of(outputs))
         return {"ns": elapsed, "output": [describe(array, contents) for array in arrays]}
-
-
-def _call_and_wait(call: Callable[[], Any], wait: Callable[[], None]) -> Any:
-    outputs = call()
-    wait()
-    return outputs
-
-
-def serve(name: str) -> int:
-    return serve_caller(partial(TorchCaller, name))

@@ -110,6 +110,7 @@ def judge_sides(
                             workload.rtol,
                             workload.atol,
                             calls.measure(measure),
+                            _format_of(other.side) != _format_of(baseline),
                         )
                     again = repeats[place] if repeats else None
                     by_part[part].add(fed[place], expected[place], actual, again)
@@ -122,6 +123,10 @@ def judge_sides(
         for side, by_part in judges.items()
         if not (side.error or baseline.error)
     }
+
+
+def _format_of(side: Side) -> str:
+    return side.program.source.file.other_format
 
 
 def _start(processes: Sequence[_UntimedProcess], stack: ExitStack) -> None:

@@ -52,7 +52,10 @@ class SingleCalls(Calls):
         if self._data:
             sets = [program.adapt(each.feeds) if program.adapt else each.feeds for each in chunk]
         else:
-            sets = [_reseeded(program.sets[0], done + place) for place in range(len(chunk))]
+            first = program.donors_first_set or program.sets[0]
+            sets = [_reseeded(first, done + place) for place in range(len(chunk))]
+            if program.donors_first_set and program.adapt:
+                sets = list(map(program.adapt, sets))
         if program.feedback:
             return [self._call_with_state(side, *each) for each in zip(sets, chunk, strict=True)]
         if done and side.binding.captures:

@@ -25,6 +25,7 @@ from ..html.plotting import Panel
 from ..labels import case_names, labelled_table, shared_conditions, shared_folder, varying
 from ..views import View
 from .answers import agreement_text, answers_clause, by_output
+from .engines import engine_table, loop_note, pairing_notes
 from .layers import layer_parts
 from .recording import by_model, effect_on_application
 
@@ -218,6 +219,9 @@ class CompareView(View):
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             yield Line(f"{name}: {self.finding(each)}")
             yield from binaries_note(each)
+            yield from pairing_notes(
+                name, [self.by_id[each.baseline], self.by_id[each.candidate]], each
+            )
             yield from layer_parts(each.outputs)
             if is_decided(each) and not is_of_processes(each.metric):
                 yield from effect_on_application(self.by_id[each.baseline], each.ratio)
@@ -237,6 +241,8 @@ class CompareView(View):
             self.measured, *(each.metric for each in self.report.comparisons), *titles
         )
         yield labelled_table(self.measured, names, costs)
+        yield from engine_table(self.measured)
+        yield from loop_note(self.measured)
         yield from by_model(self.measured)
         has_data = any(result.data_sets or result.recording for result in self.measured)
         yield from by_output(pair_names(self.report), self.report.comparisons, has_data)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...core.provider_names import short_name
 from ...results.records import CPU_PROVIDER, Peak, Profile, ProfiledNode, Report, Result
 
 RESOLUTION_NS = 500  # per call, since the trace has whole microseconds
@@ -56,7 +57,7 @@ def is_outside_the_profilers(profile: Profile) -> bool:
 
 
 def is_on_cpu(profile: Profile) -> bool:
-    return all(node.provider == CPU_PROVIDER for node in profile.nodes)
+    return all(short_name(node.provider) == "cpu" for node in profile.nodes)
 
 
 def is_host_time(profile: Profile) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ... import engines
 from ...core.case import Case
 from ...core.errors import UsageError
 from ...models.discovery import find_models
@@ -20,6 +21,9 @@ def profiled_cases(names: Sequence[str], options: Options) -> list[Case]:
         has_recording = any(is_recording(Path(name)) for name in names)
         options = (_RECORDING_PLAN if has_recording else _DEFAULT_PLAN) | options
     cases = cases_of(options, [model for name in names for model in find_models([name])])
+    for engine in (engines.find(case.settings.engine) for case in cases):
+        if not engine.has_profiler:
+            raise UsageError(f"the {engine.name} engine has no profiler; time it with 'run'")
     if len(workloads_of(options, "")) > 1:
         raise UsageError("both sides need the same inputs; give each size one value")
     if len(cases) > (1 if "replace" in options else 2):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ... import engines
 from ...core.cache import cache_entry
 from ...core.case import Case, Plan, Settings
 from ...core.errors import BenchmarkError, UsageError
@@ -30,6 +31,11 @@ from .tracing import SLOW_LOAD_NS, trace
 _QUICK_PLAN, _CAREFUL_PLAN = Plan(duration=0.5, processes=8), Plan(duration=2.0, processes=14)
 _SLOW_LOAD_PLAN = Plan(duration=0.5, processes=4)
 _QUEUED_TIMES_WARNING = warning("queued_times")
+
+
+def _is_default_library(settings: Settings) -> bool:
+    """Returns whether the operators are those that the advice and the peak rates are about."""
+    return engines.find(settings.engine).library == engines.default().library
 
 
 def trace_sides(
@@ -92,7 +98,8 @@ class Profiler:
         warnings = [_QUEUED_TIMES_WARNING for profile in profiles if is_host_time(profile)]
         for profile, result in zip(profiles, results, strict=True):
             warnings += advice.about_disturbance(profile, result)
-        on_cpu = [each.settings for each in results if each.settings.provider == "cpu"]
+        known = [each.settings for each in results if _is_default_library(each.settings)]
+        on_cpu = [settings for settings in known if settings.provider == "cpu"]
         pinned = [replace(settings, cores=results[0].cores) for settings in on_cpu]
         peaks = peaks or measure_peaks(scheduler.target, pinned)
         scheduler.sink(Finished(Part(peaks=peaks, warnings=tuple(warnings))))
@@ -100,7 +107,8 @@ class Profiler:
             if not profile.is_finished:
                 self._start_stage(2 + place)
                 found = list(self._experiments(case, results[place]))
-                found += advice.about_nodes(profile, case.settings)
+                if _is_default_library(case.settings):
+                    found += advice.about_nodes(profile, case.settings)
                 finished = replace(profile, advice=tuple(found), is_finished=True)
                 scheduler.sink(Finished(Part(profiles=(finished,))))
 
@@ -150,7 +158,8 @@ class Profiler:
             return
         fewer = [] if settings.affinity else sorted({1, threads // 2} - {0, threads})
         changed = [replace(settings, threads=count) for count in fewer]
-        if "session.set_denormal_as_zero" not in settings.config | settings.implied_config():
+        flushes = "session.set_denormal_as_zero" in settings.config | settings.implied_config()
+        if engines.find(settings.engine).supports("denormals") and not flushes:
             changed.append(replace(settings, denormals="flush"))
         # A model that takes seconds to load gets a few processes, and is not measured again.
         loads_slowly = (result.load_ns or 0) > SLOW_LOAD_NS

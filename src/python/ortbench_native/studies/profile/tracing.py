@@ -1,4 +1,4 @@
-"""Runs cases with ONNX Runtime's profiler on, alternating with runs that have it off."""
+"""Runs cases with the engine's profiler on, alternating with runs that have it off."""
 
 from __future__ import annotations
 
@@ -18,10 +18,8 @@ from ...measure.scheduler import Scheduler
 from ...measure.side import Side
 from ...results.records import Profile, Result
 from ...stats import verdicts
-from ...targets.target import Target
 from ...workers.protocol import Fields
-from ...workers.trace import DEVICE_KERNEL, Run, read_runs
-from ...workers.worker import Worker
+from ...workers.trace import DEVICE_KERNEL, Run
 from ...workloads.program import Program
 from .fused import fusions, operator_counts
 from .tally import ProfileTally
@@ -55,7 +53,7 @@ class _TraceMeter(Meter):
         self._is_timed += [False] * lead_in + [True] * block.runs
 
     def after_timing(self, side: Side) -> None:
-        runs = _end_trace(side.worker, side.target)
+        runs = side.loader.profiled_runs(side.worker)
         # A full trace drops its last runs, and warm-up runs would then be mistaken for them.
         if len(runs) < side.worker.probes + side.tally.current.warmup_runs + len(self._is_timed):
             raise BenchmarkError(_TOO_LONG)
@@ -177,17 +175,10 @@ def _first_run(resolver: Resolver, case: Case, program: Program) -> Run:
         loader.open(worker, program.source, settings, {"profile": f"{folder}/trace"})
         worker.bind(program.sets[:1])
         worker.probe()
-        runs = _end_trace(worker, target)
+        runs = loader.profiled_runs(worker)
     if not runs:
         raise BenchmarkError(_TOO_LONG)
     return runs[0]
-
-
-def _end_trace(worker: Worker, target: Target) -> list[Run]:
-    if not (place := worker.end_profile()):
-        raise BenchmarkError("this ONNX Runtime has no profiler; give --runtime a full build")
-    with target.fetched(place) as file:
-        return read_runs(file.read_bytes() if file.exists() else b"")
 
 
 def _graphs(resolver: Resolver, case: Case) -> tuple[GraphProto | None, GraphProto | None]:

@@ -12,7 +12,7 @@ _OBJECTIVE = Option(
 _BOUND = Option("bound", BOUND, "latency to stay within")
 _BUDGET = Option("budget", seconds(1e9), "wall time (default 60, or what a slow model needs)")
 # The search decides what is measured, and for how long.
-_LEFT_OUT = ("engine", "streams", "runs", "duration", "processes", "cooldown")
+_LEFT_OUT = ("streams", "runs", "duration", "processes", "cooldown")
 
 STUDY = Study(
     [Section("the search", [_OBJECTIVE, _BOUND, _BUDGET]), *every_section(without=_LEFT_OUT)],

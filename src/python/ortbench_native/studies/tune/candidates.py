@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from ... import engines
 from ...core.case import Case, Settings
 from ...core.provider_names import CAPTURING_BY_DEFAULT, GRAPH_OPTIONS
 from ...stats.intervals import trimmed_mean
@@ -114,7 +115,7 @@ def changed(case: Case, change: dict[str, Any]) -> Case:
 
 def numerical_changes(usual: Settings, changed: Settings) -> dict[str, Any]:
     """Returns the changes that select other kernels or arithmetic, and may change the answers."""
-    names = "optimization", "prepacking", "denormals", "provider_options", "graph"
+    names = "engine", "optimization", "prepacking", "denormals", "provider_options", "graph"
     return {n: getattr(changed, n) for n in names if getattr(changed, n) != getattr(usual, n)}
 
 
@@ -131,6 +132,8 @@ def without_each_change(default: Case, winner: Case) -> list[Case]:
             continue  # undone key by key, above
         if name == "inter_threads" and "execution_mode" in differing:
             continue  # undone together with the execution mode
+        if name == "engine" and not all(map(engines.find(usual[name]).supports, differing)):
+            continue  # the default engine lacks another of the winner's settings
         names = (name, "inter_threads") if name == "execution_mode" else (name,)
         settings = replace(winner.settings, **{each: usual[each] for each in names})
         found.append(replace(winner, settings=settings))

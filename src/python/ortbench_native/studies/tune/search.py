@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ... import engines
 from ...core.case import Case
 from ...core.errors import BenchmarkError, UsageError
 from ...core.provider_names import is_gpu
@@ -33,8 +34,9 @@ _BUDGET_FACTOR = 2  # a budget of this many times the shortest search leaves tim
 
 
 def _answers_warning(change: dict[str, Any], found: Agreement | None) -> Notice:
+    named = (f"the {value} engine" if name == "engine" else name for name, value in change.items())
     why = "changes the answers" if found and found.differs else "is not shown to keep the answers"
-    return warning("changes_answers", settings=listing(change), effect=why)
+    return warning("changes_answers", settings=listing(named), effect=why)
 
 
 class Tuner:
@@ -47,13 +49,14 @@ class Tuner:
         self._answers: dict[str, Agreement | None] = {}  # keyed by the change from the defaults
 
     def run(self, cases: Sequence[Case]) -> None:
-        """Runs the whole search. The cases differ only in batch size; the first is the default."""
+        """Runs the whole search. The cases differ in batch and engine; the first is the default."""
         self._scheduler.resolver.check(cases)
         self._scheduler.sink(Started(cases, 0, 1))
         bases = self._usable(cases)
+        self._default = bases[0]
         if self._scheduler.target.is_remote:
             self._began = time.monotonic()  # copying files to the device is not in the budget
-        machine, self._default = self._scheduler.target.environment, bases[0]
+        machine = self._scheduler.target.environment
         accelerator = self._scheduler.resolver.accelerator(bases[0].settings)
         self._provider = accelerator.name if accelerator else "cpu"
         self._takes_our_stream = bool(accelerator and accelerator.takes_our_stream)
@@ -61,10 +64,12 @@ class Tuner:
             self._scheduler.sink(Finished(Part(warnings=(effect,))))
         initial_cases = self._initial_cases(bases)
         self._plan_budget(len(initial_cases))
+        initial_cases = [case for case in initial_cases if self._keeps_answers(bases[0], case)]
         leader = initial_cases[0]
         if len(initial_cases) > 1 or not self._goal.process_metric:
             leader = self._race(initial_cases, _PARALLELISM_ENDS)[0]
-        changes = self._changes(leader)
+        supports = engines.find(leader.settings.engine).supports
+        changes = [change for change in self._changes(leader) if all(map(supports, change))]
         variants = [candidates.changed(leader, change) for change in changes]
         ranked = (
             self._race([leader, *variants], _CHANGES_END, SingleChanges) if variants else [leader]
@@ -135,7 +140,12 @@ class Tuner:
             found = list(candidates.gpu_parallelisms(first, with_streams))
         else:
             found = list(candidates.parallelisms(first, cores, with_streams))
-        cases = [replace(base, settings=settings) for base in bases for settings in found]
+        cases = [
+            replace(base, settings=replace(settings, engine=base.settings.engine))
+            for base in bases
+            for settings in found
+            if settings.streams == 1 or engines.find(base.settings.engine).supports("streams")
+        ]
         sessions = len(self._scheduler.resolver.program(bases[0]).sources)
         # With several sessions, one thread could win only because it hides the contention between
         # their pools. So the real remedies for contention enter the first race too.
@@ -175,7 +185,8 @@ class Tuner:
         if not change:
             return True
         if (key := repr(change)) not in self._answers:
-            pair = [self._default, candidates.changed(self._default, change)]
+            changed = candidates.changed(self._default, {"engine": case.settings.engine} | change)
+            pair = [self._default, changed]
             has_time = self._answers_s <= self._spare_seconds() + 0.05 * self._budget_s
             self._answers[key] = found = answers_of(self._scheduler, pair) if has_time else None
             if not (found and found.agrees):

@@ -48,11 +48,12 @@ def goal_of(
     objective = objective or ("throughput" if bound and not has_rate else "latency")
     if has_rate and objective == "throughput":
         raise UsageError("--rate fixes the throughput; leave out --rate or --objective")
-    if len(bases) > max(len(options.get("batch", ())), 1):
+    batches, engines = (max(len(options.get(name, ())), 1) for name in ("batch", "engine"))
+    if len(bases) > batches * engines:
         raise UsageError(
-            "tune takes a list only for --batch; give the other options one value each"
+            "tune takes lists only for --batch and --engine; give the other options one value each"
         )
-    if len(bases) > 1 and objective != "throughput":
+    if batches > 1 and objective != "throughput":
         raise UsageError(f"the smallest batch is best for {objective}; give --objective throughput")
     return Goal(
         objective, bound, budget_s, tuple(name for name in SWEPT_SETTINGS if name in options)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from ... import engines
 from ...core.case import Case
 from ...core.metrics import is_memory
 from ...core.text import duration, figure
@@ -100,7 +101,7 @@ class TuneView(View):
         if not tuning.meets_bound:
             missed = "met the bound" if tuning.bound else "keeps up with the rate"
             return f"No setting {missed}. The closest: {winner}."
-        usual = "The recorded settings" if self._default.recording else "ONNX Runtime's defaults"
+        usual = "The recorded settings" if self._default.recording else "The defaults"
         defaults = f"{usual} are as good as anything tried"
         if not self.report.comparisons:
             is_default = tuning.winner == tuning.default
@@ -145,8 +146,12 @@ class TuneView(View):
         if chosen := self.chosen:
             if chosen.settings.denormals != self._default.settings.denormals:
                 yield Line("Flushing denormals turns the tiniest values into zero.", "note")
-            yield Code("python", python_snippet(chosen.settings, chosen.provider))
-            yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
+            if (engine := engines.find(chosen.engine)).code:
+                language = "javascript" if engine.loop == "JavaScript" else "python"
+                yield Code(language, engine.code.format(threads=chosen.threads))
+            else:
+                yield Code("python", python_snippet(chosen.settings, chosen.provider))
+                yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
 
     def charts(self) -> Iterator[Panel]:
         if not (tried := self._latest_by_setting()):
