@@ -45,6 +45,7 @@ docs: $(VENV)/installed
 
 pictures: $(VENV)/installed $(VENV)/extra-test
 	$(BIN)/python docs/make_pictures.py
+	$(BIN)/python docs/update_outputs.py
 
 # Then run any script in bench/ with $(BIN)/python.
 bench: $(VENV)/installed $(VENV)/extra-bench

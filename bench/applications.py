@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from common import ROOT, sentences
+
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw, ImageFont
-
-from common import ROOT, sentences
 
 PACKAGES = "rapidocr-onnxruntime piper-tts fastembed magika"
 

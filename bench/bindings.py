@@ -10,6 +10,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from common import CORE, build_native, mul_1
+
 from ortbench_native.engines.onnxruntime.runtimes import find_runtime
 
 RUNS = 2000

@@ -5,9 +5,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import onnx
-
 from common import conclude, ortbench, save_chain
+
+import onnx
 
 INT64_PRODUCT = """<ir_version: 8, opset_import: ["": 13]>
 g (int64[3, 128, 256] a, int64[256, 64] b) => (int64[3, 128, 64] y) { y = MatMul(a, b) }"""

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from statistics import median
 from time import perf_counter
 
+from common import CORE, conclude
+
 import numpy as np
 
-from common import CORE, conclude
 from ortbench_native import _core, fill
 
 

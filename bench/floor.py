@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from common import CORE, ROOT, alternating, conclude, mul_1, ortbench
+
 from ortbench_native.engines.onnxruntime.runtimes import find_runtime
 
 ROUNDS, RUNS = 101, 50_000

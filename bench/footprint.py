@@ -11,9 +11,10 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
+from common import ORTBENCH, conclude, footprint, mul_1
+
 import numpy as np
 
-from common import ORTBENCH, conclude, footprint, mul_1
 from ortbench_native import run
 from ortbench_native.measure.tally import Tally
 from ortbench_native.results.records import PERCENTILES

@@ -15,10 +15,11 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from common import conclude, ortbench, save_minilm
+
 import onnx
 from onnx import helper
 
-from common import conclude, ortbench, save_minilm
 from verdicts import neighbour
 
 WORDS = ["the", "keeper", "of", "a", "lighthouse", "walks", "to", "rocks", "every", "night", "and"]

@@ -4,10 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+from common import conclude, ortbench
+
 import numpy as np
 from tokenizers import Tokenizer
 
-from common import conclude, ortbench
 from ortbench_native import fill
 from ortbench_native.core.case import Workload
 from ortbench_native.inputs.planning.shortcut import seed_for

@@ -9,9 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import fmean, median, stdev
 
+from common import CORE, conclude
+
 import numpy as np
 
-from common import CORE, conclude
 from ortbench_native.measure.group import Group
 from ortbench_native.measure.resolve import Resolver
 from ortbench_native.measure.side import Side

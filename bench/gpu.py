@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from common import alternating, conclude, ortbench, save_chain
+
 import numpy as np
 import onnx
-
-from common import alternating, conclude, ortbench, save_chain
 
 Check = tuple[str, bool]
 CUDA, ROUNDS, RUNS = ("--provider", "cuda"), 5, 300

@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 from statistics import median
 
+from common import ORTBENCH, ROOT, conclude
+
 from msgspec.structs import replace
 
-from common import ORTBENCH, ROOT, conclude
 from ortbench_native import Report, Result, run
 from ortbench_native.results.result_file import to_json
 

@@ -10,10 +10,10 @@ import sys
 import time
 from statistics import median, stdev
 
+from common import conclude, ortbench
+
 from huggingface_hub import hf_hub_download
 from scipy.stats import t
-
-from common import conclude, ortbench
 
 PAIRS = 10
 PLAIN_LOOP = """

@@ -1,6 +1,7 @@
 """The time and memory of judging 10,000 samples on MiniLM and its quantised form."""
 
 import argparse
+import re
 import subprocess
 import tempfile
 import time
@@ -8,10 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+from common import ORTBENCH, alternating, conclude, save_minilm, sentences
+
 import psutil
 
-from common import ORTBENCH, alternating, conclude, save_minilm, sentences
 from losses import answers, token_feeds, tokenised
+
+
+def peak_bytes(process: psutil.Process) -> int:
+    """The kernel's own peak, since samples of a longer command would catch more brief ones."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
 
 
 def compare(paths: list[Path], data: Path, peaks: list[int]) -> float:
@@ -20,9 +28,9 @@ def compare(paths: list[Path], data: Path, peaks: list[int]) -> float:
     start, peak = time.monotonic(), 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            peak = max(peak, sum(map(peak_bytes, family)))
         time.sleep(0.25)
     assert process.returncode == 0
     peaks.append(peak)

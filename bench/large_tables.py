@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from common import conclude, footprint
+
 import numpy as np
 from onnx import helper
-
-from common import conclude, footprint
 
 
 def save_case(folder: Path, columns: int, rows: int) -> list[object]:

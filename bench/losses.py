@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from common import conclude, ortbench, save_minilm, sentences
+
 import numpy as np
 import onnxruntime
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image
 from tokenizers import Tokenizer
-
-from common import conclude, ortbench, save_minilm, sentences
 
 CHUNK_TOKENS = 512
 
@@ -130,6 +130,10 @@ def boxes(folder: Path, scratch: Path, pictures: Path) -> tuple:
         pixels = np.asarray(Image.open(file).convert("RGB").resize((480, 384)), np.float32)
         feeds.append({"pixel_values": ((pixels / 255 - 0.45) / 0.226).transpose(2, 0, 1)[None]})
         np.savez(data / f"{number}.npz", **feeds[-1])
+    return check("boxes", "compare", paths, box_loss(paths, feeds), "--data", data)
+
+
+def box_loss(paths: list[Path], feeds: list[dict]) -> float:
     matched = found = 0
     for one, other in in_pairs(paths, feeds, "logits", "pred_boxes"):
         ours, free = detr_objects(*one), detr_objects(*other)
@@ -139,7 +143,7 @@ def boxes(folder: Path, scratch: Path, pictures: Path) -> tuple:
             if max(overlaps, default=0) >= 0.5:
                 del free[np.argmax(overlaps)]
                 matched += 2
-    return check("boxes", "compare", paths, 1 - matched / found, "--data", data)
+    return 1 - matched / found
 
 
 def main() -> None:

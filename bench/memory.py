@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from common import conclude, ortbench, save_minilm, sentences
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from common import conclude, ortbench, save_minilm, sentences
 from real_models import resnet
 
 Check = tuple[str, bool]

@@ -13,10 +13,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from common import ORTBENCH, Footprint, alternating, conclude, footprint, wall_seconds
+
 import numpy as np
 from onnx import TensorProto, numpy_helper
-
-from common import ORTBENCH, Footprint, alternating, conclude, footprint, wall_seconds
 
 PLAIN_SCRIPT = """
 import pathlib, sys, onnx, onnxruntime

@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from common import alternating, conclude, ortbench, save_minilm, sentences
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -21,8 +23,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from PIL import Image
 
 import real_models
-from common import alternating, conclude, ortbench, save_minilm, sentences
-from losses import log_softmax, token_feeds, tokenised
+from losses import box_loss, log_softmax, token_feeds, tokenised
 
 Check = tuple[str, bool]
 LIMIT = 0.01
@@ -46,7 +47,7 @@ def score(candidate, data):
 
 data = nncf.Dataset(items, lambda item: item[0])
 preset = nncf.ModelType.TRANSFORMER if "input_ids" in feeds[0] else None
-found = nncf.quantize_with_accuracy_control(model, data, data, score, 0.01, model_type=preset)
+found = nncf.quantize_with_accuracy_control(model, data, data, score, model_type=preset)
 onnx.save(found, output)
 """
 
@@ -101,7 +102,9 @@ def texts(model: Path, folder: Path) -> tuple[Path, list[dict], list[dict]]:
 def pictures(model: Path, folder: Path) -> tuple[Path, list[dict], list[dict]]:
     def feeds(files: Path) -> list[dict]:
         images = (Image.open(each).resize((224, 224)) for each in sorted(files.iterdir()))
-        scaled = ((np.asarray(x) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225) for x in images)
+        scaled = (
+            (np.asarray(x) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225) for x in images
+        )
         return [{"pixel_values": each.transpose(2, 0, 1)[None].astype("f4")} for each in scaled]
 
     given, fresh = (real_models.save_pictures(folder / f"p{n}", 300, n) for n in (0, 1))
@@ -117,9 +120,13 @@ def rivals(model: Path, kind: str, given: list[dict], folder: Path, python: str 
         quantize_dynamic(model, path, op_types_to_quantize=["MatMul"], **options)
     if python:
         names = {each.name for each in session_of(model).get_inputs()}
-        (kept := folder / "feeds.pickle").write_bytes(pickle.dumps([{n: x[n] for n in names} for x in given]))
+        (kept := folder / "feeds.pickle").write_bytes(
+            pickle.dumps([{n: x[n] for n in names} for x in given[:100]])
+        )
         found["NNCF"] = folder / "nncf.onnx"
-        subprocess.run([python, "-c", NNCF, model, found["NNCF"], kind, kept], capture_output=True, check=True)
+        subprocess.run(
+            [python, "-c", NNCF, model, found["NNCF"], kind, kept], capture_output=True, check=True
+        )
     return found
 
 
@@ -131,15 +138,42 @@ def single_model(
     report, seconds = optimize(model, output, "--data", data)
     expected, found, ours, slack = first_outputs(model, fresh), report["optimization"], 1.0, 1.05
     if found["file"]:
-        ours, loss = speed_up(model, output, fresh), loss_of(kind, expected, first_outputs(output, fresh))
-        text = f"{ours:.2f}× faster at a loss of {loss:.2%}, with {len(found['kept_float'])} in float"
+        ours, loss = (
+            speed_up(model, output, fresh),
+            loss_of(kind, expected, first_outputs(output, fresh)),
+        )
+        text = (
+            f"{ours:.2f}× faster at a loss of {loss:.2%}, with {len(found['kept_float'])} in float"
+        )
         yield text, ours >= max(least, 1) and loss <= (1.5 if kind == "top1" else 1) * LIMIT
     else:
         yield f"keep the original: {found['reason']}", not least
     yield f"the search takes {seconds:.0f} s", seconds <= (120 if kind == "cosine" else 330)
     for name, path in rivals(model, kind, given, folder, python).items():
-        theirs, loss = speed_up(model, path, fresh), loss_of(kind, expected, first_outputs(path, fresh))
-        yield f"{name}: {theirs:.2f}× at a loss of {loss:.2%}", loss > LIMIT or theirs <= slack * ours
+        theirs, loss = (
+            speed_up(model, path, fresh),
+            loss_of(kind, expected, first_outputs(path, fresh)),
+        )
+        yield (
+            f"{name}: {theirs:.2f}× at a loss of {loss:.2%}",
+            loss > LIMIT or theirs <= slack * ours,
+        )
+
+
+def detector(folder: Path) -> Iterator[Check]:
+    model, output = real_models.detr(), folder / "fast.onnx"
+    data, _, fresh = pictures(model, folder)
+    flags = "--data", data, "--image-size", "224x224", "--image-scale", "imagenet"
+    report, seconds = optimize(model, output, *flags)
+    if (found := report["optimization"])["file"]:
+        ratio, loss = speed_up(model, output, fresh), box_loss([model, output], fresh)
+        yield (
+            f"{ratio:.2f}× faster, with {loss:.2%} of boxes changed",
+            ratio > 1 and loss <= 1.5 * LIMIT,
+        )
+    else:
+        yield f"keep the original: {found['reason']}", not output.exists()
+    yield f"the search takes {seconds:.0f} s", seconds <= 330
 
 
 def language_model(folder: Path) -> Iterator[Check]:
@@ -153,10 +187,18 @@ def language_model(folder: Path) -> Iterator[Check]:
         empty = {each.name: np.zeros((1, 3, 0, 64), "f4") for each in caches}
         return token_feeds([tokens])[0] | empty
 
-    chunks, steps = [feeds(model, ids[:256]), feeds(model, ids[256:512])], [feeds(model, ids[:1])] * 6
-    sides = [np.concatenate(first_outputs(path, chunks)).reshape(512, -1) for path in (model, output)]
+    chunks, steps = (
+        [feeds(model, ids[:256]), feeds(model, ids[256:512])],
+        [feeds(model, ids[:1])] * 6,
+    )
+    sides = [
+        np.concatenate(first_outputs(path, chunks)).reshape(512, -1) for path in (model, output)
+    ]
     ours, theirs = map(log_softmax, sides)
-    divergence, ratio = (np.exp(ours) * (ours - theirs)).sum(-1).mean(), speed_up(model, output, steps)
+    divergence, ratio = (
+        (np.exp(ours) * (ours - theirs)).sum(-1).mean(),
+        speed_up(model, output, steps),
+    )
     text = f"it decodes {ratio:.2f}× faster at a KL of {divergence:.4f}, after {seconds:.0f} s"
     yield text, ratio >= 1.5 and divergence <= 0.05
 
@@ -175,7 +217,9 @@ def cold_start(folder: Path) -> Iterator[Check]:
     def seconds(path: Path) -> float:
         return float(subprocess.check_output([sys.executable, "-c", script, path]))
 
-    ratio = median(a / b for a, b in alternating(partial(seconds, model), partial(seconds, output), 11))
+    ratio = median(
+        a / b for a, b in alternating(partial(seconds, model), partial(seconds, output), 11)
+    )
     yield f"from loading the model to its first answer, it is {ratio:.2f}× faster", ratio >= 3
 
 
@@ -196,7 +240,9 @@ def resampled(folder: Path, searches: int = 20) -> Iterator[Check]:
     expected, losses = first_outputs(model, fresh), []
     for _ in range(searches):
         np.savetxt(data := folder / "rows.csv", rng.normal(size=(1000, 256)), "%.4f", ",")
-        if optimize(model, output := folder / "fast.onnx", "--data", data, "--budget", 15)[0]["optimization"]["file"]:
+        if optimize(model, output := folder / "fast.onnx", "--data", data, "--budget", 15)[0][
+            "optimization"
+        ]["file"]:
             losses.append(loss_of("top1", expected, first_outputs(output, fresh)))
     over = sum(loss > 1.5 * LIMIT for loss in losses)
     text = f"{len(losses)} of {searches} searches write a model, and {over} lose over 1.5%"
@@ -213,6 +259,7 @@ def main() -> None:
         "minilm": partial(single, lambda folder: save_minilm(folder)[0], "cosine", 1.7),
         "distilbert": partial(single, lambda _: real_models.distilbert(), "top1", 1.4),
         "resnet": partial(single, lambda _: real_models.resnet(), "top1", 0),
+        "detr": detector,
         "smollm": language_model,
         "cold-start": cold_start,
         "resampled": resampled,

@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import quantiles
 
 from common import CORE, ORTBENCH, ROOT, conclude, mul_1
+
 from ortbench_native.core.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.scheduler import Scheduler
 from ortbench_native.studies.frontend import connected

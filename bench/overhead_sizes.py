@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from common import mul_1, ortbench, save_chain
+
 from ortbench_native.core.text import duration
 
 CHAINS = ((10, 32), (100, 32), (10, 192), (10, 384), (20, 480))  # length and width

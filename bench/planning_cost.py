@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from common import conclude, footprint
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-
-from common import conclude, footprint
 
 # Everything between knowing the cases and starting the first measuring process.
 PLAN = """

@@ -1,15 +1,16 @@
 """Real models and pictures for the benchmarks. Each is made once, and kept in the build folder."""
 
+import itertools
 import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from common import BUILD
+
 import numpy as np
 from PIL import Image
-
-from common import BUILD
 
 PHOTOGRAPHS = (
     "astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg", "camera.png",
@@ -17,7 +18,9 @@ PHOTOGRAPHS = (
 )  # fmt: skip
 
 
-def _exported(name: str, repository: str, kind: str, inputs: dict, outputs: list[str]) -> Path:
+def _exported(
+    name: str, repository: str, kind: str, inputs: dict, outputs: list[str], **loading: object
+) -> Path:
     """`inputs` maps each name to an example and its open axes."""
     if (path := BUILD / name / "model.onnx").exists():
         return path
@@ -26,7 +29,10 @@ def _exported(name: str, repository: str, kind: str, inputs: dict, outputs: list
     from huggingface_hub import hf_hub_download
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    model = getattr(transformers, kind).from_pretrained(repository, attn_implementation="eager")
+    model, found = getattr(transformers, kind).from_pretrained(
+        repository, attn_implementation="eager", output_loading_info=True, **loading
+    )
+    assert not found["missing_keys"], found["missing_keys"]
     model.config.save_pretrained(path.parent)
     if "input_ids" in inputs:
         transformers.AutoTokenizer.from_pretrained(repository).save_pretrained(path.parent)
@@ -67,6 +73,25 @@ def distilbert() -> Path:
     repository = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     kind = "AutoModelForSequenceClassification"
     return _exported("DistilBERT", repository, kind, inputs, ["logits"])
+
+
+def detr() -> Path:
+    """Its backbone's weights are renamed for transformers' own ResNet, so timm is not needed."""
+    from transformers import ResNetConfig
+
+    names = {r"model\.conv1\.": "model.embedder.embedder.convolution."}
+    names[r"model\.bn1\."] = "model.embedder.embedder.normalization."
+    for stage, (index, kind) in itertools.product(
+        range(4), enumerate(("convolution", "normalization"))
+    ):
+        old, new = rf"layer{stage + 1}\.(\d+)\.", rf"encoder.stages.{stage}.layers.\1."
+        names[rf"{old}downsample\.{index}\."] = f"{new}shortcut.{kind}."
+        for n in range(3):
+            names[rf"{old}{('conv', 'bn')[index]}{n + 1}\."] = f"{new}layer.{n}.{kind}."
+    inputs = {"pixel_values": (np.zeros((1, 3, 224, 224), np.float32), {0: "batch"})}
+    loading = {"backbone_config": ResNetConfig(out_features=["stage4"]), "key_mapping": names}
+    kind, outputs = "AutoModelForObjectDetection", ["logits", "pred_boxes"]
+    return _exported("DETR", "facebook/detr-resnet-50", kind, inputs, outputs, **loading)
 
 
 def smollm() -> Path:

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from applications import PACKAGES, command_of
 from common import CORE, ORTBENCH, alternating, conclude, ortbench, wall_seconds
+
+from applications import PACKAGES, command_of
 
 Check = tuple[str, bool]
 REPLAYED = ("rapidocr", "piper", "fastembed")

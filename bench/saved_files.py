@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from common import ORTBENCH, conclude, save_chain
+
 from ortbench_native import compare
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from common import ORTBENCH, conclude
+
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-
-from common import ORTBENCH, conclude
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 MOST_GROWTH = 15

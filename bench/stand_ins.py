@@ -8,9 +8,9 @@ import sys
 import tempfile
 import time
 
-import psutil
-
 from common import ORTBENCH, conclude, mul_1, ortbench
+
+import psutil
 
 
 def conv_checks() -> list[tuple[str, bool]]:

@@ -6,9 +6,10 @@ import itertools
 import os
 import time
 
+from common import MINILM, conclude, ortbench
+
 import msgspec
 
-from common import MINILM, conclude, ortbench
 from ortbench_native.core.case import Case, Plan, Settings, Workload
 from ortbench_native.measure.paired import Paired
 from ortbench_native.measure.scheduler import Scheduler

@@ -19,6 +19,7 @@ from statistics import median
 from typing import NamedTuple
 
 from common import conclude, ortbench, save_chain
+
 from ortbench_native import run
 
 BURSTS = """

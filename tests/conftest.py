@@ -18,6 +18,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("browsers", "hard_cases", "labs", "links", "manual", "support")
 
 import ortbench_native
+from browsers import chromium, find_chromium
 from gpus import gpu, nvidia_headers, stand_ins  # noqa: F401
 from labs import board, phone, phone_lab, ssh_lab, three_models  # noqa: F401
 from ortbench_native.__main__ import main
@@ -25,6 +26,7 @@ from ortbench_native.core.cache import cache_folder
 from ortbench_native.engines.onnxruntime.providers import plan_for
 from ortbench_native.engines.onnxruntime.runtimes import find_runtime
 from ortbench_native.models.discovery import open_model
+from ortbench_native.studies import STUDIES
 from scripted import Machine
 from support import ROOT, Ran, need
 from tiny_models import DENSE, ENDLESS, build, floats
@@ -32,6 +34,7 @@ from tiny_models import DENSE, ENDLESS, build, floats
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+WITH_DETAILS = {*STUDIES, "inspect", "report", "transformers"}
 SLOW_FIXTURES = {"browser", "phone_lab", "sanitized", "shelf", "ssh_lab", "windows"}
 
 
@@ -54,9 +57,11 @@ def no_speed_history(cache):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, request):
     def call(*arguments):
         capsys.readouterr()
+        if request.node.get_closest_marker("details") and arguments[0] in WITH_DETAILS:
+            arguments = (*arguments, "--details")
         status = main([str(argument) for argument in arguments])
         return Ran(status, *capsys.readouterr())
 
@@ -183,3 +188,10 @@ def sanitized():
 @pytest.fixture
 def endless(model):
     return model(ENDLESS, trips=np.array(2**62))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need(find_chromium(), "there is no chromium on PATH")
+    with chromium() as running:
+        yield running

@@ -24,6 +24,15 @@ from ortbench_native.stats import stopping
 from support import ROOT
 
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+OTHER_PROGRAMS_FLAGS = {
+    "--no-deps",
+    "--target",
+    "--body-file",
+    "--relay",
+    "--forks",
+    "--adapter",
+    "--file",
+}
 LOCAL_PAGES = [page for page in PAGES if blocks(page) and page.name != "devices.md"]
 
 
@@ -46,9 +55,18 @@ def test_commands_and_examples_run(page, cli, tmp_path, monkeypatch, request):
             assert ran.out
 
 
-def test_a_command_that_takes_ten_minutes_is_at_least_planned(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
+def test_a_command_that_is_shown_with_its_output_has_one_and_still_parses(page):
+    parser = build_parser(COMMANDS)[0]
+    for _, block in blocks(page, "console"):
+        assert not block.splitlines()[-1].startswith("$ ")
+        for line in re.findall(r"^\$ ortbench (.*)", block, re.M):
+            parser.parse_args(shlex.split(line))
+
+
+def test_a_command_that_takes_minutes_is_at_least_planned(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    ((_, block),) = [found for page in PAGES for found in blocks(page, "console")]
+    ((_, block),) = blocks(ROOT / "docs/transformers.md", "text")
     (words,) = commands(block)
     assert cli(*words, "--dry-run").status == 0
 
@@ -58,7 +76,7 @@ def test_the_manual_and_the_parser_have_the_same_flags():
     real = {flag for parser in parsers for flag in parser._option_string_actions if len(flag) > 2}
     real |= {f"--{name}" for name in perf_test_flags.FLAGS if len(name) > 1}
     named = set(re.findall(r"(?<![\w-])--(?!benchmark_)[a-z][\w-]+", MANUAL))
-    assert named - {"--no-deps", "--body-file", "--relay", "--forks", "--adapter", "--file"} == real
+    assert named - OTHER_PROGRAMS_FLAGS == real
 
 
 @pytest.mark.parametrize("name", ["options", "warnings"])

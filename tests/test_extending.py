@@ -58,7 +58,7 @@ def apply(tmp_path):
 
 def test_a_setting(apply):
     on, off = csv.DictReader(io.StringIO(apply("A setting", "core/schema.py", "core/case.py")))
-    assert (on["prepacking"], off["prepacking"]) == ("true", "false")
+    assert (on["strict_shapes"], off["strict_shapes"]) == ("true", "false")
     assert off["baseline"] == on["id"] and on["key"] != off["key"]
 
 

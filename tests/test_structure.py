@@ -21,7 +21,10 @@ def engine_names(folder):
 # Each plugin's package, the stand-in for its old tool, and how code would name it.
 PLUGINS = {
     "engines/onnxruntime": ("compat/perf_test", engine_names("onnxruntime")),
-    "engines/pytorch": (None, engine_names("pytorch") + "|torchscript|torch2"),
+    "engines/pytorch": (None, engine_names("pytorch") + r"|torchscript|torch2|\.pt2\b"),
+    "engines/openvino": (None, engine_names("openvino") + r"|INFERENCE_[A-Z]+|\.xml\b"),
+    "engines/litert": (None, r"(?i)litert|\.tflite\b"),
+    "engines/wasm": (None, r"(?i)\bwasm\b|onnxruntime-web"),
     "targets/device": ("compat/paddle_lite", r"(?i)\b(adb|ssh)\b"),
     "targets/dask": (None, r"(?i)\bdask\b|\bimport distributed"),
     "studies/conv": (

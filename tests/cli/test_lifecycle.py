@@ -100,7 +100,7 @@ def test_a_terminal_gets_a_progress_bar(dense):
     drawn = b""
     while b"left" not in drawn:
         drawn += os.read(ours, 4096)
-    assert "Median" in parent.communicate(timeout=60)[0]
+    assert "per run (median)" in parent.communicate(timeout=60)[0]
     assert b"%" in drawn
     os.close(ours)
 

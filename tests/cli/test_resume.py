@@ -149,7 +149,8 @@ def test_a_rebuilt_library_of_the_same_size_is_measured_again(cli, dense, script
     library = tmp_path / "libonnxruntime.so"
     command = "run", dense, "--runtime", library, *QUICK, "--json", tmp_path / "r.json", "--resume"
     is_kept = []
-    for content in ("one", "one", "two"):
-        library.write_text(content)
+    for content in ("one", None, "two"):
+        if content:
+            library.write_text(content)
         is_kept.append("1 case already done" in cli(*command).err)
     assert is_kept == [False, True, False]

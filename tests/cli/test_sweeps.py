@@ -66,7 +66,7 @@ def test_lists_are_crossed_and_a_failure_is_a_row(cli, folder, tmp_path):
         (8, 2),
     ]
     assert len({result.id for result in results}) == 8
-    assert "8 cases, 4 failed" in ran.out
+    assert "4 cases failed" in ran.out
 
 
 def test_a_fault_of_our_own_costs_one_row(cli, folder, monkeypatch):

@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from data_readers import TOKENS, arrays_of, echo, program_of, save_tokenizer
+from ortbench_native.inputs.tables.numbers import is_number
 from support import QUICK
 from tiny_models import floats
 
@@ -197,3 +198,7 @@ def test_an_input_of_integers_takes_the_tables_numbers(model, table, content):
 def test_text_with_no_tokenizer_does_not_feed_its_other_columns(cli, model, table):
     path, data = model(TOKENS, table=floats(9, 4)), table("text,score\na b,3\n")
     cli("run", path, "--data", data).assert_refused(2, "--tokenizer")
+
+
+def test_an_identifier_with_underscores_is_no_number():
+    assert not is_number("2024_01") and is_number("2 024")

@@ -150,6 +150,7 @@ def test_saved_inputs_are_used_by_the_next_run(cli, tmp_path, name):
     assert cli("inspect", tmp_path / "model.onnx", "--save-inputs", tmp_path).status == 2
 
 
+@pytest.mark.details
 def test_inspect_shows_the_graph_and_the_reasons(cli, tmp_path):
     ran = cli("inspect", "example:encoder", "--batch", 2, "--json", tmp_path / "facts.json")
     for text in ("ai.onnx 17", "MatMul 5", "[batch, sequence]", "2x128", "indexes 1,000 rows"):
@@ -157,6 +158,7 @@ def test_inspect_shows_the_graph_and_the_reasons(cli, tmp_path):
     assert json.loads((tmp_path / "facts.json").read_text())["operators"]["Softmax"] == 1
 
 
+@pytest.mark.details
 def test_inspect_describes_a_model_that_cannot_load(cli, model):
     ran = cli("inspect", model("g (float[4] x) => (float[4] y) { y = org.example.Sparkle(x) }"))
     assert "org.example.Sparkle 1" in ran.out

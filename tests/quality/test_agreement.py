@@ -46,7 +46,7 @@ def detections(rows=100, top_score=1.0):
         (
             "(float[4] a, float[4] c) { a = Neg(x) c = Sin(x) }",
             "different",
-            "inconclusive; an RMS error",
+            "(no interval); an RMS error",
         ),
         (
             "(float[4] a, float b) { a = Neg(x) b = ReduceSum<keepdims=0>(x) }",
@@ -61,7 +61,7 @@ def detections(rows=100, top_score=1.0):
         (
             "(float[4] a, float[4] b) { a = Neg(x) b = RandomNormalLike(x) }",
             "different",
-            "inconclusive; an RMS error",
+            "(no interval); an RMS error",
         ),
     ],
 )

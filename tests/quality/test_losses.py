@@ -94,6 +94,14 @@ def test_kl_is_the_mean_divergence_per_token(loss_of):
     assert loss["top_token_changes"] == np.mean(ours.argmax(-1) != theirs.argmax(-1))
 
 
+def test_a_sample_with_a_nan_costs_a_uniform_guess_for_each_token(loss_of):
+    ours = 3 * normal(0, 4, 6, 40)
+    theirs = ours.copy()
+    theirs[2, 0, 0] = np.nan
+    loss = loss_of("logits", ours, theirs, "--loss", "kl")
+    assert (loss["value"], loss["lost_samples"]) == (pytest.approx(np.log(40) / 4), 1)
+
+
 def test_equal_is_the_share_of_integers_that_differ(loss_of):
     ours = np.arange(200).reshape(50, 4)
     theirs = ours + (ours % 25 == 0)
@@ -374,3 +382,4 @@ def test_boxes_match_by_class_and_overlap_in_every_layout(model, layout, found, 
     report = bench.compare(detector(layout(OURS)), detector(layout(found)), **BRIEF)
     seen = report.comparisons[0].outputs.loss
     assert (seen.name, seen.value) == ("boxes", pytest.approx(loss))
+    assert seen.items == len(OURS) + len(found)  # an object's overlapping anchors count once

@@ -60,6 +60,7 @@ def calls_of(result):
     return [(step["model"], step["calls"]) for step in result["steps"]]
 
 
+@pytest.mark.details
 def test_a_pipeline_is_replayed_in_its_order_and_settings(cli, record, tmp_path):
     done = record(PIPELINE + "os.remove('a.onnx')")
     assert (done.returncode, "holds your models and your data" in done.stderr) == (0, True)

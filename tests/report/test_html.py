@@ -7,19 +7,12 @@ import numpy as np
 import pytest
 
 import ortbench_native
-from browsers import chromium, find_chromium, opened
-from support import QUICK, ROOT, need
+from browsers import opened
+from support import QUICK, ROOT
 from tiny_models import build, floats
 
 SAMPLES = ROOT / "tests" / "samples"
-EVERY_REPORT = ["Latency distribution", "Latency over time"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need(find_chromium(), "there is no chromium on PATH")
-    with chromium() as running:
-        yield running
+EVERY_REPORT = ["Latency over time"]
 
 
 def column(page, title):
@@ -57,10 +50,10 @@ SCALING = [f"Scaling over {name}" for name in ("threads", "batch", "sequence")]
 @pytest.mark.parametrize(
     ("command", "answer", "charts"),
     [
-        (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ per run", []),
+        (f"run example:cnn {BRIEFLY}", "example:cnn takes .+ per run", ["Latency distribution"]),
         (SWEEP, "Over 8 cases of example:encoder", SCALING),
-        (f"compare example:cnn --arena on,off {BRIEFLY}", "arena=off against", ["Comparisons"]),
-        ("tune example:tiny --budget 4", "example:tiny: (Use|ONNX)", ["The tuning trade-off"]),
+        (f"compare example:cnn --arena on,off {BRIEFLY}", "On .+, arena=off", ["Comparisons"]),
+        ("tune example:tiny --budget 4", "example:tiny: (Use|The)", ["The tuning trade-off"]),
         ("conv 2d --runs 3", "8 convolutions ran at .+ GFLOP/s", ["Convolutions on a roofline"]),
         ("profile example:cnn --runs 3", "example:cnn takes .+: Conv has", ["Time by operator"]),
         (f"overhead {BRIEFLY}", "On example:tiny, ", ["The Python overhead ladder"]),
@@ -84,7 +77,7 @@ def test_the_pieces_of_a_wide_table_sort_and_filter_together(
 ):
     scripted(lambda process: 1e6 * (100 - process.number))
     swept = "--arena on,off --memory-pattern on,off --execution-mode sequential,parallel"
-    flags = f"{swept} --optimization all,extended --duration 2 --processes 1".split()
+    flags = f"{swept} --optimization all,extended --duration 20 --processes 1".split()
     cli("run", dense, *flags, "--html", tmp_path / "r.html")
     with opened(browser, tmp_path / "r.html") as page:
         assert "runs" not in page.locator(".cases table").first.locator("th").all_text_contents()
@@ -100,7 +93,7 @@ def test_the_pieces_of_a_wide_table_sort_and_filter_together(
 
 
 def test_saved_results_share_a_page_that_fits_a_phone(cli, browser, tmp_path):
-    samples = sorted(SAMPLES.glob("*.json"))
+    samples = sorted(SAMPLES.glob("format-*.json"))
     assert cli("report", *samples, "--html", tmp_path / "r.html").out
     with opened(browser, tmp_path / "r.html", 380, color_scheme="dark") as page:
         assert page.locator("nav a").all_text_contents() == page.locator("h1").all_text_contents()
@@ -142,7 +135,7 @@ def test_a_tick_at_the_edge_leaves_the_chart_its_width(cli, browser, tmp_path):
 def test_a_few_runs_are_drawn_where_they_fell(cli, browser, tmp_path):
     report = json.loads((SAMPLES / "format-1-run.json").read_text())
     del report["results"][1:]
-    report["results"][0] |= {"runs": 3, "histogram": [[14_400, 1], [16_500, 1], [76_500, 1]]}
+    report["results"][0] |= {"runs": 21, "histogram": [[14_400, 7], [16_500, 7], [76_500, 7]]}
     report["results"][0]["latency_ns"] |= {"min": 14_400, "p95": 76_500, "max": 76_500}
     (tmp_path / "r.json").write_text(json.dumps(report))
     cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html")
@@ -160,8 +153,11 @@ def test_a_far_bound_does_not_squash_the_tuning_chart(cli, browser, tmp_path):
         assert chart.locator(".xtitle").text_content() == "p99 latency (µs), log scale"
         assert ortbench_native.load_results(sample).tuning.bound.ns == 5e6
         rule = chart.locator(".shapelayer path").bounding_box()
-        tick = chart.locator(".xtick text", has_text=re.compile("^5,000$")).bounding_box()
-    assert tick["x"] - 1 < rule["x"] < tick["x"] + tick["width"] + 1
+        ticks = [
+            chart.locator(".xtick text", has_text=re.compile(f"^{n}$")) for n in (100, "1,000")
+        ]
+        low, high = (box["x"] + box["width"] / 2 for box in (t.bounding_box() for t in ticks))
+    assert 2 + (rule["x"] - low) / (high - low) == pytest.approx(np.log10(5000), abs=0.02)
 
 
 def test_names_stay_text(cli, browser, tmp_path, monkeypatch):
@@ -203,7 +199,7 @@ def test_nothing_scrolls_sideways_at_1300_pixels(cli, browser, tmp_path):
         "--json",
         tmp_path / "g.json",
     )
-    samples = [tmp_path / "g.json", *sorted(SAMPLES.glob("*.json"))]
+    samples = [tmp_path / "g.json", *sorted(SAMPLES.glob("format-*.json"))]
     cli("report", *samples, "--html", tmp_path / "r.html")
     overflowing = """() => [...document.querySelectorAll('html, div:has(> table)')]
         .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"""

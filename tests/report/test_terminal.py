@@ -42,13 +42,17 @@ def test_a_table_fits_and_loses_nothing(rows, width):
     )
 
 
-@pytest.mark.parametrize("sample", sorted(ROOT.glob("tests/samples/*.json")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "sample", sorted(ROOT.glob("tests/samples/format-*.json")), ids=lambda p: p.stem
+)
+@pytest.mark.details
 def test_every_table_fits_a_narrow_terminal(cli, sample, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     rules = [line for line in cli("report", sample).out.splitlines() if line.startswith("─")]
     assert 0 < max(map(len, rules)) <= 100
 
 
+@pytest.mark.details
 def test_under_a_rate_the_tail_leads_and_nothing_is_per_item(cli, dense, scripted):
     scripted(lambda process: 1e6)
     out = cli("run", dense, "--rate", 500, "--duration", 3).out

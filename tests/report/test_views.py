@@ -80,7 +80,7 @@ def test_a_comparison_names_its_metric():
     report = sample("compare", metrics=MEASURED)
     report = replace(report, comparisons=(replace(report.comparisons[0], metric="enqueue_ns"),))
     assert "threads=1: by enqueue time, " in view_of(report).headline()
-    assert "a side's enqueue time over the baseline's" in text_of(report)
+    assert "Enqueue time" in text_of(report) and "p50" not in text_of(report)
 
 
 def test_a_new_suite_gets_the_plain_view_with_its_tags():
@@ -108,7 +108,7 @@ def test_a_comparison_of_a_suites_saved_files_keeps_its_chart_and_columns():
     assert rows_of(report) == rows_of(sample("conv"))
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("format-*.json")), ids=lambda path: path.stem)
 def test_a_pipe_gets_the_text_that_rich_would_write(path, monkeypatch):
     wide = Table(("模型", "é", "n"), [("模型.onnx", "e\u0301", "1"), ("x\t", "", "")], 2)
     parts = [*view_of(ortbench_native.load_results(path)).parts(), wide]
@@ -133,8 +133,8 @@ def test_only_what_is_shown_is_imported():
     assert not modules & {"jinja2", "studies.profile", "quality.pairing"}
     folders = "report.sections.", "report.formats.", "report.html."
     loaded = {name for name in modules if name.startswith(folders)}
-    plain = ("bound", "detail", "results", "recording", "shapes")
-    assert loaded == {f"report.sections.{name}" for name in plain}
+    assert "report.sections.brief" in loaded
+    assert not {name.rpartition(".")[2] for name in loaded} & {"compare", "html", "csv", "plotting"}
 
 
 FIXED = Settings(free_dims={"batch": 2}, free_denotations={"DATA_BATCH": 3}, run_config={"a": "b"})

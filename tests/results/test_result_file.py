@@ -15,7 +15,7 @@ from ortbench_native.results.result_file import to_json
 from support import QUICK, ROOT
 from tiny_models import build
 
-SAMPLES = sorted((ROOT / "tests" / "samples").glob("*.json"))
+SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*.json"))
 SAMPLE = ROOT / "tests" / "samples" / "format-1-run.json"
 
 
@@ -72,9 +72,11 @@ def test_a_bad_result_file_gets_one_line(cli, tmp_path, damage, word):
 
 
 def test_fields_that_contradict_each_other_get_one_line(cli, tmp_path):
-    (tmp_path / "r.json").write_text(
-        re.sub(r'"runs":\d+', '"runs":0', SAMPLE.read_text("utf-8")), "utf-8"
-    )
+    report = json.loads(SAMPLE.with_name("format-1-conv.json").read_bytes())
+    report["comparisons"] = []
+    for row in report["results"]:
+        row["conv"] = None  # a measured convolution always has these figures
+    (tmp_path / "r.json").write_text(json.dumps(report))
     cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html").assert_refused(2, "damaged")
 
 
@@ -112,7 +114,7 @@ def test_users_text_stays_text(cli, tmp_path, monkeypatch):
         next(csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text())))["model"] == f"'{name}"
     )
     page = MarkdownIt().enable("table").render((tmp_path / "r.md").read_text("utf-8"))
-    assert "<h3>=cmd()|&lt;script&gt;*a*.onnx</h3>" in page
+    assert "<h3>=cmd()|&lt;script&gt;*a*.onnx takes" in page
     assert "<td>[bold]x|`y`[/z]\\x1b[2J</td>" in page
 
 

@@ -10,7 +10,7 @@ from ortbench_native.core.text import duration, natural_key
 from ortbench_native.results.records import PERCENTILES
 from ortbench_native.stats import ratios, stopping, verdicts
 from ortbench_native.stats.distribution import Distribution, bin_width, unsupported_percentiles
-from ortbench_native.stats.intervals import Estimate, t_critical, trimmed_mean
+from ortbench_native.stats.intervals import Estimate, mean_interval, t_critical, trimmed_mean
 
 
 def distribution_of(samples, pieces):
@@ -148,3 +148,18 @@ def test_durations_change_unit_without_losing_digits():
 
 def test_natural_order():
     assert sorted(["m10", "M3", "m2"], key=natural_key) == ["m2", "M3", "m10"]
+
+
+def test_a_means_interval_is_students():
+    values = [10.0, 11.0, 12.5, 10.5]
+    right = stats.t.interval(0.95, 3, np.mean(values), stats.sem(values))
+    assert mean_interval(values) == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("centre", "verdict"), [(0, "same"), (0.006, "inconclusive"), (-0.006, "inconclusive")]
+)
+def test_same_needs_both_ends_within_the_margin(centre, verdict):
+    estimate = Estimate(centre, 0.008 / t_critical(0.05, 9), 9)
+    found = verdicts.judge("a", "b", estimate, pairs=10, alpha=0.05, margin=0.01, method="blocks")
+    assert found.verdict == verdict

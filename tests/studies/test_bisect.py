@@ -9,7 +9,7 @@ import pytest
 
 from ortbench_native import load_results
 from ortbench_native.core.errors import BenchmarkError
-from ortbench_native.engines.onnxruntime import releases, runtimes
+from ortbench_native.engines.onnxruntime import releases
 from ortbench_native.results.records import Profile, ProfiledNode
 from ortbench_native.studies.bisect import search
 from ortbench_native.studies.repository import has_uncommitted_changes
@@ -144,7 +144,9 @@ def test_commits_of_a_renamed_model_name_the_operator_and_leave_the_tree(cli, re
     assert (ran.status, list(commits)) == (0, [first, moved, slow])
     (change,) = ran.report["changes"]
     assert (change["after"], change["operators"][0]["operator"]) == (slow, "MatMul")
-    assert re.search(rf"slower at commit {slow} .* in MatMul", (tmp_path / "b.md").read_text())
+    assert re.search(
+        rf"slower \(.+\) at commit {slow} .* in MatMul", (tmp_path / "b.md").read_text()
+    )
     assert git("status", "--porcelain") == "M models/m.onnx"
     assert Path("models/m.onnx").read_bytes() == b"my unsaved work"
     assert ran.report["environment"]["commit"].startswith(slow)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def test_a_slower_model_trips_the_gate_and_a_faster_one_does_not(cli, chain, tmp
     assert cli("compare", short, long, *FEW, "--fail-if-slower", "9000%").status == 0
     ran = cli("compare", long, short, *FEW, "--fail-if-slower", "2%")
     assert ran.status == 0
-    assert "faster; a mean cosine of" in ran.out
+    assert re.search(r"faster \(.+\); a mean cosine of", ran.out)
 
 
 def test_lists_give_one_comparison_a_shape(dense):

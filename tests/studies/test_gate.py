@@ -132,7 +132,8 @@ def test_saved_files_show_a_dropped_output(cli, save, model):
     two = model("g (float[1] x) => (float[1] a, float[1] b) { a = Neg(x) b = Exp(x) }")
     one = model("g (float[1] x) => (float[1] a) { a = Neg(x) }")
     shown = cli("compare", save(two, ms=15), save(one), "--markdown", "-").out
-    assert "15.00× faster, with DIFFERENT answers (incomparable: output 'b' is missing)" in shown
+    assert "15.00× faster (" in shown
+    assert "), with DIFFERENT answers (incomparable: output 'b' is missing)" in shown
 
 
 def test_different_answers_fail_their_own_gate(cli, dense, other, model):
@@ -250,7 +251,7 @@ def test_the_markdown_says_why_the_gate_tripped(cli, scripted, dense, other):
 
 def test_a_difference_within_the_margin_is_too_small_to_matter(cli, scripted, dense, other):
     scripted(noisy(other, 1.004, 0.0001))
-    assert "slower, too small to matter" in cli("compare", dense, other, "--markdown", "-").out
+    assert "), too small to matter" in cli("compare", dense, other, "--markdown", "-").out
     assert "too small" not in cli("compare", dense, other, "--margin", "0.1%").out
 
 

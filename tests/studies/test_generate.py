@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -154,7 +155,7 @@ def test_the_gate_fails_on_a_slower_phase(cli, saved):
     flags = "--prompt", 160, "--tokens", 4, "--threads", 1, "--duration", 1, "--processes", 10
     ran = cli("generate", saved(), saved("no cache"), *flags, "--fail-if-slower", "10%")
     assert ran.status == 3
-    assert "slower to decode" in " ".join(ran.out.split())
+    assert re.search(r"slower \([^)]+\) to decode", ran.out)
 
 
 def test_the_winner_changes_where_the_gaps_cancel():
@@ -296,6 +297,7 @@ def test_the_real_time_factor_is_of_the_sounds_real_length(cli, generate, saved,
     )
 
 
+@pytest.mark.details
 def test_the_cross_attention_cache_is_not_called_growing(cli, generate, saved, tmp_path):
     report = generate(saved("sound, split"), "--tokens", 5)
     (result,), row_bytes = report["results"], tiny.LAYERS * 2 * tiny.WIDTH * 4

@@ -37,7 +37,9 @@ def test_renamed_tensors_are_paired_by_their_values(quantised, tmp_path):
             names[:] = [f"t{sorted(inner).index(n)}" if n in inner else n for n in names]
     del model.graph.value_info[:]
     onnx.save(model, tmp_path / "renamed.onnx")
-    report = compare(quantised[0], tmp_path / "renamed.onnx", data=quantised[2], layers=True, runs=1)
+    report = compare(
+        quantised[0], tmp_path / "renamed.onnx", data=quantised[2], layers=True, runs=1
+    )
     assert report.comparisons[0].outputs.layers[0].node == "layer3"
 
 

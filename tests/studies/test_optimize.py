@@ -87,9 +87,20 @@ def test_without_data_no_answer_may_change(cli, network, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_broken_recipe_is_a_row_and_an_interrupted_search_goes_on(cli, network, tmp_path, monkeypatch):
+def test_a_broken_recipe_is_a_row_and_an_interrupted_search_goes_on(
+    cli, network, tmp_path, monkeypatch
+):
     only(monkeypatch, Recipe(fusions=True), Recipe(dense="int8-weights"))
-    flags = "--data", network[1], "--objective", "size", "-o", tmp_path / "small.onnx", "--budget", 30
+    flags = (
+        "--data",
+        network[1],
+        "--objective",
+        "size",
+        "-o",
+        tmp_path / "small.onnx",
+        "--budget",
+        30,
+    )
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -130,7 +141,9 @@ def test_a_detectors_head_stays_in_float(model, tmp_path):
     nodes = onnx.load(tmp_path / "q.onnx").graph.node
     quantised = {node.input[0] for node in nodes if node.op_type == "QuantizeLinear"}
     assert {"x", "c", "d"} <= quantised and not {"boxes", "scores", "y"} & quantised
-    found = compare(path, tmp_path / "q.onnx", data=data, layers=True, runs=1).comparisons[0].outputs
+    found = (
+        compare(path, tmp_path / "q.onnx", data=data, layers=True, runs=1).comparisons[0].outputs
+    )
     assert found.layers[0].loss < 0.05 and "Conv" in {each.operator for each in found.layers[:3]}
 
 
@@ -210,7 +223,12 @@ def test_a_limit_is_shown_only_by_the_whole_interval(value, upper, expected):
 
 
 def test_the_cheapest_layers_that_suffice_are_kept():
-    harms = {"tiny": (0.0001, 1), "bad": (0.03, 1000), "costly": (0.004, 9000), "cheap": (0.003, 500)}
+    harms = {
+        "tiny": (0.0001, 1),
+        "bad": (0.03, 1000),
+        "costly": (0.004, 9000),
+        "cheap": (0.003, 500),
+    }
     layers = [RankedLayer(Layer((name,), 1, 1), *each) for name, each in harms.items()]
     assert FloatLayers(layers, "cosine", 0.01).after(0.0371, False) == ("bad",)
     assert set(FloatLayers(layers, "cosine", 0.005).after(0.0371, False)) == {"bad", "cheap"}

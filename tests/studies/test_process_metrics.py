@@ -93,7 +93,7 @@ def test_saved_files_trends_and_exports(cli, pair, tmp_path):
     for number, file in enumerate(files):
         cli("run", pair[number // 3], "--runs", 100, "--label", f"v{number}", "--json", file)
     assert cli("compare", *files[2:4], "--fail-if-worse", "kept_memory_bytes=10%").status == 3
-    assert "1.50× larger between v2 and v3, by peak memory" in " ".join(
+    assert "1.50× larger (1.43 to 1.58) between v2 and v3, by peak memory" in " ".join(
         cli("report", *files).out.split()
     )
     (change,) = cli("report", *files, "--metric", "load_ns", "--json", "-").report["changes"]
@@ -119,7 +119,7 @@ def test_bisect_follows_a_metric(dense, scripted, tmp_path):
     machine.memory_bytes = lambda process: (130 if process.library >= str(builds[2]) else 100) * MB
     report = bisect(dense, runtime=builds, metric="kept_memory_bytes", threads=1)
     assert [(c.after, round(c.ratio, 2)) for c in report.changes] == [(str(builds[2]), 1.3)]
-    assert "100 MB to 130 MB" in str(report)
+    assert "100 MB to 130 MB" in report.details()
 
 
 def _is_shrinking(process):

@@ -56,10 +56,11 @@ def test_with_no_flags_it_measures_until_the_budget_is_spent(cli, dense, monkeyp
     assert result["timed_ns"] >= 300_000_000
 
 
+@pytest.mark.details
 def test_the_answer_is_readable_and_a_pipe_gets_no_progress_bar(cli):
     ran = cli("run", "example:cnn", "--runs", 50, "--threads", 1)
     for text in ("1x3x224x224", "1x10", "Load time", "First run", "stddev", "Per item", "runs/s",
-                 "CPU use", "Peak memory", "█", "Too few runs", "stopped at --runs"):  # fmt: skip
+                 "CPU use", "Peak memory", "█", "Sampled", "stopped at --runs"):  # fmt: skip
         assert text in ran.out
     assert "\x1b" not in ran.out + ran.err
 

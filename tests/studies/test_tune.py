@@ -27,6 +27,7 @@ def has_defaults(process):
     )
 
 
+@pytest.mark.details
 def test_tune_combines_gains_drops_losers_and_prints_code_that_runs(cli, dense, scripted, tmp_path):
     def latency(process):
         number, level = process.opened.integer, process.opened.text("optimization")
@@ -64,6 +65,7 @@ def test_tune_keeps_to_a_bound(cli, dense, scripted, tmp_path, bound, batch, sta
     )
 
 
+@pytest.mark.details
 def test_tune_on_real_times(cli, tmp_path):
     ran = cli("tune", "example:encoder", "--budget", 4, "--objective", "throughput")
     assert ran.status == 0

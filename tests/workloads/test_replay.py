@@ -213,6 +213,7 @@ def test_the_headline_gives_the_gap_and_its_cause(said):
     assert "Python's own cost" not in said(calls_ns=400_000, calls_wall_ns=400_000)
 
 
+@pytest.mark.details
 def test_calls_that_overlap_count_once(said):
     figures = {"calls_ns": 1_600_000, "calls_wall_ns": 800_000, "application_ns": 1_000_000}
     assert "800 µs in 100 calls" in said(**figures)

@@ -1,5 +1,6 @@
-// The interface for a library whose calls take and give plain tensors in host memory. Such an engine
-// implements TensorSession and TensorEngine::load, and gets input sets, feedback and probes from here.
+// The interface for a library whose calls take and give plain tensors in host memory. Such an
+// engine implements TensorSession and TensorEngine::load, and gets input sets, feedback and probes
+// from here.
 #pragma once
 
 #include <cstddef>

@@ -49,9 +49,17 @@ class Report(records.Report, frozen=True, kw_only=True):
     """The fields of a result file, with ways to show and save them."""
 
     def __str__(self) -> str:
+        return self._text(has_details=False)
+
+    def details(self) -> str:
+        """The text with every table and figure, as --details shows it."""
+        return self._text(has_details=True)
+
+    def _text(self, has_details: bool) -> str:
         view, stream = view_of(self), io.StringIO()
         width = shutil.get_terminal_size((120, 0)).columns
-        terminal.show([*view.answer(), *view.problems(), *view.gate_lines()], stream, width)
+        parts = [*view.answer(has_details), *view.problems(), *view.gate_lines()]
+        terminal.show(parts, stream, width)
         return stream.getvalue().rstrip()
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -61,7 +69,7 @@ class Report(records.Report, frozen=True, kw_only=True):
         from .report.formats.html import fragment  # Jinja is slow to import
 
         view = view_of(self)
-        return fragment([*view.gate_lines(), *view.answer(), *view.problems()])
+        return fragment([*view.answer(has_details=True), *view.gate_lines(), *view.problems()])
 
     def rows(self) -> list[dict[str, Any]]:
         """The rows of the CSV format, as `pandas.DataFrame` takes them."""

@@ -32,17 +32,13 @@ constexpr std::array<std::pair<int, ElementType>, 12> kTypes{{{1, ElementType::k
                                                               {17, ElementType::kUint16}}};
 
 // It outlives the engine's members, since a session calls it while it is destroyed.
-Api& api() {
-  static Api instance;
-  return instance;
-}
+Api functions;
 
 // LiteRT gives only a number. It writes the cause to the log, where the parent reads it.
 void check(int status, const char* doing) {
   if (status != 0) {
-    throw Failure(Cause::kEngine,
-                  std::string("LiteRT failed to ") + doing + ", with status " +
-                      std::to_string(status));
+    throw Failure(Cause::kEngine, std::string("LiteRT failed to ") + doing + ", with status " +
+                                      std::to_string(status));
   }
 }
 
@@ -73,7 +69,7 @@ std::vector<TensorPort> ports_of(Signature* signature, Count count_of, Name name
     TensorType type{};
     check(name_of(signature, index, &name), "describe the model");
     check(by_index(signature, index, &tensor), "describe the model");
-    check(api().GetRankedTensorType(tensor, &type), "find a tensor's rank");
+    check(functions.GetRankedTensorType(tensor, &type), "find a tensor's rank");
     TensorPort& port = found.emplace_back(TensorPort{name, {}, shape_of(type.layout)});
     for (const auto& [theirs, ours] : kTypes) {
       if (theirs == type.element_type) port.type = ours;
@@ -108,9 +104,9 @@ void Buffers::allocate(Environment* environment, std::vector<TensorPort> ports) 
     const TensorType type = type_of(port);
     const std::size_t size = byte_size(port.type, element_count(port.shape)) + kOverreadBytes;
     Buffer* buffer = nullptr;
-    check(api().CreateManagedTensorBuffer(environment, kHostMemory, &type, size, &buffer),
+    check(functions.CreateManagedTensorBuffer(environment, kHostMemory, &type, size, &buffer),
           "allocate a tensor");
-    owners_.emplace_back(buffer, api().DestroyTensorBuffer);
+    owners_.emplace_back(buffer, functions.DestroyTensorBuffer);
     pointers_.push_back(buffer);
   }
   ports_ = std::move(ports);
@@ -118,17 +114,17 @@ void Buffers::allocate(Environment* environment, std::vector<TensorPort> ports) 
 
 void Buffers::write(std::size_t index, const HostTensor& tensor) const {
   void* data = nullptr;
-  check(api().LockTensorBuffer(pointers_.at(index), &data, kLockToWrite), "write an input");
+  check(functions.LockTensorBuffer(pointers_.at(index), &data, kLockToWrite), "write an input");
   std::memcpy(data, tensor.data(), tensor.byte_count());
-  check(api().UnlockTensorBuffer(pointers_[index]), "write an input");
+  check(functions.UnlockTensorBuffer(pointers_[index]), "write an input");
 }
 
 HostTensor Buffers::read(std::size_t index) const {
   HostTensor tensor(ports_.at(index));
   void* data = nullptr;
-  check(api().LockTensorBuffer(pointers_[index], &data, kLockToRead), "read an output");
+  check(functions.LockTensorBuffer(pointers_[index], &data, kLockToRead), "read an output");
   std::memcpy(tensor.data(), data, tensor.byte_count());
-  check(api().UnlockTensorBuffer(pointers_[index]), "read an output");
+  check(functions.UnlockTensorBuffer(pointers_[index]), "read an output");
   return tensor;
 }
 
@@ -149,11 +145,11 @@ class Session final : public TensorSession {
 
   Environment* environment_;
   std::string cpu_options_;  // LiteRT refers to this text
-  Handle<Model> model_{nullptr, api().DestroyModel};
-  Handle<Options> options_{nullptr, api().DestroyOptions};
+  Handle<Model> model_{nullptr, functions.DestroyModel};
+  Handle<Options> options_{nullptr, functions.DestroyOptions};
   Buffers arguments_;
   Buffers results_;
-  Handle<CompiledModel> compiled_{nullptr, api().DestroyCompiledModel};
+  Handle<CompiledModel> compiled_{nullptr, functions.DestroyCompiledModel};
   std::vector<TensorPort> inputs_;
   std::vector<TensorPort> outputs_;
   bool needs_resize_ = true;
@@ -163,45 +159,52 @@ class Session final : public TensorSession {
 Session::Session(Environment* environment, const Reader& request, Writer& reply)
     : environment_(environment) {
   Model* model = nullptr;
-  check(api().CreateModelFromFile(environment, request.text("model").c_str(), &model),
+  check(functions.CreateModelFromFile(environment, request.text("model").c_str(), &model),
         "read the file");
   model_.reset(model);
   std::size_t signatures = 0;
   Signature* signature = nullptr;
   const char* key = nullptr;
-  check(api().GetNumModelSignatures(model, &signatures), "describe the model");
-  check(api().GetModelSignature(model, 0, &signature), "describe the model");
-  check(api().GetSignatureKey(signature, &key), "describe the model");
+  check(functions.GetNumModelSignatures(model, &signatures), "describe the model");
+  check(functions.GetModelSignature(model, 0, &signature), "describe the model");
+  check(functions.GetSignatureKey(signature, &key), "describe the model");
   if (signatures > 1) {
     throw Failure(Cause::kSetup, "it has " + std::to_string(signatures) +
                                      " signatures; convert the one to time into a file of its own");
   }
-  inputs_ = ports_of(signature, api().GetNumSignatureInputs, api().GetSignatureInputName,
-                     api().GetSignatureInputTensorByIndex);
-  outputs_ = ports_of(signature, api().GetNumSignatureOutputs, api().GetSignatureOutputName,
-                      api().GetSignatureOutputTensorByIndex);
+  inputs_ = ports_of(signature, functions.GetNumSignatureInputs, functions.GetSignatureInputName,
+                     functions.GetSignatureInputTensorByIndex);
+  outputs_ = ports_of(signature, functions.GetNumSignatureOutputs, functions.GetSignatureOutputName,
+                      functions.GetSignatureOutputTensorByIndex);
   // LiteRT ignores an option that it does not know, so the threads are counted.
   const std::int64_t threads_before = platform::thread_count();
   compile(request.integer("threads", 1, kMaxThreads));
   reply.integer("threads", 1 + platform::thread_count() - threads_before);
+  // Preparing the operators is part of a load. With dynamic inputs it may fail until they have
+  // their real shapes, so the first run reports any error.
+  std::vector<Layout> layouts(outputs_.size());
+  functions.GetCompiledModelOutputTensorLayouts(compiled_.get(), 0, layouts.size(), layouts.data(),
+                                                true);
   bool is_whole = false;
-  check(api().CompiledModelIsFullyAccelerated(compiled_.get(), &is_whole), "describe the model");
+  check(functions.CompiledModelIsFullyAccelerated(compiled_.get(), &is_whole),
+        "describe the model");
   const char* kernels = is_whole ? "XNNPACK" : "XNNPACK, and built-in ones for some nodes";
   reply.message("used", Writer().bytes("key", "kernels").bytes("value", kernels));
 }
 
 void Session::compile(std::int64_t threads) {
   Options* options = nullptr;
-  check(api().CreateOptions(&options), "set its options");
+  check(functions.CreateOptions(&options), "set its options");
   options_.reset(options);
-  check(api().SetOptionsHardwareAccelerators(options, kCpuAccelerator), "set its options");
+  check(functions.SetOptionsHardwareAccelerators(options, kCpuAccelerator), "set its options");
   cpu_options_ = "num_threads = " + std::to_string(threads) + "\n";
   OpaqueOptions* opaque = nullptr;
-  check(api().CreateOpaqueOptions("cpu_options", cpu_options_.data(), [](void*) {}, &opaque),
+  check(functions.CreateOpaqueOptions(
+            "cpu_options", cpu_options_.data(), [](void*) {}, &opaque),
         "set its options");
-  check(api().AddOpaqueOptions(options, opaque), "set its options");
+  check(functions.AddOpaqueOptions(options, opaque), "set its options");
   CompiledModel* compiled = nullptr;
-  check(api().CreateCompiledModel(environment_, model_.get(), options, &compiled),
+  check(functions.CreateCompiledModel(environment_, model_.get(), options, &compiled),
         "compile the model");
   compiled_.reset(compiled);
 }
@@ -211,8 +214,9 @@ void Session::set_inputs(const std::vector<const HostTensor*>& tensors) {
   std::vector<TensorPort> ports;
   bool has_new_shape = arguments_.ports().size() != inputs_.size();
   for (const TensorPort& input : inputs_) {
-    const auto found = std::find_if(tensors.begin(), tensors.end(),
-                                    [&](const HostTensor* each) { return each->name == input.name; });
+    const auto found = std::find_if(tensors.begin(), tensors.end(), [&](const HostTensor* each) {
+      return each->name == input.name;
+    });
     const auto fits = [](std::int64_t declared, std::int64_t size) {
       return declared < 0 || declared == size;
     };
@@ -239,13 +243,13 @@ void Session::resize() {
     const std::vector<std::int64_t>& shape = arguments_.ports()[index].shape;
     if (shape == inputs_[index].shape) continue;  // LiteRT resizes only a dynamic input
     const TensorType type = type_of(arguments_.ports()[index]);
-    check(api().CompiledModelResizeInputTensor(compiled_.get(), 0, index, type.layout.sizes.data(),
-                                               shape.size()),
+    check(functions.CompiledModelResizeInputTensor(compiled_.get(), 0, index,
+                                                   type.layout.sizes.data(), shape.size()),
           "resize an input");
   }
   std::vector<Layout> layouts(outputs_.size());
-  check(api().GetCompiledModelOutputTensorLayouts(compiled_.get(), 0, layouts.size(),
-                                                  layouts.data(), true),
+  check(functions.GetCompiledModelOutputTensorLayouts(compiled_.get(), 0, layouts.size(),
+                                                      layouts.data(), true),
         "prepare the model's operators");
   std::vector<TensorPort> ports = outputs_;
   for (std::size_t index = 0; index < ports.size(); ++index) {
@@ -265,8 +269,8 @@ int Session::run() {
       return 1;
     }
   }
-  return api().RunCompiledModel(compiled_.get(), 0, inputs_.size(), arguments_.data(),
-                                outputs_.size(), results_.data());
+  return functions.RunCompiledModel(compiled_.get(), 0, inputs_.size(), arguments_.data(),
+                                    outputs_.size(), results_.data());
 }
 
 void Session::finish(int status) {
@@ -286,10 +290,10 @@ class LiteRt final : public TensorEngine {
 
 Writer LiteRt::preload(const Reader& request) {
   void* library = load_engine_library(request.text("library"));
-#define ORTBENCH_FIND(result, name, ...) find_function(library, "LiteRt" #name, api().name);
+#define ORTBENCH_FIND(result, name, ...) find_function(library, "LiteRt" #name, functions.name);
   ORTBENCH_LITERT_FUNCTIONS(ORTBENCH_FIND)
 #undef ORTBENCH_FIND
-  check(api().CreateEnvironment(0, nullptr, &environment_), "start");
+  check(functions.CreateEnvironment(0, nullptr, &environment_), "start");
   return {};
 }
 

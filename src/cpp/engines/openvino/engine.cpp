@@ -81,7 +81,7 @@ class Session final : public TensorSession {
   std::vector<TensorPort> inputs_;
   std::vector<TensorPort> outputs_;
   bool is_profiled_;
-  std::int64_t profiled_runs_ = 0;
+  std::uint64_t profiled_runs_ = 0;
   std::int64_t profiled_ns_ = 0;
   Writer profile_;
 };
@@ -141,7 +141,8 @@ void Session::set_inputs(const std::vector<const HostTensor*>& tensors) {
     std::vector<std::int64_t> sizes = ours->shape;
     const Shape shape{static_cast<std::int64_t>(sizes.size()), sizes.data()};
     Tensor* tensor = nullptr;
-    check(*api_, api_->tensor_create_from_host_ptr(their_type(*ours), shape, ours->data(), &tensor));
+    check(*api_,
+          api_->tensor_create_from_host_ptr(their_type(*ours), shape, ours->data(), &tensor));
     const Handle<Tensor> owner(tensor, api_->tensor_free);
     const auto port = std::find_if(inputs_.begin(), inputs_.end(),
                                    [&](const TensorPort& each) { return each.name == ours->name; });
@@ -175,7 +176,7 @@ Writer Session::read_profile() const {
   NodeProfiles list{};
   check(*api_, api_->infer_request_get_profiling_info(request_.get(), &list));
   Writer reading;
-  reading.integer("runs", profiled_runs_).integer("ns", profiled_ns_);
+  reading.integer("runs", static_cast<std::int64_t>(profiled_runs_)).integer("ns", profiled_ns_);
   for (std::size_t i = 0; i < list.count; ++i) {
     const NodeProfile& node = list.nodes[i];
     if (node.status != kExecuted) continue;
@@ -232,25 +233,22 @@ class OpenVino final : public TensorEngine {
 };
 
 // It outlives the engine's members, since a session calls it while it is destroyed.
-Api& api() {
-  static Api instance;
-  return instance;
-}
+Api functions;
 
 Writer OpenVino::preload(const Reader& request) {
   void* library = load_engine_library(request.text("library"));
-#define ORTBENCH_FIND(result, name, ...) find_function(library, "ov_" #name, api().name);
+#define ORTBENCH_FIND(result, name, ...) find_function(library, "ov_" #name, functions.name);
   ORTBENCH_OPENVINO_FUNCTIONS(ORTBENCH_FIND)
 #undef ORTBENCH_FIND
   Version version{};
-  check(api(), api().get_openvino_version(&version));
-  version_ = take_text(api(), version.build);
-  api().free(version.description);
-  check(api(), api().core_create(&core_));
+  check(functions, functions.get_openvino_version(&version));
+  version_ = take_text(functions, version.build);
+  functions.free(version.description);
+  check(functions, functions.core_create(&core_));
   // This loads the CPU plugin, which is part of the runtime and not of a model's load.
   char* name = nullptr;
-  check(api(), api().core_get_property(core_, kDevice, "FULL_DEVICE_NAME", &name));
-  api().free(name);
+  check(functions, functions.core_get_property(core_, kDevice, "FULL_DEVICE_NAME", &name));
+  functions.free(name);
   return {};
 }
 
@@ -259,7 +257,7 @@ std::unique_ptr<TensorSession> OpenVino::load(const Reader& request, Writer& rep
   for (const Reader& entry : request.messages("config")) {
     const std::string key = entry.text("key");
     const std::string value = entry.text("value");
-    if (api().core_set_property(core_, kDevice, key.c_str(), value.c_str()) != 0) {
+    if (functions.core_set_property(core_, kDevice, key.c_str(), value.c_str()) != 0) {
       throw Failure(Cause::kSetup, std::string("OpenVINO does not take ")
                                        .append(key)
                                        .append("=")
@@ -267,7 +265,7 @@ std::unique_ptr<TensorSession> OpenVino::load(const Reader& request, Writer& rep
                                        .append("; check it against its CPU properties"));
     }
   }
-  auto loaded = std::make_unique<Session>(api(), core_, request);
+  auto loaded = std::make_unique<Session>(functions, core_, request);
   for (const std::string& key : request.texts("report")) {
     if (const std::optional<std::string> value = loaded->property(key)) {
       reply.message("used", Writer().bytes("key", key).bytes("value", *value));

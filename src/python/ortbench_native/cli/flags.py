@@ -55,9 +55,14 @@ def add_resume(parser: ArgumentParser, with_dry_run: bool = False) -> None:
     add("--resume", action="store_true", help="measure only what an earlier command left undone")
 
 
+def add_details(parser: ArgumentParser) -> None:
+    parser.add_argument("--details", action="store_true", help="show every table and figure")
+
+
 def add_formats(parser: ArgumentParser, with_label: bool = True) -> None:
     from ..report.formats import summaries
 
+    add_details(parser)
     group = parser.add_argument_group("output (each takes a file, or - for standard output)")
     for name, summary in summaries().items():
         help = summary[:1].lower() + summary[1:].replace("%", "%%")

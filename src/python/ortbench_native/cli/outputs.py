@@ -48,6 +48,7 @@ class Outputs:
         self._shows_answer, wanted = shows_answer, _requested_outputs(arguments)
         self._inputs, self._taken = [*protected, *files_in_options(vars(arguments))], set[Path]()
         self._flags: dict[Path, str] = {}  # the flag that named each output file
+        self._has_details: bool = arguments.details
         self._cleanup: ExitStack = arguments.cleanup
         self._writes = not getattr(arguments, "dry_run", False)
         self._piped = [each for each, text in wanted.items() if text in ("-", "/dev/stdout")]
@@ -115,7 +116,8 @@ class Outputs:
             # They decide the exit status, so they are not left out with the rest of the answer.
             notes += [line for each in reports for line in bound_verdicts(each.results)]
         elif self._shows_answer:
-            terminal.show((part for view in views for part in view.answer()), sys.stdout)
+            parts = (part for view in views for part in view.answer(self._has_details))
+            terminal.show(parts, sys.stdout)
         sys.stdout.flush()
         problems = [line for view in views for line in view.problems()]
         gates = [line for view in views for line in view.gate_lines()]

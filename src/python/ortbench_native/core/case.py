@@ -116,7 +116,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     graph: bool | None = None  # capture and replay; None leaves the choice to the provider
     flush_l2: bool = False
     file_cache: str = "warm"  # or cold, where the model's files are evicted before each load
-    pause: float = 0  # idle seconds before each sample
+    pause: float = 0.0  # idle seconds before each sample
 
     @property
     def pause_ns(self) -> int:

@@ -41,13 +41,16 @@ class Keywords(TypedDict, total=False):
     inter_threads: Sweep[int] | None
     execution_mode: Sweep[Literal["sequential", "parallel"]] | None
     optimization: Sweep[Literal["none", "basic", "extended", "all"]] | None
-    arena: Sweep[bool] | None
+    arena: Sweep[bool | Literal["shrink"]] | None
     memory_pattern: Sweep[bool] | None
+    prepacking: Sweep[bool] | None
     spinning: Sweep[bool] | None
     pool: Sweep[Literal["own", "shared"]] | None
     denormals: Sweep[Literal["keep", "flush"]] | None
     streams: Sweep[int] | None
     rate: Sweep[float | Literal["max"]] | None
+    pause: Sweep[float] | None
+    file_cache: Sweep[Literal["warm", "cold"]] | None
     cores: Sweep[int | Literal["big", "little"]] | None
     affinity: str | None
     config: Mapping[str, str] | None

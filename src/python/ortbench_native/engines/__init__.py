@@ -1,12 +1,12 @@
 """The registry of engines. An engine is the code that calls the model."""
 
+from functools import cache
 from importlib import import_module
 
-from ..core.case import Settings
 from .engine import Engine
 
 # Maps each engine to the subpackage whose `ENGINES` list defines it. The `overhead` command shows
-# the engines in this order.
+# the engines in this order, and the first is the default.
 FOLDERS = {
     "native": "onnxruntime",
     "python-binding": "onnxruntime",
@@ -22,6 +22,7 @@ FOLDERS = {
 }
 
 
+@cache
 def find(name: str) -> Engine:
     """Returns the engine with this name.
 
@@ -35,7 +36,7 @@ def find(name: str) -> Engine:
 
 
 def default() -> Engine:
-    return find(Settings().engine)
+    return find(next(iter(FOLDERS)))
 
 
 def every() -> list[Engine]:

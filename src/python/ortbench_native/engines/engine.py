@@ -1,10 +1,12 @@
 """An engine's description and capabilities, which can be read without loading its libraries."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..core.case import Settings
 from ..core.errors import UsageError
 from ..core.schema import SESSION
+
+if TYPE_CHECKING:  # --help lists the engines, and is quicker without msgspec
+    from ..core.case import Settings
 
 ONNX_SUFFIXES = (".onnx", ".ort")
 # Every engine supports these.
@@ -24,6 +26,7 @@ class Engine(NamedTuple):
     loop: str = "Python"  # the language of the loop that times it
     code: str = ""  # how an application gets `{threads}` threads from it, in Python or JavaScript
     has_profiler: bool = False
+    compiles_while_running: bool = False  # so its memory rises for a while, without a leak
     runs_any_program: bool = False  # it also generates and replays, and its worker can be forked
     has_native_worker: bool = False  # a C++ worker can hold fixed GPU buffers and monitor the GPU
     reuses_outputs: bool = False  # can keep outputs allocated from run to run
@@ -34,9 +37,9 @@ class Engine(NamedTuple):
     def supports(self, field: str) -> bool:
         return field in COMMON_SETTINGS or field in self.settings
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: "Settings") -> None:
         """Raises a UsageError if a setting that this engine does not support has been changed."""
-        defaults = Settings()
+        defaults = type(settings)()
         for option in SESSION:
             field = option.field or option.name
             if not self.supports(field) and getattr(settings, field) != getattr(defaults, field):

@@ -62,5 +62,5 @@ class WheelLoader(OtherLibraryLoader):
 
     def availability(self) -> str:
         if found := self._installed():
-            return f"{found.version}, installed"
-        return f"{self.default_version}, fetched on first use"
+            return f"has {found.version}"
+        return f"fetches {self.default_version}"

@@ -3,7 +3,9 @@
 from statistics import median
 from typing import NamedTuple
 
+from .. import engines
 from ..results.records import MemoryPoint
+from ..workers.process import WorkerError
 from ..workers.worker import MemoryReading
 from .side import Side
 from .warmup import MOST_BLOCK_RUNS
@@ -21,18 +23,31 @@ class Leak(NamedTuple):
 
 
 def _rise(before: MemoryReading, after: MemoryReading) -> int:
-    return max(
-        after.allocated_bytes - before.allocated_bytes, after.private_bytes - before.private_bytes
+    """Private memory moves by whole pages, so it counts only for what bypasses the allocator."""
+    allocated, private = (
+        after.allocated_bytes - before.allocated_bytes,
+        after.private_bytes - before.private_bytes,
     )
+    return allocated if 2 * allocated >= private else private
 
 
 def check_for_leak(side: Side) -> Leak | None:
-    """Tests a worker that has just been timed. Returns None if it has run too little to tell."""
-    process, worker = side.tally.current, side.worker
+    """Tests a worker that has just been timed. Returns None where that cannot be told."""
+    process = side.tally.current
     if process.samples.count + process.warmup_runs < _FEWEST_RUNS:
         return None
+    if engines.find(side.case.settings.engine).compiles_while_running:
+        return None
     if _rise(side.warm_memory, side.final_memory) < _LEAST_BYTES_PER_RUN * process.samples.count:
-        return Leak(0)
+        return Leak(0.0)
+    try:
+        return _repeat(side)
+    except WorkerError:  # a model with state may fail in runs that the user did not ask for
+        return None
+
+
+def _repeat(side: Side) -> Leak:
+    process, worker = side.tally.current, side.worker
     run_ns = max(side.mean_run_ns() - side.case.settings.pause_ns, 1)
     runs = min(int(_STRETCH_NS / run_ns) + 1, process.samples.count, MOST_BLOCK_RUNS)
     for _ in range(_SETTLING_STRETCHES):
@@ -45,7 +60,7 @@ def check_for_leak(side: Side) -> Leak | None:
         after = worker.memory()
         rises.append(_rise(before, after) / runs)
         if rises[-1] < _LEAST_BYTES_PER_RUN:
-            return Leak(0)
+            return Leak(0.0)
         points.append(MemoryPoint(done + stretch * runs, after.resident_bytes))
         before = after
     return Leak(median(rises), tuple(points))

@@ -119,7 +119,8 @@ class Resolver:
         """Returns everything outside the case that could change its result."""
         libraries = self.loader(case.settings).files(case.settings)
         found: list[object] = [self.target.environment.machine()]
-        found += [(path, self._hash_of([path])) for path in libraries]
+        # Hashing a library would add a tenth to a short command, and a rebuild changes its stamp.
+        found += [libraries, stamp_of(libraries)]
         with suppress(BenchmarkError, OSError):  # the error is reported when the case is prepared
             files = [*self._data_files(case), *sorted(map(Path, case.settings.custom_ops))]
             found.append(self.source(case.workload.model).sha256)
@@ -199,7 +200,8 @@ class Resolver:
         is_other_library = engines.find(own.engine).library != engines.default().library
         if is_other_library and not self.source(case.workload.model).file.other_format:
             usual = Case(case.workload, Settings(threads=own.threads), case.plan)
-            return [*self._probe_setups(usual), ProbeSetup(loader, own, timeout_s)]
+            with suppress(UsageError):  # the default engine need not be installed
+                return [*self._probe_setups(usual), ProbeSetup(loader, own, timeout_s)]
         on_cpu = replace(own, provider="cpu", provider_options={})
         setups = [ProbeSetup(loader, own, timeout_s)]
         if loader.accelerator(own):

@@ -82,20 +82,21 @@ class Ratio:
 
 
 class Worst:
-    """Keeps the few samples with the highest loss."""
+    """Keeps the few samples with the highest loss. Those that are lost to a NaN come first."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[float, int, str]] = []
+        self._heap: list[tuple[bool, float, int, str]] = []
         self._seen = 0
 
-    def add(self, names: Sequence[str], losses: Array) -> None:
-        threshold = self._heap[0][0] if len(self._heap) == _WORST_KEPT else 0
-        for index in map(int, np.flatnonzero(losses > threshold)):
-            entry = float(losses[index]), -self._seen - index, names[index]  # the first wins a tie
+    def add(self, names: Sequence[str], losses: Array, is_lost: "Array | None" = None) -> None:
+        is_lost = np.zeros(len(names), bool) if is_lost is None else is_lost
+        threshold = self._heap[0][1] if len(self._heap) == _WORST_KEPT else 0
+        for index in map(int, np.flatnonzero((losses > threshold) | is_lost)):
+            order = -self._seen - index  # the first wins a tie
             push = heapq.heappush if len(self._heap) < _WORST_KEPT else heapq.heappushpop
-            push(self._heap, entry)
+            push(self._heap, (bool(is_lost[index]), float(losses[index]), order, names[index]))
         self._seen += len(names)
 
     def samples(self) -> tuple[WorstSample, ...]:
         ranked = sorted(self._heap, reverse=True)
-        return tuple(WorstSample(printable(name), value) for value, _, name in ranked)
+        return tuple(WorstSample(printable(name), value) for _, value, _, name in ranked)

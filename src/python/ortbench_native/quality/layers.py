@@ -8,7 +8,8 @@ import numpy as np
 from ..core.tensors import Array
 
 _SKETCH_VALUES = 256
-_MOST_RENAMED_ERROR = 0.3  # a tensor with another name must be this close to count as the same
+# A tensor with another name must be this close to count as the same. Unrelated ones are beyond 1.
+_MOST_RENAMED_ERROR = 0.7
 _MOST_NAMED_ERROR = 0.9  # beyond this, a shared name may be an accident of numbering
 
 

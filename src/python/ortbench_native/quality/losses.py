@@ -55,7 +55,7 @@ class Tally:
 
     def count(self, names: Sequence[str], amounts: Array, items: Array, is_lost: Array) -> None:
         self._ratio.add(amounts, items)
-        self._worst.add(names, amounts / np.maximum(items, 1))
+        self._worst.add(names, amounts / np.maximum(items, 1), is_lost)
         self._lost += int(is_lost.sum())
 
     def interval(self) -> Interval | None:
@@ -240,7 +240,7 @@ class Error(OutputLoss):
         # a sample near zero does not rank among the worst.
         mean_sizes = self._sizes.sum(0) / max(self._samples.sum() - self._lost_samples.sum(), 1)
         sample_errors = np.sqrt(_relative_errors(errors, mean_sizes).mean(1))
-        self._worst.add(pair.names, np.where(pair.is_lost, 1, sample_errors))
+        self._worst.add(pair.names, np.where(pair.is_lost, 1, sample_errors), pair.is_lost)
 
     def _value(self, groups: Array) -> float:
         lost = self._lost_samples[groups].sum() / self._samples[groups].sum()

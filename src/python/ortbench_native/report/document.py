@@ -13,6 +13,10 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     figures_from: int | None = None  # columns from this one on are aligned right
+    title: str = ""  # a heading, which the terminal has no room for
+
+    def titled(self, title: str) -> "Table":
+        return self._replace(title=title)
 
 
 class Pairs(NamedTuple):

@@ -10,6 +10,7 @@ from ..stats.intervals import FEWEST_PROCESSES, WIDEST_SHARE
 from .document import Line
 
 NO_INTERVAL = "too few processes for an interval"
+FEWEST_RUNS_FOR_A_HISTOGRAM = 20
 
 
 def is_measured(result: Result) -> bool:
@@ -35,6 +36,18 @@ def precision_of(result: Result) -> float | None:
     if precision is None or precision > WIDEST_SHARE or len(result.processes) < FEWEST_PROCESSES:
         return None
     return precision
+
+
+def median_text(result: Result) -> str:
+    precision = precision_of(result)
+    return duration(latency_of(result).p50) + ("" if precision is None else f" ± {precision:.1%}")
+
+
+def supported_titles(results: Iterable[Result], *titles: str) -> list[str]:
+    """Drops each tail percentile for which none of the results has enough runs."""
+    unsupported = [set(each.unsupported_percentiles) for each in results if is_measured(each)]
+    hidden = set.intersection(*unsupported) - {"p50"} if unsupported else set()
+    return [title for title in titles if title not in map(percentile_title, hidden)]
 
 
 def percentile_text(result: Result, name: str) -> str:

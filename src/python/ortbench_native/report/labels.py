@@ -15,6 +15,8 @@ from .document import Table, table_of
 
 Row = Result | Case
 _PHASES = {"decode": "one decode step", "prefill": "the prefill"}
+_ABSENT = {"with": "as recorded", "host": "this machine"}  # any other absent label is a default
+_DEVICE_LABELS = ("provider-options", "tensors", "graph", "flush-l2")
 
 
 def setting_text(value: object) -> str:
@@ -46,7 +48,8 @@ def labels_of(row: Row) -> dict[str, str]:
         used = result and result.threads
         labels["threads"] = f"{used} (default)" if used else "default"
     if result and result.runtime and row.settings.runtime == "installed":
-        labels["runtime"] = f"{result.runtime.version} (installed)"
+        is_usual = engines.find(result.engine).library == engines.default().library
+        labels["runtime"] = f"{result.runtime.version} ({'installed' if is_usual else 'default'})"
     elif (
         result and result.runtime and result.runtime.version.startswith(f"{row.settings.runtime}.")
     ):
@@ -66,6 +69,9 @@ def varying(rows: Sequence[Row], without: Container[str] = ()) -> list[str]:
             labels |= labels_of(row)
         elif isinstance(row, Result) and row.host:
             labels["host"] = row.host
+    for labels in requested:
+        if labels["tensors"] == "-":  # on the CPU, so it need not stand out from a GPU's default
+            labels["tensors"] = "copied"
     names = dict.fromkeys(name for labels in requested for name in labels if name not in without)
     return [name for name in names if len({labels.get(name) for labels in requested}) > 1]
 
@@ -99,6 +105,8 @@ def shared_conditions(results: Sequence[Result]) -> str:
     runtimes = {runtime_text(result) for result in results if result.runtime}
     threads = {result.threads for result in results if result.threads and not has_idle_pool(result)}
     parts = list(runtimes) if len(runtimes) == 1 else []
+    if 1 < len(runtimes) <= 4 and "engine" in differing:
+        parts = list(dict.fromkeys(runtime_text(each) for each in results if each.runtime))
     if "engine" not in differing:
         parts.append(f"{first.engine} engine")
     if len(threads) == 1 and "threads" not in differing:
@@ -106,9 +114,11 @@ def shared_conditions(results: Sequence[Result]) -> str:
     if first.cores and all(result.cores == first.cores for result in results):
         parts.append(f"{'cores' if len(first.cores) > 1 else 'core'} {setting_text(first.cores)}")
     defaults = labels_of(Case(Workload(model=""), Settings()))
+    if "provider" in differing:
+        differing.append("tensors")  # it applies only to the sides that are not on the CPU
     handled = {"phase", "model", "runtime", "engine", "threads", "cores", *differing}
     for name, value in labels_of(first).items():
-        if name not in handled and value != defaults.get(name):
+        if name not in handled and value not in (defaults.get(name), "-"):
             parts.append(f"{column_title(name)} {value}")
     if len(gpus := {result.gpu.name for result in results if result.gpu and result.gpu.name}) == 1:
         parts.append(gpus.pop())
@@ -146,7 +156,7 @@ def shared_folder(rows: Sequence[Row]) -> str:
 def _cells(row: Row, names: Sequence[str], folder: str) -> dict[str, str]:
     labels = labels_of(row)
     labels["model"] = labels["model"].removeprefix(folder)
-    return {name: labels.get(name, "-") or "none" for name in names}
+    return {name: labels.get(name, _ABSENT.get(name, "default")) or "none" for name in names}
 
 
 def labelled_table(
@@ -167,7 +177,12 @@ def name_of(result: Result, names: Sequence[str], folder: str = "") -> str:
     if not result.host:
         cells.pop("host", None)
     if swapped := cells.pop("with", None):
-        parts.append(f"with {swapped}" if result.workload.replacements else "as recorded")
+        parts.append(f"with {swapped}" if result.workload.replacements else swapped)
+    if result.settings.provider == "cpu" and "provider" in cells:
+        cells = {name: cell for name, cell in cells.items() if name not in _DEVICE_LABELS}
+    cells = {name: cell for name, cell in cells.items() if cell != "-"}
+    if "model" in names and cells.get("engine") == engines.for_suffix(result.model).name:
+        del cells["engine"]  # the model's suffix implies it
     return " ".join(parts + [f"{column_title(name)}={cell}" for name, cell in cells.items()])
 
 

@@ -25,7 +25,7 @@ Styled = tuple[str, str]  # a line of text, and the name of its style in rich
 
 
 def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> None:
-    """Writes the parts to the stream, fitting tables to the terminal's width.
+    """Writes the parts to the stream, fitting them to the terminal's width.
 
     A pipe has no width limit, unless `width` or the COLUMNS variable sets one.
     """
@@ -33,10 +33,7 @@ def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> Non
         width = width or shutil.get_terminal_size().columns
     lines, previous = list[Styled](), None
     for part in parts:
-        is_footnote = isinstance(part, Line) and (
-            part.style == "note" or (isinstance(previous, Line) and previous.style == part.style)
-        )
-        if previous is not None and not is_footnote:
+        if previous is not None and not _follows_directly(part, previous):
             lines.append(("", ""))
         lines += _lines(_encodable(part, stream), width)
         previous = part
@@ -45,6 +42,17 @@ def show(parts: Iterable[Part], stream: TextIO, width: int | None = None) -> Non
     else:
         stream.writelines(f"{_text_for_stream(stream, text)}\n" for text, _ in lines)
     stream.flush()
+
+
+def _follows_directly(part: Part, previous: Part) -> bool:
+    """Returns whether no blank line comes between two parts."""
+    if not isinstance(part, Line):
+        return False
+    if part.style == "note":
+        return True
+    if not isinstance(previous, Line):
+        return False
+    return previous.style == part.style or (previous.style, part.style) == ("title", "plain")
 
 
 def _text_for_stream(stream: TextIO, text: str) -> str:
@@ -77,7 +85,10 @@ def _write_in_colour(lines: Sequence[Styled], stream: TextIO) -> None:
 
 def _lines(part: Part, width: int | None) -> Iterator[Styled]:
     if isinstance(part, Line):
-        yield printable(part.text), _STYLES.get(part.style, "")
+        lines = [printable(part.text)]
+        if width:  # a long path stays whole, so that it can be copied
+            lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+        yield from ((line, _STYLES.get(part.style, "")) for line in lines)
     elif isinstance(part, Code):
         yield from ((printable(line), "cyan") for line in part.text.splitlines())
     elif isinstance(part, Table):

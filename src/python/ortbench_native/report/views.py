@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..core.case import Case
-from ..core.text import duration, figure, listing, plural
+from ..core.text import figure, listing, plural
 from ..results.records import Comparison, Report, Result
 from .document import Line, Part, Table
-from .figures import is_measured, latency_of, percentile_text, precision_of
-from .labels import case_names, labels_of, name_of, varying
+from .figures import is_measured, median_text, percentile_text
+from .labels import case_names, labels_of, name_of, shared_conditions, varying
+from .sections.best_settings import further_best_settings, sweep_summary
 from .sections.bound import bound_summary, bound_verdicts
+from .sections.brief import main_figures, next_step, single_answers
 from .sections.detail import detail
 from .sections.results import planned, sweep
 from .sections.shapes import guess_note, shapes
@@ -46,38 +48,63 @@ class View:
         """Yields what --dry-run shows."""
         return planned(cases)
 
+    def answer(self, has_details: bool) -> Iterator[Part]:
+        """Yields the headline, the conditions, and either the main figures or all of them."""
+        yield Line(self.gate_word() + self.headline(), "title")
+        yield from self.further_answers()
+        if conditions := self.conditions():
+            yield Line(conditions, "note")
+        parts = list(self.parts() if has_details else self.brief())
+        yield from parts
+        if not any(isinstance(part, Table) and part.header[:1] == ("input",) for part in parts):
+            yield from self.shapes()
+        yield from self.advice()
+
+    def gate_word(self) -> str:
+        words = {"passed": "passes", "failed": "FAILS", "undecided": "is UNDECIDED"}
+        return f"The gate {words[self.report.gate.status]}. " if self.report.gate else ""
+
+    def further_answers(self) -> Iterator[Line]:
+        """Yields what belongs right under the headline."""
+        if len(self.results) > 1:
+            yield from bound_verdicts(self.results)
+            yield from further_best_settings(self.measured)
+        elif self.measured:
+            yield from single_answers(self.measured[0])
+
+    def conditions(self) -> str:
+        return shared_conditions(self.results) if self.measured else ""
+
+    def brief(self) -> Iterable[Part]:
+        """Returns the parts that the terminal shows without --details."""
+        if type(self) is View and len(self.results) == 1 and self.measured:
+            return main_figures(self.measured[0])
+        return self.parts()
+
     def parts(self) -> Iterator[Part]:
+        """Yields every table and figure."""
         if len(self.results) > 1:
             yield from sweep(self.results)
         elif self.measured:
             yield from detail(self.measured[0])
-
-    def answer(self) -> Iterator[Part]:
-        """Yields the verdicts on latency bounds, the view's parts, and the timed input shapes.
-
-        The shapes are left out if the parts already include a table of inputs.
-        """
-        parts = list(self.parts())
-        yield from bound_verdicts(self.results)
-        yield from parts
-        if not any(isinstance(part, Table) and part.header[:1] == ("input",) for part in parts):
-            yield from self.shapes()
 
     def shapes(self) -> Iterator[Part]:
         if self.shows_shapes:
             yield from shapes(self.measured)
             yield from guess_note(self.measured)
 
-    def details(self) -> Iterable[Part]:
-        """Returns the parts for the HTML page, without the title, since the page has its own."""
-        return list(self.parts())[1:]
+    def page_parts(self) -> Iterable[Part]:
+        """Returns the parts for the HTML page, which has room for longer tables."""
+        return self.parts()
 
     def charts(self) -> Iterable[Panel]:
         """Returns this view's own charts, which the HTML page shows before the standard ones."""
         return ()
 
     def advice(self) -> Iterable[Line]:
-        return ()
+        """Returns what to do next."""
+        is_single_run = type(self) is View and len(self.results) == 1 and self.measured
+        return next_step(self.measured[0]) if is_single_run else ()
 
     def csv_rows(self) -> Iterable[dict[str, object]]:
         return ()
@@ -100,7 +127,7 @@ class View:
             return bound_summary(self.measured)
         if len(self.measured) == 1:
             return _single_summary(self.measured[0])
-        return _sweep_summary(self.measured)
+        return sweep_summary(self.measured)
 
     def failures(self) -> Iterator[tuple[str, str | None]]:
         for name, result in zip(self.case_names(), self.results, strict=True):
@@ -136,19 +163,12 @@ class View:
 
 
 def _single_summary(result: Result) -> str:
-    name, median = labels_of(result)["model"], duration(latency_of(result).p50)
-    if (precision := precision_of(result)) is not None:
-        median += f" ± {precision:.1%}"
+    name = labels_of(result)["model"]
     if result.load:
         state = ", which overloads it" if result.load.overloaded else ""
         rate = f"{result.settings.rate:g} arrivals per second"
         return f"{name} answers within {percentile_text(result, 'p99')} (p99) at {rate}{state}"
+    if result.recording:
+        return f"{name} takes {median_text(result)} per replay of its calls (median)"
     throughput = figure(result.throughput_per_s or 0)
-    return f"{name} takes {median} per run (median), at {throughput} runs/s"
-
-
-def _sweep_summary(results: Sequence[Result]) -> str:
-    named = sorted(zip((latency_of(r).p50 for r in results), case_names(results), strict=True))
-    span = " to ".join(f"{duration(median)} ({name})" for median, name in (named[0], named[-1]))
-    subject = "" if "model" in varying(results) else f" of {results[0].workload.label}"
-    return f"Over {plural(len(results), 'case')}{subject}, the median runs from {span}"
+    return f"{name} takes {median_text(result)} per run (median), at {throughput} runs/s"

@@ -671,7 +671,8 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def machines_of(report: Report) -> list[Environment]:
     """Returns the environments in which the rows were measured."""
-    own = {each.environment.host: each.environment for each in report.results if each.environment}
+    known = (each.environment for each in report.results if each.environment)
+    own = {repr(each.machine()): each for each in known}
     return list(own.values()) or [report.environment]
 
 

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--save-inputs", metavar="FOLDER", help="write the inputs to FOLDER/test_data_set_0"
     )
     parser.add_argument("--json", metavar="FILE", help="the same facts as JSON; - for stdout")
+    flags.add_details(parser)
     flags.add_options(parser, Section("inputs", INPUTS).without("rtol", "atol"), _LOADING)
 
 
@@ -49,7 +50,8 @@ def execute(arguments: Namespace) -> int:
     if piped:
         sys.stdout.buffer.write(content)
     else:
-        terminal.show(inspection_view.parts(inspection), sys.stdout)
+        parts = inspection_view.parts if arguments.details else inspection_view.brief
+        terminal.show(parts(inspection), sys.stdout)
     if inspection.error or program is None:
         raise BenchmarkError(f"{name}: {inspection.error}")
     if arguments.save_inputs is not None:

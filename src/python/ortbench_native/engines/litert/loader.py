@@ -1,21 +1,29 @@
 """Finds LiteRT's C library, in a release whose ABI we know."""
 
 import re
+from collections.abc import Callable
 
 from ...core.case import Settings
 from ...core.errors import BenchmarkError
 from ...models.source import Source
 from ...workers.process import WorkerError
 from ...workers.protocol import Fields, Message
-from ...workers.worker import Worker
+from ...workers.worker import Session, Worker
 from ..wheel_loader import WheelLoader
 
 _RELEASES = ((2, 4),)
 # The log's errors may start with a source location, or consist only of one.
 _ERROR_LINE = re.compile(r"^ERROR: (?:\[\S+:\d+\] ?)?(.*)", re.M)
+_MISSING_OPERATOR = re.compile(r"unresolved custom op: (\S+)\.")
 
 
 class LiteRtWorker(Worker):
+    def open(self, fields: Fields, meanwhile: Callable[[], object] = lambda: None) -> Session:
+        session = super().open(fields, meanwhile)
+        if missing := _MISSING_OPERATOR.search(self.process.log()):
+            raise WorkerError(f"it has the custom operator {missing[1]}, which LiteRT lacks")
+        return session
+
     def refusal(self, reply: Message) -> WorkerError:
         """Adds the cause, which LiteRT writes only to its log."""
         error = super().refusal(reply)

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from ...core.case import Settings
+from ...core.schema import SESSION
 from ..engine import Engine
 
-_SETTINGS = frozenset(Settings.__struct_fields__)
+_SETTINGS = frozenset(option.field or option.name for option in SESSION)
 _PYTHON_SETTINGS = _SETTINGS - {"streams", "rate"}
 _engine = partial(
     Engine,

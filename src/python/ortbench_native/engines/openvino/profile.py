@@ -28,10 +28,10 @@ def runs_of(readings: Sequence[Message]) -> list[Run]:
     found, now = [], 0
     for _ in range(count):
         events, start = [], now
-        for index, node in enumerate(last.messages("node")):
+        for node in last.messages("node"):
             name = node.text("name")
             duration = max(round(totals_us[name] / runs), 0)
-            facts = {"op_name": node.text("type"), "node_index": index, "provider": "CPU"}
+            facts = {"op_name": node.text("type"), "provider": "CPU"}
             facts["kernel"] = node.text("kernel")
             events.append(Event(f"{name}_kernel_time", "X", 0, 0, "Node", now, duration, facts))
             now += duration

@@ -14,14 +14,18 @@ from ...core.tensors import Array
 def exported(module: Any, examples: Sequence[Mapping[str, Array]]) -> bytes:
     """Exports the module for inference. An axis is dynamic if its size differs between examples."""
     largest = max(examples, key=lambda each: sum(array.size for array in each.values()))
-    tensors = {name: torch.tensor(array) for name, array in largest.items()}
+    parameters = inspect.signature(module.forward).parameters
+    required = {name for name, each in parameters.items() if each.default is each.empty}
+    by_name = bool(largest.keys() & parameters.keys()) and required - {"kwargs"} <= largest.keys()
+    # Data may also hold expected outputs and labels, which the module does not take.
+    taken = (name for name in largest if name in parameters or not by_name)
+    tensors = {name: torch.tensor(largest[name]) for name in taken}
     shapes = torch.export.ShapesCollection()
     for name, tensor in tensors.items():
         sizes = zip(*(each[name].shape for each in examples), strict=True)
         shapes[tensor] = {
             axis: torch.export.Dim.AUTO for axis, seen in enumerate(sizes) if len(set(seen)) > 1
         }
-    by_name = tensors.keys() <= inspect.signature(module.forward).parameters.keys()
     arguments = ((), tensors) if by_name else (tuple(tensors.values()), {})
     modes = {each: each.training for each in module.modules()}
     try:

@@ -22,7 +22,7 @@ _FILE_IMPORTS = ("torch", "torch.export.pt2_archive._package", "torch._dynamo")
 _PRETRAINED_IMPORTS = (
     "torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto",
 )  # fmt: skip
-_NEEDS_TORCH = "needs PyTorch; run 'pip install torch'"
+_NEEDS_TORCH = "needs PyTorch; run 'pip install torch', for 2.9 or newer"
 _log = logging.getLogger(__name__)
 
 
@@ -66,7 +66,7 @@ class TorchLoader(OtherLibraryLoader):
 
     def availability(self) -> str:
         found = wheels.installed("torch")
-        return f"{found.version}, installed" if found else _NEEDS_TORCH
+        return f"has {found.version}" if found else _NEEDS_TORCH
 
     def saved_model(self, model: object, examples: Sequence[Mapping[str, Array]]) -> bytes:
         from .exporting import exported  # it imports PyTorch, which the caller has already done

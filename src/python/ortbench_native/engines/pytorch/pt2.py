@@ -6,10 +6,12 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from textwrap import shorten
 from time import perf_counter_ns
 from typing import Any
 
 import torch
+from torch.export.pt2_archive._package import load_pt2
 from torch.utils import _pytree as pytree
 
 from ...core.errors import BenchmarkError
@@ -17,6 +19,7 @@ from ...core.tensors import Port
 from ...workers.protocol import Message
 from . import COMPILED
 
+_LONGEST_ERROR = 300
 _INPUT_CHECK = re.compile(r"void check_input_\d+\((.*?)(?=AOTI_NOINLINE|static bool)", re.S)
 _AXIS_CHECK = re.compile(r"if \((?:(\d+) != )?\w+_size\[(\d+)\]")
 
@@ -86,22 +89,42 @@ def open_file(engine: str, request: Message) -> Pt2Model:
     return _compiled_package(path, source.decode())
 
 
+def _first_cause(error: BaseException) -> str:
+    """Returns the start of the innermost error. The outer ones quote the graph and a traceback."""
+    while error.__cause__:
+        error = error.__cause__
+    return shorten(str(error) or type(error).__name__, _LONGEST_ERROR)
+
+
 def _exported_program(path: str, compiles: bool) -> Pt2Model:
-    program = torch.export.load(path)
+    # torch.export.load would only log the cause of a failure, and raise another error.
+    try:
+        program = load_pt2(path).exported_programs["model"]
+    except Exception as error:  # reading a file may raise anything
+        raise BenchmarkError(_first_cause(error)) from error
     values = {node.name: node.meta.get("val") for node in program.graph.nodes}
     arguments: list[object] = []
     for each in program.graph_signature.input_specs:
         if each.kind.name != "USER_INPUT":
             continue
         if isinstance(value := values[each.arg.name], torch.Tensor):
-            shape = tuple(size if isinstance(size, int) else str(size) for size in value.shape)
-            dtype = str(value.dtype).removeprefix("torch.")
-            arguments.append(Port(each.arg.name, "tensor", dtype, shape))
+            arguments.append(_port(each.arg.name, value))
         else:
             arguments.append(each.arg.value)
     module = program.module()
     function, mode = (torch.compile(module), "compiled") if compiles else (module, "eager")
-    return Pt2Model(function, mode, arguments, *program.call_spec)
+    model = Pt2Model(function, mode, arguments, *program.call_spec)
+    results = (values.get(name) for name in program.graph_signature.user_outputs)
+    model.outputs = [
+        _port(port.name, value) if isinstance(value, torch.Tensor) else port
+        for port, value in zip(model.outputs, results, strict=True)
+    ]
+    return model
+
+
+def _port(name: str, tensor: Any) -> Port:
+    shape = tuple(size if isinstance(size, int) else str(size) for size in tensor.shape)
+    return Port(name, "tensor", str(tensor.dtype).removeprefix("torch."), shape)
 
 
 def _compiled_package(path: str, source: str) -> Pt2Model:
@@ -117,7 +140,7 @@ def _compiled_package(path: str, source: str) -> Pt2Model:
 
 
 def _checked_inputs(source: str) -> Iterator[tuple[str, tuple[int | str, ...]]]:
-    """Yields each input's type and shape. A package states them only in the checks in its source."""
+    """Yields each input's type and shape. A package states them only in its source's checks."""
     for check in _INPUT_CHECK.findall(source):
         sizes = {int(axis): int(size) if size else "" for size, axis in _AXIS_CHECK.findall(check)}
         axes = [*sizes, *map(int, re.findall(r"_stride\[(\d+)\]", check))]

@@ -17,5 +17,6 @@ ENGINES = [
         settings=frozenset({"runtime"}),
         loop="JavaScript",
         code=_CODE,
+        compiles_while_running=True,
     )
 ]

@@ -95,5 +95,5 @@ class WasmLoader(OtherLibraryLoader):
         if shutil.which("node") is None:
             return _NEEDS_NODE
         if found := package.installed():
-            return f"{found.version}, installed"
-        return f"{package.DEFAULT_VERSION}, fetched on first use"
+            return f"has {found.version}"
+        return f"fetches {package.DEFAULT_VERSION}"

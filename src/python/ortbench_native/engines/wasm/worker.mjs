@@ -22,6 +22,9 @@ const TYPES = [
   [13, "uint64", BigUint64Array],
 ].map(([number, name, array]) => ({ number, name, array }));
 const FLOAT16_EXPONENT = 0x7c00;
+const SLEEPER = new Int32Array(new SharedArrayBuffer(4));
+const IDLE_CHECK_NS = 5e6;
+const LONGEST_IDLE_WAIT_NS = 15e9;
 
 let ort, session;
 let sets = []; // each has the session's `feeds`, and the `tensors` that the parent sent
@@ -37,6 +40,20 @@ const bytesOf = (array) => new Uint8Array(array.buffer, array.byteOffset, array.
 function cpuNs() {
   const { user, system } = process.cpuUsage();
   return (user + system) * 1000;
+}
+
+function sleep(ns) {
+  Atomics.wait(SLEEPER, 0, 0, ns / 1e6);
+}
+
+// V8 optimises hot functions and frees garbage on other threads. On the cores to which a worker is
+// confined, those would take turns with the timed runs, so they get time to finish.
+function waitUntilIdle() {
+  for (const end = nowNs() + LONGEST_IDLE_WAIT_NS; nowNs() < end; ) {
+    const before = cpuNs();
+    sleep(IDLE_CHECK_NS);
+    if (cpuNs() - before < IDLE_CHECK_NS / 4) return;
+  }
 }
 
 function makeTensor(feed) {
@@ -155,7 +172,6 @@ const handlers = {
       keepState(await session.run(feedsOf(next++ % timedSets)));
     }
     const samples = [];
-    const sleeper = new Int32Array(new SharedArrayBuffer(4));
     let pauseCpuNs = 0;
     let elapsedNs = 0;
     const cpuBefore = cpuNs();
@@ -163,7 +179,7 @@ const handlers = {
     do {
       if (pauseNs) {
         const cpuBeforePause = cpuNs();
-        Atomics.wait(sleeper, 0, 0, pauseNs / 1e6);
+        sleep(pauseNs);
         pauseCpuNs += cpuNs() - cpuBeforePause;
       }
       const feeds = feedsOf(next++ % timedSets);
@@ -182,6 +198,7 @@ const handlers = {
     // Garbage is no memory that the model needs. Buffers are freed by the second collection.
     globalThis.gc();
     globalThis.gc();
+    waitUntilIdle(); // the parent asks for memory between the warm-up and the timing
     const { rss, heapUsed, external } = process.memoryUsage();
     const reply = { resident_bytes: rss, private_bytes: rss, allocated_bytes: heapUsed + external };
     if (process.platform !== "linux") return { ...reply, peak_bytes: process.resourceUsage().maxRSS * 1024 };

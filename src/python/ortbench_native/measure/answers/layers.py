@@ -68,10 +68,8 @@ class _Exposed:
 def _chosen_inputs(sides: Sequence[Side], found: Agreement) -> Iterator[list[InputSet]]:
     """Yields each side's form of the first set, and of the sets with the worst samples."""
     yield [side.program.sets[0] for side in sides]
-    data, worst = (
-        sides[0].program.all_data,
-        {w.sample for w in found.loss.worst} if found.loss else set(),
-    )
+    data = sides[0].program.all_data
+    worst = {each.sample for each in found.loss.worst[:_MOST_WORST_SETS]} if found.loss else set()
     if not (data and worst and data.total > 1):
         return
     searched = itertools.islice(data.sets(), _MOST_SEARCHED_SETS)

@@ -14,12 +14,11 @@ import msgspec
 from ... import _core
 from ...core.text import printable
 from ...results.records import machines_of
-from ..document import Histogram, Line, Part
-from ..figures import few_runs_note
+from ..document import Histogram, Part
+from ..figures import few_runs_note, supported_titles
 from ..fitting import split_table
 from ..html import facts, latency_charts, memory_charts, ratio_charts, scaling_charts
 from ..html.plotting import Panel
-from ..labels import shared_conditions
 from ..views import View
 
 _FOLDER = Path(__file__).parents[1] / "html"
@@ -56,28 +55,21 @@ def _with_full_width_flags(panels: list[Panel]) -> list[tuple[Panel, bool]]:
     return placed
 
 
-def _is_redundant(part: Part, header: tuple[str, str]) -> bool:
-    """Whether the page already shows this part, in its header or as the distribution chart."""
-    is_in_header = isinstance(part, Line) and any(text.endswith(part.text) for text in header)
-    return is_in_header or isinstance(part, Histogram)
-
-
 def _section(view: View) -> dict[str, Any]:
     report, results = view.report, view.results
     # The table of every case already holds all that a plain sweep's table does.
     is_sweep = type(view) is View and len(results) > 1
-    headline = view.headline()
-    conditions = shared_conditions(results) if results else ""
-    header = headline, conditions
-    notes = few_runs_note(results, "p50", "p90", "p99")
+    details = [part for part in view.page_parts() if not isinstance(part, Histogram)]
+    notes = few_runs_note(results, *supported_titles(results, "p50", "p90", "p99"))
     return {
         "kind": view.kind,
-        "headline": headline,
-        "conditions": conditions,
+        "headline": view.gate_word() + view.headline(),
+        "answers": list(view.further_answers()),
+        "conditions": view.conditions(),
         "shapes": list(view.shapes()),
         "advice": [*view.gate_lines(), *view.advice()],
         "panels": _with_full_width_flags(list(_panels(view, is_sweep))),
-        "details": [] if is_sweep else [p for p in view.details() if not _is_redundant(p, header)],
+        "details": [] if is_sweep else details,
         "cases": [facts.cases_table(results), *notes] if results else [],
         "warnings": [
             line.text.removeprefix("warning: ")

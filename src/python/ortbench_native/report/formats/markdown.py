@@ -41,7 +41,8 @@ def _rendered(part: Part) -> str:
 
 def _parts(view: View) -> list[Part]:
     footers = [Line(machine_text(machine), "note") for machine in machines_of(view.report)]
-    return [*view.gate_lines(), *view.answer(), *view.problems(), *footers]
+    headline, *rest = view.answer(has_details=True)
+    return [headline, *view.gate_lines(), *rest, *view.problems(), *footers]
 
 
 def render(*views: View) -> bytes:

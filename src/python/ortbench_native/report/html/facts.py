@@ -5,12 +5,20 @@ from collections.abc import Sequence
 from ...core.text import listing, size
 from ...results.records import Environment, Result
 from ..document import Pairs, Table
-from ..figures import figure_cells, is_measured, metric_cells, precision_of, rate_titles
+from ..figures import (
+    figure_cells,
+    is_measured,
+    metric_cells,
+    precision_of,
+    rate_titles,
+    supported_titles,
+)
 from ..labels import commit_text, labelled_table, runtime_text, varying
 
 
 def cases_table(results: Sequence[Result]) -> Table:
-    titles = ["p50", "±", "mean", "min", "p90", "p99", "max", *rate_titles(results)]
+    titles = supported_titles(results, "p50", "±", "mean", "min", "p90", "p99", "max")
+    titles += rate_titles(results)
     titles += ["CPU (cores)", "memory", "load", "runs", "nodes on CPU"]
     if all(precision_of(result) is None for result in results):
         titles.remove("±")
@@ -22,19 +30,20 @@ def _case_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:
     if not is_measured(result):
         return {"status": "failed"}
     celsius = result.conditions and result.conditions.hottest_celsius
-    codes = [notice.code for notice in result.warnings]
     return {
         **figure_cells(result, *titles),
         **metric_cells(result, every=True),
         "hottest": f"{celsius:.0f} °C" if celsius else "",
-        "status": ", ".join(["verified", *codes] if result.verified else codes),
+        "status": "verified" if result.verified else "",
+        "warnings": ", ".join(notice.code.replace("_", " ") for notice in result.warnings),
     }
 
 
 def machine_facts(machine: Environment, results: Sequence[Result]) -> Pairs:
     quota, load = machine.cgroup_quota_cores, machine.load_average
     speeds = sorted({khz // 1000 for khz in machine.top_frequencies_khz.values()})
-    on_machine = [each for each in results if each.environment is None or each.host == machine.host]
+    steady = machine.machine()
+    on_machine = [each for each in results if (each.environment or machine).machine() == steady]
     facts = {
         "Host": machine.host + (f" ({machine.target})" if machine.target else ""),
         "CPU": f"{machine.cpu}, {machine.architecture}{', emulated' if machine.emulated else ''}",

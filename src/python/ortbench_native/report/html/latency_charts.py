@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...core.text import duration
 from ...results.records import Process, Result
 from ...stats.distribution import bin_width
-from ..figures import is_measured, latency_of
+from ..figures import FEWEST_RUNS_FOR_A_HISTOGRAM, is_measured, latency_of
 from . import plotting as p
 from .plotting import Chart, Json, Panel, Unit
 
@@ -37,7 +37,9 @@ def panels(results: Sequence[Result], names: Sequence[str], opened: str = "") ->
     names = [name for name, _ in cases]
     first = next((n for n, (_, result) in enumerate(cases) if result.id == opened), 0)
     medians = [latency_of(result).p50 for _, result in cases]
-    if len(cases) <= _MAX_OVERLAID_CASES and max(medians) < 3 * min(medians):
+    if max(result.runs for _, result in cases) < FEWEST_RUNS_FOR_A_HISTOGRAM:
+        yield Panel([over_time], names, "Case", first)
+    elif len(cases) <= _MAX_OVERLAID_CASES and max(medians) < 3 * min(medians):
         yield Panel([Chart("Latency distribution", note, [_distribution(cases)])])
         yield Panel([over_time], names, "Case", first)
     else:

@@ -10,7 +10,8 @@ function sortKey(text) {
   const match = QUANTITY.exec(text);
   if (!match) return text;
   const scale = Object.hasOwn(UNITS, match[2]) ? UNITS[match[2]] : 1;
-  return Number(match[1].replaceAll(",", "")) * scale;
+  const number = Number(match[1].replaceAll(",", "")) * scale;
+  return /× (faster|smaller)/.test(text) ? 1 / number : number;
 }
 
 // A wide table is shown in pieces, which have the same rows and are sorted and filtered together.
@@ -71,6 +72,12 @@ function filterBy(input) {
   input.nextElementSibling.value = `${shown} of ${rows.length} rows`;
 }
 
+function showScrollHints() {
+  for (const scroller of document.querySelectorAll(".table:not(.huge) .scroller")) {
+    scroller.previousElementSibling.hidden = scroller.scrollWidth <= scroller.clientWidth;
+  }
+}
+
 // Charts
 
 const CONFIG = {
@@ -78,6 +85,7 @@ const CONFIG = {
   displaylogo: false,
   modeBarButtons: [["toImage", "resetScale2d"]],
 };
+const CHOOSER_PADDING = 36; // in pixels, with its arrow
 const figuresOf = new WeakMap();
 const plotlyLoaded = loadPlotly();
 
@@ -140,23 +148,41 @@ async function loadPlotly() {
   Error.stackTraceLimit = stackTraceLimit;
 }
 
-async function draw(element) {
-  if (!figuresOf.has(element)) {
-    figuresOf.set(element, await unpacked(element.querySelector("script")).json());
-  }
+function isCutOff(chooser) {
+  const pen = document.createElement("canvas").getContext("2d");
+  pen.font = getComputedStyle(chooser).font;
+  return pen.measureText(chooser.value).width > chooser.clientWidth - CHOOSER_PADDING;
+}
+
+function draw(element) {
   const chooser = element.closest(".panel").querySelector("select");
   const figure = figuresOf.get(element)[chooser?.selectedIndex ?? 0];
   const { data, layout } = withThemeColours(withDefaults(figure));
   const chosen = element.querySelector(".chosen");
-  if (chosen) chosen.textContent = chooser.value;
+  if (chosen) {
+    chosen.textContent = chooser.value;
+    chosen.classList.toggle("cut", isCutOff(chooser));
+  }
   const chart = element.querySelector(".chart");
   chart.style.height = `${layout.height}px`;
-  return Plotly.react(chart, data, layout, CONFIG);
+  // Plotly.react would keep the first figure's ranges as those to which the axes are reset.
+  return Plotly.newPlot(chart, data, layout, CONFIG);
+}
+
+// A chart holds its colours, and paper is white. The browser does not wait, so this does not either.
+function drawForPrinting(isPrinting) {
+  document.documentElement.classList.toggle("printing", isPrinting);
+  for (const element of document.querySelectorAll("figure")) {
+    if (figuresOf.has(element)) draw(element);
+  }
 }
 
 async function drawAll(root) {
   await plotlyLoaded;
   for (const element of root.querySelectorAll("figure")) {
+    if (!figuresOf.has(element)) {
+      figuresOf.set(element, await unpacked(element.querySelector("script")).json());
+    }
     await draw(element);
     performance.mark("drawn", { detail: element.offsetTop });
     // Yield to the browser, so that the page is painted and stays responsive between charts.
@@ -173,4 +199,15 @@ document.addEventListener("input", ({ target }) => {
   if (target.matches("select")) drawAll(target.closest(".panel"));
 });
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawAll(document));
+matchMedia("print").addEventListener("change", ({ matches }) => drawForPrinting(matches));
+addEventListener("beforeprint", () => drawForPrinting(true));
+addEventListener("afterprint", () => drawForPrinting(false));
+addEventListener("resize", showScrollHints);
+// After Back, the browser restores each filter's text, and sends no event for that.
+addEventListener("pageshow", () =>
+  setTimeout(() => {
+    showScrollHints();
+    for (const input of document.querySelectorAll(".filter input")) if (input.value) filterBy(input);
+  }),
+);
 drawAll(document);

@@ -1,6 +1,7 @@
 """Helpers for the charts. A figure is Plotly's JSON, in which `@name` is a theme colour."""
 
 import html
+import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ COLOURS = 7
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "solid")
 _LABEL_CHARACTERS = 48  # the width that fits on a phone's screen
-_ROW_PIXELS = 40
+_ROW_PIXELS, _CHARACTER_PIXELS, _NARROWEST_AXIS_PIXELS = 40, 8, 200
 
 
 class Chart(NamedTuple):
@@ -78,17 +79,33 @@ def axis(title: str, values: Iterable[float] = (), **more: object) -> Json:
     """Returns an axis that starts at zero, or a logarithmic one if the values span over 30×."""
     positive = [value for value in values if value > 0]
     if positive and max(positive) > 30 * min(positive):
-        return log_axis(title) | more
+        return log_axis(title, positive) | more
     start = {"rangemode": "tozero"} if positive else {}
     return {"title": {"text": plain(title)}, **start, **more}
 
 
-def log_axis(title: str) -> Json:
-    return {
-        "title": {"text": plain(f"{title}, log scale")},
-        "type": "log",
-        "minorloglabels": "complete",
-    }
+def log_axis(title: str, values: Sequence[float]) -> Json:
+    low, high = (math.log10(each(values)) for each in (min, max))
+    decades = range(math.floor(low) - 1, math.ceil(high) + 1)
+    ticks = [float(f"{step}e{power}") for power in decades for step in (1, 2, 5)]
+    if high - low > 2:
+        ticks = ticks[::3]
+    axis = {"title": {"text": plain(f"{title}, log scale")}, "type": "log"}
+    return axis | spaced_ticks(ticks, min(values), max(values), is_log=True)
+
+
+def spaced_ticks(values: Iterable[float], low: float, high: float, is_log: bool) -> Json:
+    """Returns ticks at those values whose labels keep apart, even on a phone's axis."""
+    place = math.log10 if is_log else float
+    pixels_per_unit = _NARROWEST_AXIS_PIXELS / (place(high) - place(low) or 1)
+    ticks: dict[float, str] = {}
+    free_from = -math.inf
+    for value in values:
+        text = f"{value:,.12f}".rstrip("0").rstrip(".")
+        centre, half_width = place(value) * pixels_per_unit, _CHARACTER_PIXELS * (len(text) + 1) / 2
+        if centre - half_width >= free_from:
+            ticks[value], free_from = text, centre + half_width
+    return {"tickvals": list(ticks), "ticktext": list(ticks.values())}
 
 
 def figure_of(traces: Sequence[Json], x: Json, y: Json, **layout: object) -> Json:

@@ -4,7 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ...core.metrics import is_higher_better
 from ...results.records import Comparison, Report
-from ..sections.compare import interval_text, metric_words, pair_names, verdict_word, verdict_words
+from ..sections.compare import pair_names
+from ..sections.verdicts import (
+    change_with_interval,
+    metric_words,
+    verdict_word,
+    verdict_words,
+)
 from . import plotting as p
 from .plotting import Chart, Json, Panel
 
@@ -38,7 +44,7 @@ def _intervals(rows: Sequence[tuple[str, Comparison]], metric: str) -> Json:
             if each.verdict == verdict:
                 word = verdict_word(each)
                 low, high = each.interval or (each.ratio, each.ratio)
-                text = f"{name}\na ratio of {each.ratio:.3f} ({interval_text(each)})"
+                text = f"{name}\n{change_with_interval(each)}"
                 points.append((each.ratio, row, text))
                 above.append(high - each.ratio)
                 below.append(each.ratio - low)

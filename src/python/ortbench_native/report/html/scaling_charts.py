@@ -68,6 +68,8 @@ def _lines(series: Sequence[Series], label: str, as_throughput: bool) -> Json:
     sizes = sorted({size for _, points in series for size, _ in points})
     x = p.axis(column_title(label), sizes, rangemode="normal")
     if len(sizes) <= 12:
-        x["tickvals"] = sizes
+        is_log = x.get("type") == "log"
+        ticks = [size for size in sizes if size > 0 or not is_log]
+        x |= p.spaced_ticks(ticks, ticks[0], ticks[-1], is_log)
     title = "throughput (items/s)" if as_throughput else f"median latency ({unit.name})"
     return p.figure_of(traces, x, p.axis(title, p.along(traces, "y")))

@@ -7,6 +7,9 @@ from ...core.text import figure, listing, plural
 from ...results.records import Agreement, Comparison, Loss, OutputAgreement
 from ..document import Line, Part, table_of
 
+NO_DATA_NOTE = Line(
+    "The inputs were generated, so the loss does not stand for real data; give --data.", "note"
+)
 _MAX_OUTPUTS = 12
 _WORST_SAMPLES_SHOWN = 3
 _CHANGED_ITEMS = {"top1": "predictions", "boxes": "boxes", "equal": "values"}
@@ -124,7 +127,7 @@ def answers_text(outputs: Agreement) -> str:
 def answers_clause(outputs: Agreement | None) -> str:
     """Returns the clause about the answers that ends a verdict, with its leading punctuation."""
     if outputs is None:
-        return ""
+        return "; the answers were not compared"
     text = answers_text(outputs)
     return f", with {text}" if text.startswith("DIFFERENT") else f"; {text}"
 
@@ -159,6 +162,11 @@ def _worst_text(loss: Loss) -> str:
     return f"The worst of {plural(loss.samples, 'sample')}: {named}"
 
 
+def worst_samples(found: Agreement | None, prefix: str = "") -> Iterator[Line]:
+    if found and found.differs and found.loss and found.loss.worst and found.loss.samples > 1:
+        yield Line(f"{prefix}{_worst_text(found.loss)}.")
+
+
 def by_output(
     names: Sequence[str], comparisons: Sequence[Comparison], has_data: bool
 ) -> Iterator[Part]:
@@ -167,7 +175,7 @@ def by_output(
     On real data, it also includes the pairs whose answers are close but not identical.
     """
     pairs = {name: each.outputs for name, each in zip(names, comparisons, strict=True)}
-    rows, notes, left_out = [], [], 0
+    rows, notes, left_out = [], list[Line](), 0
     for name, found in pairs.items():
         if found and (found.differs or (has_data and found.status != "identical")):
             # If there are too many outputs, the first to be left out are those that agree, and
@@ -179,15 +187,12 @@ def by_output(
             left_out += len(ranked) - len(shown)
             pair = {"pair": name} if len(pairs) > 1 else {}
             rows += [pair | _cells(each) for each in shown]
-            if found.differs and found.loss and found.loss.worst and found.loss.samples > 1:
-                prefix = f"{name}: " if pair else ""
-                notes.append(Line(f"{prefix}{_worst_text(found.loss)}."))
+            notes += worst_samples(found, f"{name}: " if pair else "")
     if not rows:
         return
-    yield table_of(rows, 4 if len(pairs) > 1 else 3)
+    yield table_of(rows, 4 if len(pairs) > 1 else 3).titled("Answers, by output")
     yield from notes
     if left_out:
         yield Line(f"The result file has {left_out:,} more outputs.", "note")
     if not has_data:
-        text = "The inputs were generated, so the loss does not stand for real data; give --data."
-        yield Line(text, "note")
+        yield NO_DATA_NOTE

@@ -43,7 +43,9 @@ def bound_verdicts(results: Sequence[Result]) -> Iterator[Line]:
     ]
     for result, name in zip(results, case_names(without_rate), strict=True):
         if result.bound and is_measured(result) and not result.file:
-            yield Line(f"{_verdict(result, name)}.", "title" if len(results) == 1 else "plain")
+            yield Line(
+                f"{_verdict(result, name)}.",
+            )
 
 
 def bound_summary(measured: Sequence[Result]) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.text import duration, figure, listing, plural, shape_text
-from ...results.records import PERCENTILES, Conditions, Gpu, Input, Output, Provider, Result
+from ...results.records import Conditions, Gpu, Input, Output, Provider, Result
 from ...stats.distribution import bin_width
 from ...stats.stopping import BUDGET_NS
-from ..document import Histogram, Line, Pairs, Part, Table, table_of
+from ..document import Histogram, Pairs, Part, Table, table_of
 from ..figures import (
+    FEWEST_RUNS_FOR_A_HISTOGRAM,
     NO_INTERVAL,
     amount,
     fallback_text,
@@ -17,12 +18,13 @@ from ..figures import (
     metric_title,
     percentile_text,
     precision_of,
+    supported_titles,
     tail_text,
 )
 from ..folding import fold_rows
-from ..labels import shared_conditions
+from .engines import engine_table, loop_note
 from .memory import growth, memory_figures
-from .recording import application, headline, models_table
+from .recording import application, models_table
 from .shapes import guess_note
 
 _BARS = 10
@@ -53,13 +55,10 @@ def inputs_table(inputs: Sequence[Input]) -> Table:
         name, dtype, shape = _port_cells(each)
         mark = " (guessed)" if each.guessed else ""
         rows.append((name, dtype, shape + mark, each.values, each.reason))
-    return Table(("input", "type", "shape", "values", "why"), fold_rows(rows))
+    return Table(("input", "type", "shape", "values", "why"), fold_rows(rows), title="Inputs")
 
 
 def detail(result: Result) -> Iterator[Part]:
-    yield Line(result.model, "title")
-    yield Line(shared_conditions([result]), "note")
-    yield from headline(result)
     if result.inputs:
         yield inputs_table(result.inputs)
         yield from guess_note([result])
@@ -68,14 +67,17 @@ def detail(result: Result) -> Iterator[Part]:
         yield models_table(result)
     else:
         rows = [(*_port_cells(output), _buffer_text(output, result)) for output in result.outputs]
-        yield Table(("output", "type", "shape", "buffer"), fold_rows(rows))
-    yield Pairs(list(_figures(result)))
+        yield Table(("output", "type", "shape", "buffer"), fold_rows(rows), title="Outputs")
+    yield Pairs(list(all_figures(result)))
     titles = "mean", "stddev", "min", "p50", "p90", "p95", "p99", "p99.9", "max"
-    yield table_of([figure_cells(result, *titles)], 0)
-    yield from few_runs_note([result], *PERCENTILES)
-    if len(result.histogram) > 2:
+    cells = figure_cells(result, *supported_titles([result], *titles))
+    yield table_of([cells], 0).titled("Latency")
+    yield from few_runs_note([result], "p50")
+    if len(result.histogram) > 2 and result.runs >= FEWEST_RUNS_FOR_A_HISTOGRAM:
         yield Histogram(_bars(result.histogram, latency_of(result).p95))
     yield from growth(result)
+    yield from engine_table([result])
+    yield from loop_note([result])
 
 
 def _buffer_text(output: Output, result: Result) -> str:
@@ -93,7 +95,7 @@ def sampled_text(result: Result) -> str:
     )
 
 
-def _figures(result: Result) -> Iterator[tuple[str, str]]:
+def all_figures(result: Result) -> Iterator[tuple[str, str]]:
     precision = precision_of(result)
     margin = (
         f" ({NO_INTERVAL})" if precision is None else f" ± {precision:.1%} (95%, across processes)"

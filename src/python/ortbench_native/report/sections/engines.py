@@ -31,7 +31,7 @@ def engine_table(results: Sequence[Result]) -> Iterator[Part]:
         if each.runtime
     ]
     if distinct := list({repr(row): row for row in rows}.values()):
-        yield table_of(distinct, 5)
+        yield table_of(distinct, 5).titled("Engines")
 
 
 def loop_note(results: Sequence[Result]) -> Iterator[Line]:

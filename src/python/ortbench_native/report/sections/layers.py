@@ -32,4 +32,9 @@ def layer_parts(found: Agreement | None) -> Iterator[Part]:
         (each.node, each.operator, f"{figure(100 * each.loss)}%", f"{figure(100 * each.total)}%")
         for each in found.layers[:_SHOWN_LAYERS]
     ]
-    yield Table(("node", "operator", "error added", "error so far"), rows, 2)
+    yield Table(
+        ("node", "operator", "error added", "error so far"),
+        rows,
+        2,
+        "The nodes that add most error",
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...core.text import size
 from ...results.records import Memory, MemoryPoint, Result
-from ..document import Line, Part, Table
+from ..document import Part, Table
 
 _LEAST_STEP_BYTES, _MOST_STEPS = 1_000_000, 6
 
@@ -36,8 +36,12 @@ def growth_text(memory: Memory) -> str:
         rate = size(memory.leak_bytes_per_run)
         return f"Memory LEAKS: it went {span}, and keeps rising by {rate} per run."
     if memory.leak_bytes_per_run is None:
-        return f"Memory went {span}. There were too few runs to test for a leak."
-    return f"Memory levels off: it went {span}, and shapes that have run before add nothing."
+        return f"Memory went {span}. It could not be tested for a leak."
+    text = f"Memory levels off: it went {span}, and shapes that have run before add nothing."
+    if steps := [step for step in steps_of(memory) if step[0].shape]:
+        point, added = max(steps, key=lambda step: step[1])
+        text += f" Room is kept for larger inputs: {point.shape} added most, {size(added)}."
+    return text
 
 
 def cause_text(point: MemoryPoint) -> str:
@@ -56,11 +60,10 @@ def growth(result: Result) -> Iterator[Part]:
     if not has_growth(result):
         return
     assert result.memory is not None
-    yield Line(growth_text(result.memory))
     rows = [
         (cause_text(point), f"{point.run:,}", f"+{size(added)}", size(point.bytes))
         for point, added in steps_of(result.memory)
         if point.shape
     ]
     if rows:
-        yield Table(("shape", "run", "step", "memory"), rows, 1)
+        yield Table(("shape", "run", "step", "memory"), rows, 1, "The runs that added memory")

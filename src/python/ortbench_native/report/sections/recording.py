@@ -73,7 +73,7 @@ def models_table(result: Result) -> Table:
             "model": step.model,
             "threads": str(step.threads or ""),
             "calls": f"{step.calls:,}",
-            "mean time": duration(step.ns),
+            "all calls": duration(step.ns),
             "share": f"{step.ns / total:.1%}",
             "call p50": duration(step.p50_ns) if step.p50_ns else "",
             "call p99": _p99_text(step, result.runs),
@@ -81,7 +81,7 @@ def models_table(result: Result) -> Table:
         }
         for step in result.steps
     ]
-    return table_of(rows, 1)
+    return table_of(rows, 1).titled("Time by model, in one replay")
 
 
 def application(result: Result) -> Iterator[Part]:
@@ -112,7 +112,7 @@ def by_model(results: Sequence[Result]) -> Iterator[Part]:
             for name, result in zip(case_names(replays), replays, strict=True)
             for step in result.steps
         ]
-        yield Table(("case", "model", "calls", "mean time"), rows, 2)
+        yield Table(("case", "model", "calls", "all calls"), rows, 2, "Time by model")
 
 
 def effect_on_application(baseline: Result, ratio: float) -> Iterator[Line]:

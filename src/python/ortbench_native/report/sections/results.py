@@ -13,31 +13,39 @@ from ..figures import (
     metric_cells,
     no_interval_note,
     rate_titles,
+    supported_titles,
 )
 from ..labels import (
     column_title,
     labelled_table,
     labels_of,
-    shared_conditions,
     shared_folder,
     varying,
 )
+from .engines import loop_note
 from .recording import by_model
 
 
 def sweep(results: Sequence[Result]) -> Iterator[Part]:
     names = varying(results) or ["model"]
-    failed = sum(result.status != "ok" for result in results)
-    subject = shared_folder(results) if "model" in names else results[0].model
-    count = plural(len(results), "case") + (f", {failed:,} failed" if failed else "")
-    yield Line(f"{subject}: {count}" if subject else count, "title")
-    yield Line(shared_conditions(results), "note")
-    times = ["p99", "p50", "±"] if any(each.load for each in results) else ["p50", "±", "p99"]
+    if any(each.load for each in results):
+        times = ["p99", "p50", "±"]
+    else:
+        times = supported_titles(results, "p50", "±", "p99")
     titles = [*times, *rate_titles(results), "CPU", "memory", "nodes on CPU"]
-    yield labelled_table(results, names, (_sweep_cells(result, titles) for result in results))
-    yield from few_runs_note(results, "p99")
+    cells = (_sweep_cells(result, titles) for result in results)
+    yield labelled_table(results, names, cells).titled("Every case")
+    yield from folder_note(results)
+    yield from few_runs_note(results, *times)
     yield from no_interval_note(results)
+    yield from loop_note(results)
     yield from by_model(results)
+
+
+def folder_note(results: Sequence[Result]) -> Iterator[Line]:
+    """Says where the models are, since their names leave out a folder that they share."""
+    if folder := shared_folder(results):
+        yield Line(f"The models are in {folder}", "note")
 
 
 def _sweep_cells(result: Result, titles: Sequence[str]) -> dict[str, str]:

@@ -9,10 +9,10 @@ from ..folding import fold_rows
 from ..labels import case_names
 
 _GUESSED_NOTE = (
-    "Sizes marked as guessed are defaults. Set them with --dim, --shape or --data, or take "
-    "them from your application with 'ortbench record'."
+    "Guessed sizes are only defaults; set yours with --dim, --shape or --data, or take them from "
+    "your application with 'ortbench record'."
 )
-_MAX_INPUTS = 8
+_MAX_INPUTS = 4
 
 
 def shapes_text(result: Result) -> str:
@@ -24,7 +24,10 @@ def shapes_text(result: Result) -> str:
         )
         for each in result.inputs
     ]
-    text = listing((f"{name} {shape}{mark}" for name, shape, mark in fold_rows(rows)), _MAX_INPUTS)
+    # If the list is cut short, guessed sizes must stay in it.
+    folded = fold_rows(rows)
+    folded = sorted(folded, key=lambda row: not row[2]) if len(folded) > _MAX_INPUTS else folded
+    text = listing((f"{name} {shape}{mark}" for name, shape, mark in folded), _MAX_INPUTS)
     if result.data_sets > 1:
         return f"{text}, in the first of {result.data_sets:,} data sets"
     return text or "none"
@@ -35,6 +38,11 @@ def _source_text(result: Result) -> str:
         return "recorded"
     if result.data_sets:
         return f"from {result.workload.data or 'the data beside the model'}"
+    if generation := result.workload.generation:
+        if generation.text is not None:
+            return "from --text"
+        if result.workload.data:
+            return f"from {result.workload.data}"
     return "partly given" if result.workload.overrides else "generated values"
 
 
@@ -50,7 +58,7 @@ def shapes(results: Sequence[Result]) -> Iterator[Part]:
         yield Line(f"Inputs: {next(iter(cases))}")
     elif cases:
         rows = [(listing(dict.fromkeys(names), 2), text) for text, names in cases.items()]
-        yield Table(("cases", "inputs"), rows)
+        yield Table(("cases", "inputs"), rows, title="Input shapes")
 
 
 def guess_note(results: Sequence[Result]) -> Iterator[Line]:

@@ -11,27 +11,39 @@ from ...report.html.plotting import Chart, Panel
 from ...report.html.series_charts import SeriesPoint, series_figure
 from ...report.labels import shared_conditions
 from ...report.sections.answers import answers_clause
-from ...report.sections.compare import (
+from ...report.sections.shapes import guess_note, shapes_text
+from ...report.sections.verdicts import (
     affected_binaries_text,
     binaries_note,
     change_text,
-    interval_text,
+    change_with_interval,
     metric_phrase,
-    ratio_interval_text,
 )
-from ...report.sections.shapes import guess_note, shapes_text
 from ...report.views import View
 from ...results.records import Change, Comparison, Report, Result, is_whole
 from ...stats.ratios import statistic_of
 from .changes import is_change
+
+_BRIEF_OPERATORS = 3
 
 
 def _version(row: Result) -> str:
     return row.workload.tags.get("commit") or row.settings.runtime
 
 
-def _answers_suffix(pair: Comparison) -> str:
-    return answers_clause(pair.outputs) if pair.outputs and pair.outputs.differs else ""
+def _operator_parts(change: Change, most: int | None = None) -> Iterator[Part]:
+    if change.operators == ():
+        yield Line("No operator accounts for it, so look at the runtime's work between kernels.")
+    if change.operators:
+        cells = [
+            {"operator": each.operator, "type": each.dtype or "-"}
+            | {"input shapes": listing(each.inputs, 3) or "-", "nodes": f"{each.nodes:,}"}
+            | {"before": duration(each.before_ns), "after": duration(each.after_ns)}
+            | {"change": signed(each.after_ns - each.before_ns)}
+            for each in change.operators[:most]
+        ]
+        yield table_of(cells, 3).titled(f"The operators that changed in {change.after}")
+        yield Line("Operators' times are means for one profiled run.", "note")
 
 
 class BisectView(View):
@@ -92,9 +104,8 @@ class BisectView(View):
 
     def _finding(self, change: Change) -> str:
         where = "at commit" if self._is_git else "on ONNX Runtime"
-        text = (
-            f"{change_text(change)} {where} {change.after} than {where.split()[0]} {change.before}"
-        )
+        text = f"{change_with_interval(change)} {where} {change.after}"
+        text += f" than {where.split()[0]} {change.before}"
         if is_of_processes(change.metric):
             text += f", by {metric_phrase(change.metric)}"
         if change.operators:
@@ -103,24 +114,40 @@ class BisectView(View):
         if shapes_text(rows[0]) != shapes_text(rows[1]):
             return f"{text}, on other inputs"
         pair = self.by_candidate[change.candidate]
-        return "; ".join(filter(None, (text + _answers_suffix(pair), affected_binaries_text(pair))))
+        return "; ".join(
+            filter(None, (text + answers_clause(pair.outputs), affected_binaries_text(pair)))
+        )
+
+    def further_answers(self) -> Iterator[Line]:
+        if len(self.report.changes) > 1:
+            yield from (Line(f"It is {self._finding(each)}.") for each in self.report.changes)
+
+    def conditions(self) -> str:
+        return shared_conditions(self.measured) if self.measured else ""
+
+    def brief(self) -> Iterator[Part]:
+        if changes := self.report.changes:
+            largest = max(changes, key=lambda each: abs(math.log(each.ratio)))
+            yield from _operator_parts(largest, _BRIEF_OPERATORS)
+        if self.measured:
+            yield Line(f"Inputs: {shapes_text(self.measured[-1])}")
+            yield from guess_note(self.measured)
+        text = f"--details adds every {self._noun}'s time, and the facts for a bug report."
+        yield Line(text, "note")
 
     def parts(self) -> Iterator[Part]:
-        yield Line(f"Bisect: {self._model}", "title")
-        yield Line(self.headline())
         for change in self.report.changes:
             yield from self._change(change)
-        yield Line(f"Every {self._noun}", "title")
-        yield table_of(list(self._series_rows()), 1)
+        yield table_of(list(self._series_rows()), 1).titled(f"Every {self._noun}")
         yield Line(
-            f"Each {self._noun} was timed in turn with the one before it, and a ratio is its "
-            f"{metric_phrase(self._metric)} over that one's. "
+            f"Each {self._noun} was timed in turn with the one before it, and a step is its "
+            f"{metric_phrase(self._metric)} against that one's. "
             "Steps near the margin or beyond were measured again.",
             "note",
         )
         if self._overall and len(self._working) > 2:
             ends, overall = f"{self._working[-1]} against {self._working[0]}", self._overall
-            yield Line(f"{ends}: a ratio of {overall.ratio:.3f} ({interval_text(overall)}).")
+            yield Line(f"{ends}: {change_with_interval(overall)}.")
         if self.measured:
             yield Line("To reproduce", "title")
             yield Pairs(list(self._facts(self.measured[-1])))
@@ -128,33 +155,18 @@ class BisectView(View):
             yield Code("sh", self.report.environment.command)
 
     def _change(self, change: Change) -> Iterator[Part]:
-        yield Line(f"{change.before} → {change.after}: {change_text(change)}", "title")
+        yield Line(f"{change.before} → {change.after}: {change_with_interval(change)}", "title")
         rows = self.by_id[change.baseline], self.by_id[change.candidate]
         times = " to ".join(self._figure(row) for row in rows)
         pair = self.by_candidate[change.candidate]
         yield Line(
-            f"The {metric_phrase(change.metric)} went from {times}: a ratio of "
-            f"{change.ratio:.3f} (95% interval {ratio_interval_text(*change.interval)}), "
-            f"over {pair.pairs} fresh processes for each"
-            f"{_answers_suffix(pair)}."
+            f"The {metric_phrase(change.metric)} went from {times}, over {pair.pairs} fresh "
+            f"processes for each{answers_clause(pair.outputs)}."
         )
         yield from binaries_note(pair)
         if shapes_text(rows[0]) != shapes_text(rows[1]):
             yield Line(f"The inputs went from {shapes_text(rows[0])} to {shapes_text(rows[1])}.")
-        if change.operators == ():
-            yield Line(
-                "No operator accounts for it, so look at the runtime's work between kernels."
-            )
-        if change.operators:
-            cells = [
-                {"operator": each.operator, "type": each.dtype or "-"}
-                | {"input shapes": listing(each.inputs, 3) or "-", "nodes": f"{each.nodes:,}"}
-                | {"before": duration(each.before_ns), "after": duration(each.after_ns)}
-                | {"change": signed(each.after_ns - each.before_ns)}
-                for each in change.operators
-            ]
-            yield table_of(cells, 3)
-            yield Line("Operators' times are means for one profiled run.", "note")
+        yield from _operator_parts(change)
 
     def _steps(self) -> dict[str, Comparison]:
         """Returns each version's comparison with the previous one, confirmed if available."""
@@ -170,9 +182,9 @@ class BisectView(View):
                 continue
             cells[metric_phrase(self._metric)] = self._figure(row)
             if step := steps.get(name):
-                cells |= {"ratio": f"{step.ratio:.3f}", "95% interval": interval_text(step)}
+                cells["step"] = change_with_interval(step)
             verdict = "unclear" if name in unsure else ""
-            yield cells | {"change": change_text(changes[name]) if name in changes else verdict}
+            yield cells | {"change": "confirmed" if name in changes else verdict}
 
     def _facts(self, row: Result) -> Iterator[tuple[str, str]]:
         machine = self.report.environment

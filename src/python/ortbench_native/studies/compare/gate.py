@@ -8,18 +8,17 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from ...core.errors import UsageError
-from ...core.text import difference, plural
+from ...core.text import plural
 from ...quality.subject import Measure
 from ...report.labels import full_names
 from ...report.sections.answers import answers_text, limit_text, loss_text
-from ...report.sections.compare import (
-    change_text,
-    interval_text,
+from ...report.sections.compare import pair_names
+from ...report.sections.verdicts import (
+    change_with_interval,
     longer_run_text,
     metric_phrase,
     metric_words,
-    pair_names,
-    ratio_interval_text,
+    ratio_text,
 )
 from ...results.records import Agreement, Comparison, GateOutcome, Loss, Report, Result
 from ...stats import verdicts
@@ -113,7 +112,7 @@ class Gate(NamedTuple):
         self, name: str, comparison: Comparison, baseline: Result, threshold: float
     ) -> Iterator[Finding]:
         limit = f"{threshold * 100:g}%"
-        seen = f"{name} is {change_text(comparison)}, by {metric_words(comparison)}"
+        seen = f"{name} is {change_with_interval(comparison)}, by {metric_words(comparison)}"
         if verdicts.is_regression(comparison, threshold):
             yield Finding("failed", f"regression: slower by more than {limit}: {seen}")
         elif self.metric is None and verdicts.is_mean_regression(comparison, threshold):
@@ -121,9 +120,7 @@ class Gate(NamedTuple):
             yield Finding(
                 "failed",
                 f"regression: slower by more than {limit}: {name} is "
-                f"{difference(comparison.mean_ratio)} "
-                f"({ratio_interval_text(*comparison.mean_interval)}), "
-                "by mean time; "
+                f"{ratio_text(comparison.mean_ratio, comparison.mean_interval)}, by mean time; "
                 "its slow runs cause that, since its median is not shown to be past the limit",
             )
         elif not verdicts.rules_out_regression(comparison, threshold):
@@ -138,7 +135,7 @@ def _metric_findings(
     name: str, comparison: Comparison, baseline: Result, threshold: float
 ) -> Iterator[Finding]:
     limit, words = f"{threshold * 100:g}%", metric_words(comparison)
-    seen = f"{name} is {change_text(comparison)}"
+    seen = f"{name} is {change_with_interval(comparison)}"
     if verdicts.is_regression(comparison, threshold):
         yield Finding("failed", f"regression: the {words} is over {limit} worse: {seen}")
     elif not verdicts.rules_out_regression(comparison, threshold):
@@ -187,13 +184,12 @@ def _why_undecided(comparison: Comparison, baseline: Result, threshold: float, f
         remedy = "save both files again with" if is_unpaired else "give"
         return f"there are too few runs to judge it; {remedy} a longer --duration"
     if is_unpaired:
-        interval = interval_text(comparison)
-        return f"the files cannot tell it from drift (interval {interval}); {_UNPAIRED_REMEDY}"
+        return f"the files cannot tell it from drift; {_UNPAIRED_REMEDY}"
     half_width = math.log(cost.interval[1] / cost.interval[0]) / 2
     distance_to_limit = abs(math.log(cost.ratio / (1 + threshold)))
     factor = max((half_width / distance_to_limit) ** 2, 1.5) if distance_to_limit else math.inf
     advice = longer_run_text(factor, comparison, baseline, flag)
-    return f"the ratio's interval is {interval_text(comparison)}; {advice}"
+    return f"that interval holds the limit; {advice}"
 
 
 def _not_compared(name: str, found: Agreement | None) -> Finding:

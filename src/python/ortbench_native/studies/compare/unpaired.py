@@ -63,7 +63,7 @@ def compare_reports(
         notices += _pair_warnings(name, found)
         is_other_cpu = machines_of(first)[0].cpu != machines_of(report)[0].cpu
         for one, other in found:
-            rows = _from_file(one, first_name, 0), _from_file(other, name, side)
+            rows = _from_file(one, first_name, first, 0), _from_file(other, name, report, side)
             # If only the CPU has changed, the machine's speed is what the user is comparing, so it
             # is not discounted as drift.
             pairs.append((*rows, not (is_other_cpu and is_unchanged(one, other))))
@@ -101,9 +101,10 @@ def is_usable(result: Result) -> bool:
     return result.status == "ok" and result.latency_ns is not None and bool(result.processes)
 
 
-def _from_file(result: Result, name: str, side: int) -> Result:
-    """Labels a row with its file and side, and drops the warning of an earlier comparison."""
+def _from_file(result: Result, name: str, report: Report, side: int) -> Result:
+    """Labels a row with its file, machine and side, and drops an earlier comparison's warning."""
     kept = tuple(notice for notice in result.warnings if notice.code != "tail_disagrees")
+    result = replace(result, environment=result.environment or report.environment)
     return replace(result, id=f"{result.id}-{side}", file=printable(name), warnings=kept)
 
 
@@ -136,7 +137,8 @@ def _judged(
     for result in (baseline, candidate):
         if not ratios.statistic_of(result, metric):
             raise UsageError(
-                f"{result.file} did not measure {metric}; measure it again, or choose another"
+                f"{result.file} did not measure {metric}; measure it again, or choose "
+                "another --metric"
             )
     below, above = machine_speed.drift_allowance(
         baseline, candidate if allows_for_drift else baseline

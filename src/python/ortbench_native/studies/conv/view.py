@@ -38,7 +38,7 @@ def _shape_cells(row: ConvRow) -> dict[str, str]:
 def _table(rows: Sequence[dict[str, str]]) -> Table:
     usual = {title for title in _USUALLY_1 if all(row.get(title) == "1" for row in rows)}
     table = table_of([{t: cell for t, cell in row.items() if t not in usual} for row in rows])
-    return table._replace(figures_from=2 if "name" in table.header else 0)
+    return table._replace(figures_from=2 if "name" in table.header else 1)
 
 
 def _setting_cells(row: Result | Case, names: Sequence[str]) -> dict[str, str]:
@@ -114,37 +114,38 @@ class ConvView(CompareView):
         ]
         yield _table(rows)._replace(figures_from=None)
 
+    def further_answers(self) -> Iterator[Line]:
+        return iter(())  # the tables have each shape's verdict
+
+    def subject(self) -> str:
+        return ""
+
     def parts(self) -> Iterator[Part]:
         pairs = [(result.workload.conv, result) for result in self.results if result.workload.conv]
         names = varying(self.results, without=["model"])
-        failed = sum(result.status != "ok" for result in self.results)
-        shapes = plural(len({(row.label, row.shape) for row, _ in pairs}), "shape")
-        outcome = f"{plural(failed, 'case')} failed" if failed else "all match the reference"
-        yield Line(f"Convolutions in float32: {shapes}, {outcome}", "title")
-        yield self.conditions()
         for table, members in itertools.groupby(pairs, lambda pair: pair[0].table):
             group = list(members)
-            yield Line(table)
+            yield Line(f"{table}:")
             yield _table([
                 _shape_cells(row)
                 | _setting_cells(result, names)
                 | _figure_cells(result)
                 | self.verdict_cells(result)
                 for row, result in group
-            ])  # fmt: skip
+            ]).titled("Convolutions")  # fmt: skip
             yield from _totals([result for _, result in group], names)
         yield Line("Time is the median call of Run, with any change of layout in it.", "note")
         yield from few_runs_note(self.results, "p50")
-        if self.report.comparisons:
-            yield self.ratio_note()
 
     def summary(self) -> str:
         if self.report.comparisons:
             return super().summary()
         rates = [result.conv.gflops_per_s for result in self.measured if result.conv]
         shapes = len({result.workload.conv for result in self.measured})
+        is_whole = len(self.measured) == len(self.results)
+        checked = ", and all match the reference" if is_whole else ""
         span = " to ".join(dict.fromkeys(map(figure, (min(rates), max(rates)))))
-        return f"{plural(shapes, 'convolution')} ran at {span} GFLOP/s in float32"
+        return f"{plural(shapes, 'convolution')} ran at {span} GFLOP/s in float32{checked}"
 
     def charts(self) -> Iterator[Panel]:
         rows = [result for result in self.measured if result.conv]
@@ -170,15 +171,6 @@ class ConvView(CompareView):
         ]
         if results[0].settings.provider == "cpu" and (peak := peak_for(self.report, results[0])):
             traces.append(_roof(peak, p.along(traces, "x")))
-        x, y = p.log_axis("arithmetic intensity (FLOP/B)"), p.log_axis("speed (GFLOP/s)")
+        x = p.log_axis("arithmetic intensity (FLOP/B)", p.along(traces, "x"))
+        y = p.log_axis("speed (GFLOP/s)", p.along(traces, "y"))
         return p.figure_of(traces, x, y, height=420, showlegend=True)
-
-
-def planned(cases: Sequence[Case]) -> Iterator[Part]:
-    names = varying(cases, without=["model"])
-    yield Line(plural(len(cases), "case"), "title")
-    yield _table([
-        {"table": row.table} | _shape_cells(row) | _setting_cells(case, names)
-        for case in cases
-        if (row := SuiteWorkload(**asdict(case.workload)).conv)
-    ])._replace(figures_from=None)  # fmt: skip

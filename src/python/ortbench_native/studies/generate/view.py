@@ -1,24 +1,20 @@
 """The view of token generation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...core.text import duration, plural, size
 from ...report.document import Line, Pairs, Part, Table
 from ...report.figures import NO_INTERVAL, amount, figure_cells, latency_of, metric_text
 from ...report.html import plotting as p
 from ...report.html.plotting import Chart, Panel
-from ...report.labels import case_names, labelled_table, shared_folder, varying
+from ...report.labels import case_names, labelled_table, varying
 from ...report.sections.answers import agreement_text, answers_clause, by_output
-from ...report.sections.compare import (
-    CompareView,
-    interval_text,
-    is_decided,
-    pair_names,
-    verdict_text,
-)
+from ...report.sections.compare import CompareView, pair_names
 from ...report.sections.detail import inputs_table, sampled_text
 from ...report.sections.memory import memory_figures
+from ...report.sections.results import folder_note
+from ...report.sections.verdicts import change_with_interval, is_decided, verdict_text
 from ...results.records import Comparison, GenerationFigures, MetricValue, Result
 from ...stats.generation import crossover
 from ...stats.intervals import mean_interval
@@ -40,6 +36,11 @@ _COLUMNS = {
     "decode_tokens_per_s": "decode tokens/s",
     "real_time_factor": "real-time factor",
 }
+_MAIN_COLUMNS = ("ttft_ns", "decode_tokens_per_s", "real_time_factor")
+_MAIN_FIGURES = (
+    "Generated", "Encoder", "Prefill", "Real-time factor", "In all", "Peak memory", "Load time",
+    "Text",
+)  # fmt: skip
 
 
 def _figures(result: Result) -> GenerationFigures:
@@ -92,19 +93,28 @@ class GenerateView(CompareView):
     def _generated(self) -> list[Result]:
         return [result for result in self.measured if result.generation]
 
+    def further_answers(self) -> Iterator[Line]:
+        if len({each.candidate for each in self.report.comparisons}) > 1:
+            yield from (Line(f"{text}.") for text in self.findings())
+        yield from (Line(f"{text}.") for text in self._crossovers())
+
+    def brief(self) -> Iterator[Part]:
+        rows = self._generated
+        if len(self.results) == 1 and rows:
+            yield Pairs([each for each in self._pairs(rows[0]) if each[0] in _MAIN_FIGURES])
+        elif rows:
+            yield self._times_table(rows)
+            yield from self._request_note(rows)
+        yield from self._audio_note(rows)
+
     def parts(self) -> Iterator[Part]:
-        names, rows = varying(self.results), self._generated
-        subject = shared_folder(self.results) if "model" in names else self.results[0].model
-        if not rows:
+        if not (rows := self._generated):
             return
-        yield Line(f"Generation{': ' + subject if subject else ''}", "title")
-        yield self.conditions()
         if len(self.results) == 1:
             yield inputs_table(rows[0].inputs)
             yield Pairs(list(self._pairs(rows[0])))
         else:
-            yield from map(Line, self._findings())
-            yield from self._tables(rows, names or ["model"])
+            yield from self._tables(rows)
         yield from self._notes(rows)
 
     def _pairs(self, result: Result) -> Iterator[tuple[str, str]]:
@@ -142,12 +152,24 @@ class GenerateView(CompareView):
         if figures.text is not None:
             yield "Text", figures.text
 
-    def _tables(self, rows: Sequence[Result], names: Sequence[str]) -> Iterator[Part]:
-        times, costs = [], []
+    def _table(self, rows: Sequence[Result], cells: Iterable[dict[str, str]], title: str) -> Table:
+        return labelled_table(rows, varying(self.results) or ["model"], cells).titled(title)
+
+    def _times_table(self, rows: Sequence[Result], names: Iterable[str] = _MAIN_COLUMNS) -> Table:
+        cells = (
+            {
+                _COLUMNS[n]: metric_text(r.metrics[n], with_unit=False)
+                for n in names
+                if n in r.metrics
+            }
+            for r in rows
+        )
+        return self._table(rows, cells, "Speed")
+
+    def _tables(self, rows: Sequence[Result]) -> Iterator[Part]:
+        costs = []
         for result in rows:
             figures, pair = _figures(result), self.by_candidate.get(result.id)
-            known = {t: result.metrics[n] for n, t in _COLUMNS.items() if n in result.metrics}
-            times.append({t: metric_text(each, with_unit=False) for t, each in known.items()})
             costs.append(
                 {f"step {name}": _step_text(result, name) for name in ("p50", "p99")}
                 | {"logits": _logits_text(result)}
@@ -155,14 +177,15 @@ class GenerateView(CompareView):
                 | figure_cells(result, "memory")
                 | {"answers": agreement_text(pair.outputs) if pair else ""}
             )
-        yield labelled_table(rows, names, times)
-        yield labelled_table(rows, names, costs)
+        yield self._times_table(rows, _COLUMNS)
+        yield from folder_note(self.results)
+        yield self._table(rows, costs, "Steps, memory and answers")
         if comparisons := self.report.comparisons:
             cells = [
-                (name, self._phase(each), f"{each.ratio:.3f}", interval_text(each), each.verdict)
+                (name, self._phase(each), change_with_interval(each), each.verdict)
                 for name, each in zip(pair_names(self.report), comparisons, strict=True)
             ]
-            yield Table(("pair", "time", "ratio", "95% interval", "verdict"), cells, 2)
+            yield Table(("pair", "time", "change", "verdict"), cells, 2, "Verdicts")
             losses = [c.outputs.loss for c in comparisons if c.outputs and c.outputs.loss]
             has_text = all(loss.is_on_data for loss in losses)
             yield from by_output(pair_names(self.report), comparisons, has_text)
@@ -170,10 +193,13 @@ class GenerateView(CompareView):
         if texts := [(name, each.text) for name, each in named if each.text is not None]:
             yield Pairs(texts)
 
-    def _notes(self, rows: Sequence[Result]) -> Iterator[Line]:
+    def _request_note(self, rows: Sequence[Result]) -> Iterator[Line]:
         requests = dict.fromkeys(map(_request_text, rows))
         if len(self.results) > 1 and len(requests) == 1:
             yield Line(f"Each generates {next(iter(requests))}.", "note")
+
+    def _notes(self, rows: Sequence[Result]) -> Iterator[Line]:
+        yield from self._request_note(rows)
         has_interval = all(result.metrics["ttft_ns"].interval for result in rows)
         missing = "" if has_interval else f" Without one, there are {NO_INTERVAL}."
         yield Line(f"Times are means. A ± is the 95% interval across processes.{missing}", "note")
@@ -181,22 +207,36 @@ class GenerateView(CompareView):
             yield Line("* Too few steps for this percentile: under 10 lie beyond it.", "note")
         if any(_figures(result).cache == "growing" for result in rows) and len(self.results) > 1:
             yield Line("A growing cache is copied whole in each step; a shared one is not.", "note")
+        yield from self._audio_note(rows)
+
+    def _audio_note(self, rows: Sequence[Result]) -> Iterator[Line]:
         if any(_figures(result).audio_seconds and not _asked_tokens(result) for result in rows):
             yield Line("30 s of speech is about 100 tokens; give --tokens for that.", "note")
 
     def _phase(self, comparison: Comparison) -> str:
         return _PHASES.get(comparison.metric, f"by {comparison.metric}")
 
-    def _findings(self) -> Iterator[str]:
-        """Yields a sentence for each pair, and another if the winner depends on the lengths."""
+    def _phases_by_pair(self) -> list[tuple[str, list[Comparison]]]:
         pairs: dict[tuple[str, str], list[Comparison]] = {}
         for name, each in zip(pair_names(self.report), self.report.comparisons, strict=True):
             pairs.setdefault((each.candidate, name), []).append(each)
-        for (_, name), phases in pairs.items():
+        return [(name, phases) for (_, name), phases in pairs.items()]
+
+    def findings(self) -> list[str]:
+        found = []
+        for name, phases in self._phases_by_pair():
             verdicts = " and ".join(f"{verdict_text(each)} {self._phase(each)}" for each in phases)
-            yield f"{name}{self.unpaired_mark()}: {verdicts}{answers_clause(phases[0].outputs)}"
+            answers = answers_clause(phases[0].outputs)
+            found.append(f"{name}{self.unpaired_mark()}: {verdicts}{answers}")
+        return found
+
+    def _crossovers(self) -> Iterator[str]:
+        """Yields a sentence for each pair whose winner depends on the lengths."""
+        pairs = self._phases_by_pair()
+        for name, phases in pairs:
             if len(phases) == 2 and all(map(is_decided, phases)):
-                yield from self._crossover(*phases)
+                prefix = f"{name}: " if len(pairs) > 1 else ""
+                yield from (prefix + text for text in self._crossover(*phases))
 
     def _crossover(self, first: Comparison, step: Comparison) -> Iterator[str]:
         baseline = self.by_id[first.baseline]
@@ -223,7 +263,7 @@ class GenerateView(CompareView):
 
     def summary(self) -> str:
         if len({each.candidate for each in self.report.comparisons}) == 1:
-            return ". ".join(self._findings())
+            return self.subject() + self.findings()[0]
         if self.report.comparisons or not self._generated:
             return super().summary()
 
@@ -232,6 +272,8 @@ class GenerateView(CompareView):
                 (r.metrics[name] for r in self._generated if name in r.metrics),
                 key=lambda m: m.value,
             )
+            if len(found) == 1:
+                return metric_text(found[0])
             return " to ".join(
                 dict.fromkeys(amount(m.value, m.unit) for m in found[:1] + found[-1:])
             )

@@ -1,6 +1,6 @@
 """The outcome of `optimize`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...core.metrics import is_of_processes
 from ...core.text import difference, listing, plural, size
@@ -10,12 +10,13 @@ from ...report.html import plotting as p
 from ...report.html.plotting import Chart, Panel
 from ...report.labels import shared_conditions
 from ...report.sections.answers import amount_text, answers_text, limit_text
-from ...report.sections.compare import change_with_interval, metric_words
 from ...report.sections.recording import effect_on_application
+from ...report.sections.verdicts import change_with_interval, metric_words
 from ...report.views import View
 from ...results.records import Candidate, Comparison, Report
 from ...stats.ratios import statistic_of
 
+_BRIEF_CANDIDATES = 5
 _MARKERS = {
     "beyond the limit": {"color": "@muted", "symbol": "x", "size": 8},
     "within the limit": {"color": p.colour(2), "symbol": "circle", "size": 9},
@@ -75,24 +76,35 @@ class OptimizeView(View):
         chosen = (each for each in self._found.candidates if each.recipe == self._found.recipe)
         return next(chosen).model_bytes or 0
 
-    def parts(self) -> Iterator[Part]:
+    def conditions(self) -> str:
+        return shared_conditions(self.measured[:1]) if self.measured else ""
+
+    def further_answers(self) -> Iterator[Line]:
         found = self._found
-        yield Line(self.headline(), "title")
         yield from self._evidence()
         if found.recipe:
             kept = f" ({listing(found.kept_float, 3)})" if found.kept_float else ""
             yield Line(f"Recipe: {found.recipe.title}{kept}.")
             if found.further_files:
                 yield Line(f"Beside it: {listing(found.further_files, 4)}.")
-        if found.candidates:
-            yield table_of([self._original_cells(), *map(self._cells, self._ordered())], 2)
-            on = "" if found.sets else ", on generated inputs"
-            yield Line(f"The table has the search's rougher figures{on}.", "note")
-        for each in found.candidates:
+
+    def brief(self) -> Iterator[Part]:
+        return self._table(self._ordered()[:_BRIEF_CANDIDATES])
+
+    def parts(self) -> Iterator[Part]:
+        yield from self._table(self._ordered())
+        for each in self._found.candidates:
             if each.error:
                 yield Line(f"{each.recipe.title} failed: {each.error}.", "note")
-        if self.measured:
-            yield Line(shared_conditions(self.measured[:1]), "note")
+
+    def _table(self, shown: Sequence[Candidate]) -> Iterator[Part]:
+        if shown:
+            rows = [self._original_cells(), *map(self._cells, shown)]
+            yield table_of(rows, 2).titled("Every candidate")
+            on = "" if self._found.sets else ", on generated inputs"
+            count = len(self._found.candidates)
+            part = f" for {len(shown)} of {count} candidates" if len(shown) < count else ""
+            yield Line(f"The table has the search's rougher figures{part}{on}.", "note")
 
     def _evidence(self) -> Iterator[Line]:
         found, confirmed = self._found, self._confirmed

@@ -1,6 +1,6 @@
 """What it costs to call a model from Python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ... import engines
 from ...core.text import duration, plural
@@ -9,7 +9,8 @@ from ...report.figures import metric_cells, signed
 from ...report.html import plotting as p
 from ...report.html.plotting import Chart, Panel
 from ...report.labels import case_names, labelled_table, name_of, varying
-from ...report.sections.compare import CompareView, interval_text, is_decided
+from ...report.sections.compare import CompareView
+from ...report.sections.verdicts import change_with_interval, is_decided
 from ...results.records import Comparison, Result
 from ...stats.ratios import statistic_of
 
@@ -36,15 +37,25 @@ class OverheadView(CompareView):
             extra, mark = self._extra_ns(each), "" if is_decided(each) else "?"
             cells["extra"] = signed(extra) + mark
             cells["share"] = f"{1 - 1 / each.ratio:.1%}{mark}"
-            cells |= {"ratio": f"{each.ratio:.3f}", "95% interval": interval_text(each)}
+            cells["change"] = change_with_interval(each)
         return cells | metric_cells(result)
 
+    def further_answers(self) -> Iterator[Line]:
+        return iter(())
+
+    def advice(self) -> Iterator[Line]:
+        return iter(())
+
+    def brief(self) -> Iterator[Part]:
+        return self._table(self._cells(result) | {"change": ""} for result in self.measured)
+
     def parts(self) -> Iterator[Part]:
-        yield Line(f"What Python costs: {self.results[0].model}", "title")
-        yield self.conditions()
+        return self._table(map(self._cells, self.measured))
+
+    def _table(self, cells: Iterable[dict[str, str]]) -> Iterator[Part]:
         names = self._other_labels()
-        table = labelled_table(self.measured, names, map(self._cells, self.measured))
-        yield table._replace(figures_from=len(names) + 1)
+        table = labelled_table(self.measured, names, cells)
+        yield table._replace(figures_from=len(names) + 1, title="What Python costs")
         yield Line(
             "Extra is a call's time beyond the C++ loop's; share is that part of the call.", "note"
         )

@@ -4,7 +4,7 @@ from ...core.schema import OUTPUT_FILE, Option, Section, every_section
 from ..declaration import Study
 
 _TRACE = Option("trace", OUTPUT_FILE, "where to keep the trace for Perfetto (default: the cache)")
-_inputs, _swept, *_others = every_section(without=("engine", "streams", "rate", "cooldown"))
+_inputs, _swept, *_others = every_section(without=("streams", "rate", "cooldown"))
 
 STUDY = Study(
     [

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ...core.case import Settings
-from ...core.text import difference, duration, listing, plural
+from ...core.text import duration, listing, plural
+from ...report.sections.verdicts import change_with_interval
 from ...results.records import (
     CPU_PROVIDER,
     Advice,
@@ -26,12 +27,6 @@ _BLOCKED_LAYOUT = ("ReorderInput", "ReorderOutput")
 _LAYOUT, _CASTS = (*_BLOCKED_LAYOUT, "Transpose"), ("Cast", "CastLike")
 
 
-def _ratio_text(comparison: Comparison) -> str:
-    assert comparison.interval is not None
-    low, high = comparison.interval
-    return f"{difference(comparison.ratio)} (a ratio of {low:.2f} to {high:.2f})"
-
-
 def may_be_denormals(flushed: Comparison) -> bool:
     """Returns whether flushing gave a small or uncertain gain, which needs a longer measurement."""
     is_clear_gain = flushed.interval is not None and flushed.interval[1] < 0.95
@@ -44,7 +39,7 @@ def about_denormals(flushed: Comparison) -> Iterator[Advice]:
         yield Advice(
             "denormals",
             f"Denormal floats slow this model: with them flushed to zero it is "
-            f"{_ratio_text(flushed)}{', but gives different outputs' if differs else ''}",
+            f"{change_with_interval(flushed)}{', but gives different outputs' if differs else ''}",
             "--denormals flush",
         )
 
@@ -59,7 +54,7 @@ def about_threads(threads: int, fewer: Sequence[tuple[int, Comparison]]) -> Iter
             yield Advice(
                 "threads",
                 f"{threads} threads do not pay: on {plural(count, 'thread')} the model is "
-                + _ratio_text(comparison),
+                + change_with_interval(comparison),
                 f"--threads {count}",
             )
             return

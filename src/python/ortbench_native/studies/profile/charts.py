@@ -10,7 +10,7 @@ from ...results.records import Profile, Report
 from . import breakdown, differences
 from .breakdown import Group
 from .differences import Difference
-from .view import OUTSIDE, change_text, node_name, profiler_cost_text, side_names
+from .view import OUTSIDE, change_text, node_name, profiler_cost_text, side_names, total_text
 
 _MOST_BARS = 12
 
@@ -20,7 +20,7 @@ def panels(report: Report) -> Iterator[Panel]:
         return
     shares_note = "Shares are of the profiled time. "
     if len(report.profiles) == 1:
-        shares_note += profiler_cost_text(report.profiles[0])
+        shares_note += f"{total_text(report.profiles[0])} {profiler_cost_text(report.profiles[0])}"
     else:
         one, other = report.profiles
         note = "Right of zero, {1} takes longer than {0}. Grey bars are within the noise."

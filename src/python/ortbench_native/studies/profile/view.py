@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import asdict
 
 from ...core.provider_names import short_name
-from ...core.text import difference, duration, figure, listing, plural, size
+from ...core.text import duration, figure, listing, plural, size
 from ...report.document import Line, Pairs, Part, Table, table_of
 from ...report.figures import few_runs_note, latency_of, metric_cells, percentile_text, signed
 from ...report.html.plotting import Panel
 from ...report.labels import case_names
 from ...report.sections.answers import agreement_text
-from ...report.sections.compare import CompareView, interval_text, is_decided
+from ...report.sections.compare import CompareView
 from ...report.sections.recording import models_table
+from ...report.sections.verdicts import change_with_interval, is_decided, ratio_text
 from ...results.records import Peak, Profile, ProfiledNode, Report, Result
 from . import breakdown, differences
 from .breakdown import Group
@@ -26,7 +27,7 @@ _TIMINGS = {
 }
 _MOST_CHANGES = 14
 _OFFSETTING_SHARE = 0.25
-_TERMINAL_ROWS, _MEMORY_ROWS = 12, 5
+_BRIEF_ROWS, _TERMINAL_ROWS, _MEMORY_ROWS = 4, 12, 5
 _PAGE_ROWS = 2000
 
 
@@ -95,13 +96,13 @@ def _explanation(one: Profile, other: Profile, direction: int) -> str:
     return text
 
 
-def _table(rows: Sequence[dict[str, str]]) -> Table:
+def _table(rows: Sequence[dict[str, str]], title: str) -> Table:
     """Builds a table, with a provider column only if there are several providers."""
     if len({row["provider"] for row in rows if "provider" in row}) == 1:
         rows = [row | {"provider": ""} for row in rows]
     table = table_of(rows)
     texts = {"node", "operator", "provider", "shapes"}
-    return table._replace(figures_from=len(texts.intersection(table.header)))
+    return table._replace(figures_from=len(texts.intersection(table.header)), title=title)
 
 
 def _figures(group: Group, whole: float, peak: Peak | None, cost: float) -> dict[str, str]:
@@ -126,12 +127,17 @@ def _truncation_note(max_rows: int, count: int) -> Iterator[Line]:
 
 
 def _slowdown_text(profile: Profile) -> str:
-    interval = profile.slowdown_interval
-    within = f" (a ratio of {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
     processes = plural(profile.processes, "process", "processes")
     return (
-        f"{difference(profile.slowdown)}{within}, in {plural(profile.runs, 'run')} of its own "
-        f"over {processes}, after warm-up"
+        f"{ratio_text(profile.slowdown, profile.slowdown_interval)}, in "
+        f"{plural(profile.runs, 'run')} of its own over {processes}, after warm-up"
+    )
+
+
+def total_text(profile: Profile) -> str:
+    return (
+        f"The parts add up to {duration(breakdown.total_ns(profile))}. That is a run with the "
+        "profiler on, measured later than the headline's time."
     )
 
 
@@ -142,6 +148,22 @@ def profiler_cost_text(profile: Profile) -> str:
     if (cost := breakdown.call_cost_ns(profile)) >= 1000:
         parts.append(f"up to {duration(cost)} of each call")
     return f"The profiler causes {', and '.join(parts)}." if parts else ""
+
+
+def _operator_table(profile: Profile, peak: Peak | None, max_rows: int) -> Table:
+    """Returns the time of each operator in one run, in rows that add up to the last one."""
+    groups, cost = breakdown.by_operator(profile), breakdown.call_cost_ns(profile)
+    whole = breakdown.total_ns(profile)
+    rows = [
+        {"operator": group.nodes[0].operator, "provider": short_name(group.nodes[0].provider)}
+        | {"nodes": f"{len(group.nodes):,}", **_figures(group, whole, peak, cost)}
+        for group in groups[:max_rows]
+    ]
+    others = groups[max_rows:]
+    sums = {plural(len(others), "other"): sum(each.ns for each in others)} if others else {}
+    for name, ns in (sums | {OUTSIDE: profile.outside_ns, "total": whole}).items():
+        rows.append({"operator": name, "time": duration(ns), "share": f"{ns / whole:.1%}"})
+    return _table(rows, "Time by operator, in one run")
 
 
 def _single_profile_parts(
@@ -161,17 +183,9 @@ def _single_profile_parts(
     yield from few_runs_note(report.results, "p50")
     if not profile.nodes:
         return
-    groups, cost = breakdown.by_operator(profile), breakdown.call_cost_ns(profile)
-    rows = [
-        {"operator": group.nodes[0].operator, "provider": short_name(group.nodes[0].provider)}
-        | {"nodes": f"{len(group.nodes):,}", **_figures(group, whole, peak, cost)}
-        for group in groups[:max_rows]
-    ]
-    share = f"{profile.outside_ns / whole:.1%}"
-    rows.append({"operator": OUTSIDE, "time": duration(profile.outside_ns), "share": share})
-    yield _table(rows)
-    yield from _truncation_note(max_rows, len(groups))
-    yield Line(f"Times are means for one run. {profiler_cost_text(profile)}".strip(), "note")
+    cost = breakdown.call_cost_ns(profile)
+    yield _operator_table(profile, peak, max_rows)
+    yield Line(f"{total_text(profile)} {profiler_cost_text(profile)}".strip(), "note")
     if result.settings.execution_mode == "parallel":
         yield Line("Kernels overlap in parallel mode, so they add up to more than a run.", "note")
     rows = [
@@ -180,7 +194,7 @@ def _single_profile_parts(
         | _figures(Group([node]), whole, peak, cost)
         for node in profile.nodes[:max_rows]
     ]
-    yield _table(rows)
+    yield _table(rows, "The slowest nodes")
     yield from _truncation_note(max_rows, len(profile.nodes))
     if any(row["GFLOP/s"].endswith("*") for row in rows):
         yield Line("* Too brief for the profiler: the true rate is higher.", "note")
@@ -198,7 +212,7 @@ def _memory(profile: Profile, max_rows: int) -> Iterator[Part]:
         if node.peak_bytes
     ]
     if rows:
-        yield _table(rows)
+        yield _table(rows, "The nodes that hold most memory")
         yield Line("The memory that the runtime's arena had in use, in a first run.", "note")
 
 
@@ -217,7 +231,7 @@ def _optimization(profile: Profile, prefix: str = "") -> Iterator[Part]:
     yield Line(f"{prefix}Graph optimisation turned {counts}: {listed or 'the same operators'}.")
     if profile.fusions:
         rows = [(each.operator, each.parts, f"{each.count:,}") for each in profile.fusions]
-        yield Table(("fused into", "from", "nodes"), rows, 2)
+        yield Table(("fused into", "from", "nodes"), rows, 2, f"{prefix}Fusions")
 
 
 def _difference_cells(change: Difference) -> dict[str, str]:
@@ -230,6 +244,21 @@ def _difference_cells(change: Difference) -> dict[str, str]:
     }
 
 
+def _operator_differences(one: Profile, other: Profile, max_rows: int) -> Iterator[Part]:
+    """Yields each operator's times on both sides, in rows that add up to the last one."""
+    operators = differences.by_operator(one, other)
+    rows = [{"operator": d.nodes[0].operator} | _difference_cells(d) for d in operators[:max_rows]]
+    sums = {}
+    if others := operators[max_rows:]:
+        sums[plural(len(others), "other")] = [sum(each[n].ns for each in others) for n in (0, 1)]
+    sums[OUTSIDE] = [one.outside_ns, other.outside_ns]
+    sums["total"] = [breakdown.total_ns(one), breakdown.total_ns(other)]
+    for name, (a, b) in sums.items():
+        rows.append({"operator": name, "A": duration(a), "B": duration(b), "B - A": signed(b - a)})
+    yield _table(rows, "The difference, by operator")
+    yield Line("Times are means for one profiled run. A ? is within the noise.", "note")
+
+
 def _two_profile_parts(report: Report, max_rows: int) -> Iterator[Part]:
     sides, facts = sides_of(report), []
     for letter, name, (result, profile) in zip("AB", side_names(report), sides, strict=True):
@@ -238,27 +267,22 @@ def _two_profile_parts(report: Report, max_rows: int) -> Iterator[Part]:
         if profile.timing in _TIMINGS:
             facts.append((f"{letter} GPU times", _TIMINGS[profile.timing]))
     for each in report.comparisons:
-        facts.append(("B over A", f"{each.ratio:.3f} (95% interval {interval_text(each)})"))
+        facts.append(("B against A", change_with_interval(each)))
         facts.append(("Outputs", agreement_text(each.outputs)))
     yield Pairs(facts)
     yield from few_runs_note(report.results, "p50")
     one, other = report.profiles
-    operators, nodes = differences.by_operator(one, other), differences.by_node(one, other)
-    if not operators:
+    nodes = differences.by_node(one, other)
+    if not nodes:
         return
-    rows = [{"operator": d.nodes[0].operator} | _difference_cells(d) for d in operators[:max_rows]]
-    outside = {"A": duration(one.outside_ns), "B": duration(other.outside_ns)}
-    outside["B - A"] = signed(other.outside_ns - one.outside_ns)
-    yield _table([*rows, {"operator": OUTSIDE} | outside])
-    yield from _truncation_note(max_rows, len(operators))
-    yield Line("Times are means for one profiled run. A ? is within the noise.", "note")
+    yield from _operator_differences(one, other, max_rows)
     rows = [
         {"node": node_name(each.nodes), "operator": each.nodes[0].operator}
         | {"shapes": _shapes(each.nodes[0])}
         | _difference_cells(each)
         for each in nodes[:max_rows]
     ]
-    yield _table(rows)
+    yield _table(rows, "The difference, by node")
     yield from _truncation_note(max_rows, len(nodes))
 
 
@@ -271,13 +295,24 @@ class ProfileView(CompareView):
         "added_bytes",
     )  # fmt: skip
 
+    def further_answers(self) -> Iterator[Line]:
+        return iter(())
+
+    def brief(self) -> Iterator[Part]:
+        (result, first), *others = sides_of(self.report)
+        if others and first.nodes:
+            names = side_names(self.report)
+            yield from _operator_differences(first, others[0][1], _BRIEF_ROWS)
+            yield Line(f"A is {names[0]}, and B is {names[1]}.", "note")
+        elif first.nodes:
+            yield _operator_table(first, breakdown.peak_for(self.report, result), _BRIEF_ROWS)
+            yield Line(total_text(first), "note")
+
     def parts(self) -> Iterator[Part]:
-        models = dict.fromkeys(result.model for result in self.results)
-        yield Line(f"Profile: {listing(models)}", "title")
-        yield self.conditions()
-        yield Line(self.headline())
-        yield from self.details(_TERMINAL_ROWS)
-        yield from self.advice()
+        return self._tables(_TERMINAL_ROWS)
+
+    def page_parts(self) -> Iterator[Part]:
+        return self._tables(_PAGE_ROWS)
 
     def headline(self) -> str:
         report = self.report
@@ -287,12 +322,13 @@ class ProfileView(CompareView):
         if not report.comparisons:
             return f"{candidate} against {baseline}."
         comparison = report.comparisons[0]
-        text = f"{candidate} against {baseline}{self.unpaired_mark()}: {self.finding(comparison)}."
+        pair = f"{self.subject()}{candidate} against {baseline}{self.unpaired_mark()}"
+        text = f"{pair}: {self.finding(comparison)}."
         if not is_decided(comparison):
             return text
         return f"{text} {_explanation(one, other, 1 if comparison.verdict == 'slower' else -1)}."
 
-    def details(self, most: int = _PAGE_ROWS) -> Iterator[Part]:
+    def _tables(self, most: int) -> Iterator[Part]:
         report, sides = self.report, sides_of(self.report)
         if len(sides) == 1:
             yield from _single_profile_parts(report, *sides[0], most)

@@ -1,17 +1,17 @@
 """A transformer's variants, pivoted over batch sizes and lengths."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from ...core.text import difference, listing, plural
+from ...core.text import listing, plural
 from ...report.document import Line, Part, Table, table_of
 from ...report.figures import fallback_text, few_runs_note, percentile_text
 from ...report.labels import runtime_text
-from ...report.sections.answers import cosine_text
+from ...report.sections.answers import answers_clause, cosine_text
 from ...report.sections.compare import CompareView
-from ...results.records import FAST_MATH, Comparison, Report, Result, Transformer, Variant
+from ...report.sections.verdicts import change_with_interval
+from ...results.records import FAST_MATH, Report, Result, Transformer, Variant
 from .matrix import PRETRAINED_ENGINES
 from .validation import is_astray
 
@@ -34,16 +34,7 @@ def _times(variants: Sequence[Variant], results: Sequence[Result]) -> Table:
         if any(map(fallback_text, results)):
             row["nodes on CPU"] = next(filter(None, map(fallback_text, own)), "-")
         rows.append(row)
-    return table_of(rows, 3)
-
-
-def _speed_up_text(comparison: Comparison) -> str:
-    text = difference(comparison.ratio)
-    if comparison.interval is None:
-        return f"{text} (no interval)"
-    ends = sorted(end if comparison.ratio > 1 else 1 / end for end in comparison.interval)
-    low, high = math.floor(100 * ends[0]), math.ceil(100 * ends[1])
-    return f"{text} ({low / 100:.2f} to {high / 100:.2f})"
+    return table_of(rows, 3).titled("Times")
 
 
 def _speed_ups(report: Report, results: Sequence[Result]) -> Iterator[Part]:
@@ -55,11 +46,11 @@ def _speed_ups(report: Report, results: Sequence[Result]) -> Iterator[Part]:
             form = candidate.workload.transformer
             assert baseline is not None and form is not None
             row = tables.setdefault(baseline.label, {}).setdefault(form, {})
-            row[shape_title(candidate)] = _speed_up_text(each)
+            row[shape_title(candidate)] = change_with_interval(each)
     for label, forms in tables.items():
         shapes = list(dict.fromkeys(shape for cells in forms.values() for shape in cells))
         rows = [[form.label, *(cells.get(s, "-") for s in shapes)] for form, cells in forms.items()]
-        yield Table([f"speed-up over {label}", *shapes], rows, 1)
+        yield Table([f"speed-up over {label}", *shapes], rows, 1, "Speed-ups")
 
 
 def _fusions(variants: Sequence[Variant]) -> Iterator[Part]:
@@ -109,6 +100,23 @@ class TransformersView(CompareView):
     needs = "variants"
     shows_shapes = False
 
+    def summary(self) -> str:
+        gains = [each for each in self.report.comparisons if each.verdict == "faster"]
+        if not gains:
+            return super().summary()
+        best = min(gains, key=lambda each: each.ratio)
+        rows = self.by_id[best.candidate], self.by_id[best.baseline]
+        ours, theirs = (row.workload.transformer for row in rows)
+        assert ours is not None and theirs is not None
+        return (
+            f"On {ours.model} at {shape_title(rows[0])}, {ours.label} gains most against "
+            f"{theirs.label}: {change_with_interval(best)}{answers_clause(best.outputs)}"
+        )
+
+    def brief(self) -> Iterator[Part]:
+        parts = self.parts()
+        return (each for each in parts if not (isinstance(each, Table) and each.title != "Times"))
+
     def parts(self) -> Iterator[Part]:
         def model_of(variant: Variant) -> tuple[str, int]:
             return variant.transformer.model, variant.transformer.inputs
@@ -125,8 +133,14 @@ class TransformersView(CompareView):
             yield from _fusions(variants)
         yield from _notes([result for result in self.results if result.runtime], self.methods())
 
-    def details(self) -> Iterator[Part]:
-        return self.parts()  # each model needs its title
+    def further_answers(self) -> Iterator[Line]:
+        return iter(())  # the tables have each pair
+
+    def conditions(self) -> str:
+        return ""  # they differ by table, and the notes have them
+
+    def advice(self) -> Iterator[Line]:
+        return iter(())
 
     def failures(self) -> Iterator[tuple[str, str | None]]:
         yield from super().failures()

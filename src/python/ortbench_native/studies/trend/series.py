@@ -12,6 +12,7 @@ from ...results.records import Change, Notice, Report, Result
 from ...results.warnings import warning
 from ...stats import machine_speed, ratios
 from ...stats.steps import Point, find_steps
+from ...targets.machine import command_line
 from ..compare.row_pairing import differing_fields, pair_up
 from ..compare.unpaired import is_unchanged, is_usable
 
@@ -37,7 +38,7 @@ def with_trend(files: Sequence[tuple[str, Report]], metric: str | None = None) -
     kept = [[replace(row, series=number) for row in series] for number, series in enumerate(kept)]
     trend = Report(
         kind="trend",
-        environment=plain[-1][1].environment,
+        environment=replace(plain[-1][1].environment, command=command_line()),
         results=tuple(row for series in kept for row in series),
         changes=tuple(change for series in kept for change in _changes(series, metric)),
         metric=metric,

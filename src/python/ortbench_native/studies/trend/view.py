@@ -5,18 +5,24 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ...core.text import plural
-from ...report.document import Line, Part, table_of
+from ...report.document import Line, Part, Table, table_of
 from ...report.figures import amount, figure_cells, is_measured, metric_unit
 from ...report.html.plotting import Chart, Panel
 from ...report.html.series_charts import SeriesPoint, series_figure
 from ...report.labels import commit_text, full_names, runtime_text
-from ...report.sections.compare import change_text, metric_phrase, metric_words
+from ...report.sections.verdicts import (
+    change_text,
+    change_with_interval,
+    metric_phrase,
+    metric_words,
+)
 from ...report.views import View
 from ...results.records import Change, Report, Result, asked_settings
 from ...stats.ratios import statistic_of
 from ..compare.unpaired import is_unchanged
 from .series import followed_metrics, point_name
 
+_BRIEF_ROWS = 8
 _METHOD = (
     "The files were measured at different times. A change is marked where it is larger than their "
     "scatter and than any change in the machine's speed; 'ortbench bisect' gives firmer evidence."
@@ -49,7 +55,7 @@ class TrendView(View):
         return start + self._finding(largest)
 
     def _finding(self, change: Change) -> str:
-        text = f"{self._names[change.candidate]} became {change_text(change)}"
+        text = f"{self._names[change.candidate]} became {change_with_interval(change)}"
         text += f" between {change.before} and {change.after}"
         if change.metric != "median":
             text += f", by {metric_words(change)}"
@@ -57,23 +63,33 @@ class TrendView(View):
             text += ", with the same model, runtime and settings"
         return text
 
-    def parts(self) -> Iterator[Part]:
-        yield Line("Trend", "title")
-        yield Line(self.headline())
+    def further_answers(self) -> Iterator[Line]:
         if len(self.report.changes) > 1:
             yield from (Line(f"{self._finding(each)}.") for each in self.report.changes)
-        for name, rows in self._series:
-            yield Line(name, "title")
-            cells = [self._cells(row, rows) for row in rows]
-            texts = {title for each in cells for title in each if each[title]}
-            yield table_of(cells, len(texts & {"result", "commit", "date", "runtime"}))
+
+    def brief(self) -> Iterator[Part]:
+        if len(self._series) == 1:
+            yield self._table(self._series[0][1], latest=_BRIEF_ROWS)
         yield Line(_METHOD, "note")
 
-    def _cells(self, row: Result, series: Sequence[Result]) -> dict[str, str]:
+    def parts(self) -> Iterator[Part]:
+        for name, rows in self._series:
+            yield Line(name, "title")
+            yield self._table(rows)
+        yield Line(_METHOD, "note")
+
+    def _table(self, rows: Sequence[Result], latest: int = 0) -> Table:
+        has_runtimes = len({runtime_text(each) for each in rows if each.runtime}) > 1
+        cells = [self._cells(row, has_runtimes) for row in rows[-latest:]]
+        texts = {title for each in cells for title in each if each[title]}
+        table = table_of(cells, len(texts & {"result", "commit", "date", "runtime"}))
+        return table.titled("Every result")
+
+    def _cells(self, row: Result, shows_runtime: bool) -> dict[str, str]:
         assert row.environment is not None
         cells = {"result": point_name(row), "commit": commit_text(row.environment)}
         cells["date"] = row.environment.date[:16].replace("T", " ")
-        if len({runtime_text(each) for each in series if each.runtime}) > 1:
+        if shows_runtime:
             cells["runtime"] = runtime_text(row)
         if not is_measured(row):
             return cells | {"change": "failed"}

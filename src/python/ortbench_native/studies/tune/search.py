@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ... import engines
-from ...core.case import Case
+from ...core.case import Case, Settings
 from ...core.errors import BenchmarkError, UsageError
 from ...core.provider_names import is_gpu
 from ...core.text import listing, plural
@@ -140,6 +140,7 @@ class Tuner:
             found = list(candidates.gpu_parallelisms(first, with_streams))
         else:
             found = list(candidates.parallelisms(first, cores, with_streams))
+            found = [each for each in found if each is first or not self._is_default(each)]
         cases = [
             replace(base, settings=replace(settings, engine=base.settings.engine))
             for base in bases
@@ -151,6 +152,20 @@ class Tuner:
         # their pools. So the real remedies for contention enter the first race too.
         remedies = candidates.for_contention(first, self._goal.fixed) if sessions > 1 else []
         return cases + [candidates.changed(bases[0], change) for change in remedies]
+
+    def _is_default(self, settings: Settings) -> bool:
+        """Returns whether these only spell out the default count of threads.
+
+        Left to choose several threads, ONNX Runtime also pins them, so that is not the same.
+        """
+        resolver, usual = self._scheduler.resolver, self._default.settings
+        if usual.threads or settings != replace(usual, threads=settings.threads):
+            return False
+        if resolver.program(self._default).keeps_default_threads:
+            return False
+        count = resolver.loader(usual).default_threads(usual)
+        is_pinned = count > 1 and not (usual.cores or resolver.target.inherited_cores)
+        return settings.threads == count and not is_pinned
 
     def _changes(self, leader: Case) -> list[dict[str, Any]]:
         if self._goal.process_metric:

@@ -165,10 +165,10 @@ class Race(Stage):
             return self.excess(side), -(self.goal.least_gain if side is incumbent else gain)
 
         leader, *others = self._ranked = sorted(sides, key=rank)
-        for side in others:
+        # The incumbent stays, since every ratio is taken against it.
+        for side in (each for each in others if each is not incumbent):
             rival = incumbent if self.keeps_every_gain else leader
-            is_beaten = candidates.is_losing(group.log_ratios(rival, side)) or self.excess(side) > 1
-            if is_beaten and side is not incumbent:  # every ratio is taken against the incumbent
+            if candidates.is_losing(group.log_ratios(rival, side)) or self.excess(side) > 1:
                 side.stop_reason = "dropped"
         alive = len(group.running)
         is_late = self.seconds_left() < 0.7 * took_s * alive / len(sides)

@@ -1,12 +1,13 @@
 """The outcome of `tune`."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 
 from ... import engines
 from ...core.case import Case
 from ...core.metrics import is_memory
-from ...core.text import duration, figure
+from ...core.text import duration, figure, plural
 from ...report.document import Code, Line, Part, table_of
 from ...report.figures import (
     amount,
@@ -20,14 +21,23 @@ from ...report.html import plotting as p
 from ...report.html.plotting import Chart, Panel
 from ...report.labels import name_of, shared_conditions, varying
 from ...report.sections.bound import bound_text
-from ...report.sections.compare import change_text, interval_text, metric_phrase, metric_words
+from ...report.sections.verdicts import (
+    change_with_interval,
+    metric_phrase,
+    metric_words,
+)
 from ...report.views import View
 from ...results.records import Report, Result, Tuning
 from ...stats.ratios import statistic_of
+from .candidates import numerical_changes
 from .snippets import cpp_snippet, python_snippet
 from .stages import PROCESS_OBJECTIVES
 
 _STAGES = {"dropped": "dropped", "search": "searched", "confirmation": "confirmed"}
+_STAGES_NOTE = (
+    "Each stage ran at another time, and a machine's speed drifts, so a confirmed row can read "
+    "slower than a searched one that it beat. Only the confirmed rows were timed side by side."
+)
 _MARKERS = {
     "tried": {"color": "@muted", "symbol": "circle-open", "size": 8},
     "defaults": {"color": p.colour(1), "symbol": "square", "size": 11},
@@ -75,7 +85,8 @@ class TuneView(View):
             return statistic_of(result, self._process_metric) or math.inf
         return latency_of(result).mean if result.load else -(result.items_per_s or 0)
 
-    def _cells(self, result: Result, tail: str) -> dict[str, str]:
+    def _cells(self, result: Result) -> dict[str, str]:
+        tail = self._tail
         if self._process_metric is None:
             cpu = {"CPU time per item": duration(_cpu_ns_per_item(result))}
             return figure_cells(result, "p50", tail, "items/s") | cpu | metric_cells(result)
@@ -107,51 +118,70 @@ class TuneView(View):
             is_default = tuning.winner == tuning.default
             return f"{defaults}: nothing beat them." if is_default else f"Use {winner}."
         each = self.report.comparisons[0]
-        evidence = (
-            f"{change_text(each)} than the defaults, by {metric_words(each)} "
-            f"(a ratio of {each.ratio:.3f}, 95% interval {interval_text(each)})"
-        )
+        evidence = f"{change_with_interval(each)} than the defaults, by {metric_words(each)}"
         if self._process_metric and (relative := self.by_id[each.candidate].relative_time):
             evidence += f"; a run takes {relative:.2f}× as long"
         if tuning.winner != tuning.default:
-            return f"Use {winner}: {evidence}."
+            return f"Use {winner}: {evidence}; {self._answers_text()}."
         rival = self._changes(self.by_id[each.candidate])
         return f"{defaults}: measured afresh, the best rival ({rival}) was {evidence}."
 
-    def parts(self) -> Iterator[Part]:
-        tuning, bound = self.tuning, self.bound
-        goal = f" for {tuning.objective}" if tuning else ", unfinished"
-        goal += f" with {bound_text(bound)}" if bound else ""
+    def _answers_text(self) -> str:
+        """The search keeps a change of kernels or arithmetic only if the answers stay the same."""
+        if self.chosen and numerical_changes(self._default.settings, self.chosen.settings):
+            return "the same answers, up to rounding"
+        return "the same kernels, so the answers were not compared"
+
+    def further_answers(self) -> Iterator[Line]:
+        return iter(())
+
+    def conditions(self) -> str:
+        goal = f"Tuned for {self.tuning.objective}" if self.tuning else "Unfinished"
+        goal += f" with {bound_text(self.bound)}" if self.bound else ""
         if rate := self._default.settings.rate:
             goal += f" at {rate:g} arrivals per second"
-        yield Line(f"Tuning {self._default.model}{goal}", "title")
-        if self._default.settings.tensors or self._default.decoder_call or self._default.feedback:
-            yield Line(shared_conditions([self._default]), "note")
-        if tuning:
-            yield Line(self._recommendation(tuning))
-        tail = bound.percentile if bound and bound.percentile != "p50" else "p99"
-        ranked = sorted(
+        count = plural(len(self._latest_by_setting()), "setting")
+        return f"{goal}, over {count}; the defaults are {shared_conditions([self._default])}"
+
+    @property
+    def _tail(self) -> str:
+        return self.bound.percentile if self.bound and self.bound.percentile != "p50" else "p99"
+
+    def _ranked(self) -> list[tuple[str, Result]]:
+        return sorted(
             self._latest_by_setting().items(),
             key=lambda item: (item[1].stop_reason != "confirmation", self._cost(item[1])),
         )
-        rows = [
-            {"settings": name, "stage": _stage(result), **self._cells(result, tail)}
-            for name, result in ranked
-        ]
-        if not rows:
+
+    def brief(self) -> Iterator[Part]:
+        confirmed = {name: row for name, row in self._ranked() if _stage(row) == "confirmed"}
+        if confirmed:
+            rows = [{"settings": name} | self._cells(row) for name, row in confirmed.items()]
+            yield table_of(rows, 1)
+            yield from few_runs_note(confirmed.values(), self._tail)
+        yield from itertools.islice(self._code(), 1)
+
+    def parts(self) -> Iterator[Part]:
+        if not (ranked := self._ranked()):
             return
-        yield table_of(rows, 2)
-        yield Line("Rows were measured at different times; only confirmed ones are paired.", "note")
-        yield from few_runs_note((result for _, result in ranked), tail)
-        if chosen := self.chosen:
-            if chosen.settings.denormals != self._default.settings.denormals:
-                yield Line("Flushing denormals turns the tiniest values into zero.", "note")
-            if (engine := engines.find(chosen.engine)).code:
-                language = "javascript" if engine.loop == "JavaScript" else "python"
-                yield Code(language, engine.code.format(threads=chosen.threads))
-            else:
-                yield Code("python", python_snippet(chosen.settings, chosen.provider))
-                yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
+        rows = [{"settings": name, "stage": _stage(row)} | self._cells(row) for name, row in ranked]
+        yield table_of(rows, 2).titled("Every setting")
+        yield Line(_STAGES_NOTE, "note")
+        yield from few_runs_note((result for _, result in ranked), self._tail)
+        if self.chosen and self.chosen.settings.denormals != self._default.settings.denormals:
+            yield Line("Flushing denormals turns the tiniest values into zero.", "note")
+        yield from self._code()
+
+    def _code(self) -> Iterator[Code]:
+        """Yields the code for the chosen settings, unless that would change nothing."""
+        if (chosen := self.chosen) is None or chosen.settings == self._default.settings:
+            return
+        if (engine := engines.find(chosen.engine)).code:
+            language = "javascript" if engine.loop == "JavaScript" else "python"
+            yield Code(language, engine.code.format(threads=chosen.threads))
+        else:
+            yield Code("python", python_snippet(chosen.settings, chosen.provider))
+            yield Code("cpp", cpp_snippet(chosen.settings, chosen.provider))
 
     def charts(self) -> Iterator[Panel]:
         if not (tried := self._latest_by_setting()):
