@@ -61,7 +61,11 @@ def test_a_command_that_is_shown_with_its_output_has_one_and_still_parses(page):
     for _, block in blocks(page, "console"):
         assert not block.splitlines()[-1].startswith("$ ")
         for line in re.findall(r"^\$ ortbench (.*)", block, re.M):
-            parser.parse_args(shlex.split(line))
+            words = shlex.split(line)
+            if "--" in words:  # what follows is the recorded program's
+                words = words[: words.index("--")]
+            if words[0] != "perf-test":  # it reads its own flags
+                parser.parse_args(words)
 
 
 def test_a_command_that_takes_minutes_is_at_least_planned(cli, tmp_path, monkeypatch):

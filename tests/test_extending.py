@@ -90,6 +90,7 @@ with pytest.raises(bench.BenchmarkError, match="reference engine has no `spinnin
 # A suffix that only this engine reads chooses it.
 from ortbench_native.engines.reference import ENGINES
 ENGINES[0] = ENGINES[0]._replace(suffixes=(".ref",))
+bench.engines.find.cache_clear()
 shutil.copy(examples.build("example:tiny"), path := tempfile.mkdtemp() + "/model.ref")
 (row,) = bench.run(path, runs=3).results
 assert (row.error, row.engine) == (None, "reference"), row

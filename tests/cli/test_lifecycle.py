@@ -23,7 +23,11 @@ LONG = ("--duration", 600, "--threads", 1, "--processes", 1)
 def test_a_lost_worker_is_a_failed_row_that_keeps_its_samples(dense, sent, word):
     parent = start("run", dense, *LONG, "--timeout", 3, "--json", "-")
     worker = busy_worker(parent)
-    worker.send_signal(getattr(signal, sent))
+    # Each turn starts by waking its worker, which undoes a stop that fell between two turns.
+    for _ in range(3):
+        with suppress(psutil.NoSuchProcess):
+            worker.send_signal(getattr(signal, sent))
+        time.sleep(0.1)
     out, err = parent.communicate(timeout=60)
     (result,) = json.loads(out)["results"]
     assert (parent.returncode, result["status"]) == (1, "failed")

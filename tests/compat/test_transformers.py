@@ -86,7 +86,7 @@ def test_engines_are_paired_and_every_file_is_written(bench, cli, monkeypatch):
     ] * 3
     errors = [variant.validation.max_abs_error for variant in report.variants]
     assert max(errors[0], errors[2]) < 1e-5 < min(errors[1], errors[3])  # int8 really is
-    assert "speed-up over torchscript fp32" in ran.out
+    assert "speed-up over torchscript fp32" in cli("report", "transformers.json", "--details").out
     assert "Python's call cost" in ran.out
     assert cli("report", "transformers.json").out == ran.out
 

@@ -77,7 +77,8 @@ def test_the_pieces_of_a_wide_table_sort_and_filter_together(
 ):
     scripted(lambda process: 1e6 * (100 - process.number))
     swept = "--arena on,off --memory-pattern on,off --execution-mode sequential,parallel"
-    flags = f"{swept} --optimization all,extended --duration 20 --processes 1".split()
+    swept += " --optimization all,extended --prepacking on,off"
+    flags = f"{swept} --duration 20 --processes 1".split()
     cli("run", dense, *flags, "--html", tmp_path / "r.html")
     with opened(browser, tmp_path / "r.html") as page:
         assert "runs" not in page.locator(".cases table").first.locator("th").all_text_contents()
@@ -135,7 +136,8 @@ def test_a_tick_at_the_edge_leaves_the_chart_its_width(cli, browser, tmp_path):
 def test_a_few_runs_are_drawn_where_they_fell(cli, browser, tmp_path):
     report = json.loads((SAMPLES / "format-1-run.json").read_text())
     del report["results"][1:]
-    report["results"][0] |= {"runs": 21, "histogram": [[14_400, 7], [16_500, 7], [76_500, 7]]}
+    histogram = [[start + ns, 1] for start in (14_400, 16_500, 76_494) for ns in range(7)]
+    report["results"][0] |= {"runs": 21, "histogram": histogram}
     report["results"][0]["latency_ns"] |= {"min": 14_400, "p95": 76_500, "max": 76_500}
     (tmp_path / "r.json").write_text(json.dumps(report))
     cli("report", tmp_path / "r.json", "--html", tmp_path / "r.html")

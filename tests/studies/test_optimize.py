@@ -107,7 +107,7 @@ def test_a_broken_recipe_is_a_row_and_an_interrupted_search_goes_on(
 
     with monkeypatch.context() as patch:
         patch.setattr(Timer, "confirm", interrupt)
-        ran = cli("optimize", network[0], *flags)
+        ran = cli("optimize", network[0], *flags, "--details")
     assert (ran.status, list(tmp_path.iterdir())) == (130, [])
     assert "did not finish" in ran.out and "fusions failed: the optimiser found nothing" in ran.out
     built, build = [], Builder.build

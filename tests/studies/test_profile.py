@@ -79,6 +79,7 @@ def assert_nested(events):
 
 @pytest.mark.parametrize(("name", "called"), [("planted", "planted"), ("", "Conv_3")])
 @pytest.mark.slow
+@pytest.mark.details
 def test_two_profiles_name_the_planted_node(cli, brief, model, name, called):
     out = cli("profile", model(layers(False)), model(layers(True, name)), *BRIEF).out
     assert "slower" in out and "Conv changes most (+" in out and f"among nodes, {called} (+" in out

@@ -58,7 +58,7 @@ def succeeded(ran):
 
 def test_run_with_every_kind_of_file(windows):
     ran = windows("run", MODEL, "--runs", 40, "--json", "résultat.json", "--html", "résultat.html")
-    assert (ran.status, "Median" in ran.out) == (0, True), ran.err
+    assert (ran.status, "per run (median)" in ran.out) == (0, True), ran.err
     report = succeeded(windows("report", "résultat.json", "--json", "-"))
     (result,), machine = report["results"], report["environment"]
     assert (result["model"], result["runs"]) == (MODEL, 40)

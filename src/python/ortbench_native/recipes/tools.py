@@ -16,6 +16,7 @@ from . import graphs
 
 MOST_INLINE_BYTES = 1_900_000_000  # protobuf's limit is 2 GB
 _FIRST_PER_CHANNEL_OPSET = 13
+_FUSED_DOMAIN = "com.microsoft"
 
 
 def weights_file(path: Path) -> str:
@@ -64,6 +65,9 @@ def fuse(
     fused = optimize_model(str(source), kind, heads, width, options, 0)
     fused.topological_sort()
     model: ModelProto = fused.model
+    # The optimiser declares its operators' domain only when it saves the model itself.
+    if _FUSED_DOMAIN not in {each.domain for each in model.opset_import}:
+        model.opset_import.add(domain=_FUSED_DOMAIN, version=1)
     return model
 
 
@@ -185,7 +189,7 @@ def to_float16(model: ModelProto, kept_float: Sequence[str] = ()) -> ModelProto:
 
     wrapped = OnnxModel(model)
     # Only symbolic inference sees through fused operators, and it needs SymPy.
-    is_fused = any(node.domain == "com.microsoft" for node in graphs.nodes_in(model))
+    is_fused = any(node.domain == _FUSED_DOMAIN for node in graphs.nodes_in(model))
     is_symbolic = is_fused and find_spec("sympy") is not None
     wrapped.convert_float_to_float16(
         is_symbolic, keep_io_types=True, node_block_list=list(kept_float)
