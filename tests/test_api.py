@@ -37,6 +37,7 @@ def test_the_notebook_example_shows_html_and_gives_rows(tmp_path):
     assert b"<h1>" in (tmp_path / "sigmoid.html").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_pytest_example_passes_and_regressions_fail(tmp_path, chain, model):
     other = model("g (float[64, 64] v0) => (float[64, 64] v4) { v4 = Neg(v0) }")
     cases = f"""

@@ -19,6 +19,8 @@ from ortbench_native import _core
 from ortbench_native.workers.commands import RUNNER
 from support import SOURCE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def apply(tmp_path):

@@ -145,6 +145,7 @@ def finish(cli, command, record, earlier, count):
     assert [path.name for path in record.parent.glob("r.*")] == ["r.json"]
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments_loses_and_doubles_nothing(cli, folder, tmp_path):
     record, moments, seen = tmp_path / "r.json", random.Random(0), ()
     command = ("run", folder(60), *QUICK, "--json", record, "--resume")

@@ -342,6 +342,7 @@ def test_planning_never_holds_the_weights(model, run_one):
     assert run_one(path).inputs[0].values == "0..49999"
 
 
+@pytest.mark.slow
 def test_a_model_over_two_gigabytes(model, run_one):
     proto = build("g (int64[s] i) => (float[s, 1024] y) { y = Gather(t, i) }")
     table = proto.graph.initializer.add(name="t", data_type=1, dims=[550_000, 1024])

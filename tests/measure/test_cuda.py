@@ -296,6 +296,7 @@ def index(gpu, tmp_path, monkeypatch):
     releases._published.cache_clear()
 
 
+@pytest.mark.slow
 def test_the_gpu_build_is_fetched_into_the_cache(cli, dense, index, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_USER", "1")
     installed = sorted(each.name for each in distributions())

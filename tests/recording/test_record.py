@@ -222,6 +222,7 @@ def test_one_model_gets_its_recorded_calls(run_one, record):
     assert run_one("a.onnx", data="rec", runs=6).data_sets == 2
 
 
+@pytest.mark.slow
 def test_profile_and_tune_take_a_recording(cli, record):
     record(PIPELINE)
     (profile,) = cli("profile", "rec", *BRIEF, "--json", "-").report["profiles"]

@@ -88,6 +88,7 @@ def test_a_given_text_is_not_called_generated(cli, tmp_path):
     assert "from --text" in out and "generated values" not in out
 
 
+@pytest.mark.slow
 def test_tune_does_not_race_the_default_thread_count_or_print_idle_code(cli, dense, tmp_path):
     ran, report, winner = tune(cli, dense, tmp_path, "--cores", 0, "--budget", 8)
     assert {row["settings"]["threads"] for row in report["results"]} == {0}

@@ -130,6 +130,7 @@ def repository(tmp_path, monkeypatch):
     return git, commit
 
 
+@pytest.mark.slow
 def test_commits_of_a_renamed_model_name_the_operator_and_leave_the_tree(cli, repository, tmp_path):
     git, commit = repository
     first = commit("old.onnx", 4)

@@ -47,6 +47,7 @@ def test_the_tables_hold_the_originals_shapes():
     ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_all_45_shapes_verify_on_one_thread_in_the_plain_layout(cli):
     results = measured(cli)
     assert len({result["id"] for result in results}) == 45
@@ -242,6 +243,7 @@ def test_the_blocked_layout_is_named_only_where_it_ran(cli, tmp_path):
     assert ran.out.count("not blocked") == 1
 
 
+@pytest.mark.slow
 def test_runtimes_get_a_verdict_for_each_shape(cli, oldest_runtime, tmp_path):
     flags = ("--runtime", f"{oldest_runtime},installed", "--runs", 30, "--processes", 3)
     ran = cli("conv", SMALL, f"{SMALL},S=2", *flags, "--json", tmp_path / "r.json")

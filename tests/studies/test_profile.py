@@ -87,6 +87,7 @@ def test_two_profiles_name_the_planted_node(cli, brief, model, name, called):
     assert [row.split()[0] for row in first_rows] == ["Conv", called]
 
 
+@pytest.mark.slow
 def test_two_settings_and_two_saved_profiles(cli, brief, tmp_path):
     report = cli(
         "profile", "example:cnn", "--optimization", "none,extended", *BRIEF, "--json", "-"
@@ -228,6 +229,7 @@ def test_every_microsecond_is_counted_once():
         ),
     ],
 )
+@pytest.mark.slow
 def test_work_is_counted(profiled, model, graph, weights, expected):
     nodes = profiled(model(f"g {graph}", w=floats(*weights)))["nodes"]
     assert [node["flops"] for node in nodes if node["flops"]] == [2 * expected]
@@ -282,6 +284,7 @@ def test_layouts_and_casts(cli, model, monkeypatch):
     assert "Changing" not in cli("profile", model(layers(False)), *BRIEF).out
 
 
+@pytest.mark.slow
 def test_nodes_left_on_the_cpu(profiled, model, webgpu):
     graph = "g (float[64, 64] x) => (float y) { a = MatMul(x, x)  y = Det(a) }"
     profile = profiled(model(graph), "--provider", "webgpu")
@@ -293,6 +296,7 @@ def test_nodes_left_on_the_cpu(profiled, model, webgpu):
     assert [each["flag"] for each in profile["advice"]] == ["--provider webgpu,cpu"]
 
 
+@pytest.mark.slow
 def test_a_nodes_name_stays_text(cli, brief, model, tmp_path):
     name = '=cmd()|<script>alert("x")</script>\\'
     files = [f"--{kind}={tmp_path}/p.{kind}" for kind in ("csv", "markdown")]

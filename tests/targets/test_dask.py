@@ -19,6 +19,7 @@ from ortbench_native.targets.dask import connection, tasks
 from support import QUICK, start, wait_for
 from tiny_models import floats
 
+pytestmark = pytest.mark.slow
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 

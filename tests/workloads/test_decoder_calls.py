@@ -51,6 +51,7 @@ def test_a_merged_decoder_takes_its_phases_branch(run_one, tmp_path, phase, bran
 
 
 @pytest.mark.parametrize("command", ["run", "profile", "tune"])
+@pytest.mark.slow
 def test_the_heading_names_the_phase(cli, decoder, command):
     flags = ("--budget", 4) if command == "tune" else QUICK
     text = " ".join(cli(command, decoder, *flags).out.split())
