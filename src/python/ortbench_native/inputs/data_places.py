@@ -1,5 +1,6 @@
 """Finds the user's data, without reading it."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,20 +33,23 @@ _ADVICE = (
 )
 
 
-def _entries(folder: Path) -> list[Path]:
+def _entries(folder: Path, pattern: re.Pattern[str] | None = None) -> list[Path]:
     try:
-        return sorted(folder.iterdir(), key=lambda path: natural_key(path.name))
+        names = os.listdir(folder)
     except OSError as error:
         raise BenchmarkError(f"cannot list {folder} ({error.strerror}); check it") from error
+    if pattern:  # a sweep lists its folder for every model, so only the matches are sorted
+        names = list(filter(pattern.fullmatch, names))
+    return [folder / name for name in sorted(names, key=natural_key)]
 
 
 def sets_in(folder: Path) -> list[Path]:
-    return [path for path in _entries(folder) if _SET_FOLDER.fullmatch(path.name) and path.is_dir()]
+    return [path for path in _entries(folder, _SET_FOLDER) if path.is_dir()]
 
 
 def tensor_files(folder: Path, role: str) -> list[tuple[int, Path]]:
     """Returns the number and path of each file of a data set. `role` is "input" or "output"."""
-    matches = ((_TENSOR_FILE.fullmatch(path.name), path) for path in _entries(folder))
+    matches = ((_TENSOR_FILE.fullmatch(path.name), path) for path in _entries(folder, _TENSOR_FILE))
     return [(int(match[2]), path) for match, path in matches if match and match[1].lower() == role]
 
 

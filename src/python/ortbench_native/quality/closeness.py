@@ -37,5 +37,8 @@ def _scale(magnitudes: Array, errors: Array) -> float:
     """Returns the tensor's scale, ignoring huge values that both sides share, as a mask's -1e9."""
     if not magnitudes.any():
         return 0
-    typical = max(magnitudes[errors > 0].max(), np.quantile(magnitudes[magnitudes > 0], 0.1))
+    nonzero = magnitudes[magnitudes > 0]
+    rank = nonzero.size // 10
+    lower_decile = np.partition(nonzero, rank)[rank]  # np.quantile would import numpy.ma, slowly
+    typical = max(magnitudes[errors > 0].max(), lower_decile)
     return float(min(magnitudes.max(), _HEADROOM * typical))
