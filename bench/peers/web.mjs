@@ -11,14 +11,15 @@ export async function medianNs(ort, model, seconds, inputs) {
     feeds[name] = new ort.Tensor(type, data, sizes);
   }
   let samples;
-  for (const isWarmUp of [true, false]) {
+  for (const isWarmUp of [true, true, false]) {
     samples = [];
     for (const end = performance.now() + 1000 * seconds; performance.now() < end || samples.length < 5; ) {
       const start = performance.now();
       await session.run(feeds);
       samples.push(performance.now() - start);
     }
-    // V8 then optimises the hot functions on another thread, which shares our one core.
+    // V8 then optimises the hot functions on another thread, which shares our one core. Some
+    // functions only become hot in the second warm-up.
     if (isWarmUp) await new Promise((done) => setTimeout(done, 4000));
   }
   return 1e6 * samples.sort((a, b) => a - b)[samples.length >> 1];
