@@ -1,6 +1,6 @@
 """How often `--fail-if-slower 2%` passes a copy of MiniLM, and one that is 5% slower.
 
-All the conditions take about half an hour. Name some to run only those.
+All the conditions take about an hour and a half. Name some to run only those.
 """
 
 from __future__ import annotations
