@@ -100,6 +100,11 @@ def test_the_threads_are_onnx_runtimes_unless_they_are_given(files, engine):
     assert other.threads == native.threads
 
 
+def test_wasm_warms_up_beyond_its_first_steady_times(files):
+    (row,) = ortbench_native.run(files["wasm"], engine="wasm", batch=2, **ONCE).results
+    assert row.processes[0].warmup_runs > 500
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_figures_of_a_process_are_measured(files, engine):
     (row,) = ortbench_native.run(

@@ -26,7 +26,7 @@ class Engine(NamedTuple):
     loop: str = "Python"  # the language of the loop that times it
     code: str = ""  # how an application gets `{threads}` threads from it, in Python or JavaScript
     has_profiler: bool = False
-    compiles_while_running: bool = False  # so its memory rises for a while, without a leak
+    compiles_while_running: bool = False  # so it warms up slowly, and its memory rises meanwhile
     runs_any_program: bool = False  # it also generates and replays, and its worker can be forked
     has_native_worker: bool = False  # a C++ worker can hold fixed GPU buffers and monitor the GPU
     reuses_outputs: bool = False  # can keep outputs allocated from run to run

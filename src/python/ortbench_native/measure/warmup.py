@@ -1,5 +1,6 @@
 """Warms up a fresh process."""
 
+from .. import engines
 from ..core.case import Case
 from ..stats.stopping import is_steady, is_still_speeding_up
 from ..workers.worker import Worker
@@ -9,6 +10,7 @@ MOST_BLOCK_RUNS = 1 << 16
 _BLOCK_NS = 2_000_000
 _LATER_BLOCK_NS = 500_000  # a later process of the case finds the files and caches warm
 _MAX_WARMUP_NS = 1_000_000_000
+_COMPILING_WARMUP_NS = 2_000_000_000
 
 
 def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
@@ -26,6 +28,11 @@ def warm_up(worker: Worker, case: Case, sets: int, tally: Tally) -> bool:
     if plan.warmup is not None:
         while process.warmup_runs < plan.warmup:
             run_block(plan.warmup - process.warmup_runs, 10 * _BLOCK_NS)
+        return True
+    if engines.find(case.settings.engine).compiles_while_running:
+        # Its times look steady long before all of its hot code has been optimised.
+        while spent_ns < _COMPILING_WARMUP_NS:
+            spent_ns += run_block(MOST_BLOCK_RUNS, 50 * _BLOCK_NS)
         return True
     # A few timed runs need no long warm-up, which matters in a sweep of many models.
     runs = max(plan.runs or MOST_BLOCK_RUNS, 20) * case.settings.streams

@@ -23,7 +23,8 @@ const TYPES = [
 ].map(([number, name, array]) => ({ number, name, array }));
 const FLOAT16_EXPONENT = 0x7c00;
 const SLEEPER = new Int32Array(new SharedArrayBuffer(4));
-const IDLE_CHECK_NS = 5e6;
+// In a shorter check, threads that only wait for a busy core would seem to have finished.
+const IDLE_CHECK_NS = 50e6;
 const LONGEST_IDLE_WAIT_NS = 15e9;
 
 let ort, session;
@@ -52,7 +53,7 @@ function waitUntilIdle() {
   for (const end = nowNs() + LONGEST_IDLE_WAIT_NS; nowNs() < end; ) {
     const before = cpuNs();
     sleep(IDLE_CHECK_NS);
-    if (cpuNs() - before < IDLE_CHECK_NS / 4) return;
+    if (cpuNs() - before < IDLE_CHECK_NS / 10) return;
   }
 }
 
