@@ -215,6 +215,7 @@ def test_the_headline_has_the_loss_in_the_tasks_words(cli, sides):
     ("count", "changed", "limit", "status", "words"),
     [
         (300, 12, "1%", 3, "loss: over 1%"),
+        (300, 12, "3.9%", 3, "loss: over 3.9%"),
         (300, 12, "5%", 1, "is not ruled out"),
         (300, 12, "7%", 0, "the loss is within 7%"),
         (20, 0, "1%", 1, "on only 20 samples; give about 4"),
