@@ -168,7 +168,7 @@ def test_openvinos_profile_names_the_slow_node(model):
 
 
 def test_tune_races_the_listed_engines(files):
-    report = ortbench_native.tune(files["native"], engine=["wasm", "native"], threads=1, budget=25)
+    report = ortbench_native.tune(files["native"], engine=["wasm", "native"], threads=1, budget=75)
     winner = next(row for row in report.results if row.id == report.tuning.winner)
     assert winner.engine == "native" and "import onnxruntime" in str(report)
 

@@ -35,7 +35,7 @@ _ADVICE = (
 
 def _entries(folder: Path, pattern: re.Pattern[str] | None = None) -> list[Path]:
     try:
-        names = os.listdir(folder)
+        names = os.listdir(folder)  # noqa: PTH208 - making a Path of every name is slow
     except OSError as error:
         raise BenchmarkError(f"cannot list {folder} ({error.strerror}); check it") from error
     if pattern:  # a sweep lists its folder for every model, so only the matches are sorted
