@@ -38,7 +38,7 @@ def _scale(magnitudes: Array, errors: Array) -> float:
     if not magnitudes.any():
         return 0
     nonzero = magnitudes[magnitudes > 0]
-    rank = nonzero.size // 10
+    rank = (nonzero.size - 1) // 10
     lower_decile = np.partition(nonzero, rank)[rank]  # np.quantile would import numpy.ma, slowly
     typical = max(magnitudes[errors > 0].max(), lower_decile)
     return float(min(magnitudes.max(), _HEADROOM * typical))
