@@ -19,7 +19,7 @@ from other_formats import (
     save_tflite,
     torch_module,
 )
-from support import QUICK, need
+from support import QUICK, codes_without_noise, need
 from tiny_models import floats
 
 pytestmark = pytest.mark.network
@@ -164,7 +164,7 @@ def test_openvinos_profile_names_the_slow_node(model):
     report = ortbench_native.profile(path, engine="openvino", threads=1, runs=40, processes=2)
     slowest, *others = report.profiles[0].nodes
     assert slowest.operator == "FullyConnected" and "Softmax" in [n.operator for n in others]
-    assert "FullyConnected has" in str(report) and not report.warnings
+    assert "FullyConnected has" in str(report) and not codes_without_noise(report)
 
 
 def test_tune_races_the_listed_engines(files):

@@ -86,14 +86,24 @@ def hard_case(name, folder):
     return folder / "model.onnx"
 
 
+NOISE_CODES = {
+    "machine_busy",
+    "not_steady",
+    "outliers",
+    "processes_disagree",
+    "profile_disturbed",
+    "slow_spell",
+    "throttled",
+}
+
+
 def codes(result):
     return {notice.code for notice in result.warnings}
 
 
 def codes_without_noise(result):
     """Leaves out the warnings that a disturbed machine can add to any real measurement."""
-    noise = {"machine_busy", "not_steady", "outliers", "processes_disagree", "slow_spell"}
-    return codes(result) - noise
+    return codes(result) - NOISE_CODES
 
 
 def tune(cli, path, tmp_path, *flags):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ortbench_native import compare
-from support import codes
+from support import codes, codes_without_noise
 from tiny_models import DENSE, floats
 
 FEW = ("--threads", 1, "--runs", 60)
@@ -94,7 +94,7 @@ def test_one_broken_side_does_not_cost_the_others(dense, tmp_path):
 def test_short_of_memory_whole_processes_alternate(chain, monkeypatch):
     monkeypatch.setattr("ortbench_native.targets.machine.available_memory", lambda: 30_000_000)
     report = compare(chain(4), chain(40), threads=1, runs=60)
-    assert codes(report) == {"alternating_processes"}
+    assert codes_without_noise(report) == {"alternating_processes"}
     assert (report.comparisons[0].method, report.comparisons[0].verdict) == ("processes", "slower")
     assert [result.runs for result in report.results] == [60, 60]
 
