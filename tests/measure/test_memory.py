@@ -113,3 +113,24 @@ def test_prepacking_can_be_turned_off(wide, scripted):
     machine, seen = scripted(lambda process: seen.add(str(process.config)) or 1000), set()
     compare(wide, prepacking=[True, False], runs=6)
     assert seen == {"{}", "{'session.disable_prepacking': '1'}"} and not machine.alive
+
+
+@LINUX
+@pytest.mark.slow
+def test_the_length_of_a_path_does_not_decide_the_memory(model):
+    """Whether glibc can reuse this model's freed weights depends on the heap before its load."""
+    widths = [512, 256, 512, 128, 384, 384, 256, 512, 512]
+    nodes, weights = [], {}
+    for n, (before, after) in enumerate(itertools.pairwise(widths)):
+        nodes.append(f"c{n} = Conv<pads=[1, 1, 1, 1]>(v{n}, w{n}, b{n})  v{n + 1} = Relu(c{n})")
+        weights |= {f"w{n}": floats(after, before, 3, 3) / before / 9, f"b{n}": floats(after)}
+    shape = "float[1, 512, 4, 4]"
+    path = model(f"g ({shape} v0) => ({shape} v8) {{ {' '.join(nodes)} }}", **weights)
+    found = []
+    for length in (2, 42, 74, 98):
+        path = path.rename(path.with_stem("m" * length))
+        (result,) = run(path, threads=1, warmup=1, runs=30, processes=30).results
+        found.append(np.array(result.memory.kept))
+    middle = (np.min(found) + np.max(found)) / 2
+    low_shares = [np.mean(kept < middle) for kept in found]
+    assert np.ptp(found) < 5 * MB or np.ptp(low_shares) < 0.75, low_shares

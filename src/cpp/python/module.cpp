@@ -15,6 +15,7 @@
 #include "measure/reference.hpp"
 #include "measure/timed_loop.hpp"
 #include "python/bindings.hpp"
+#include "runner/layout.hpp"
 #include "runner/piped_turn.hpp"
 #include "runner/worker.hpp"
 #include "tensor/fill.hpp"
@@ -145,6 +146,7 @@ NB_MODULE(_core, module) {
   module.def("physical_core_numbers", &platform::physical_core_numbers);
   module.def("follow_parent", &platform::follow_parent);
   module.def("pin_to_cores", &platform::pin_to_cores);
+  module.def("scatter_heap", &scatter_heap);
   onnx::bind(module);
   bind_messages(module);
 

@@ -119,6 +119,7 @@ Writer Worker::open(const Reader& request) {
   const std::vector<std::int64_t> cores = request.integers("cores");
   streams_.clear();
   if (!cores.empty()) platform::pin_to_cores(cores);
+  scatter_heap(layout_.value_or(static_cast<std::uint64_t>(platform::now_ns())));
   return engine(request).open(request).integer("clock_ns", clock_cost_ns());
 }
 

@@ -35,7 +35,7 @@ class Worker {
   // Returns the engine. The first request that needs an engine determines which one is created.
   Engine& engine(const Reader& request);
 
-  std::optional<std::uint64_t> layout_;  // the stack layout that a round's workers share
+  std::optional<std::uint64_t> layout_;  // the memory layout that a round's workers share
   std::unique_ptr<Engine> engine_;
   Programs streams_;  // these refer to the engine, so they must be destroyed first
   std::vector<std::int64_t> samples_;

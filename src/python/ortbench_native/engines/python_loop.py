@@ -111,6 +111,8 @@ def serve_caller(make_caller: Callable[[], PythonCaller]) -> int:
             return encode(_run_block(caller, message))
         if operation in ("memory", "drop_cache"):  # these are the same for every engine
             return native.handle(request)
+        if operation == "open":
+            _core.scatter_heap(perf_counter_ns())
         start = perf_counter_ns()
         reply = caller.handle(request)
         # If a key repeats, the first value is read. So these override a native worker's values.

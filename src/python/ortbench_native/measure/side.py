@@ -169,7 +169,7 @@ class Side:
         for meter in self.meters:
             variables |= meter.variables()
         preload = self.binding.stream_fields()
-        # Workers with the same `layout` get the same stack layout.
+        # Workers with the same `layout` get the same memory layout.
         if layout is not None:
             preload["layout"] = layout
         may_reuse = self.is_brief or worker_reuse.has_slow_imports(self.case, self.resolver)
