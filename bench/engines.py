@@ -7,13 +7,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
-from common import BUILD, CORE, ROOT, alternating, conclude, ortbench, save_minilm
+from common import BUILD, CORE, ROOT, conclude, ortbench, save_minilm
 
 import onnx
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
@@ -27,6 +28,8 @@ from browsers import chromium
 from other_formats import save_onnx, save_tflite
 
 Check = tuple[str, bool]
+Timer = Callable[[], float]  # times a warm peer, and returns its median nanoseconds
+Peer = Callable[[Path, dict], AbstractContextManager[Timer]]
 PEERS, SECONDS = Path(__file__).with_name("peers"), 1.5
 PACKAGES = {"openvino": "openvino", "litert": "ai-edge-litert"}
 
@@ -38,15 +41,12 @@ def ours(model: Path, engine: str, *flags: object) -> dict:
     return dict(row)
 
 
-def our_median(model: Path, engine: str, *flags: object) -> float:
-    return float(ours(model, engine, *flags)["latency_ns"]["p50"])
-
-
 def input_words(row: dict) -> list[str]:
     return [f"{x['name']}={x['dtype']}={'x'.join(map(str, x['shape']))}" for x in row["inputs"]]
 
 
-def peer_median(model: Path, row: dict) -> float:
+@contextmanager
+def warm_peer(model: Path, row: dict) -> Iterator[Timer]:
     engine, variables = row["engine"], dict(os.environ)
     if engine == "wasm":
         command = ["node", PEERS / "node.mjs", row["runtime"]["library"]]
@@ -56,13 +56,22 @@ def peer_median(model: Path, row: dict) -> float:
         variables["PYTHONPATH"] = str(
             named_package(PACKAGES[engine], row["runtime"]["version"]).root
         )
-    words = map(str, [*command, model, SECONDS, *input_words(row)])
-    return float(subprocess.run(list(words), env=variables, capture_output=True, check=True).stdout)
+    words = list(map(str, [*command, model, SECONDS, *input_words(row)]))
+    with subprocess.Popen(words, env=variables, stdin=PIPE, stdout=PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n", "the peer failed"
+        yield lambda: float(process.communicate()[0])
 
 
-def ratio_to_peer(model: Path, engine: str, rounds: int) -> tuple[float, float]:
-    peer = partial(peer_median, model, ours(model, engine))
-    pairs = alternating(partial(our_median, model, engine), peer, rounds)
+def ratio_to_peer(
+    model: Path, engine: str, rounds: int, *flags: object, peer: Peer = warm_peer
+) -> tuple[float, float]:
+    """Loads the peer first and times it right after us, before the machine's speed can change."""
+    row, pairs = ours(model, engine, *flags), []
+    for _ in range(rounds):
+        with peer(model, row) as time_peer:
+            our_ns = ours(model, engine, *flags)["latency_ns"]["p50"]
+            pairs.append((our_ns, time_peer()))
+    print("ratios:", *(f"{a / b:.3f}" for a, b in pairs), file=sys.stderr)
     return median(a / b for a, b in pairs), median(a for a, _ in pairs)
 
 
@@ -107,21 +116,23 @@ class IsolatedFiles(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def browser_timer(folder: Path) -> Iterator[Callable[[Path, dict], float]]:
+def browser_peer(folder: Path) -> Iterator[Peer]:
     (folder / "dist").symlink_to(find_package("installed").root / "dist")
     (folder / "web.mjs").symlink_to(PEERS / "web.mjs")
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(IsolatedFiles, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    script = """async (words) => (await import("/web.mjs")).medianNs(
-        await import("/dist/ort.wasm.min.mjs"), ...words)"""
+    script = """async (words) => { window.medianNs = await (await import("/web.mjs")).warmTimer(
+        await import("/dist/ort.wasm.min.mjs"), ...words) }"""
 
-    def median_ns(model: Path, row: dict) -> float:
+    @contextmanager
+    def warm_page(model: Path, row: dict) -> Iterator[Timer]:
         with browser.new_page() as page:
             page.goto(f"http://127.0.0.1:{server.server_port}/")
-            return float(page.evaluate(script, [model.name, SECONDS, input_words(row)]))
+            page.evaluate(script, [model.name, SECONDS, input_words(row)])
+            yield lambda: float(page.evaluate("medianNs()"))
 
     with chromium() as browser:
-        yield median_ns
+        yield warm_page
     server.shutdown()
 
 
@@ -130,13 +141,11 @@ def in_browser(folder: Path, rounds: int) -> Iterator[Check]:
     quantizer = MatMulNBitsQuantizer(onnx.load(full), block_size=32, is_symmetric=True)
     quantizer.process()
     onnx.save(quantizer.model.model, small)
-    with browser_timer(folder) as timer:
+    with browser_peer(folder) as peer:
         for model, tokens in ((full, 128), (full, 16), (small, 16)):
             size = "--dim", f"sequence_length={tokens}"
-            theirs = partial(timer, model, ours(model, "wasm", *size))
-            pairs = alternating(partial(our_median, model, "wasm", *size), theirs, rounds)
-            ratio, ms = median(a / b for a, b in pairs), median(b for _, b in pairs) / 1e6
-            text = f"{model.name} at {tokens} tokens: {ratio:.3f}× Chromium's {ms:.1f} ms"
+            ratio, ns = ratio_to_peer(model, "wasm", rounds, *size, peer=peer)
+            text = f"{model.name} at {tokens} tokens: {ns / 1e6:.1f} ms, {ratio:.3f}× Chromium's"
             yield text, abs(ratio - 1) <= 0.15
     flags = "--engine", "wasm", "--threads", 1, *size, "--duration", 3, "--processes", 5
     (found,) = ortbench("compare", full, small, *flags)["comparisons"]

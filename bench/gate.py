@@ -54,13 +54,11 @@ def save_slower(original: Path, path: Path, products: int) -> None:
 
 
 def five_percent_slower(original: Path, path: Path, flags: list[object]) -> None:
-    """Adds the fewest products that make it at least that much slower."""
-    for products in range(3, 30):
-        save_slower(original, path, products)
-        (found,) = ortbench("compare", original, path, *flags, "--duration", 4)["comparisons"]
-        # A burst of noise alone can give such a ratio, so its interval must agree.
-        if found["ratio"] >= 1.05 and found["interval"][0] >= 1.04:
-            return
+    """Takes one product's cost from a model with many, since noise would hide that of a few."""
+    many = 40
+    save_slower(original, path, many)
+    (found,) = ortbench("compare", original, path, *flags, "--duration", 10)["comparisons"]
+    save_slower(original, path, round(0.05 * many / (found["ratio"] - 1)))
 
 
 def measure(name: str, folder: Path, trials: int) -> tuple[str, bool]:

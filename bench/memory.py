@@ -86,9 +86,12 @@ def against_a_script(folder: Path, model: Path, rounds: int = 11) -> Iterator[Ch
             )
             yield f"{model.parent.name}, {engine}: {name} is {ratio:.3f}× the script's", is_close
     flags = "--threads", 1, "--runs", 1
-    rows = [ortbench("run", model, "--data", sets, *flags)["results"][0] for sets in (one, many)]
+    pairs = [
+        [ortbench("run", model, "--data", sets, *flags)["results"][0] for sets in (one, many)]
+        for _ in range(rounds)
+    ]
     for name in SIZES:
-        change = (rows[1][name] - rows[0][name]) / 1e6
+        change = median(after[name] - before[name] for before, after in pairs) / 1e6
         yield f"{model.parent.name}: 1,000 sets change {name} by {change:.1f} MB", abs(change) < 5
 
 

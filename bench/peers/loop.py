@@ -1,6 +1,7 @@
 """Prints the median nanoseconds of a call on one thread, through an engine's own Python API.
 
 The arguments are the engine, the model, the seconds to time, and each input as NAME=TYPE=SHAPE.
+Once it is warm it prints "ready", and it times when its standard input closes.
 """
 
 import sys
@@ -42,6 +43,8 @@ else:
 
 for _ in range(5):
     call()
+print("ready", flush=True)
+sys.stdin.read()
 samples, end = [], time.monotonic() + float(seconds)
 while time.monotonic() < end:
     start = time.perf_counter_ns()
