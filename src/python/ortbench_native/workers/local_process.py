@@ -110,12 +110,15 @@ class ThreadedProcess(LocalProcess):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._read_all, daemon=True).start()
+        # The thread has its own descriptor, since `close` frees ours for the next worker's pipe.
+        replies = os.dup(self._replies.fileno())
+        threading.Thread(target=self._read_all, args=(replies,), daemon=True).start()
 
-    def _read_all(self) -> None:
-        with suppress(OSError, ValueError):
-            while content := os.read(self._replies.fileno(), _CHUNK_BYTES):
+    def _read_all(self, replies: int) -> None:
+        with suppress(OSError):
+            while content := os.read(replies, _CHUNK_BYTES):
                 self._chunks.put(content)
+        os.close(replies)
         self._chunks.put(b"")
 
     def _read(self, timeout_s: float) -> bytes:
