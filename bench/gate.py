@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import random
 import shutil
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -76,6 +77,7 @@ def measure(name: str, folder: Path, trials: int) -> tuple[str, bool]:
             walls.append(time.monotonic() - start)
             outcomes[report["gate"]["status"]] += 1
             ratios.append(report["comparisons"][0]["ratio"])
+            print(name, dict(outcomes), f"{ratios[-1]:.3f}", f"{walls[-1]:.0f} s", file=sys.stderr)
     print(
         f"{name}: {dict(outcomes)}, median ratio {median(ratios):.3f}, median wall time "
         f"{median(walls):.0f} s, longest {max(walls):.0f} s",

@@ -4,6 +4,7 @@ It speaks the real protocol, so the schedule and the native supervisor are teste
 """
 
 import itertools
+import random
 from array import array
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Machine:
         self.numbers = itertools.count(1)
 
     def install(self, monkeypatch):
+        random.seed(0)  # the sides' order decides which process gets which number
         monkeypatch.setattr(
             LocalTarget,
             "start_process",

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-import random
+import math
 import shutil
 
 import numpy as np
@@ -213,11 +213,15 @@ def test_the_table_shows_the_metric_that_was_judged(cli, scripted, dense, other)
 
 
 def noisy(other, ratio, spread):
-    """Each process has a speed of its own."""
+    """The other model's processes cycle through fixed speeds, so no stretch of them is lucky."""
+    deviations, own = itertools.cycle([2, -2, 1, -1]), {}
 
     def run_ns(process):
-        own = random.Random(process.number).lognormvariate(0, spread)
-        return 20 * MS * own * (ratio if process.model == str(other) else 1)
+        if process.model != str(other):
+            return 5 * MS
+        if process.number not in own:
+            own[process.number] = math.exp(spread * next(deviations))
+        return 5 * MS * ratio * own[process.number]
 
     return run_ns
 

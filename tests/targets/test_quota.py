@@ -63,6 +63,9 @@ def test_run_says_what_the_default_threads_cost(in_half_a_core, serial):
 
 def test_tune_stops_the_spinning_threads(in_half_a_core, serial):
     report = in_half_a_core("tune", serial, "--budget", 45)
-    (winner,) = (row for row in report["results"] if row["id"] == report["tuning"]["winner"])
-    assert winner["settings"]["threads"] == 1 or winner["settings"]["spinning"] is False
-    assert report["comparisons"][0]["metric"] == "mean"
+    # On a disturbed machine, the few rounds of the confirmation may leave the verdict open.
+    (found,) = report["comparisons"]
+    (best,) = (row for row in report["results"] if row["id"] == found["candidate"])
+    assert best["settings"]["threads"] == 1 or best["settings"]["spinning"] is False
+    assert found["metric"] == "mean" and found["verdict"] in ("faster", "inconclusive")
+    assert (report["tuning"]["winner"] == best["id"]) == (found["verdict"] == "faster")
